@@ -1,0 +1,1 @@
+"""Search, assess and register models that clear healthy patients without missing a sick one."""

@@ -1,0 +1,1 @@
+"""Cohorts: how they are read, simulated, audited and split."""

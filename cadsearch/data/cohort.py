@@ -1,0 +1,125 @@
+"""Patients, their candidate regions, and the features measured on each candidate."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Final, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cadsearch.arrays import NEGATIVE, POSITIVE, Indices, Labels, Mask
+
+FEATURES: Final = "features"
+PIXELS: Final = "pixels"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cohort:
+    """A patient table, a candidate table, and views with one row per candidate.
+
+    A patient can be sick without a positive candidate, or have no candidate at all.
+
+    Attributes:
+        name: The data set's name, which names its MLflow experiment and its models.
+        patients: Indexed by id, as text. Has ``label`` (1, 0, or -1 when unknown), and may have
+            ``split`` (``train`` or ``test``) and kept columns.
+        candidates: Has ``patient`` (a position in ``patients``), ``label`` (1, 0 or -1) and
+            ``row`` (its position in the source), and may have ``image_id`` and ``lesion_id``.
+        views: ``features`` is float32, NaN where missing, and may have no columns.
+            ``pixels``, where there are ROIs, is float32 in [0, 1].
+        feature_names: The columns of the ``features`` view.
+        simulated: Whether the simulator made it.
+        notes: What the reader wants the user to know. Never holds a patient's id or values.
+    """
+
+    name: str
+    patients: pd.DataFrame
+    candidates: pd.DataFrame
+    views: Mapping[str, NDArray[np.float32]]
+    feature_names: tuple[str, ...]
+    simulated: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Cohort({self.name!r}, {self.counts()})"
+
+    @property
+    def patient_ids(self) -> list[str]:
+        return list(self.patients.index)
+
+    @property
+    def patient_labels(self) -> Labels:
+        return self.patients["label"].to_numpy(np.int8)
+
+    @property
+    def candidate_labels(self) -> Labels:
+        return self.candidates["label"].to_numpy(np.int8)
+
+    @property
+    def candidate_patients(self) -> Indices:
+        return self.candidates["patient"].to_numpy(np.intp)
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "patients": len(self.patients),
+            "positive_patients": int((self.patient_labels == POSITIVE).sum()),
+            "negative_patients": int((self.patient_labels == NEGATIVE).sum()),
+            "candidates": len(self.candidates),
+            "positive_candidates": int((self.candidate_labels == POSITIVE).sum()),
+            "negative_candidates": int((self.candidate_labels == NEGATIVE).sum()),
+        }
+
+    def select(self, chosen: Mask) -> Self:
+        """The cohort of the chosen patients, with all their candidates."""
+        rows = np.flatnonzero(chosen[self.candidate_patients])
+        return self._rearranged(np.flatnonzero(chosen), rows)
+
+    def in_canonical_order(self) -> Self:
+        """Sorted by patient id and row content, so that no result depends on the source's order."""
+        patients = np.argsort(np.array(self.patient_ids, dtype=object), kind="stable")
+        rank_of_patient = np.argsort(patients)[self.candidate_patients]
+        rows = np.lexsort((self.candidate_labels, self.row_fingerprints, rank_of_patient))
+        return self._rearranged(patients, rows)
+
+    @cached_property
+    def row_fingerprints(self) -> NDArray[np.uint64]:
+        """One hash per candidate, over all its views."""
+        return fingerprint_rows(*(self.views[name] for name in sorted(self.views)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of everything that a model can learn from or be scored on."""
+        digest = hashlib.sha256(json.dumps([self.patient_ids, self.feature_names]).encode())
+        digest.update(self.patient_labels.tobytes())
+        digest.update(self.candidate_labels.tobytes())
+        digest.update(self.candidate_patients.astype("<i8").tobytes())
+        digest.update(self.row_fingerprints.astype("<u8").tobytes())
+        return digest.hexdigest()[:16]
+
+    def _rearranged(self, patients: Indices, rows: Indices) -> Self:
+        new_position = np.empty(len(self.patients), np.intp)
+        new_position[patients] = np.arange(len(patients))
+        candidates = self.candidates.iloc[rows].reset_index(drop=True)
+        candidates["patient"] = new_position[self.candidate_patients[rows]]
+        return replace(
+            self,
+            patients=self.patients.iloc[patients],
+            candidates=candidates,
+            views={name: view[rows] for name, view in self.views.items()},
+        )
+
+
+def fingerprint_rows(*views: NDArray[Any]) -> NDArray[np.uint64]:
+    """A one-way 64-bit hash of each row. Stored models hold these, so the recipe is fixed."""
+    block_size = 4096
+    digests = bytearray()
+    for start in range(0, len(views[0]), block_size):
+        block = np.hstack([view[start : start + block_size] for view in views])
+        # Equal values must have equal bits: -0.0 becomes 0.0, and every NaN the same NaN.
+        block = np.where(np.isnan(block), np.nan, block + 0.0).astype("<f4", order="C")
+        digests += b"".join(hashlib.blake2b(row.data, digest_size=8).digest() for row in block)
+    return np.frombuffer(digests, dtype="<u8")

@@ -1,0 +1,37 @@
+"""The errors that cadsearch raises on purpose, and the checks that several layers share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+_MODULES_OF_EXTRA = {
+    "rbm": ("torch",),
+    "imaging": ("skimage", "pydicom"),
+    "postgres": ("psycopg2",),
+}
+
+
+class CadsearchError(Exception):
+    """Work that could not be completed. The message names the cause and the remedy."""
+
+
+class InputError(CadsearchError, ValueError):
+    """A file, option or search space that cannot be used as given."""
+
+
+def suggestion(typed: str, known: Iterable[str], most: int = 12) -> str:
+    """A sentence that offers the known name nearest to ``typed``, or else lists the names."""
+    names = {name.casefold(): name for name in known}
+    if nearest := get_close_matches(typed.casefold(), names, n=1):
+        return f"Did you mean {names[nearest[0]]!r}?"
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return f"Choose from: {', '.join(list(names.values())[:most])}{more}."
+
+
+def require_extra(extra: str, needed_by: str) -> None:
+    """Refuse, before any work starts, a feature whose optional packages are not installed."""
+    if not all(find_spec(module) for module in _MODULES_OF_EXTRA[extra]):
+        raise InputError(
+            f"{needed_by} needs the {extra} extra. "
+            f"In cadsearch's source folder, run: pip install '.[{extra}]'"
+        )

@@ -1,0 +1,1 @@
+"""Scoring one configuration in folds and on the hold-out, and the records that result."""

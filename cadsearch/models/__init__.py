@@ -1,0 +1,1 @@
+"""Learners, strategies, oversamplers, and the ranker that chains them."""

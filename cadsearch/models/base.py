@@ -1,0 +1,72 @@
+"""What the ranker asks of a strategy, an oversampler and a learner.
+
+Constructors only store their arguments. Two arguments are filled in by the ranker, for the
+classes that take them: ``random_state`` (an int) and ``device`` (``"cpu"`` or ``"cuda"``).
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from cadsearch.arrays import Floats
+from cadsearch.models.training_set import TrainingSet
+
+State = Mapping[str, NDArray[Any]]
+
+
+class NothingToLearn(Exception):
+    """These parameters leave one class only. The trial scores 0, so that the sampler moves on."""
+
+
+class Preparation(Protocol):
+    """A strategy, which sets labels and costs, or an oversampler, which adds rows."""
+
+    def prepare(self, training: TrainingSet) -> TrainingSet: ...
+
+
+class Learner(BaseEstimator, ABC):
+    """Ranks candidates: a higher score is more suspicious, and 0 is its own decision boundary."""
+
+    stored: ClassVar[tuple[str, ...]]
+    """The fitted attributes that scoring needs. Their names are part of the model format."""
+
+    @abstractmethod
+    def learn(self, training: TrainingSet) -> Self:
+        """Fit inside a sweep."""
+
+    @abstractmethod
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """One score per row, whichever rows come with it."""
+
+    def notes(self) -> list[str]:
+        """What a trial should record about the fit, such as that it did not converge."""
+        return []
+
+    def state(self) -> State:
+        return {name: np.asarray(getattr(self, name)) for name in self.stored}
+
+    def restore(self, state: State) -> Self:
+        for name in self.stored:
+            setattr(self, name, state[name] if state[name].ndim else state[name].item())
+        return self
+
+
+class RowLearner(ClassifierMixin, Learner):
+    """A binary scikit-learn classifier that takes a cost per row."""
+
+    classes_: NDArray[Any]
+
+    @abstractmethod
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self: ...
+
+    def learn(self, training: TrainingSet) -> Self:
+        known = training.labelled()
+        return self.fit(known.rows, known.labels, sample_weight=known.costs)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        is_positive = self.decision_function(X) > 0
+        return self.classes_[is_positive.astype(int)]

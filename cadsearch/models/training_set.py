@@ -1,0 +1,82 @@
+"""The one record that passes through strategy, oversampler and learner."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Labels, Matrix
+from cadsearch.models.memo import Memo
+
+SYNTHETIC = -1  # the patient of a row that an oversampler made
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """A fold's training candidates. Every array has one entry per row.
+
+    Attributes:
+        rows: Finite and scaled: features to unit variance, pixels to [0, 1].
+        labels: 1, 0, or -1 for the unlabelled pool.
+        patients: A number for each row's patient.
+        patient_labels: The label of each row's patient: 1, 0, or -1 when unknown.
+        costs: What misclassifying each row costs: 0 in the pool, and a mean of 1 over the rest.
+            None when all rows weigh the same.
+        are_pixels: Whether the rows are pixels.
+        memo: Values derived from ``rows`` alone, shared between trials.
+        notes: What the steps so far want recorded with the trial.
+    """
+
+    rows: Matrix
+    labels: Labels
+    patients: Indices
+    patient_labels: Labels
+    costs: Floats | None = None
+    are_pixels: bool = False
+    memo: Memo = field(default_factory=Memo)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def pool(self) -> Matrix:
+        return self.rows[self.labels == UNLABELLED]
+
+    def labelled(self) -> Self:
+        """The same set without its unlabelled pool."""
+        known = self.labels != UNLABELLED
+        if known.all():
+            return self
+        return replace(
+            self,
+            rows=self.rows[known],
+            labels=self.labels[known],
+            patients=self.patients[known],
+            patient_labels=self.patient_labels[known],
+            costs=None if self.costs is None else self.costs[known],
+            memo=self.memo.within(hashlib.sha256(known.tobytes()).digest()),
+        )
+
+    def with_synthetic_positives(self, rows: Matrix) -> Self:
+        """Append oversampled rows. Where rows have costs, these share the positives' total."""
+        if not len(rows):
+            return self
+        added = np.full(len(rows), POSITIVE, np.int8)
+        labels = np.concatenate([self.labels, added])
+        costs = self.costs
+        if costs is not None:
+            real = costs[self.labels == POSITIVE]
+            costs = np.concatenate([costs, np.full(len(rows), real.mean())])
+            costs[labels == POSITIVE] *= len(real) / (len(real) + len(rows))
+            costs /= costs[labels != UNLABELLED].mean()
+        return replace(
+            self,
+            rows=np.concatenate([self.rows, rows], dtype=np.float32),
+            labels=labels,
+            patients=np.concatenate([self.patients, np.full(len(rows), SYNTHETIC)]),
+            patient_labels=np.concatenate([self.patient_labels, added]),
+            costs=costs,
+            memo=Memo(),
+        )
+
+    def noting(self, note: str) -> Self:
+        return replace(self, notes=(*self.notes, note))

@@ -1,0 +1,38 @@
+"""The values that one parameter may take: a fixed value, a tuple of choices, or a range."""
+
+import math
+from dataclasses import dataclass
+
+Value = bool | int | float | str | None
+
+GRID_POINTS = 5
+
+
+@dataclass(frozen=True)
+class Range:
+    """Both ends included. Whole numbers when ``low`` is an int."""
+
+    low: float
+    high: float
+    log: bool = False
+    step: float | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.low, int)
+
+    def grid(self) -> list[float]:
+        """Every step, or else a few points evenly spaced on the range's own scale."""
+        shares = [index / (GRID_POINTS - 1) for index in range(GRID_POINTS)]
+        if self.step:
+            steps = math.floor((self.high - self.low) / self.step + 1e-9)
+            points = [self.low + index * self.step for index in range(steps + 1)]
+        elif self.log:
+            points = [self.low * (self.high / self.low) ** share for share in shares]
+        else:
+            points = [self.low + (self.high - self.low) * share for share in shares]
+        tidy = (round(point) if self.is_whole else float(f"{point:.12g}") for point in points)
+        return sorted({min(max(point, self.low), self.high) for point in tidy})
+
+
+Domain = Value | tuple[Value, ...] | Range

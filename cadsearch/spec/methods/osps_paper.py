@@ -1,0 +1,5 @@
+"""The methods of the OSPS paper."""
+
+from cadsearch.spec.methods.method import Method
+
+METHODS: tuple[Method, ...] = ()
