@@ -1,0 +1,1 @@
+"""Speed against peers, measured side by side. `make bench` runs them all."""
