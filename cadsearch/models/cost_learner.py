@@ -1,0 +1,84 @@
+"""The scikit-learn face of the learners that take a cost per row and share work between trials."""
+
+from abc import abstractmethod
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import Tags, check_array
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cadsearch.arrays import Floats, Mask, Matrix
+from cadsearch.errors import InputError
+from cadsearch.models.base import RowLearner
+from cadsearch.models.memo import Memo
+from cadsearch.models.strategies import require_both_classes
+from cadsearch.models.training_set import TrainingSet
+
+
+class CostLearner(RowLearner):
+    """Checks what it is given, so that a subclass holds its algorithm alone."""
+
+    @abstractmethod
+    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, memo: Memo) -> list[str]:
+        """Set the ``stored`` attributes, and return the fit's notes."""
+
+    @abstractmethod
+    def _score(self, rows: Matrix) -> Floats: ...
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit on two classes, of which the greater is positive. Weights are the rows' costs."""
+        return self._check_and_fit(X, y, sample_weight, Memo())
+
+    def learn(self, training: TrainingSet) -> Self:
+        known = training.labelled()
+        require_both_classes(known.labels)
+        return self._check_and_fit(known.rows, known.labels, known.costs, known.memo)
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        return self._score(validate_data(self, X, dtype=np.float32, order="C", reset=False))
+
+    def notes(self) -> list[str]:
+        return list(getattr(self, "notes_", ()))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def _check_and_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, memo: Memo
+    ) -> Self:
+        rows, labels = validate_data(self, X, y, dtype=np.float32, order="C")
+        self.classes_ = _two_classes(labels)
+        is_positive = labels == self.classes_[1]
+        self.notes_ = self._fit(rows, is_positive, _costs(sample_weight, is_positive), memo)
+        return self
+
+
+def _two_classes(labels: NDArray) -> NDArray:
+    check_classification_targets(labels)
+    classes = np.unique(labels)
+    if len(classes) != 2:
+        found = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
+        raise InputError(f"Only binary classification is supported. y has {found}; give it two.")
+    return classes
+
+
+def _costs(sample_weight: ArrayLike | None, is_positive: Mask) -> Floats:
+    if sample_weight is None:
+        return np.ones(len(is_positive))
+    costs = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if costs.shape != is_positive.shape:
+        raise InputError(
+            f"sample_weight must have shape {is_positive.shape}, one per row, got {costs.shape}."
+        )
+    if (costs < 0).any():
+        raise InputError(f"sample_weight must not be negative, got {costs.min()}.")
+    if not (costs[is_positive].any() and costs[~is_positive].any()):
+        raise InputError("sample_weight is zero for a whole class. Give both classes some weight.")
+    return costs
