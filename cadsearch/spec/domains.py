@@ -1,9 +1,11 @@
 """The values that one parameter may take: a fixed value, a tuple of choices, or a range."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 Value = bool | int | float | str | None
+Params = Mapping[str, Value]  # one configuration, by path: {"learner.depth": 2, ...}
 
 GRID_POINTS = 5
 

@@ -1,0 +1,106 @@
+"""Results go to stdout, progress and warnings to stderr, and users' text stays text."""
+
+import json
+import logging
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+)
+from rich.table import Table
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_SECONDS_BETWEEN_LINES = 5
+
+
+def _console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def _printable(text: str) -> str:
+    """A name in a file must not be able to move the cursor or recolour the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def say(text: str = "", *, style: str | None = None) -> None:
+    _console().print(_printable(text), style=style)
+
+
+def tell(text: str, *, style: str | None = None) -> None:
+    """Say something that is not the result."""
+    _console(stderr=True).print(_printable(text), style=style)
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for title in header:
+        table.add_column(_printable(title), overflow="fold")
+    for row in rows:
+        table.add_row(*map(_printable, row))
+    width = None if sys.stdout.isatty() else 1000  # a file has no margin to wrap at
+    Console(markup=False, emoji=False, highlight=False, width=width).print(table)
+
+
+class Messages(logging.Handler):
+    """Shows what the library logs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            tell(f"Warning: {record.getMessage()}", style="yellow")
+        else:
+            tell(record.getMessage())
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[..., None]]:
+    """Yields ``update(done, total, detail="")``: a live bar on a terminal, else plain lines."""
+    console = _console(stderr=True)
+    progress = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.fields[detail]}", markup=False),
+        console=console,
+        disable=not console.is_terminal,
+        transient=True,
+        speed_estimate_period=3600,
+    )
+    bar = progress.add_task(title, total=None, detail="", visible=False)
+    last_line = -float("inf")
+
+    def update(done: int, total: int, detail: str = "") -> None:
+        nonlocal last_line
+        task = progress.tasks[0]
+        if not task.visible or done < task.completed:
+            progress.reset(bar, total=total, completed=done, visible=True, detail="")
+        progress.update(bar, completed=done, total=total, detail=_printable(detail))
+        is_due = done == total or time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES
+        if not console.is_terminal and is_due:
+            last_line = time.monotonic()
+            left = f"about {task.time_remaining:.0f} s left" if task.time_remaining else ""
+            tell(", ".join(filter(None, [f"{title} {done}/{total}", detail, left])))
+
+    if console.is_terminal:
+        with progress:
+            yield update
+    else:
+        yield update

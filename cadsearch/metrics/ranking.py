@@ -1,0 +1,53 @@
+"""How well scores rank positives above negatives."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cadsearch.arrays import Floats
+from cadsearch.errors import InputError
+from cadsearch.metrics.scores import scores_by_class
+
+
+def osps(
+    labels: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None, tolerate: int = 0
+) -> float:
+    """The share of negatives that score strictly below the lowest positive.
+
+    Args:
+        patients: Each row's patient, to rank patients by their highest score. A patient is
+            positive if any of their rows is.
+        tolerate: K of OSPS@K, the number of positives that may be missed. Unlike the paper's
+            equation (1), this counts negatives only, so it never exceeds 1.
+    """
+    positives, negatives = scores_by_class(labels, scores, patients)
+    if not (isinstance(tolerate, int | np.integer) and 0 <= tolerate < len(positives)):
+        raise InputError(
+            f"With {len(positives)} positives, tolerate must be a whole number "
+            f"from 0 to {len(positives) - 1}; got {tolerate}."
+        )
+    return float(np.mean(negatives < positives[tolerate]))
+
+
+def auc(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None) -> float:
+    """The chance that a positive outranks a negative, a tie counting half."""
+    return auc_of_classes(*scores_by_class(labels, scores, patients))
+
+
+def gmean(labels: ArrayLike, scores: ArrayLike, boundary: float = 0.0) -> float:
+    """The geometric mean of sensitivity and specificity, flagging scores above ``boundary``."""
+    return math.sqrt(math.prod(sensitivity_and_specificity(labels, scores, boundary)))
+
+
+def sensitivity_and_specificity(
+    labels: ArrayLike, scores: ArrayLike, boundary: float = 0.0
+) -> tuple[float, float]:
+    positives, negatives = scores_by_class(labels, scores)
+    return float(np.mean(positives > boundary)), float(np.mean(negatives <= boundary))
+
+
+def auc_of_classes(positives: Floats, sorted_negatives: Floats) -> float:
+    below = np.searchsorted(sorted_negatives, positives, side="left")
+    up_to = np.searchsorted(sorted_negatives, positives, side="right")
+    return float(np.mean(below + up_to) / (2 * len(sorted_negatives)))

@@ -1,0 +1,89 @@
+"""A threshold with a guaranteed sensitivity: the Neyman-Pearson order-statistic rule.
+
+The k-th lowest of n positive scores leaves a Beta(k, n - k + 1) share of all positives below it,
+whatever the scores' distribution. The guarantee needs only that new patients resemble these, and
+that the model was neither fitted nor chosen on them.
+"""
+
+import math
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import bdtr, betaincinv
+
+from cadsearch.errors import InputError
+from cadsearch.metrics.scores import fail_safe
+
+_ROUNDING_MARGIN = 1e-6  # relative; another batch or processor moves a score by far less
+CLEARS_NOBODY = -sys.float_info.max
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Scores at or above ``value`` are reviewed.
+
+    Attributes:
+        sensitivity_bound: The sensitivity on new patients is at least this, with ``confidence``.
+        rank: It lies just under the ``rank``-th lowest score of the ``positives`` that set it.
+    """
+
+    value: float
+    sensitivity_bound: float
+    confidence: float
+    rank: int
+    positives: int
+
+
+def place_threshold(
+    positive_scores: ArrayLike, sensitivity: float | None = None, confidence: float = 0.95
+) -> Threshold:
+    """The highest threshold that promises ``sensitivity``; by default, at the lowest positive."""
+    scores = np.sort(fail_safe(positive_scores))
+    rank = threshold_rank(len(scores), sensitivity, confidence)
+    cut, value = scores[rank - 1], CLEARS_NOBODY
+    # If the cut falls among unscorable patients, nothing shows which scores are safe to clear.
+    if np.isfinite(cut):
+        size = max(abs(cut), np.median(np.abs(scores[np.isfinite(scores)]))) or 1.0
+        value = max(float(cut) - _ROUNDING_MARGIN * float(size), CLEARS_NOBODY)
+    bound = sensitivity_bound(len(scores), rank, confidence)
+    return Threshold(value, bound, confidence, rank, len(scores))
+
+
+def threshold_rank(positives: int, sensitivity: float | None, confidence: float) -> int:
+    """The largest k with BinomialCDF(k - 1; n, 1 - sensitivity) <= 1 - confidence."""
+    _require_probability("confidence", confidence)
+    if positives < 1:
+        raise InputError("A threshold needs at least one positive patient; there is none.")
+    if sensitivity is None:
+        return 1
+    needed = positives_needed(sensitivity, confidence)
+    if positives < needed:
+        promised = math.floor(1000 * sensitivity_bound(positives, 1, confidence)) / 1000
+        raise InputError(
+            f"Sensitivity {sensitivity:g} at confidence {confidence:g} needs {needed} positive "
+            f"patients to set the threshold, and there are {positives}. These can promise "
+            f"{promised:.3f}. Lower --sensitivity or --confidence, or set aside more positives."
+        )
+    risks = bdtr(np.arange(positives), positives, 1 - sensitivity)
+    return max(1, int(np.sum(risks <= 1 - confidence)))
+
+
+def positives_needed(sensitivity: float, confidence: float = 0.95) -> int:
+    """The fewest positives whose lowest score can promise ``sensitivity``."""
+    _require_probability("sensitivity", sensitivity)
+    _require_probability("confidence", confidence)
+    return math.ceil(math.log1p(-confidence) / math.log(sensitivity))
+
+
+def sensitivity_bound(positives: int, rank: int, confidence: float) -> float:
+    return float(betaincinv(positives - rank + 1, rank, 1 - confidence))
+
+
+def _require_probability(name: str, value: float) -> None:
+    if not 0 < value < 1:
+        raise InputError(
+            f"The {name} must lie strictly between 0 and 1, since no sample guarantees 100%; "
+            f"got {value:g}."
+        )
