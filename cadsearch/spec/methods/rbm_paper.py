@@ -1,5 +1,131 @@
 """The methods of the RBM paper."""
 
-from cadsearch.spec.methods.method import Method
+from typing import Annotated, Any, Literal
 
-METHODS: tuple[Method, ...] = ()
+from pydantic import Field
+
+from cadsearch.spec.domains import Range
+from cadsearch.spec.methods.method import Count, Method, PositiveNumber, TrainingSize
+from cadsearch.spec.methods.osps_paper import DEEPEST_TREE
+
+_NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Confidence = Annotated[float, Field(ge=0.5, lt=1)]
+
+# A name means the same, and has the same limits, in every method that takes it.
+LIMITS: dict[str, Any] = {
+    "alpha": _NotNegative,
+    "base": Literal["tree", "ssrbm"],
+    "burn_in": Annotated[int, Field(ge=0)],
+    "C": PositiveNumber,
+    "confidence": _Confidence,
+    "depth": Annotated[int, Field(ge=1, le=DEEPEST_TREE)],
+    "epochs": Count | None,
+    "hardness_neighbours": Count,
+    "hidden": Annotated[int, Field(ge=1, le=10_000)],
+    "lag": Count,
+    "leaf_size": Count,
+    "learning_rate": PositiveNumber,
+    "neighbours": Count,
+    "noise": Annotated[float, Field(gt=0, le=1)],
+    "pool_share": Annotated[float, Field(gt=0, le=1)],
+    "ratio": Annotated[float, Field(ge=0, le=1000)],
+    "rounds": Count,
+    "trees": Annotated[int, Field(ge=3)],
+    "unlabelled_weight": _NotNegative,
+    "updates": Count,
+    "weight_decay": _NotNegative,
+}
+
+
+def _taking(*names: str) -> dict[str, Any]:
+    return {name: LIMITS[name] for name in names}
+
+
+def _ratios(size: TrainingSize) -> Range:
+    """From 50% up to about as many positives as negatives."""
+    balancing = size.rows / max(size.positive_rows, 1) - 2
+    return Range(0.5, float(round(min(max(balancing, 2), 100))), log=True)
+
+
+def _epochs(size: TrainingSize) -> Range:
+    """Training takes a number of updates, so a small set needs more epochs than a large one."""
+    fewest, most = (round(rows_seen / max(size.rows, 1)) for rows_seen in (6_000, 24_000))
+    return Range(max(fewest, 1), max(most, 2), log=True)
+
+
+_RBM = ("hidden", "learning_rate", "epochs", "weight_decay")
+_BOOSTING = ("ratio", "neighbours", "rounds", "base", "depth", *_RBM, "unlabelled_weight")
+
+METHODS: tuple[Method, ...] = (
+    Method(
+        "osrbm",
+        "oversampler",
+        "cadsearch.models.osrbm.OSRBM",
+        _taking(
+            "ratio", "burn_in", "lag", "hidden", "learning_rate", "updates", "neighbours", "noise"
+        ),
+        automatic_ranges={"ratio": _ratios},
+        extra="rbm",
+    ),
+    Method(
+        "smote",
+        "oversampler",
+        "cadsearch.models.smote.SMOTE",
+        _taking("ratio", "neighbours"),
+        automatic_ranges={"ratio": _ratios},
+    ),
+    Method(
+        "ssrbm",
+        "learner",
+        "cadsearch.models.ssrbm.SSRBM",
+        _taking(*_RBM, "unlabelled_weight"),
+        automatic_ranges={"epochs": _epochs},
+        uses_unlabelled=True,
+        extra="rbm",
+    ),
+    Method(
+        "rbm",
+        "learner",
+        "cadsearch.models.ssrbm.SupervisedRBM",
+        _taking(*_RBM),
+        automatic_ranges={"epochs": _epochs},
+        extra="rbm",
+    ),
+    Method(
+        "smoteboost",
+        "learner",
+        "cadsearch.models.smoteboost.SMOTEBoost",
+        _taking(*_BOOSTING),
+        automatic_ranges={"ratio": _ratios, "epochs": _epochs},
+        uses_unlabelled=True,
+    ),
+    Method(
+        "ramoboost",
+        "learner",
+        "cadsearch.models.ramoboost.RAMOBoost",
+        _taking(*_BOOSTING, "hardness_neighbours", "alpha"),
+        automatic_ranges={"ratio": _ratios, "epochs": _epochs},
+        uses_unlabelled=True,
+    ),
+    Method(
+        "self-training",
+        "learner",
+        "cadsearch.models.self_training.SelfTraining",
+        _taking("C", "confidence", "rounds"),
+        uses_unlabelled=True,
+    ),
+    Method(
+        "co-training",
+        "learner",
+        "cadsearch.models.co_training.CoTraining",
+        _taking("C", "pool_share", "rounds"),
+        uses_unlabelled=True,
+    ),
+    Method(
+        "co-forest",
+        "learner",
+        "cadsearch.models.co_forest.CoForest",
+        _taking("trees", "leaf_size", "confidence", "rounds"),
+        uses_unlabelled=True,
+    ),
+)

@@ -1,0 +1,8 @@
+description: A random forest whose trees label unlabelled rows for one another
+objective: osps
+trials: 20
+learner:
+  name: co-forest
+  trees: {low: 6, high: 24, log: true}
+  leaf_size: {low: 2, high: 64, log: true}
+  confidence: {low: 0.6, high: 0.95}

@@ -1,0 +1,14 @@
+description: SMOTE, then the semi-supervised RBM
+objective: osps
+trials: 30
+view: prefer-pixels
+oversampler:
+  name: smote
+  ratio: auto
+  neighbours: {low: 1, high: 10}
+learner:
+  name: ssrbm
+  hidden: {low: 8, high: 48, log: true}
+  learning_rate: {low: 0.005, high: 0.2, log: true}
+  epochs: auto
+  unlabelled_weight: {low: 0.001, high: 0.3, log: true}
