@@ -12,9 +12,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, Indices, Labels, Mask
+from cadsearch.data.names import name_key
 
 FEATURES: Final = "features"
 PIXELS: Final = "pixels"
+SIMULATED_ID_PREFIX: Final = "simulated-"  # ids carry the mark, so it survives every file format
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +30,8 @@ class Cohort:
         patients: Indexed by id, as text. Has ``label`` (1, 0, or -1 when unknown), and may have
             ``split`` (``train`` or ``test``) and kept columns.
         candidates: Has ``patient`` (a position in ``patients``), ``label`` (1, 0 or -1) and
-            ``row`` (its position in the source), and may have ``image_id`` and ``lesion_id``.
+            ``row`` (its position in the source), and may have ``image_id`` and ``lesion_id``
+            (text, null where there is none).
         views: ``features`` is float32, NaN where missing, and may have no columns.
             ``pixels``, where there are ROIs, is float32 in [0, 1].
         feature_names: The columns of the ``features`` view.
@@ -83,6 +86,8 @@ class Cohort:
         patients = np.argsort(np.array(self.patient_ids, dtype=object), kind="stable")
         rank_of_patient = np.argsort(patients)[self.candidate_patients]
         rows = np.lexsort((self.candidate_labels, self.row_fingerprints, rank_of_patient))
+        if (np.diff(patients) > 0).all() and (np.diff(rows) > 0).all():
+            return self
         return self._rearranged(patients, rows)
 
     @cached_property
@@ -93,7 +98,8 @@ class Cohort:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of everything that a model can learn from or be scored on."""
-        digest = hashlib.sha256(json.dumps([self.patient_ids, self.feature_names]).encode())
+        names = [name_key(name) for name in self.feature_names]
+        digest = hashlib.sha256(json.dumps([self.patient_ids, names]).encode())
         digest.update(self.patient_labels.tobytes())
         digest.update(self.candidate_labels.tobytes())
         digest.update(self.candidate_patients.astype("<i8").tobytes())
@@ -105,12 +111,15 @@ class Cohort:
         new_position[patients] = np.arange(len(patients))
         candidates = self.candidates.iloc[rows].reset_index(drop=True)
         candidates["patient"] = new_position[self.candidate_patients[rows]]
-        return replace(
+        rearranged = replace(
             self,
             patients=self.patients.iloc[patients],
             candidates=candidates,
             views={name: view[rows] for name, view in self.views.items()},
         )
+        if "row_fingerprints" in vars(self):  # spare hashing every row again
+            vars(rearranged)["row_fingerprints"] = self.row_fingerprints[rows]
+        return rearranged
 
 
 def fingerprint_rows(*views: NDArray[Any]) -> NDArray[np.uint64]:

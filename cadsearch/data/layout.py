@@ -20,6 +20,9 @@ class TableLayout(BaseModel):
         None, description="Column of patient labels (default patient_label, if present)."
     )
     positive: str | None = Field(None, description="The label value that means positive.")
+    negative: str | None = Field(
+        None, description="The label value that means negative, where all others are positive."
+    )
     ignore: tuple[str, ...] = Field((), description="Columns to drop, as a,b.")
     keep: tuple[str, ...] = Field((), description="Columns to keep without learning from them.")
     no_header: bool = Field(

@@ -1,0 +1,163 @@
+"""Screening-like cohorts for demonstrations, tests and benchmarks.
+
+Each candidate has a few hidden traits. A lesion shifts them in the direction of its type, and the
+features are noisy mixtures of the traits. Nothing here is fitted to real data or to a method.
+"""
+
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+
+from cadsearch.arrays import Floats, Indices, Labels, Matrix
+from cadsearch.data.cohort import FEATURES, SIMULATED_ID_PREFIX, Cohort
+from cadsearch.errors import InputError, suggestion
+
+_TRAITS: Final = 8
+_LESION_TYPE_SHARES: Final = (0.55, 0.3, 0.15)
+_HARD_LESION_SHARE: Final = 0.15
+_SECOND_LESION_SHARE: Final = 0.15
+_MIMIC_SHARE: Final = 0.03
+_VIEWS: Final = ("LCC", "LMLO", "RCC", "RMLO")
+_NO_LESION: Final = -1
+_BLOCK_ROWS: Final = 8192
+
+
+@dataclass(frozen=True)
+class CohortShape:
+    """The exact size of a simulated cohort."""
+
+    patients: int
+    positive_patients: int
+    candidates: int
+    features: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.positive_patients <= self.patients <= self.candidates:
+            raise InputError(f"A cohort needs positive_patients <= patients <= candidates: {self}.")
+        if min(self.patients, self.features) < 1:
+            raise InputError(f"A cohort needs at least one patient and one feature: {self}.")
+
+
+_SIZES: Final = {
+    "demo": CohortShape(patients=1000, positive_patients=120, candidates=15_000, features=24),
+    "kdd": CohortShape(patients=1712, positive_patients=118, candidates=102_294, features=117),
+}
+
+
+def simulate(size: str | CohortShape = "demo", seed: int = 0) -> Cohort:
+    """A simulated cohort in canonical order. ``size`` is ``demo``, ``kdd`` or a shape."""
+    shape, name = _shape_and_name(size)
+    if seed < 0:
+        raise InputError(f"The seed must be 0 or more, not {seed}.")
+    rng = np.random.default_rng(seed)
+    sick = (rng.permutation(shape.patients) < shape.positive_patients).astype(np.int8)
+    patients = _patient_of_each_candidate(shape, rng)
+    lesions = _lesion_of_each_candidate(patients, sick, rng)
+    features = _features(_traits(patients, lesions, rng), patients, shape.features, rng)
+
+    digits = len(str(shape.patients))
+    ids = [f"{SIMULATED_ID_PREFIX}{seed}-{n:0{digits}}" for n in range(1, shape.patients + 1)]
+    return Cohort(
+        name=name,
+        patients=pd.DataFrame({"label": sick}, index=pd.Index(ids, name="patient_id")),
+        candidates=_candidate_table(ids, patients, lesions, rng),
+        views={FEATURES: features},
+        feature_names=tuple(f"feature_{n}" for n in range(1, shape.features + 1)),
+        simulated=True,
+    ).in_canonical_order()
+
+
+def _shape_and_name(size: str | CohortShape) -> tuple[CohortShape, str]:
+    if isinstance(size, CohortShape):
+        return size, "simulated"
+    if size not in _SIZES:
+        raise InputError(f"There is no simulated size {size!r}. {suggestion(size, _SIZES)}")
+    return _SIZES[size], "demo" if size == "demo" else f"simulated-{size}"
+
+
+def _patient_of_each_candidate(shape: CohortShape, rng: Generator) -> Indices:
+    """At least one candidate each, in numbers that vary widely and say nothing of the label."""
+    shares = rng.dirichlet(np.full(shape.patients, 3.0))
+    counts = 1 + rng.multinomial(shape.candidates - shape.patients, shares)
+    return np.repeat(np.arange(shape.patients), counts)
+
+
+def _lesion_of_each_candidate(patients: Indices, sick: Labels, rng: Generator) -> Indices:
+    """Patient p's lesions are numbered 2p and 2p + 1."""
+    lesions = np.full(len(patients), _NO_LESION)
+    bounds = np.searchsorted(patients, np.arange(len(sick) + 1))
+    extra_hits = min(4.3, 0.1 * len(patients) / len(sick))  # KDD Cup 2008: 5.3 hits per patient
+    for patient in np.flatnonzero(sick):
+        own = np.arange(bounds[patient], bounds[patient + 1])
+        hits = rng.permutation(own)[: 1 + rng.poisson(extra_hits)]
+        lesion_count = 1 + (rng.random() < _SECOND_LESION_SHARE)
+        lesions[hits] = 2 * patient + np.arange(len(hits)) % lesion_count
+    return lesions
+
+
+def _traits(patients: Indices, lesions: Indices, rng: Generator) -> Matrix:
+    signatures = rng.normal(size=(len(_LESION_TYPE_SHARES), _TRAITS)) + rng.normal(size=_TRAITS)
+    signatures /= np.linalg.norm(signatures, axis=1, keepdims=True)
+
+    def shifts(count: int, strength: float) -> Floats:
+        types = rng.choice(len(signatures), count, p=_LESION_TYPE_SHARES)
+        return signatures[types] * rng.gamma(16, strength / 16, (count, 1))
+
+    patient_count = patients[-1] + 1
+    traits = rng.standard_normal((len(patients), _TRAITS), np.float32)
+    traits += 0.4 * rng.standard_normal((patient_count, _TRAITS), np.float32)[patients]
+
+    hit = lesions != _NO_LESION
+    of_lesion = shifts(2 * patient_count, strength=5.0)
+    of_lesion[rng.random(len(of_lesion)) < _HARD_LESION_SHARE] *= 0.6
+    traits[hit] += of_lesion[lesions[hit]]
+
+    mimic = ~hit & (rng.random(len(patients)) < _MIMIC_SHARE)  # normal tissue that looks suspect
+    traits[mimic] += shifts(int(mimic.sum()), strength=1.5)
+    return traits
+
+
+def _features(traits: Matrix, patients: Indices, count: int, rng: Generator) -> Matrix:
+    """Correlated features on unlike scales: some skewed, some pure noise, all offset by patient."""
+    main = rng.permutation(max(count, _TRAITS))[:count] % _TRAITS
+    other = rng.integers(_TRAITS, size=count)
+    informative = rng.permutation(count) < 0.75 * count
+    main_weight = (rng.uniform(0.7, 1.2, count) * informative).astype(np.float32)
+    other_weight = (rng.uniform(-0.5, 0.5, count) * informative).astype(np.float32)
+    skew = rng.choice(np.array([0, 0, 0.5], np.float32), count)
+    scale = rng.choice(np.array([0.1, 1, 10], np.float32), count)
+    offsets = 0.3 * rng.standard_normal((patients[-1] + 1, count), np.float32)
+
+    # No matrix product: its last bits, and so the fingerprint, would depend on the processor.
+    features = np.empty((len(traits), count), np.float32)
+    for start in range(0, len(traits), _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
+        block = traits[rows, main] * main_weight + traits[rows, other] * other_weight
+        block += 0.5 * rng.standard_normal(block.shape, np.float32) + offsets[patients[rows]]
+        block += skew * np.square(np.maximum(block, 0))
+        features[rows] = np.round(block * scale, 5)
+    return features
+
+
+def _candidate_table(
+    ids: list[str], patients: Indices, lesions: Indices, rng: Generator
+) -> pd.DataFrame:
+    hit = lesions != _NO_LESION
+    views = rng.integers(len(_VIEWS), size=len(patients))
+    breast_of_lesion = rng.integers(2, size=2 * len(ids))
+    views[hit] = 2 * breast_of_lesion[lesions[hit]] + views[hit] % 2
+    image_ids = np.array([f"{patient}-{view}" for patient in ids for view in _VIEWS], object)
+    lesion_ids = np.full(len(patients), None, object)
+    lesion_ids[hit] = [f"{ids[lesion // 2]}-{lesion % 2 + 1}" for lesion in lesions[hit]]
+    return pd.DataFrame(
+        {
+            "patient": patients,
+            "label": hit.astype(np.int8),
+            "row": np.arange(len(patients)),
+            "image_id": image_ids[len(_VIEWS) * patients + views],
+            "lesion_id": lesion_ids,
+        }
+    )
