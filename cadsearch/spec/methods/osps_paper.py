@@ -1,12 +1,24 @@
 """The methods of the OSPS paper."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from cadsearch.spec.methods.method import Count, Fraction, Method, PositiveNumber
+from cadsearch.spec.domains import Range
+from cadsearch.spec.methods.method import Count, Fraction, Method, PositiveNumber, TrainingSize
 
 DEEPEST_TREE = 10  # a tree is stored in full, with 2 ** depth leaves
+
+Solver = Literal["liblinear", "exact"]
+
+_CONCEPT_PARAMETERS = {"starts": Count, "initial_scale": PositiveNumber}
+
+
+def _cluster_counts(size: TrainingSize) -> Range:
+    """Up to four clusters per positive: by then most clusters are free of suspicion."""
+    most = max(min(max(4 * size.positive_rows, 64), size.rows // 2, 2048), 3)
+    return Range(max(most // 32, 2), most, log=True)
+
 
 METHODS: tuple[Method, ...] = (
     Method("none", "strategy", "cadsearch.models.strategies.ClassBalance"),
@@ -23,6 +35,16 @@ METHODS: tuple[Method, ...] = (
         {"gamma": Fraction},
     ),
     Method(
+        "suspicion",
+        "strategy",
+        "cadsearch.models.suspicion.SuspicionExpansion",
+        {"k": Annotated[int, Field(ge=2)]},
+        automatic_ranges={"k": _cluster_counts},
+    ),
+    Method(
+        "svm", "learner", "cadsearch.models.svm.LinearSVM", {"C": PositiveNumber, "solver": Solver}
+    ),
+    Method(
         "adaboost",
         "learner",
         "cadsearch.models.adaboost.AdaBoost",
@@ -31,5 +53,21 @@ METHODS: tuple[Method, ...] = (
             "depth": Annotated[int, Field(ge=1, le=DEEPEST_TREE)],
             "learning_rate": PositiveNumber,
         },
+    ),
+    Method(
+        "diverse-density",
+        "learner",
+        "cadsearch.models.diverse_density.DiverseDensity",
+        _CONCEPT_PARAMETERS,
+        needs_candidate_labels=False,
+        learns_from_patients=True,
+    ),
+    Method(
+        "em-dd",
+        "learner",
+        "cadsearch.models.em_dd.EMDD",
+        _CONCEPT_PARAMETERS,
+        needs_candidate_labels=False,
+        learns_from_patients=True,
     ),
 )

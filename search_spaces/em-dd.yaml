@@ -1,0 +1,7 @@
+description: EM-DD, which learns from patient labels alone
+objective: osps
+trials: 20
+learner:
+  name: em-dd
+  starts: {low: 1, high: 10}
+  initial_scale: {low: 0.02, high: 0.5, log: true}
