@@ -1,0 +1,34 @@
+"""Cohorts that need no file."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Final
+
+import numpy as np
+import pandas as pd
+
+from cadsearch.data.cohort import FEATURES, Cohort
+from cadsearch.data.simulator import simulate
+
+
+def _wisconsin_breast_cancer() -> Cohort:
+    from sklearn.datasets import load_breast_cancer  # slow to import, and needed only here
+
+    wdbc = load_breast_cancer()
+    malignant = (wdbc.target_names[wdbc.target] == "malignant").astype(np.int8)
+    rows = np.arange(len(malignant))
+    ids = pd.Index([f"wdbc-{row + 1:03}" for row in rows], name="patient_id")
+    return Cohort(
+        name="wdbc",
+        patients=pd.DataFrame({"label": malignant}, index=ids),
+        candidates=pd.DataFrame({"patient": rows, "label": malignant, "row": rows}),
+        views={FEATURES: wdbc.data.astype(np.float32)},
+        feature_names=tuple(name.replace(" ", "_") for name in map(str, wdbc.feature_names)),
+    )
+
+
+BUILT_IN: Final[dict[str, Callable[[], Cohort]]] = {
+    "demo": partial(simulate, "demo"),
+    "kdd": partial(simulate, "kdd"),
+    "wdbc": _wisconsin_breast_cancer,
+}

@@ -1,0 +1,81 @@
+"""Text tables whose cells are parted by commas, semicolons, tabs, bars or runs of spaces."""
+
+import csv
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Final
+
+from cadsearch.data.grid import COMMENT_MARKS, HEAD_ROWS, Row, grid_table
+from cadsearch.data.lines import Line, read_lines
+from cadsearch.data.table import Table
+from cadsearch.errors import InputError
+
+_SPACES: Final = " "
+_DELIMITERS: Final = "\t;|," + _SPACES  # a comma or a space beside any other is part of a cell
+_HEAD_CHARACTERS: Final = 2_000_000
+
+
+def delimited_table(path: Path, encoding: str, expected: Collection[str] | None) -> Table:
+    """``expected`` holds names by which to know the header, and is None where there is none."""
+    lines = read_lines(path, encoding)
+    head = _head(lines)
+    sample = [text for _, text in head if not text.lstrip().startswith(COMMENT_MARKS)]
+    sample = (sample or [text for _, text in head])[len(sample) // 2 :]  # below any title
+    delimiter = _delimiter(sample)
+    table = grid_table(str(path), _rows(chain(head, lines), delimiter, path), expected)
+    rows = path.stat().st_size // max(map(len, sample))
+    return replace(table, rows=rows, semicolons=delimiter == ";")
+
+
+def _head(lines: Iterator[Line]) -> list[Line]:
+    head, characters = [], 0
+    for number, text in lines:
+        if text.strip():
+            head.append((number, text.lstrip("\ufeff")))
+            characters += len(text)
+        if len(head) == HEAD_ROWS or characters > _HEAD_CHARACTERS:
+            break
+    return head
+
+
+def _delimiter(sample: list[str]) -> str:
+    """Lines are sniffed one by one and then vote, so that one odd line cannot mislead."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    votes: Counter[str] = Counter()
+    for text in reversed(sample[-25:]):
+        # Quoted text says nothing about the delimiter, and an apostrophe is no quote.
+        unquoted = "x".join(text.strip(" \n")[:2000].split('"')[::2]).replace("'", "")
+        try:
+            votes[sniffer.sniff(unquoted, _DELIMITERS).delimiter] += 1
+        except csv.Error:
+            votes[","] += 1  # a single column
+    return max(votes, key=votes.__getitem__, default=",")
+
+
+def _rows(lines: Iterator[Line], delimiter: str, path: Path) -> Iterator[Row]:
+    for number, text in lines:
+        text = text.strip() if delimiter == _SPACES else text.rstrip("\n")
+        if '"' in text and not (text.startswith(COMMENT_MARKS) and text.count('"') % 2):
+            yield number, _quoted_cells(number, text, lines, delimiter, path)
+        elif delimiter == _SPACES:
+            yield number, text.split()
+        else:
+            yield number, text.split(delimiter)
+
+
+def _quoted_cells(
+    number: int, text: str, lines: Iterator[Line], delimiter: str, path: Path
+) -> list[str]:
+    """A quoted cell may run on over the lines that follow."""
+    record = chain([f"{text}\n"], (more for _, more in lines))
+    try:
+        return next(csv.reader(record, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {number}: a quoted cell does not end where it should ({error}). "
+            "Close the quote, and double any quote inside it."
+        ) from None

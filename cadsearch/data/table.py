@@ -1,0 +1,120 @@
+"""What every format is read into: named columns that arrive in batches of rows."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cadsearch.arrays import Indices
+from cadsearch.data.limits import require_columns
+from cadsearch.data.names import name_key
+from cadsearch.errors import InputError
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows: the line of each in the source, and the cells of a column by position."""
+
+    lines: Indices
+    column: Callable[[int], pa.Array]
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A source that can be read once, in bounded memory.
+
+    Attributes:
+        source: What messages call it.
+        names: The column names.
+        batches: The rows.
+        unit: What messages call a row: ``line`` in a text file, else ``row``.
+        rows: About how many rows to expect, or 0 when unknown.
+        numbered: Whether it has no header, so that flags give positions.
+        index: Columns that were a DataFrame's index, and so are never features.
+        kept: Columns that the file itself marks as kept.
+        semicolons: Whether semicolons part the cells, as where 1.234 means 1234.
+        notes: What the reader wants the user to know. It grows while the batches are read.
+    """
+
+    source: str
+    names: list[str]
+    batches: Iterable[Batch]
+    unit: str = "line"
+    rows: int = 0
+    numbered: bool = False
+    index: tuple[str, ...] = ()
+    kept: tuple[str, ...] = ()
+    semicolons: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        require_columns(len(self.names), self.source)
+        for position, name in enumerate(self.names):
+            if (first := self._positions[name_key(name)]) != position:
+                raise InputError(
+                    f"{self.source}: columns {first + 1} ({self.names[first]!r}) and "
+                    f"{position + 1} ({name!r}) are duplicate names, as case and spacing do not "
+                    "count. Rename or remove one."
+                )
+
+    def find(self, name: str) -> int | None:
+        """The position of the column that a flag or a model names, if there is one."""
+        if self.numbered and name.removeprefix("-").isdecimal():
+            number, width = int(name), len(self.names)
+            if not 1 <= abs(number) <= width:
+                return None
+            return number - 1 if number > 0 else width + number
+        return self._positions.get(name_key(name))
+
+    def flag_value(self, position: int) -> str:
+        """How a flag names the column."""
+        return str(position + 1) if self.numbered else repr(self.names[position])
+
+    def place(self, line: int, position: int) -> str:
+        return f"{self.source}, {self.unit} {line}, column {self.flag_value(position)}"
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name_key(name): n for n, name in reversed(list(enumerate(self.names)))}
+
+
+@dataclass(frozen=True, eq=False)
+class TextColumn:
+    """A whole column as text, each distinct value held once.
+
+    Attributes:
+        values: The distinct values, in order of first appearance. An empty cell is "".
+        codes: Each row's position in ``values``.
+        lines: Each row's line in the source.
+    """
+
+    table: Table
+    position: int
+    values: list[str]
+    codes: Indices
+    lines: Indices
+
+    def cells(self) -> np.ndarray:
+        return np.array(self.values, object)[self.codes]
+
+    def first_row(self, value: str) -> int:
+        return int(np.argmax(self.codes == self.values.index(value)))
+
+    def error(self, row: int, problem: str) -> InputError:
+        return InputError(f"{self.table.place(self.lines[row], self.position)}: {problem}")
+
+    def respelled(self, spell: Callable[[str], str]) -> "TextColumn":
+        codes, values = pd.factorize(np.array([spell(value) for value in self.values], object))
+        return TextColumn(self.table, self.position, list(values), codes[self.codes], self.lines)
+
+
+def numbered_names(width: int) -> list[str]:
+    return [f"column_{n}" for n in range(1, width + 1)]
+
+
+def header_names(cells: Iterable[object]) -> list[str]:
+    """Trimmed names. A column without one is named as pandas would name it."""
+    return [str(cell).strip() or f"Unnamed: {n}" for n, cell in enumerate(cells)]

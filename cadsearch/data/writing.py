@@ -1,0 +1,142 @@
+"""The way out: cohorts that read back the same, and CSV that is safe in a spreadsheet."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Final, TextIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cadsearch.arrays import UNLABELLED, Indices, Labels, Mask, Matrix
+from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
+from cadsearch.data.formulas import defuse
+from cadsearch.data.frames import KEPT_COLUMNS_KEY
+from cadsearch.data.lines import is_gzipped
+from cadsearch.data.roles import IMAGE_ID, LABEL, LESION_ID, PATIENT_ID, PATIENT_LABEL, ROI, SPLIT
+from cadsearch.errors import InputError
+
+_SEPARATORS: Final = {".csv": ",", ".tsv": "\t"}
+_ROW_GROUP_CELLS: Final = 8_000_000
+_NO_CANDIDATE: Final = -1
+
+
+def write_cohort(cohort: Cohort, path: str | Path, *, split: Mask | None = None) -> None:
+    """Write CSV, TSV or Parquet, by suffix. ``split`` is true for the test patients."""
+    path = Path(path).expanduser()
+    is_parquet = path.suffix.lower() == ".parquet"
+    separator = _SEPARATORS.get((path.with_suffix("") if is_gzipped(path) else path).suffix.lower())
+    if not is_parquet and not separator:
+        raise InputError(f"Cannot write {path}: its name must end in .csv, .tsv or .parquet.")
+    if not is_parquet and PIXELS in cohort.views:
+        raise InputError(f"Cannot write {path}: only Parquet holds pixels. End it in .parquet.")
+    if split is not None:
+        patients = cohort.patients.assign(**{SPLIT: np.where(split, "test", "train")})
+    else:
+        patients = cohort.patients
+
+    rows, columns = _rows_and_columns(cohort, patients)
+    with _replacing(path) as draft:
+        if separator:
+            values = _gathered(cohort.views[FEATURES], rows)
+            features = pd.DataFrame(values, columns=list(cohort.feature_names), copy=False)
+            _to_csv(pd.concat([columns, features], axis=1), draft, separator)
+        else:
+            kept = [name for name in patients.columns if name not in (LABEL, SPLIT)]
+            _to_parquet(_row_groups(cohort, rows, columns), kept, draft)
+
+
+def write_csv(frame: pd.DataFrame, target: str | Path | TextIO) -> None:
+    """Write without the index. Text that a spreadsheet would run gets an apostrophe before it."""
+    if isinstance(target, str | Path):
+        with _replacing(Path(target).expanduser()) as draft:
+            _to_csv(frame, draft, ",")
+    else:
+        _to_csv(frame, target, ",")
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A draft that takes the place of ``path`` only once it is complete."""
+    try:
+        if path.is_char_device() or path.is_fifo():  # /dev/stdout must not be replaced
+            yield path
+            return
+        path = path.resolve()
+        with TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
+            yield (draft := Path(folder, path.name))
+            if path.exists():
+                draft.chmod(path.stat().st_mode)
+            draft.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Check that its folder exists, may be "
+            "written to and has room."
+        ) from None
+
+
+def _rows_and_columns(cohort: Cohort, patients: pd.DataFrame) -> tuple[Indices, pd.DataFrame]:
+    """Each written row's candidate, and all its columns but features and pixels."""
+    owners = cohort.candidate_patients
+    without = np.setdiff1d(np.arange(len(patients)), owners)
+    owners = np.concatenate([owners, without])
+    rows = np.concatenate([np.arange(len(cohort.candidates)), np.full(len(without), _NO_CANDIDATE)])
+    order = np.argsort(owners, kind="stable")
+    rows, owners = rows[order], owners[order]
+
+    candidates = cohort.candidates.reset_index(drop=True).reindex(rows).reset_index(drop=True)
+    columns = candidates.filter([IMAGE_ID, LESION_ID]).astype("string")
+    columns.insert(0, PATIENT_ID, patients.index[owners])
+    columns[LABEL] = _blank_if_unknown(np.append(cohort.candidate_labels, UNLABELLED)[rows])
+    columns[PATIENT_LABEL] = _blank_if_unknown(cohort.patient_labels[owners])
+    for name in patients.columns.drop(LABEL).difference(cohort.feature_names, sort=False):
+        columns[name] = patients[name].to_numpy()[owners]
+    return rows, columns
+
+
+def _blank_if_unknown(labels: Labels) -> pd.arrays.IntegerArray:
+    return pd.arrays.IntegerArray(labels.astype(np.int8), labels == UNLABELLED)
+
+
+def _gathered(view: Matrix, rows: Indices) -> Matrix:
+    """NaN, not null, stands for no candidate: Parquet readers refuse null fixed-size lists."""
+    values = np.full((len(rows), view.shape[1]), np.nan, np.float32)
+    values[rows != _NO_CANDIDATE] = view[rows[rows != _NO_CANDIDATE]]
+    return values
+
+
+def _row_groups(cohort: Cohort, rows: Indices, columns: pd.DataFrame) -> Iterator[pa.Table]:
+    leading = pa.Table.from_pandas(columns, preserve_index=False)
+    step = max(_ROW_GROUP_CELLS // (1 + sum(view.shape[1] for view in cohort.views.values())), 1)
+    for start in range(0, max(len(rows), 1), step):
+        group = rows[start : start + step]
+        arrays = dict(zip(leading.column_names, leading.slice(start, step).columns, strict=True))
+        arrays |= zip(cohort.feature_names, _gathered(cohort.views[FEATURES], group).T, strict=True)
+        if PIXELS in cohort.views:
+            pixels = _gathered(cohort.views[PIXELS], group)
+            arrays[ROI] = pa.FixedSizeListArray.from_arrays(pixels.ravel(), pixels.shape[1])
+        yield pa.table(arrays)
+
+
+def _to_parquet(groups: Iterable[pa.Table], kept: list[str], path: Path) -> None:
+    groups = iter(groups)
+    first = next(groups)
+    schema = first.schema.with_metadata({KEPT_COLUMNS_KEY: json.dumps(kept)})
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        writer.write_table(first)
+        for group in groups:
+            writer.write_table(group)
+
+
+def _to_csv(frame: pd.DataFrame, target: Path | TextIO, separator: str) -> None:
+    safe = frame.copy(deep=False)
+    for position, kind in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(kind):
+            text = frame.iloc[:, position].map(lambda cell: defuse(str(cell)), na_action="ignore")
+            safe.isetitem(position, text.to_numpy())
+    header = [defuse(str(name)) for name in frame.columns]
+    safe.to_csv(target, sep=separator, header=header, index=False, lineterminator="\n")
