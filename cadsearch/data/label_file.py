@@ -23,7 +23,7 @@ from cadsearch.errors import InputError
 
 def with_labels_from(path: Path, contents: Contents, layout: TableLayout) -> Contents:
     expected = [name or role for role, name in named_columns(layout).items()]
-    table, _ = open_table(path, layout, expected)
+    table, _ = open_table(path, layout, expected, need_labels=True)
     if len(table.names) == 1 and not (layout.label_column or layout.patient_label_column):
         special = {PATIENT_LABEL if table.find(PATIENT_LABEL) == 0 else LABEL: 0}
     else:

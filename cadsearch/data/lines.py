@@ -12,13 +12,13 @@ from cadsearch.errors import InputError
 Line = tuple[int, str]
 
 
-def is_gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+def without_gz(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[Line]:
     """Each line with its number, counted from 1."""
-    gzipped = is_gzipped(path)
+    gzipped = without_gz(path) != path
     try:
         with (
             path.open("rb") as file,

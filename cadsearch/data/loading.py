@@ -81,7 +81,7 @@ def _read(
         raise InputError(f"Data must be a path or a DataFrame, not a {type(source).__name__}.")
     expected = [name or role for role, name in named_columns(layout).items()]
     try:
-        table, layout = open_table(source, layout, [*expected, *(features or ())])
+        table, layout = open_table(source, layout, [*expected, *(features or ())], need_labels)
         roles = assign_roles(table, layout, features, need_labels)
         contents = read_contents(table, roles, precision, advise_ignoring=features is None)
         if layout.labels:

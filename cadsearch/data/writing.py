@@ -16,7 +16,7 @@ from cadsearch.arrays import UNLABELLED, Indices, Labels, Mask, Matrix
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
 from cadsearch.data.formulas import defuse
 from cadsearch.data.frames import KEPT_COLUMNS_KEY
-from cadsearch.data.lines import is_gzipped
+from cadsearch.data.lines import without_gz
 from cadsearch.data.roles import IMAGE_ID, LABEL, LESION_ID, PATIENT_ID, PATIENT_LABEL, ROI, SPLIT
 from cadsearch.errors import InputError
 
@@ -29,7 +29,7 @@ def write_cohort(cohort: Cohort, path: str | Path, *, split: Mask | None = None)
     """Write CSV, TSV or Parquet, by suffix. ``split`` is true for the test patients."""
     path = Path(path).expanduser()
     is_parquet = path.suffix.lower() == ".parquet"
-    separator = _SEPARATORS.get((path.with_suffix("") if is_gzipped(path) else path).suffix.lower())
+    separator = _SEPARATORS.get(without_gz(path).suffix.lower())
     if not is_parquet and not separator:
         raise InputError(f"Cannot write {path}: its name must end in .csv, .tsv or .parquet.")
     if not is_parquet and PIXELS in cohort.views:

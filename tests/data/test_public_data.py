@@ -1,0 +1,67 @@
+"""Public tables load with flags alone, and with the counts that their authors give."""
+
+import numpy as np
+import pytest
+
+from cadsearch.data.layout import TableLayout
+from cadsearch.data.loading import load_cohort
+
+HEADERLESS = {"no_header": True, "patient_column": "none", "label_column": "-1"}
+MUSK = {"no_header": True, "patient_column": "1", "patient_label_column": "-1", "ignore": ["2"]}
+NEWSGROUPS = {
+    "no_header": True,
+    "patient_column": "1",
+    "patient_label_column": "2",
+    "label_column": "4",
+    "ignore": ["3"],
+}
+
+
+def shape(cohort):
+    counts = cohort.counts()
+    names = ("candidates", "positive_candidates", "patients", "positive_patients")
+    return (len(cohort.feature_names), *(counts[name] for name in names))
+
+
+@pytest.mark.parametrize(
+    ("file", "flags", "expected"),
+    [
+        ("mias/candidates.csv", {}, (22, 12_318, 150, 138, 82)),
+        ("newsgroups/rec_sport_hockey.txt", NEWSGROUPS, (200, 1982, 67, 100, 50)),
+        ("musk/clean1.data", MUSK, (166, 476, 0, 92, 47)),
+        ("musk/musk1.arff", {}, (166, 476, 0, 92, 47)),
+        ("elephant/ImageElephant.arff", {}, (230, 1391, 0, 200, 100)),
+        ("woods/mammography.csv", HEADERLESS, (6, 11_183, 260, 11_183, 260)),
+        ("mammographic-masses/mammographic_masses.data", HEADERLESS, (5, 961, 445, 961, 445)),
+        ("breastmnist/BreastMNIST.npz", {"positive": "0"}, (0, 780, 210, 780, 210)),
+    ],
+)
+def test_counts(real_data, file, flags, expected):
+    assert shape(load_cohort(real_data / file, TableLayout(**flags))) == expected
+
+
+def test_embolism_candidates_take_labels_from_their_own_file(real_data):
+    layout = TableLayout(
+        no_header=True,
+        patient_column="1",
+        ignore=["2"],
+        labels=real_data / "kdd2006-pe/KDDPETestLabel.txt",
+        label_column="2",
+        negative="0",
+    )
+    cohort = load_cohort(real_data / "kdd2006-pe/KDDPETest.txt", layout)
+    assert shape(cohort) == (116, 1391, 156, 23, 21)
+
+
+def test_musk_is_the_same_as_text_and_as_arff(real_data):
+    text = load_cohort(real_data / "musk/clean1.data", TableLayout(**MUSK))
+    arff = load_cohort(real_data / "musk/musk1.arff")
+    assert text.patients.equals(arff.patients)
+    np.testing.assert_array_equal(text.views["features"], arff.views["features"])
+
+
+def test_missing_values_are_counted_as_the_authors_count_them(real_data):
+    path = real_data / "mammographic-masses/mammographic_masses.data"
+    cohort = load_cohort(path, TableLayout(**HEADERLESS))
+    assert np.isnan(cohort.views["features"]).sum(axis=0).tolist() == [2, 5, 31, 48, 76]
+    assert "Missing values: 162" in cohort.notes[0]
