@@ -7,7 +7,7 @@ from typing import Final
 import numpy as np
 import pandas as pd
 
-from cadsearch.data.cohort import FEATURES, Cohort
+from cadsearch.data.cohort import FEATURES, Cohort, fingerprint_rows
 from cadsearch.data.simulator import simulate
 
 
@@ -15,14 +15,17 @@ def _wisconsin_breast_cancer() -> Cohort:
     from sklearn.datasets import load_breast_cancer  # slow to import, and needed only here
 
     wdbc = load_breast_cancer()
-    malignant = (wdbc.target_names[wdbc.target] == "malignant").astype(np.int8)
+    features = wdbc.data.astype(np.float32)
+    # The set has no ids. Numbered as shipped, malignant cases early, they would predict the label.
+    order = np.argsort(fingerprint_rows(features))
+    malignant = (wdbc.target_names[wdbc.target[order]] == "malignant").astype(np.int8)
     rows = np.arange(len(malignant))
     ids = pd.Index([f"wdbc-{row + 1:03}" for row in rows], name="patient_id")
     return Cohort(
         name="wdbc",
         patients=pd.DataFrame({"label": malignant}, index=ids),
         candidates=pd.DataFrame({"patient": rows, "label": malignant, "row": rows}),
-        views={FEATURES: wdbc.data.astype(np.float32)},
+        views={FEATURES: features[order]},
         feature_names=tuple(name.replace(" ", "_") for name in map(str, wdbc.feature_names)),
     )
 

@@ -1,0 +1,108 @@
+"""Features that nearly are the label, or an id."""
+
+from collections.abc import Iterator
+from typing import Final
+
+import numpy as np
+import pandas as pd
+
+from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Indices, Labels, Matrix
+from cadsearch.data.cohort import FEATURES, Cohort
+
+_LEAK_AUC: Final = 0.99  # the best honest feature of the Wisconsin set reaches 0.975
+_LEAK_AGREEMENT: Final = 0.95  # for a feature with two values, as a label with some errors is
+_LEAK_CORRELATION: Final = 0.99
+_FEWEST_PER_CLASS: Final = 5
+_FEWEST_FOR_ID: Final = 20
+_SAMPLE: Final = 3000
+_MOST_NAMED: Final = 5
+
+
+def audit_features(cohort: Cohort, id_ranks: Indices) -> Iterator[str]:
+    """``id_ranks`` has each patient's place among the sorted ids."""
+    features, patients = cohort.views[FEATURES], cohort.candidate_patients
+    if not features.size:
+        return
+    like_label = _like_label(features, cohort.patient_labels[patients], "the patient's label")
+    like_label |= _like_label(features, cohort.candidate_labels, "the label")
+    like_id = _like_order(features, cohort.candidates["row"].to_numpy(), "the row number")
+    like_id |= _like_serial_number(features, patients)
+    if len(id_ranks) >= _FEWEST_FOR_ID:
+        like_id |= _like_order(features, id_ranks[patients], "the patient id")
+
+    for evidence, what, remedy in (
+        (like_label, "the label", "If it was not known before the diagnosis, pass"),
+        (like_id, "an id", "A model can use it to tell patients or sources apart, so pass"),
+    ):
+        for column in sorted(evidence)[:_MOST_NAMED]:
+            name = cohort.feature_names[column]
+            yield f"Feature {name!r} nearly is {what}: {evidence[column]}. {remedy} it to --ignore."
+        if len(evidence) > _MOST_NAMED:
+            yield f"More features that nearly are {what}: {len(evidence) - _MOST_NAMED:,}."
+
+
+def _like_label(features: Matrix, labels: Labels, label: str) -> dict[int, str]:
+    positives, negatives = (_sample(np.flatnonzero(labels == k)) for k in (POSITIVE, NEGATIVE))
+    if min(len(positives), len(negatives)) < _FEWEST_PER_CLASS or len(labels) < 30:
+        return {}
+    evidence = {}
+    for column, (sick, healthy) in enumerate(
+        zip(features[positives].T, features[negatives].T, strict=True)
+    ):
+        # Sorting puts NaN last, so a value that is recorded for one class only shows too.
+        healthy = np.sort(healthy)
+        below = np.searchsorted(healthy, sick, "left") + np.searchsorted(healthy, sick, "right")
+        auc = below.mean() / (2 * len(healthy))
+        auc = max(auc, 1 - auc)
+        missing = abs(np.isnan(sick).mean() - np.isnan(healthy).mean())
+        if (1 + missing) / 2 >= _LEAK_AGREEMENT:
+            evidence[column] = (
+                f"whether it is missing predicts {label}, AUC {(1 + missing) / 2:.3f}"
+            )
+        elif auc >= _LEAK_AUC or (auc >= _LEAK_AGREEMENT and len(np.unique([*sick, *healthy])) < 3):
+            evidence[column] = f"alone it predicts {label} with an AUC of {auc:.3f}"
+    return evidence
+
+
+def _like_order(features: Matrix, order: Indices, name: str) -> dict[int, str]:
+    """Whole numbers that rise or fall with ``order``. A table may be sorted by a measurement."""
+    rows = _sample(np.arange(len(features)))
+    if len(rows) < _FEWEST_FOR_ID:
+        return {}
+    values, evidence = features[rows], {}
+    for column in np.flatnonzero(_are_whole(values)):
+        if len(np.unique(values[:, column])) >= 0.9 * len(np.unique(order[rows])):
+            correlation = np.corrcoef(_ranks(values[:, column]), _ranks(order[rows]))[0, 1]
+            if abs(correlation) >= _LEAK_CORRELATION:
+                evidence[int(column)] = f"its rank correlation with {name} is {correlation:.3f}"
+    return evidence
+
+
+def _like_serial_number(features: Matrix, patients: Indices) -> dict[int, str]:
+    """Whole numbers that are the same on all of a patient's rows, and no other patient's."""
+    _, first, owner = np.unique(patients, return_index=True, return_inverse=True)
+    if len(first) < _FEWEST_FOR_ID or len(patients) < 2 * len(first):
+        return {}
+    values, evidence = features[first], {}
+    for column in np.flatnonzero(_are_whole(values)):
+        distinct = len(np.unique(values[:, column]))
+        if distinct >= 0.98 * len(first) and (features[:, column] == values[owner, column]).all():
+            evidence[int(column)] = (
+                f"it is one whole number per patient, {distinct:,} different ones for "
+                f"{len(first):,} patients"
+            )
+    return evidence
+
+
+def _are_whole(values: Matrix) -> np.ndarray:
+    return (values == np.round(values)).all(axis=0)
+
+
+def _ranks(values: np.ndarray) -> Floats:
+    return pd.Series(values).rank().to_numpy()
+
+
+def _sample(rows: Indices) -> Indices:
+    if len(rows) <= _SAMPLE:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, _SAMPLE, replace=False))
