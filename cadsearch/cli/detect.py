@@ -1,0 +1,83 @@
+"""cadsearch detect"""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cadsearch.cli.output import AsJson, print_json, progress_bar, say
+from cadsearch.errors import CadsearchError
+
+
+def detect(
+    images: Annotated[Path, typer.Argument(help="A folder of PGM, PNG, TIFF or DICOM files.")],
+    out: Annotated[Path, typer.Option(help="The Parquet file to write.")],
+    truth: Annotated[
+        Path | None,
+        typer.Option(help="A CSV of image, patient and lesion circle, or mini-MIAS's Info.txt."),
+    ] = None,
+    overlays: Annotated[
+        Path | None, typer.Option(help="A folder for pictures of the candidates and the truth.")
+    ] = None,
+    pixel_spacing: Annotated[
+        float | None, typer.Option(help="Millimetres per pixel, for images that state none.")
+    ] = None,
+    max_candidates: Annotated[
+        int, typer.Option(help="Keep this many per image at most, the strongest first.")
+    ] = 50,
+    exclude_calcifications: Annotated[
+        bool,
+        typer.Option(
+            "--exclude-calcifications",
+            help="Leave out patients whose only abnormalities are calcifications.",
+        ),
+    ] = False,
+    encoding: Annotated[str, typer.Option(help="The truth file's text encoding.")] = "utf-8-sig",
+    workers: Annotated[
+        int | None, typer.Option(help="Images to work on at once (default: one per core).")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn a folder of mammograms into a cohort of candidate masses.
+
+    Example: cadsearch detect images --truth Info.txt --out mias.parquet --overlays overlays
+    """
+    from cadsearch.workflows.detect import detect as run_detection
+
+    with progress_bar("Images") as update:
+        found = run_detection(
+            images,
+            out=out,
+            truth=truth,
+            overlays=overlays,
+            pixel_spacing=pixel_spacing,
+            max_candidates=max_candidates,
+            exclude_calcifications=exclude_calcifications,
+            encoding=encoding,
+            workers=workers,
+            on_progress=update,
+        )
+    if as_json:
+        print_json(asdict(found) | {"out": str(found.out)})
+    else:
+        say(f"Images      {found.images:,}")
+        say(f"Candidates  {found.candidates:,} ({found.candidates / found.images:.1f} per image)")
+        say(
+            f"Patients    {found.patients:,} ({found.positive_patients:,} positive, "
+            f"{found.negative_patients:,} negative, {found.unlabelled_patients:,} unlabelled)"
+        )
+        if found.excluded_patients:
+            say(f"Left out    {found.excluded_patients:,} patients with calcifications only")
+        if found.lesions:
+            say(
+                f"Lesions     {found.lesions_found:,} of {found.lesions:,} found "
+                f"({found.lesions_found / found.lesions:.1%}; located, not calcifications)"
+            )
+        say(f"Written to  {found.out}")
+    if found.unreadable:
+        raise CadsearchError(
+            f"{len(found.unreadable)} of {found.images + len(found.unreadable)} images could not "
+            f"be read, as named above. {found.out} holds the rest, and a model will send the "
+            "patients of those images to review."
+        )

@@ -1,0 +1,104 @@
+"""Examined images to a cohort, in which no patient's gaps can pass for health."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cadsearch.arrays import UNLABELLED
+from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
+from cadsearch.imaging.descriptors import NAMES
+from cadsearch.imaging.examination import Examination
+from cadsearch.imaging.reading import OTHER_SUFFIXES
+from cadsearch.imaging.regions import ROI_SIDE
+from cadsearch.imaging.roster import Entry, Patient
+
+logger = logging.getLogger("cadsearch")
+
+
+def assemble(name: str, patients: Sequence[Patient], examined: Mapping[str, Examination]) -> Cohort:
+    """An image that gave no candidate, for any reason, leaves a row of empty features.
+
+    A model sends a patient with such a row to review, whatever their other rows score.
+    """
+    rows, sources = [], []
+    in_doubt = _possible_owners_of_lost_images(patients, examined)
+    for position, patient in enumerate(patients):
+        for entry in patient.entries:
+            result = examined.get(entry.image)
+            if result and result.candidates:
+                sources.append((len(rows), result))
+                for label, lesion in zip(result.match.labels, result.match.lesions, strict=True):
+                    lesion_id = lesion_name(entry, lesion) if lesion >= 0 else None
+                    rows.append((position, label, entry.image, lesion_id))
+            else:
+                rows.append((position, UNLABELLED, entry.image, None))
+        if patient.id in in_doubt:
+            rows.append((position, UNLABELLED, None, None))
+
+    features = np.full((len(rows), len(NAMES)), np.nan, np.float32)
+    pixels = np.full((len(rows), ROI_SIDE**2), np.nan, np.float32)
+    for start, result in sources:
+        block = slice(start, start + result.candidates)
+        features[block], pixels[block] = result.descriptors, result.rois / np.float32(255)
+    candidates = pd.DataFrame(rows, columns=["patient", "label", "image_id", "lesion_id"])
+    return Cohort(
+        name=name,
+        patients=pd.DataFrame(
+            {"label": np.array([patient.label for patient in patients], np.int8)},
+            index=[patient.id for patient in patients],
+        ),
+        candidates=candidates.astype({"label": np.int8}).assign(row=range(len(rows))),
+        views={FEATURES: features, PIXELS: pixels},
+        feature_names=NAMES,
+    )
+
+
+def lesion_name(entry: Entry, position: int) -> str:
+    return f"{entry.image}#{position + 1}"
+
+
+def lesions_found(
+    patients: Sequence[Patient], examined: Mapping[str, Examination]
+) -> dict[str, bool]:
+    """Every target lesion of these patients. One on an image that was not examined is missed."""
+    return {
+        lesion_name(entry, position): entry.image in examined
+        and position in examined[entry.image].match.found
+        for patient in patients
+        for entry in patient.entries
+        for position, finding in enumerate(entry.findings)
+        if finding.is_target
+    }
+
+
+def _possible_owners_of_lost_images(
+    patients: Sequence[Patient], examined: Mapping[str, Examination]
+) -> set[str]:
+    """A DICOM file too damaged to name its patient may belong to anyone filed nearest to it."""
+    filed = [(p.id, e.path) for p in patients if p.is_named for e in p.entries if e.path]
+    owners: set[str] = set()
+    for patient in patients:
+        image, path = patient.entries[0].image, patient.entries[0].path
+        if patient.is_named or image in examined or not path:
+            continue
+        if path.suffix.lower() in OTHER_SUFFIXES:
+            continue
+        if nearest := _filed_nearest(path, filed):
+            owners |= nearest
+            logger.warning(
+                "%s does not name its patient, so none of the %d filed beside it can be cleared. "
+                "Replace it, or list it in a truth file.",
+                path,
+                len(nearest),
+            )
+    return owners
+
+
+def _filed_nearest(lost: Path, filed: Sequence[tuple[str, Path]]) -> set[str]:
+    for folder in lost.parents:
+        if patients := {patient for patient, path in filed if path.is_relative_to(folder)}:
+            return patients
+    return set()

@@ -1,0 +1,131 @@
+"""From a folder of mammograms to a cohort."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
+from cadsearch.errors import CadsearchError, InputError, require_extra
+
+
+@dataclass(frozen=True)
+class Detection:
+    """What ``detect`` wrote.
+
+    Attributes:
+        images: The images that were read.
+        excluded_patients: Those whom ``exclude_calcifications`` left out.
+        lesions: The patients' located lesions other than calcifications, on any image.
+        lesions_found: Those whose circle holds a candidate's centre.
+        missed_lesions: The ids of the others.
+        assumed_spacing: The ids of the images whose pixel spacing had to be assumed.
+        unreadable: For each file that could not be read, the reason.
+    """
+
+    out: Path
+    images: int
+    candidates: int
+    patients: int
+    positive_patients: int
+    negative_patients: int
+    unlabelled_patients: int
+    excluded_patients: int
+    lesions: int
+    lesions_found: int
+    missed_lesions: tuple[str, ...]
+    assumed_spacing: tuple[str, ...]
+    unreadable: Mapping[str, str]
+
+
+def detect(
+    images: str | Path,
+    *,
+    out: str | Path,
+    truth: str | Path | None = None,
+    overlays: str | Path | None = None,
+    pixel_spacing: float | None = None,
+    max_candidates: int = 50,
+    exclude_calcifications: bool = False,
+    encoding: str = "utf-8-sig",
+    workers: int | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Detection:
+    """Find candidate masses in mammograms, and write them as a Parquet cohort.
+
+    An unreadable image does not stop the run: it is logged and listed in the result, and its
+    patient can never be cleared.
+
+    Args:
+        images: A folder, which is searched with its subfolders, or one image.
+        out: The Parquet file to write.
+        truth: A table of image, patient and lesion circle, or mini-MIAS's Info.txt.
+            Without it the cohort is unlabelled.
+        overlays: A folder for pictures of each image's candidates and truth.
+        pixel_spacing: Millimetres per pixel, for images that state none.
+        max_candidates: The most to keep per image, the strongest first.
+        exclude_calcifications: Leave out patients whose only abnormalities are calcifications.
+        encoding: The truth file's text encoding.
+        workers: Images to work on at once. By default one per core, up to 16.
+        on_progress: Called with the number of images done and their total.
+    """
+    require_extra("imaging", "detect")
+    from cadsearch.data.writing import write_cohort
+    from cadsearch.imaging.assembly import assemble, lesions_found
+    from cadsearch.imaging.batch import examine_all
+    from cadsearch.imaging.examination import Settings
+    from cadsearch.imaging.folder import find_images
+    from cadsearch.imaging.roster import enrol
+    from cadsearch.imaging.truth_file import read_truth
+
+    images, out = Path(images).expanduser(), Path(out).expanduser()
+    truth, overlays = (Path(path).expanduser() if path else None for path in (truth, overlays))
+    _check_positive(pixel_spacing=pixel_spacing, max_candidates=max_candidates, workers=workers)
+    enrolled = enrol(find_images(images), read_truth(truth, encoding) if truth else [])
+    patients = [p for p in enrolled if not (exclude_calcifications and p.has_only_calcifications)]
+    if not patients:
+        raise InputError("--exclude-calcifications leaves no patient.")
+    _prepare_places(out, overlays, truth)
+
+    settings = Settings(pixel_spacing, max_candidates, overlays)
+    examined, unreadable = examine_all(patients, settings, workers, on_progress)
+    if not examined:
+        raise CadsearchError(f"No image in {images} could be read, so nothing was written.")
+    write_cohort(assemble(out.stem, patients, examined), out)
+
+    labels, lesions = [patient.label for patient in patients], lesions_found(patients, examined)
+    return Detection(
+        out=out,
+        images=len(examined),
+        candidates=sum(result.candidates for result in examined.values()),
+        patients=len(patients),
+        positive_patients=labels.count(POSITIVE),
+        negative_patients=labels.count(NEGATIVE),
+        unlabelled_patients=labels.count(UNLABELLED),
+        excluded_patients=len(enrolled) - len(patients),
+        lesions=len(lesions),
+        lesions_found=sum(lesions.values()),
+        missed_lesions=tuple(name for name, found in lesions.items() if not found),
+        assumed_spacing=tuple(name for name, result in examined.items() if result.assumed_spacing),
+        unreadable=unreadable,
+    )
+
+
+def _check_positive(**options: float | None) -> None:
+    for name, value in options.items():
+        if value is not None and not 0 < value < float("inf"):
+            raise InputError(f"--{name.replace('_', '-')} must be above 0, but is {value}.")
+
+
+def _prepare_places(out: Path, overlays: Path | None, truth: Path | None) -> None:
+    """Find out now, and not after the last image, that the results have nowhere to go."""
+    if out.suffix.lower() != ".parquet" or out.is_dir():
+        raise InputError(f"--out must be a .parquet file, since it holds pixels, but is {out}.")
+    if truth and out.exists() and out.samefile(truth):
+        raise InputError(f"--out would overwrite the truth file {truth}. Give another name.")
+    for folder in filter(None, [out.parent, overlays]):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise InputError(f"Cannot write in {folder}: {error.strerror}.") from error

@@ -1,0 +1,104 @@
+import pandas as pd
+import pytest
+
+from cadsearch.errors import InputError
+from cadsearch.imaging.truth import Circle, Finding, Kind
+from cadsearch.imaging.truth_file import read_truth
+
+CLEAN = "image,patient,x,y,radius\na.png,007,10.5,20,5\nb.png,7,,,\n"
+FINDINGS = [
+    Finding("a.png", "007", Kind.LESION, Circle(10.5, 20, 5)),
+    Finding("b.png", "7", Kind.NORMAL),
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8-sig"):
+        (tmp_path / "truth.csv").write_text(text, encoding, newline="")
+        return read_truth(tmp_path / "truth.csv", encoding)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.replace("\n", "\r\n\r\n"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";").replace("10.5", "10,5"),
+        CLEAN.replace(",,,", ",NA,NA,NA"),
+        "Lesions of the 2024 round\n\n" + CLEAN,
+        ",Patient ID,File name,X,Y,Radius\n0,007,a.png,10.5,20,5\n1,7,b.png,,,\n",
+        "image,patient,finding,x,y,radius,age\na.png,007,Mass,10.5,20,5,61\nb.png,7,NORMAL,,,,58\n",
+    ],
+)
+def test_a_table_as_people_save_it(read, text):
+    assert read(text) == FINDINGS
+
+
+def test_another_encoding(read):
+    assert read(CLEAN, "utf-16") == FINDINGS
+
+
+def test_a_workbook(tmp_path):
+    rows = [["a.png", "007", 10.5, 20, 5], ["b.png", "7", None, None, None]]
+    frame = pd.DataFrame(rows, columns=["image", "patient", "x", "y", "radius"])
+    frame.to_excel(tmp_path / "truth.xlsx", index=False)
+    assert read_truth(tmp_path / "truth.xlsx", "utf-8") == FINDINGS
+
+
+def test_only_the_word_normal_is_normal(read):
+    findings = read("image,patient,finding\na,1,normal\nb,2,\nc,3,abnormal\nd,4,CALC\n")
+    assert [f.kind for f in findings] == [
+        Kind.NORMAL,
+        Kind.UNKNOWN,
+        Kind.LESION,
+        Kind.CALCIFICATION,
+    ]
+
+
+def test_a_table_of_images_and_patients_alone_labels_nothing(read):
+    assert read("image,patient\na,1\n") == [Finding("a", "1", Kind.UNKNOWN)]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("image,x,y,radius\na,1,2,3\n", "no column 'patient'"),
+        ("image,patient,x,y,diameter\na,1,1,2,3\n", "no column 'radius'"),
+        ("image,patient,x,y,radius,pathology\na,1,,,,malignant\n", "'pathology' is not read"),
+        ("image,patient,x,y,radius\na,1,5,5,\n", "line 2: a circle needs"),
+        ("image,patient,x,y,radius\na,1,0,0,0\n", "line 2: a circle needs"),
+        ("image,patient,x,y,radius\na,1,5,5,3mm\n", "line 2, column 'radius'"),
+        ("image,patient,x,y,radius\na,,5,5,3\n", "patient id is empty"),
+        ("image,patient,x,y,radius\n,1,5,5,3\n", "image is empty"),
+        ("image,patient,finding\na,1,nromal\n", "Did you mean 'normal'"),
+        ("image,patient,finding,x,y,radius\na,1,normal,5,5,3\n", "contradicts"),
+        ("image,patient,x,y,radius\n", "no rows"),
+        ("mdb901 G NORM\nmdb902 G CIRC B 535 425\n", "line 2: expected a row like"),
+        ("mdb901 G NORM\nmbd902 G CIRC B 535 425 7\n", "line 2: expected a row like"),
+        ("mdb901 G NORM M 5 5 5\n", "line 1: expected a row like"),
+    ],
+)
+def test_doubtful_truth_is_refused_with_its_place(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"Cannot read the truth file .*none\.csv"):
+        read_truth(tmp_path / "none.csv", "utf-8")
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ","])
+def test_the_format_of_mini_mias(read, separator):
+    rows = "mdb901 G CIRC B 10 20 5\nmdb902 G NORM \nmdb903 F MISC B\nmdb904 D CALC M *NOTE 3*\n"
+    assert read("The columns are as follows.\n" + rows.replace(" ", separator) + "NOTES\n") == [
+        Finding("mdb901", "P451", Kind.LESION, Circle(10, 20, 5, from_bottom=True)),
+        Finding("mdb902", "P451", Kind.NORMAL),
+        Finding("mdb903", "P452", Kind.LESION),
+        Finding("mdb904", "P452", Kind.CALCIFICATION),
+    ]
