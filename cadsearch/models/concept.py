@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 from threadpoolctl import threadpool_limits
 
 from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Mask, Matrix
@@ -90,7 +90,6 @@ class ConceptLearner(Learner):
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self)
         rows = validate_data(self, X, dtype=np.float32, order="C", reset=False)
         return math.log(2) - distances(rows, self.concept_)
 
@@ -98,9 +97,6 @@ class ConceptLearner(Learner):
         if getattr(self, "converged_", True):
             return []
         return ["The best start did not converge: its likelihood was still rising."]
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "concept_")
 
     def _starts(self, training: TrainingSet) -> Matrix:
         eligible = training.labels == POSITIVE

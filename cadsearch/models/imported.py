@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import has_fit_parameter
 
 from cadsearch.arrays import Floats
 from cadsearch.errors import InputError, suggestion
@@ -53,7 +53,6 @@ class ImportedClassifier(Learner):
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self)
         rows = np.array(X, np.float64)  # in float32, BLAS visibly rounds each batch differently
         if hasattr(self.classifier_, "decision_function"):
             return np.asarray(self.classifier_.decision_function(rows), np.float64)
@@ -69,9 +68,6 @@ class ImportedClassifier(Learner):
     def restore(self, state: State) -> Self:
         self.classifier_ = imported_storage.load(state["skops"])  # ``path`` is never imported
         return self
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "classifier_")
 
 
 def check_classifier(path: str, parameter_names: Iterable[str]) -> None:

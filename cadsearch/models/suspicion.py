@@ -14,9 +14,9 @@ from cadsearch.models.base import NothingToLearn
 from cadsearch.models.strategies import balanced, require_both_classes
 from cadsearch.models.training_set import TrainingSet
 
-_SEEDING_ROWS_PER_CLUSTER = 8
+_SEEDING_ROWS_PER_CLUSTER = 4
 _LEAST_SEEDING_ROWS = 4096
-_ITERATIONS = 10
+_ITERATIONS = 8
 
 
 @dataclass
@@ -29,21 +29,22 @@ class SuspicionExpansion:
     def prepare(self, training: TrainingSet) -> TrainingSet:
         known = training.labelled()
         require_both_classes(known.labels)
-        k = min(self.k, len(known.rows))
-        if k < self.k:
-            training = training.noting(f"k was lowered to {k}, the number of training candidates.")
-        clusters = known.memo.get(
-            ("clusters", k, self.random_state), lambda: cluster(known.rows, k, self.random_state)
-        )
+        if self.k > len(known.rows):
+            training = training.noting(f"k was lowered to {len(known.rows)}, one per candidate.")
+        clusters = self.clusters(known)
         suspicious = np.isin(clusters, clusters[known.labels == POSITIVE])
         if suspicious.all():
-            raise NothingToLearn(f"With k = {k}, every cluster is suspicious. Use a larger k.")
+            raise NothingToLearn(f"With k = {self.k}, every cluster is suspicious. Use a larger k.")
         labels = training.labels.copy()
         labels[labels != UNLABELLED] = suspicious
         return balanced(training, labels)
 
+    def clusters(self, training: TrainingSet) -> NDArray[np.int32]:
+        k, seed = min(self.k, len(training.rows)), self.random_state
+        return training.memo.get(("clusters", k, seed), lambda: _cluster(training.rows, k, seed))
 
-def cluster(rows: Matrix, k: int, seed: int) -> NDArray[np.int32]:
+
+def _cluster(rows: Matrix, k: int, seed: int) -> NDArray[np.int32]:
     """Each row's cluster, by k-means++ on a sample and then a few Lloyd iterations on all rows."""
     size = max(_SEEDING_ROWS_PER_CLUSTER * k, _LEAST_SEEDING_ROWS)
     sample = rows[np.random.default_rng(seed).permutation(len(rows))[:size]]
