@@ -23,7 +23,8 @@ def assemble(name: str, patients: Sequence[Patient], examined: Mapping[str, Exam
 
     A model sends a patient with such a row to review, whatever their other rows score.
     """
-    rows, sources = [], []
+    rows: list[tuple[int, int, str | None, str | None]] = []
+    sources = []
     in_doubt = _possible_owners_of_lost_images(patients, examined)
     for position, patient in enumerate(patients):
         for entry in patient.entries:

@@ -80,7 +80,7 @@ def _texture(grey: Matrix, area: Mask) -> dict[str, float]:
 
 def _contour(grey: Matrix, inside: Mask, band: Mask) -> dict[str, float]:
     centre = np.argwhere(inside).mean(axis=0)
-    gradients = np.stack(np.gradient(grey, SPACING_MM), axis=-1)[band]
+    gradients = np.array(np.gradient(grey, SPACING_MM))[:, band].T
     inwards = centre - np.argwhere(band)
     strength = np.linalg.norm(gradients, axis=1)
     scale = strength * np.linalg.norm(inwards, axis=1)

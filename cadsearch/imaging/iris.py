@@ -63,4 +63,5 @@ def _convergence(
                     for column in range(width):
                         best[column] = max(best[column], total[column] * share)
             response[row] += best
-    return response / np.float32(rays)
+    response /= rays
+    return response

@@ -33,7 +33,7 @@ def draw_overlay(
     outlines = np.where(find_boundaries(areas, mode="inner"), areas, 0)
     colours = np.array([BREAST, *(CANDIDATE[label] for label in labels)], np.uint8)
 
-    grey = Image.fromarray(255 * breast.grey).resize(areas.shape[::-1])
+    grey = Image.fromarray(255 * breast.grey).resize((areas.shape[1], areas.shape[0]))
     canvas = np.array(grey.convert("RGB"))
     drawn = (outlines > 0) | find_boundaries(np.kron(breast.mask, block), mode="inner")
     canvas[drawn] = colours[outlines[drawn]]

@@ -20,7 +20,7 @@ from cadsearch.errors import InputError, suggestion
 from cadsearch.imaging import mias
 from cadsearch.imaging.truth import Circle, Finding, Kind
 
-_CIRCLE: Final = ("x", "y", "radius")
+_CIRCLE: Final[tuple[str, ...]] = ("x", "y", "radius")
 _SPELLINGS: Final = {
     "image": ("image", "image_id", "file", "filename"),
     "patient": ("patient", "patient_id"),
@@ -51,7 +51,7 @@ def read_truth(path: Path, encoding: str) -> list[Finding]:
 
 def _findings(table: Table) -> Iterator[Finding]:
     positions = _positions(table)
-    numbers = {name: positions.pop(name) for name in _CIRCLE if name in positions}
+    numbers = {name: positions[name] for name in _CIRCLE if name in positions}
     contents = read_contents(table, Roles(positions, {}, numbers), np.float64)
     columns = contents.special
     images, patients = clean_ids(columns["image"]), Patients.named_in(columns["patient"])
@@ -62,7 +62,7 @@ def _findings(table: Table) -> Iterator[Finding]:
         if "finding" in columns:
             kind = _kind(columns["finding"], row, circle)
         else:
-            kind = Kind.LESION if circle else Kind.NORMAL if numbers else Kind.UNKNOWN
+            kind = _kind_by_circle(columns, row, circle) if numbers else Kind.UNKNOWN
         yield Finding(image, patients.ids[patients.of_row[row]], kind, circle)
 
 
@@ -118,3 +118,12 @@ def _kind(column: TextColumn, row: int, circle: Circle | None) -> Kind:
     if circle and kind in (Kind.NORMAL, Kind.UNKNOWN):
         raise column.error(row, f"{shown(word)} contradicts the row's circle. Correct one of them.")
     return kind
+
+
+def _kind_by_circle(columns: Mapping[str, TextColumn], row: int, circle: Circle | None) -> Kind:
+    for column in (columns[name] for name in _CIRCLE):
+        if column.values[column.codes[row]] == "?":
+            raise column.error(
+                row, "'?' may mean normal, or a lesion of unknown place. Add a column 'finding'."
+            )
+    return Kind.LESION if circle else Kind.NORMAL

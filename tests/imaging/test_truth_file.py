@@ -73,6 +73,7 @@ def test_a_table_of_images_and_patients_alone_labels_nothing(read):
         ("image,patient,x,y,radius\na,1,5,5,\n", "line 2: a circle needs"),
         ("image,patient,x,y,radius\na,1,0,0,0\n", "line 2: a circle needs"),
         ("image,patient,x,y,radius\na,1,5,5,3mm\n", "line 2, column 'radius'"),
+        ("image,patient,x,y,radius\na,1,?,?,?\n", "lesion of unknown place"),
         ("image,patient,x,y,radius\na,,5,5,3\n", "patient id is empty"),
         ("image,patient,x,y,radius\n,1,5,5,3\n", "image is empty"),
         ("image,patient,finding\na,1,nromal\n", "Did you mean 'normal'"),
