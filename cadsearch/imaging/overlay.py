@@ -33,7 +33,8 @@ def draw_overlay(
     outlines = np.where(find_boundaries(areas, mode="inner"), areas, 0)
     colours = np.array([BREAST, *(CANDIDATE[label] for label in labels)], np.uint8)
 
-    grey = Image.fromarray(255 * breast.grey).resize((areas.shape[1], areas.shape[0]))
+    height, width = breast.grey.shape
+    grey = Image.fromarray(255 * breast.grey).resize((_ENLARGEMENT * width, _ENLARGEMENT * height))
     canvas = np.array(grey.convert("RGB"))
     drawn = (outlines > 0) | find_boundaries(np.kron(breast.mask, block), mode="inner")
     canvas[drawn] = colours[outlines[drawn]]
@@ -42,7 +43,7 @@ def draw_overlay(
     pen = ImageDraw.Draw(picture)
     for region, label in zip(regions, labels, strict=True):
         pen.circle([_ENLARGEMENT * at for at in region.peak[::-1]], 2, fill=CANDIDATE[label])
-    file_height = round(len(breast.grey) * breast.zoom[0])
+    file_height = round(height * breast.zoom[0])
     scale = _ENLARGEMENT / np.array(breast.zoom[::-1])
     for finding in findings:
         if circle := finding.circle:
