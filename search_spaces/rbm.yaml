@@ -4,6 +4,6 @@ trials: 20
 view: prefer-pixels
 learner:
   name: rbm
-  hidden: {low: 8, high: 48, log: true}
+  hidden: {low: 8, high: 32, log: true}
   learning_rate: {low: 0.005, high: 0.2, log: true}
   epochs: auto

@@ -8,7 +8,7 @@ oversampler:
   neighbours: {low: 1, high: 10}
 learner:
   name: ssrbm
-  hidden: {low: 8, high: 48, log: true}
+  hidden: {low: 8, high: 32, log: true}
   learning_rate: {low: 0.005, high: 0.2, log: true}
   epochs: auto
-  unlabelled_weight: {low: 0.001, high: 0.3, log: true}
+  unlabelled_weight: {low: 0.00001, high: 0.1, log: true}

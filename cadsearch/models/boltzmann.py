@@ -12,36 +12,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 from cadsearch.errors import CadsearchError
+from cadsearch.models.tensors import Noise, product
 
 # On scaled rows, a unit with such a weight is saturated many times over.
 LARGEST_WEIGHT = 100.0
-
-
-class Noise:
-    """Random draws made on the host, so that every device gets the same ones."""
-
-    def __init__(self, generator: np.random.Generator, device: str = "cpu") -> None:
-        self.generator = generator
-        self.device = device
-
-    def tensor(self, values: ArrayLike) -> Tensor:
-        return torch.as_tensor(values, dtype=torch.float32, device=self.device)
-
-    def normal(self, *shape: int) -> Tensor:
-        return self.tensor(self.generator.standard_normal(shape, np.float32))
-
-    def bernoulli(self, probabilities: Tensor) -> Tensor:
-        """Zeros and ones, from 16 random bits each: whole floats cost more than the matrix work."""
-        count = probabilities.numel()
-        bits = self.generator.bit_generator.random_raw(math.ceil(count / 4)).view(np.int16)
-        draws = torch.from_numpy(bits[:count]).to(self.device).to(probabilities.dtype)
-        return draws.view_as(probabilities).add_(2**15 + 0.5).div_(2**16).lt_(probabilities)
 
 
 @dataclass(eq=False)
@@ -66,11 +44,11 @@ class Machine:
         )
 
     def hidden_input(self, visible: Tensor) -> Tensor:
-        return torch.addmm(self.hidden_bias, visible, self.weights.T)
+        return product(visible, self.weights.T).add_(self.hidden_bias)
 
     def expected_rows(self, hidden: Tensor) -> Tensor:
         """The mean of the rows, which are not centred, given the hidden units."""
-        total = torch.addmm(self.visible_bias, hidden, self.weights)
+        total = product(hidden, self.weights).add_(self.visible_bias)
         return total.sigmoid_() if self.bernoulli else total.add_(self.centre)
 
     def draw_visible(self, expected_rows: Tensor, noise: Noise) -> Tensor:
@@ -89,24 +67,31 @@ class Machine:
     def train(
         self, rows: Tensor, updates: int, batch: int, learning_rate: float, noise: Noise
     ) -> None:
-        """Raise log p(rows) by contrastive divergence, at a rate that falls linearly to zero."""
+        """Raise log p(rows) by persistent contrastive divergence, at a rate that falls to zero.
+
+        Chains that restart at the data would leave the model wrong far from it, which is where a
+        long burn-in leads.
+        """
         everything = rows - self.centre
         batch = min(batch, len(rows))
+        chain_input = self.hidden_input(everything[:batch])
         for update in range(updates):
             data = everything
             if batch < len(rows):
-                data = data[noise.generator.choice(len(rows), batch, replace=False)]
-            self._contrast(data, learning_rate * (1 - update / updates) / batch, noise)
+                chosen = noise.generator.choice(len(rows), batch, replace=False)
+                data = data.index_select(0, torch.as_tensor(chosen, device=data.device))
+            model = self.draw_visible(self.expected_rows(draw_hidden(chain_input, noise)), noise)
+            chain_input = self.hidden_input(model)
+            step = learning_rate * (1 - update / updates) / batch
+            self._contrast(data, model, mean_hidden(chain_input), step)
         refuse_divergence(self.weights, "oversampler.learning_rate", learning_rate)
 
-    def _contrast(self, data: Tensor, step: float, noise: Noise) -> None:
-        data_input = self.hidden_input(data)
-        model = self.draw_visible(self.expected_rows(draw_hidden(data_input, noise)), noise)
-        data_hidden, model_hidden = mean_hidden(data_input), mean_hidden(self.hidden_input(model))
-        self.weights.addmm_(data_hidden.T, data, alpha=step)
-        self.weights.addmm_(model_hidden.T, model, alpha=-step)
+    def _contrast(self, data: Tensor, model: Tensor, model_hidden: Tensor, step: float) -> None:
+        data_hidden = mean_hidden(self.hidden_input(data))
+        self.weights.add_(product(data_hidden.T, data), alpha=step)
+        self.weights.sub_(product(model_hidden.T, model), alpha=step)
         self.hidden_bias.add_((data_hidden - model_hidden).sum(0), alpha=step)
-        self.visible_bias.sub_(model.sub_(data).sum(0), alpha=step)
+        self.visible_bias.add_(data.sum(0) - model.sum(0), alpha=step)
 
 
 def mean_hidden(hidden_input: Tensor) -> Tensor:

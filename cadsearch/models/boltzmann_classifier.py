@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from cadsearch.arrays import Floats
-from cadsearch.models.boltzmann import Machine, Noise, draw_hidden, mean_hidden
+from cadsearch.models.boltzmann import Machine, draw_hidden, mean_hidden
+from cadsearch.models.tensors import Noise, product
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class LabelledMachine:
         errors = shares * (self.log_odds(hidden_input).sigmoid() - labels)
         by_input = errors[:, None] * (if_positive - if_negative)
         return _joined(
-            by_input.T @ visible,
+            product(by_input.T, visible),
             torch.zeros_like(self.machine.visible_bias),
             by_input.sum(0),
             errors @ (if_positive + if_negative) / 2,
@@ -84,7 +85,11 @@ class LabelledMachine:
         """−∂E/∂θ, averaged over p(h | x, y) and summed over the rows."""
         hidden = mean_hidden(hidden_input)
         return _joined(
-            hidden.T @ visible, visible.sum(0), hidden.sum(0), (labels - 0.5) @ hidden, labels.sum()
+            product(hidden.T, visible),
+            visible.sum(0),
+            hidden.sum(0),
+            (labels - 0.5) @ hidden,
+            labels.sum(),
         )
 
     def train(

@@ -46,9 +46,9 @@ class OSRBM(BaseSampler):
         lag: int = 5,
         hidden: int = 32,
         learning_rate: float = 0.1,
-        updates: int = 150,
+        updates: int = 200,
         neighbours: int = 5,
-        noise: float = 0.5,
+        noise: float = 0.6,
         pixels: bool = False,
         random_state: int | None = 0,
         device: str = "cpu",
@@ -102,23 +102,24 @@ class OSRBM(BaseSampler):
 
     def _sample(self, minority: Matrix, count: int, bernoulli: bool) -> tuple[Matrix, list[str]]:
         require_extra("rbm", "OSRBM")
-        from cadsearch.models.boltzmann import Machine, Noise
+        from cadsearch.models.boltzmann import Machine
+        from cadsearch.models.tensors import Noise, one_thread
 
         generator = np.random.default_rng(self.random_state)
         noise = Noise(generator, self.device)
-        rows = noise.tensor(minority)
-        machine = Machine.untrained(rows.mean(0), self.hidden, bernoulli, noise)
-        machine.train(rows, self.updates, BATCH, self.learning_rate, noise)
-
         segments = Segments(minority, self.neighbours)
-        starts = segments.points(generator.permutation(len(minority)), generator)
-        chains = machine.gibbs(noise.tensor(starts), noise)
         steps = kept_steps(self.burn_in, self.lag, math.ceil(count / len(minority)))
-        kept = [
-            # Drawn pixels are black or white, which would mark every synthetic row as such.
-            (expected if bernoulli else visible + machine.centre).cpu().numpy()
-            for visible, expected in islice(chains, steps.start - 1, steps[-1], steps.step)
-        ]
+        with one_thread():
+            rows = noise.tensor(minority)
+            machine = Machine.untrained(rows.mean(0), self.hidden, bernoulli, noise)
+            machine.train(rows, self.updates, BATCH, self.learning_rate, noise)
+            starts = segments.points(generator.permutation(len(minority)), generator)
+            chains = machine.gibbs(noise.tensor(starts), noise)
+            kept = [
+                # Drawn pixels are black or white, which would mark every synthetic row as such.
+                (expected if bernoulli else visible + machine.centre).cpu().numpy()
+                for visible, expected in islice(chains, steps.start - 1, steps[-1], steps.step)
+            ]
         return np.concatenate(kept)[:count], segments.notes
 
     def _check_X_y(

@@ -29,7 +29,7 @@ class RAMOBoost(SMOTEBoost):
         learning_rate: float = 0.05,
         epochs: int | None = None,
         weight_decay: float = 1e-4,
-        unlabelled_weight: float = 0.01,
+        unlabelled_weight: float = 1e-4,
         pixels: bool = False,
         random_state: int | None = 0,
         device: str = "cpu",

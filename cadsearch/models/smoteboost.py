@@ -47,7 +47,7 @@ class SMOTEBoost(PoolLearner):
         learning_rate: float = 0.05,
         epochs: int | None = None,
         weight_decay: float = 1e-4,
-        unlabelled_weight: float = 0.01,
+        unlabelled_weight: float = 1e-4,
         pixels: bool = False,
         random_state: int | None = 0,
         device: str = "cpu",

@@ -46,7 +46,7 @@ class SSRBM(TransformerMixin, PoolLearner):
         learning_rate: float = 0.05,
         epochs: int | None = None,
         weight_decay: float = 1e-4,
-        unlabelled_weight: float = 0.01,
+        unlabelled_weight: float = 1e-4,
         pixels: bool = False,
         random_state: int | None = 0,
         device: str = "cpu",
@@ -83,8 +83,9 @@ class SSRBM(TransformerMixin, PoolLearner):
 
     def _learn(self, training: TrainingSet, costs: Floats) -> list[str]:
         require_extra("rbm", "SSRBM")
-        from cadsearch.models.boltzmann import Machine, Noise, refuse_divergence
+        from cadsearch.models.boltzmann import Machine, refuse_divergence
         from cadsearch.models.boltzmann_classifier import Batch, LabelledMachine
+        from cadsearch.models.tensors import Noise, one_thread
 
         generator = np.random.default_rng(self.random_state)
         noise = Noise(generator, self.device)
@@ -93,6 +94,8 @@ class SSRBM(TransformerMixin, PoolLearner):
         sampler = _BalancedSampler(training.labels, costs)
 
         machine = Machine.untrained(noise.tensor(centre), self.hidden, training.are_pixels, noise)
+        # With biases of zero, the log odds would start as an odd function of the row, and stay so.
+        machine.hidden_bias = noise.normal(self.hidden)
         model = LabelledMachine(machine, noise.normal(self.hidden), noise.tensor(sampler.log_odds))
         labels, shares, units = map(noise.tensor, (sampler.labels, sampler.shares, unit))
 
@@ -104,7 +107,8 @@ class SSRBM(TransformerMixin, PoolLearner):
 
         updates = self._updates(np.count_nonzero(costs))
         rates = np.linspace(self.learning_rate, 0, updates, endpoint=False).tolist()
-        model.train(batches(updates), rates, self.unlabelled_weight, self.weight_decay, noise)
+        with one_thread():
+            model.train(batches(updates), rates, self.unlabelled_weight, self.weight_decay, noise)
         refuse_divergence(model.parameters, "learner.learning_rate", self.learning_rate)
         self._keep(*model.for_scoring(), centre, unit)
         return [EMPTY_POOL] if self.unlabelled_weight and not len(pool) else []
