@@ -19,6 +19,10 @@ class InputError(CadsearchError, ValueError):
     """A file, option or search space that cannot be used as given."""
 
 
+class NoUsableTrial(CadsearchError):
+    """The sweep ran, but none of its trials can win."""
+
+
 def suggestion(typed: str, known: Iterable[str], most: int = 12) -> str:
     """A sentence that offers the known name nearest to ``typed``, or else lists the names."""
     names = {name.casefold(): name for name in known}

@@ -29,7 +29,7 @@ def operating_curve(
 
 
 def mean_height(x: Floats, y: Floats, window: tuple[float, float] = KDD_WINDOW) -> float:
-    """The area under a curve inside ``window``, over its width. The curve stays level at its end."""
+    """The area under a curve inside ``window``, over its width. Past its end it stays level."""
     low, high = window
     x, y = np.r_[x, max(high, x[-1])], np.r_[y, y[-1]]
     start, end = np.clip(x[:-1], low, high), np.clip(x[1:], low, high)

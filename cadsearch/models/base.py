@@ -28,6 +28,13 @@ class Preparation(Protocol):
     def prepare(self, training: TrainingSet) -> TrainingSet: ...
 
 
+class Unchanged:
+    """The alternative of leaving a step out."""
+
+    def prepare(self, training: TrainingSet) -> TrainingSet:
+        return training
+
+
 class Learner(BaseEstimator, ABC):
     """Ranks candidates: a higher score is more suspicious, and 0 is its own decision boundary."""
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from cadsearch.arrays import Floats, Matrix
+from cadsearch.metrics.scores import UNSCORABLE
 from cadsearch.models.base import Learner
 from cadsearch.models.training_set import TrainingSet
 from cadsearch.spec.domains import Params
@@ -41,6 +42,14 @@ class Ranker:
 
     def score(self, rows: Matrix) -> Floats:
         return np.asarray(self.learner.decision_function(rows), np.float64)
+
+    def score_complete_rows(self, rows: Matrix) -> Floats:
+        """A row with a missing or non-finite value is unscorable."""
+        is_complete = np.isfinite(rows).all(axis=1)
+        scores = np.full(len(rows), UNSCORABLE)
+        if is_complete.any():
+            scores[is_complete] = self.score(rows if is_complete.all() else rows[is_complete])
+        return scores
 
     def save(self, folder: Path) -> None:
         (folder / "params.json").write_text(json.dumps(dict(self.params), indent=2))

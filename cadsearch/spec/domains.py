@@ -38,3 +38,15 @@ class Range:
 
 
 Domain = Value | tuple[Value, ...] | Range
+
+
+def grid_points(domain: Domain) -> list[Value]:
+    if isinstance(domain, Range):
+        return [*domain.grid()]
+    return list(domain) if isinstance(domain, tuple) else [domain]
+
+
+def contains(domain: Domain, value: Value) -> bool:
+    if isinstance(domain, Range):
+        return isinstance(value, int | float) and domain.low <= value <= domain.high
+    return value in grid_points(domain)

@@ -4,7 +4,9 @@ from cadsearch.errors import InputError, suggestion
 from cadsearch.spec.methods import osps_paper, rbm_paper
 from cadsearch.spec.methods.method import Method, Step
 
-CATALOGUE = (*osps_paper.METHODS, *rbm_paper.METHODS)
+_NO_OVERSAMPLER = Method("none", "oversampler", "cadsearch.models.base.Unchanged")
+
+CATALOGUE = (*osps_paper.METHODS, *rbm_paper.METHODS, _NO_OVERSAMPLER)
 IMPORTED_LEARNER = "cadsearch.models.imported.ImportedClassifier"
 
 

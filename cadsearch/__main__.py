@@ -1,0 +1,3 @@
+from cadsearch.cli.main import main
+
+main()

@@ -1,0 +1,106 @@
+"""cadsearch predict, evaluate and calibrate"""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import cadsearch
+from cadsearch.cli.flags import DataFlag, ModelUri, with_flags
+from cadsearch.cli.output import AsJson, print_json, print_table, say, tell
+from cadsearch.cli.sweep import print_registration
+from cadsearch.data.layout import TableLayout
+from cadsearch.errors import InputError
+from cadsearch.spec.options import StoreOptions, ThresholdOptions
+
+SkipKnown = Annotated[
+    bool, typer.Option("--skip-known", help="Leave out patients that the model has seen.")
+]
+
+
+@with_flags(StoreOptions, TableLayout)
+def predict(
+    model_uri: ModelUri,
+    data: DataFlag,
+    out: Annotated[Path | None, typer.Option(help="Write the CSV here, not to stdout.")] = None,
+    **options: Any,
+) -> None:
+    """Decide, for each patient, between review and clear. Needs no labels.
+
+    Example: cadsearch predict models:/demo-fpt-adaboost@champion --data new.csv
+    """
+    from cadsearch.data.writing import write_csv
+
+    if out and out.resolve() == Path(data).resolve():
+        raise InputError(f"--out would overwrite the data, {data}. Name another file.")
+    decisions = cadsearch.predict(model_uri, data, **options)
+    write_csv(decisions, out or sys.stdout)
+    cleared = (decisions["decision"] == "clear").sum()
+    tell(f"{len(decisions) - cleared:,} patients to review, and {cleared:,} clear.")
+
+
+@with_flags(StoreOptions, TableLayout)
+def evaluate(
+    model_uri: ModelUri,
+    data: DataFlag,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Also give figures for each of its values.")
+    ] = None,
+    skip_known: SkipKnown = False,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Validate a model on an outside cohort, at its stored threshold.
+
+    Example: cadsearch evaluate models:/demo-fpt-adaboost@champion --data other.csv --by site
+    """
+    from cadsearch.reporting import sentences, tables
+
+    result = cadsearch.evaluate(model_uri, data, by=by, skip_known=skip_known, **options)
+    if as_json:
+        print_json(result.to_dict())
+        return
+    say(f"{result.model_uri} on {result.data}, with exact 95% intervals\n", style="bold")
+    groups = {f"{by} {value}": outcome for value, outcome in result.groups.items()}
+    print_table(*tables.outcomes("Patients", {"All": result.outcome, **groups}))
+    say()
+    if result.simulated:
+        say(sentences.SIMULATED)
+    if result.known_patients:
+        say(f"The model had seen {result.known_patients:,} of these patients, which flatters it.")
+    say(sentences.cut(result.threshold, result.outcome))
+    say(sentences.promise_kept(result.threshold, result.outcome))
+    if result.ranking:
+        say(sentences.ranking(result.ranking, "OSPS"))
+
+
+@with_flags(ThresholdOptions, StoreOptions, TableLayout)
+def calibrate(
+    model_uri: ModelUri,
+    data: DataFlag,
+    model_name: Annotated[
+        str | None, typer.Option(help="The site's own model name (default: MODEL-DATA).")
+    ] = None,
+    skip_known: SkipKnown = False,
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """Set a model's threshold on a new site's patients, and register it for that site.
+
+    Example: cadsearch calibrate models:/demo-fpt-adaboost@champion --data site-b.csv
+    """
+    from cadsearch.reporting import sentences
+
+    result = cadsearch.calibrate(
+        model_uri, data, model_name=model_name, skip_known=skip_known, **options
+    )
+    if as_json:
+        print_json(result.to_dict())
+        return
+    if result.simulated:
+        say(sentences.SIMULATED)
+    say(sentences.ranking(result.ranking, f"On {result.data}, OSPS"))
+    say(sentences.cut(result.threshold, result.outcome))
+    say(sentences.promise(result.threshold))
+    print_registration(result, options)

@@ -1,0 +1,84 @@
+"""cadsearch sweeps, trials, spaces and promote"""
+
+from typing import Annotated, Any
+
+import typer
+
+import cadsearch
+from cadsearch.cli.flags import ModelUri, with_flags
+from cadsearch.cli.output import AsJson, print_json, print_table, say
+from cadsearch.spec.objective import objective_title
+from cadsearch.spec.options import StoreOptions
+from cadsearch.spec.space_files import space_text
+
+
+@with_flags(StoreOptions)
+def sweeps(as_json: AsJson = False, **options: Any) -> None:
+    """List the sweeps in a store.
+
+    Example: cadsearch sweeps --workspace study
+    """
+    listings = cadsearch.sweeps(**options)
+    if as_json:
+        print_json([listing.to_dict() for listing in listings])
+        return
+    rows = [
+        [
+            each.name,
+            each.data + " (simulated)" * each.simulated,
+            each.status,
+            str(sum(count for _, count in each.trials)),
+            "" if each.value is None else f"{objective_title(each.objective)} {each.value:.3f}",
+            each.model_uri or "",
+        ]
+        for each in listings
+    ]
+    print_table(["Sweep", "Data", "Status", "Trials", "Best search figure", "Model"], rows)
+
+
+@with_flags(StoreOptions)
+def trials(
+    sweep: Annotated[str, typer.Argument(help="The sweep's name (see sweeps).")],
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """List a sweep's trials, with their search figures.
+
+    Example: cadsearch trials first-try --json
+    """
+    from cadsearch.reporting.tables import trial_table
+
+    ended = cadsearch.trials(sweep, **options)
+    if as_json:
+        print_json([trial.to_dict() for trial in ended])
+    else:
+        print_table(*trial_table(ended))
+
+
+def spaces(
+    name: Annotated[str | None, typer.Argument(help="Print this space, to edit.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the built-in search spaces, or print one.
+
+    Example: cadsearch spaces fpt-svm > mine.yaml
+    """
+    described = cadsearch.spaces()
+    if name is None and as_json:
+        print_json([{"name": each, "description": text} for each, text in described.items()])
+    elif name is None:
+        print_table(["Space", "Description"], list(described.items()))
+    elif as_json:
+        _, text = space_text(name)
+        print_json([{"name": name, "description": described.get(name, ""), "yaml": text}])
+    else:
+        say(space_text(name)[1].rstrip())
+
+
+@with_flags(StoreOptions)
+def promote(model_uri: ModelUri, **options: Any) -> None:
+    """Make a model version the champion.
+
+    Example: cadsearch promote models:/demo-fpt-adaboost/2
+    """
+    say(f"{cadsearch.promote(model_uri, **options)} is now the champion.")

@@ -1,0 +1,91 @@
+"""The cadsearch command. Commands import their workflow when they run, so that help is instant."""
+
+import logging
+import signal
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from cadsearch.cli import applying, compare, detect, listings, report, sweep, tables, ui
+from cadsearch.cli.output import Messages, say, tell
+from cadsearch.errors import CadsearchError, InputError
+from cadsearch.version import __version__
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they could print patients' rows
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"cadsearch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def cadsearch(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Find the CAD model that clears the most healthy patients without missing a sick one.
+
+    Example: cadsearch sweep fpt-adaboost
+    """
+
+
+def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def run(**values: Any) -> None:
+        try:
+            command(**values)
+        except BrokenPipeError:
+            raise  # as under `| head`; Typer ends quietly
+        except (CadsearchError, OSError) as error:
+            tell(f"Error: {error}", style="red")
+            raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
+        except KeyboardInterrupt:
+            is_resumable = command.__name__ in ("sweep", "compare")
+            resume = " Finished trials are recorded: run the same command again to resume."
+            tell("Interrupted." + resume * is_resumable)
+            raise typer.Exit(INTERRUPTED) from None
+
+    return run
+
+
+for _command in (
+    sweep.sweep,
+    compare.compare,
+    report.report,
+    ui.ui,
+    applying.predict,
+    applying.evaluate,
+    applying.calibrate,
+    listings.promote,
+    listings.sweeps,
+    listings.trials,
+    listings.spaces,
+    tables.inspect,
+    tables.score,
+    tables.simulate,
+    detect.detect,
+):
+    app.command()(_with_exit_status(_command))
+
+
+def main() -> None:
+    log = logging.getLogger("cadsearch")
+    log.addHandler(Messages())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    app(prog_name="cadsearch")

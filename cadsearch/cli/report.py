@@ -1,0 +1,25 @@
+"""cadsearch report"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import cadsearch
+from cadsearch.cli.flags import with_flags
+from cadsearch.cli.output import say
+from cadsearch.data.layout import TableLayout
+from cadsearch.spec.options import StoreOptions
+
+
+@with_flags(StoreOptions, TableLayout)
+def report(
+    name: Annotated[str, typer.Argument(help="A sweep or a comparison.")],
+    out: Annotated[Path | None, typer.Option(help="The HTML file (default: NAME.html).")] = None,
+    **options: Any,
+) -> None:
+    """Write a self-contained HTML report, and log it to MLflow with its figures.
+
+    Example: cadsearch report first-try --out report.html
+    """
+    say(f"Wrote {cadsearch.report(name, out=out, **options)}")

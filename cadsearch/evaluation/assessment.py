@@ -1,0 +1,127 @@
+"""Judging scores on patients that the model has not seen."""
+
+import numpy as np
+
+from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Labels
+from cadsearch.data.cohort import Cohort
+from cadsearch.evaluation.froc import Detections
+from cadsearch.evaluation.records import (
+    Assessment,
+    CandidateFigures,
+    Curve,
+    Curves,
+    Outcome,
+    Verdict,
+)
+from cadsearch.metrics.curves import operating_curve
+from cadsearch.metrics.intervals import (
+    Interval,
+    binomial_interval,
+    percentile_interval,
+    resampled_aucs,
+)
+from cadsearch.metrics.ranking import auc, gmean, osps, sensitivity_and_specificity
+from cadsearch.metrics.scores import UNSCORABLE, fail_safe, patient_scores, scores_by_class
+from cadsearch.metrics.threshold import place_threshold
+from cadsearch.spec.options import ThresholdOptions
+
+
+def judge(
+    cohort: Cohort, candidate_scores: Floats, guarantee: ThresholdOptions, boundary: float = 0.0
+) -> Verdict:
+    """Assess the scores and set a threshold on them. Every patient's label must be known."""
+    labels, scores = cohort.patient_labels, scores_of_patients(cohort, candidate_scores)
+    positives, negatives = scores_by_class(labels, scores)
+    threshold = place_threshold(positives, guarantee.sensitivity, guarantee.confidence)
+    detections = Detections.of(cohort, candidate_scores)
+    return Verdict(
+        assessment=assess(cohort, candidate_scores, boundary),
+        asked_sensitivity=guarantee.sensitivity,
+        threshold=threshold,
+        outcome=outcome_at(threshold.value, labels, scores),
+        curves=Curves(
+            positive_scores=positives.tolist(),
+            negative_scores=negatives.tolist(),
+            candidate_roc=_candidate_roc(cohort.candidate_labels, candidate_scores),
+            froc=_as_lists(detections.curve()) if detections else None,
+        ),
+    )
+
+
+def assess(cohort: Cohort, candidate_scores: Floats, boundary: float = 0.0) -> Assessment:
+    labels, scores = cohort.patient_labels, scores_of_patients(cohort, candidate_scores)
+    is_positive = labels == POSITIVE
+    tolerant = [osps(labels, scores, tolerate=k) if k < is_positive.sum() else None for k in (1, 2)]
+    detections = Detections.of(cohort, candidate_scores)
+    return Assessment(
+        positives=int(is_positive.sum()),
+        negatives=int((~is_positive).sum()),
+        unscorable=int(np.sum(scores == UNSCORABLE)),
+        unscorable_positives=int(np.sum(scores[is_positive] == UNSCORABLE)),
+        osps=osps(labels, scores),
+        osps_at_1=tolerant[0],
+        osps_at_2=tolerant[1],
+        auc=auc(labels, scores),
+        auc_interval=percentile_interval(resampled_aucs(is_positive, scores)),
+        candidates=candidate_figures(cohort.candidate_labels, candidate_scores, boundary),
+        froc=detections.summary() if detections else None,
+    )
+
+
+def scores_of_patients(cohort: Cohort, candidate_scores: Floats) -> Floats:
+    return patient_scores(candidate_scores, cohort.candidate_patients, len(cohort.patients))
+
+
+def candidate_figures(
+    labels: Labels, scores: Floats, boundary: float = 0.0
+) -> CandidateFigures | None:
+    """None unless candidates of both classes are labelled. Unlabelled ones are left out."""
+    if POSITIVE not in labels or NEGATIVE not in labels:
+        return None
+    known = labels[labels != UNLABELLED], scores[labels != UNLABELLED]
+    sensitivity, specificity = sensitivity_and_specificity(*known, boundary)
+    return CandidateFigures(
+        positives=int(np.sum(labels == POSITIVE)),
+        negatives=int(np.sum(labels == NEGATIVE)),
+        osps=osps(*known),
+        auc=auc(*known),
+        gmean=gmean(*known, boundary),
+        sensitivity=sensitivity,
+        specificity=specificity,
+    )
+
+
+def outcome_at(threshold: float, labels: Labels, scores: Floats) -> Outcome:
+    is_clear = fail_safe(scores) < threshold
+    positives, negatives = is_clear[labels == POSITIVE], is_clear[labels == NEGATIVE]
+    missed, cleared = int(positives.sum()), int(negatives.sum())
+    sensitivity = _share(len(positives) - missed, len(positives))
+    specificity = _share(cleared, len(negatives))
+    saved = _share(missed + cleared, len(positives) + len(negatives))
+    return Outcome(
+        positives=len(positives),
+        negatives=len(negatives),
+        missed=missed,
+        cleared_negatives=cleared,
+        sensitivity=sensitivity[0],
+        sensitivity_interval=sensitivity[1],
+        specificity=specificity[0],
+        specificity_interval=specificity[1],
+        workload_saved=saved[0],
+        workload_saved_interval=saved[1],
+    )
+
+
+def _share(count: int, total: int) -> tuple[float | None, Interval | None]:
+    return (count / total, binomial_interval(count, total)) if total else (None, None)
+
+
+def _candidate_roc(labels: Labels, scores: Floats) -> Curve | None:
+    hits, alarms = (fail_safe(scores[labels == label]) for label in (POSITIVE, NEGATIVE))
+    if not (len(hits) and len(alarms)):
+        return None
+    return _as_lists(operating_curve(hits, alarms, len(hits), len(alarms)))
+
+
+def _as_lists(curve: tuple[Floats, Floats]) -> Curve:
+    return curve[0].tolist(), curve[1].tolist()

@@ -1,0 +1,72 @@
+"""FROC: sick patients found, against false positives per image."""
+
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
+import numpy as np
+
+from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Indices, Mask
+from cadsearch.data.cohort import Cohort
+from cadsearch.evaluation.records import Froc
+from cadsearch.metrics.curves import mean_height, operating_curve
+from cadsearch.metrics.intervals import percentile_interval, resampled_patients
+from cadsearch.metrics.scores import fail_safe
+
+_RESAMPLES = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """A patient is found by a positive candidate only, so one without any is never found.
+
+    Attributes:
+        best_hit, images, is_positive: One entry per patient. No hit is -inf.
+        alarms, alarm_patients: One entry per negative candidate.
+    """
+
+    best_hit: Floats
+    images: Indices
+    is_positive: Mask
+    alarms: Floats
+    alarm_patients: Indices
+
+    @classmethod
+    def of(cls, cohort: Cohort, candidate_scores: Floats) -> Self | None:
+        """None unless images and positive candidates are known."""
+        labels, patients = cohort.candidate_labels, cohort.candidate_patients
+        if "image_id" not in cohort.candidates or POSITIVE not in labels:
+            return None
+        scores, count = fail_safe(candidate_scores), len(cohort.patients)
+        best_hit = np.full(count, -np.inf)
+        np.maximum.at(best_hit, patients[labels == POSITIVE], scores[labels == POSITIVE])
+        images = cohort.candidates.drop_duplicates(["patient", "image_id"])["patient"]
+        return cls(
+            best_hit,
+            np.maximum(np.bincount(images, minlength=count), 1),
+            cohort.patient_labels == POSITIVE,
+            scores[labels == NEGATIVE],
+            patients[labels == NEGATIVE],
+        )
+
+    def curve(self, copies: Indices | None = None) -> tuple[Floats, Floats]:
+        """``copies`` says how often each patient counts, in a resample."""
+        copies = np.ones_like(self.images) if copies is None else copies
+        hits = np.repeat(self.best_hit, copies)
+        return operating_curve(
+            hits[hits > -np.inf],
+            np.repeat(self.alarms, copies[self.alarm_patients]),
+            targets=int(copies[self.is_positive].sum()),
+            opportunities=int(copies @ self.images),
+        )
+
+    def summary(self) -> Froc:
+        resampled = [
+            mean_height(*self.curve(np.bincount(np.concatenate(drawn), minlength=len(self.images))))
+            for drawn in islice(resampled_patients(self.is_positive), _RESAMPLES)
+        ]
+        return Froc(
+            images=int(self.images.sum()),
+            sensitivity=mean_height(*self.curve()),
+            interval=percentile_interval(np.array(resampled)),
+        )

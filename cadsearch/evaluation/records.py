@@ -1,0 +1,218 @@
+"""What evaluation returns. These are stored as JSON, and none holds a patient's id or row."""
+
+from collections.abc import Iterable
+from statistics import fmean
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from cadsearch.metrics.intervals import Interval
+from cadsearch.metrics.threshold import Threshold
+from cadsearch.spec.domains import Value
+from cadsearch.spec.specification import Specification
+
+State = Literal["finished", "pruned", "failed"]
+Curve = tuple[list[float], list[float]]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants", protected_namespaces=())
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain lists, numbers and text, as ``--json`` prints them."""
+        return self.model_dump(mode="json")
+
+
+class Trial(Record):
+    """One configuration, cross-validated.
+
+    Attributes:
+        value: The objective's mean over the folds. It ranks trials, and flatters the best one.
+        folds: Each metric's value in each fold that ran. Empty if there was nothing to learn.
+        worker: The process on ``host`` that ran it.
+        started: Seconds since the epoch.
+    """
+
+    number: int
+    state: State
+    params: dict[str, Value]
+    value: float | None = None
+    folds: dict[str, list[float]] = {}
+    notes: list[str] = []
+    error: str | None = None
+    host: str = ""
+    worker: int = 0
+    started: float = 0.0
+    seconds: float = 0.0
+
+    def mean(self, metric: str) -> float | None:
+        return fmean(self.folds[metric]) if metric in self.folds else None
+
+
+def ranked(trials: Iterable[Trial]) -> list[Trial]:
+    """The trials that can win, best first."""
+    able = (trial for trial in trials if trial.state == "finished" and trial.folds)
+    return sorted(able, key=lambda trial: (standing(trial), -trial.number), reverse=True)
+
+
+def standing(trial: Trial) -> tuple[float, float]:
+    """Rounded, so that the order in which folds were summed cannot break a tie."""
+    return round(trial.value or 0.0, 12), round(trial.mean("auc") or 0.0, 12)
+
+
+class CandidateFigures(Record):
+    """Over labelled candidates. The last three are at the learner's own decision boundary."""
+
+    positives: int
+    negatives: int
+    osps: float
+    auc: float
+    gmean: float
+    sensitivity: float
+    specificity: float
+
+
+class Froc(Record):
+    """Mean patient sensitivity between 0.2 and 0.3 false positives per image."""
+
+    images: int
+    sensitivity: float
+    interval: Interval
+
+
+class Assessment(Record):
+    """How scores rank patients.
+
+    Attributes:
+        unscorable: Patients with no candidate or a missing value, who rank above all others.
+    """
+
+    positives: int
+    negatives: int
+    unscorable: int
+    unscorable_positives: int
+    osps: float
+    osps_at_1: float | None
+    osps_at_2: float | None
+    auc: float
+    auc_interval: Interval
+    candidates: CandidateFigures | None
+    froc: Froc | None
+
+
+class Outcome(Record):
+    """What a threshold does to some patients. A share of nobody is None."""
+
+    positives: int
+    negatives: int
+    missed: int
+    cleared_negatives: int
+    sensitivity: float | None
+    sensitivity_interval: Interval | None
+    specificity: float | None
+    specificity_interval: Interval | None
+    workload_saved: float | None
+    workload_saved_interval: Interval | None
+
+
+class Curves(Record):
+    """What figures are drawn from. Scores are sorted, so their order identifies nobody."""
+
+    positive_scores: list[float]
+    negative_scores: list[float]
+    candidate_roc: Curve | None
+    froc: Curve | None
+
+
+class Verdict(Record):
+    """A model's result on the patients who set its threshold. Stored with each version."""
+
+    assessment: Assessment
+    asked_sensitivity: float | None
+    threshold: Threshold
+    outcome: Outcome
+    curves: Curves
+
+
+class SweepFacts(Record):
+    """What a sweep's run says about it, apart from its trials.
+
+    Attributes:
+        counts: Patients and candidates, by class, on the ``search`` and ``holdout`` sides.
+        command: Its command line, without the budget and the guarantee, which can change.
+        searched: The parameters that can differ between trials.
+    """
+
+    name: str
+    space: str
+    data: str
+    simulated: bool
+    specification: Specification
+    searched: list[str]
+    counts: dict[str, dict[str, int]]
+    warnings: list[str]
+    command: str
+    versions: dict[str, str]
+
+
+class Dossier(Record):
+    """All that the ledger and the registry know about one sweep."""
+
+    facts: SweepFacts
+    trials: list[Trial]
+    winner: Trial
+    verdict: Verdict
+    model_uri: str
+    holdout_scorings: int
+
+    @property
+    def command(self) -> str:
+        """The command line that gives these trials and this threshold again."""
+        asked, confidence = self.verdict.asked_sensitivity, self.verdict.threshold.confidence
+        words = [self.facts.command, f"--trials {len(self.trials)}"]
+        words += [f"--sensitivity {asked}"] if asked else []
+        return " ".join([*words, f"--confidence {confidence}"])
+
+
+class Contestant(Record):
+    """One method under one condition, in a comparison.
+
+    Attributes:
+        reason: Why it has no result. ``failed`` says that it was tried, rather than unsuitable.
+        search_value, search_osps: The best trial's objective and OSPS, over the search folds.
+        seconds: Of workers' time, over all its trials.
+        is_winner: Best in its condition by the search objective.
+        auc_gap: The winner's hold-out AUC minus its own, paired, corrected for the other methods.
+    """
+
+    method: str
+    condition: dict[str, Value]
+    reason: str | None = None
+    failed: bool = False
+    sweep: str | None = None
+    model_uri: str | None = None
+    trials: int = 0
+    search_value: float | None = None
+    search_osps: float | None = None
+    holdout: Assessment | None = None
+    seconds: float = 0.0
+    is_winner: bool = False
+    auc_gap: Interval | None = None
+
+
+class Comparison(Record):
+    """Several methods, swept on the same split with the same budget."""
+
+    name: str
+    data: str
+    simulated: bool
+    objective: str
+    methods: list[Contestant]
+    holdout_scorings: int
+    command: str
+
+    def by_condition(self) -> list[list[Contestant]]:
+        groups: dict[str, list[Contestant]] = {}
+        for contestant in self.methods:
+            groups.setdefault(repr(contestant.condition), []).append(contestant)
+        return list(groups.values())

@@ -1,0 +1,155 @@
+"""Results in plain words, the same in the terminal and in the report."""
+
+import math
+
+from cadsearch.evaluation.records import Assessment, Comparison, Contestant, Outcome
+from cadsearch.metrics.intervals import Interval
+from cadsearch.metrics.threshold import CLEARS_NOBODY, Threshold
+from cadsearch.spec.domains import Value
+from cadsearch.spec.objective import objective_title
+
+SIMULATED = "The data are simulated, so these figures say nothing about real patients."
+
+
+def figure(value: float | None) -> str:
+    return "–" if value is None else f"{value:.3f}"
+
+
+def with_interval(value: float | None, interval: Interval | None) -> str:
+    return (
+        f"{figure(value)} ({interval[0]:.3f} to {interval[1]:.3f})" if interval else figure(value)
+    )
+
+
+def parameter(value: Value) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def ranking(assessment: Assessment, title: str = "Hold-out OSPS") -> str:
+    tolerant = [("OSPS@1", assessment.osps_at_1), ("OSPS@2", assessment.osps_at_2)]
+    beside = [f"{name} {figure(value)}" for name, value in tolerant if value is not None]
+    beside.append(f"AUC {figure(assessment.auc)}")
+    text = (
+        f"{title} is {figure(assessment.osps)}, with {assessment.positives:,} positive and "
+        f"{counted(assessment.negatives, 'negative patient')}. It hangs on the worst-ranked "
+        f"positive. Beside it: {', '.join(beside)} "
+        f"(95% interval {assessment.auc_interval[0]:.3f} to {assessment.auc_interval[1]:.3f})."
+    )
+    if assessment.unscorable:
+        text += (
+            f" {counted(assessment.unscorable, 'patient')} ({assessment.unscorable_positives} "
+            "positive) had no candidate or a missing value, and went to review unscored."
+        )
+    return text
+
+
+def candidate_level(assessment: Assessment, boundary: float = 0.0) -> list[str]:
+    lines = []
+    if each := assessment.candidates:
+        lines.append(
+            f"Over candidates ({each.positives:,} positive, {each.negatives:,} negative): OSPS "
+            f"{figure(each.osps)}, AUC {figure(each.auc)}, and at score {boundary:g} a G-mean of "
+            f"{figure(each.gmean)} (sensitivity {figure(each.sensitivity)}, specificity "
+            f"{figure(each.specificity)})."
+        )
+    if froc := assessment.froc:
+        lines.append(
+            f"FROC over {counted(froc.images, 'image')}: patient sensitivity averages "
+            f"{with_interval(froc.sensitivity, froc.interval)} between 0.2 and 0.3 false positives "
+            "per image."
+        )
+    return lines
+
+
+def search_figure(objective: str, value: float | None, trial: int) -> str:
+    return (
+        f"Trial {trial} won with a search {objective_title(objective)} of {figure(value)}. "
+        "That figure ranks trials, and is not the model's performance."
+    )
+
+
+def cut(threshold: Threshold, outcome: Outcome) -> str:
+    if threshold.value == CLEARS_NOBODY:
+        return "The threshold clears nobody: too few positive patients could be scored."
+    low, high = outcome.specificity_interval or (0, 1)
+    return (
+        f"The threshold, {threshold.value:.6g}, clears {outcome.cleared_negatives:,} of "
+        f"{outcome.negatives:,} negatives (specificity {figure(outcome.specificity)}, 95% interval "
+        f"{low:.3f} to {high:.3f}) and misses {outcome.missed} of {outcome.positives:,} positives."
+    )
+
+
+def promise(threshold: Threshold) -> str:
+    return (
+        f"With {100 * threshold.confidence:g}% confidence its sensitivity is at least "
+        f"{_bound(threshold)}, provided that new patients resemble the "
+        f"{counted(threshold.positives, 'positive')} who set it. No sample can promise 100%."
+    )
+
+
+def promise_kept(threshold: Threshold, outcome: Outcome) -> str:
+    text = f"It promised a sensitivity of at least {_bound(threshold)}"
+    if outcome.sensitivity is None or outcome.sensitivity_interval is None:
+        return f"{text}. With no positive patient, this cohort cannot test that."
+    if outcome.sensitivity_interval[1] < threshold.sensitivity_bound:
+        return f"{text}, and this cohort breaks that promise. Do not use this threshold here."
+    if outcome.sensitivity < threshold.sensitivity_bound:
+        return f"{text}. This cohort falls short of that, though chance could explain the gap."
+    return f"{text}, and this cohort is consistent with that."
+
+
+def _bound(threshold: Threshold) -> str:
+    """A promise is never rounded up."""
+    return f"{math.floor(1000 * threshold.sensitivity_bound) / 10:g}%"
+
+
+def scorings(count: int) -> str:
+    text = f"This hold-out has scored {counted(count, 'model')}."
+    warning = " Choosing among them by their hold-out figures voids the sensitivity bound."
+    return text + warning * (count > 1)
+
+
+def condition(values: dict[str, Value]) -> str:
+    return ", ".join(
+        f"{name.replace('_', ' ')} {parameter(value)}" for name, value in values.items()
+    )
+
+
+def findings(comparison: Comparison) -> list[str]:
+    holdouts = [each.holdout for each in comparison.methods if each.holdout]
+    size = [
+        f"The hold-out has {holdout.positives:,} positive and {holdout.negatives:,} negative "
+        "patients. Search figures rank methods, and are not their performance."
+        for holdout in holdouts[:1]
+    ]
+    absent = [
+        f"{each.method} has no result: {each.reason}" for each in comparison.methods if each.reason
+    ]
+    return [
+        *[SIMULATED] * comparison.simulated,
+        *size,
+        *(_contest(group, comparison.objective) for group in comparison.by_condition()),
+        *dict.fromkeys(absent),
+        scorings(comparison.holdout_scorings),
+    ]
+
+
+def _contest(contestants: list[Contestant], objective: str) -> str:
+    """Who won under one condition, and what paired AUC differences on the hold-out add."""
+    winner = next((each for each in contestants if each.is_winner), None)
+    place = f"At {condition(contestants[0].condition)}: " if contestants[0].condition else ""
+    if winner is None:
+        return f"{place}No method gave a model."
+    gaps = {each.method: each.auc_gap for each in contestants if each.auc_gap}
+    findings = {
+        "the hold-out cannot tell it from": [m for m, gap in gaps.items() if gap[0] <= 0 <= gap[1]],
+        "it is ahead of": [method for method, gap in gaps.items() if gap[0] > 0],
+        "it is behind": [method for method, gap in gaps.items() if gap[1] < 0],
+    }
+    said = "; ".join(f"{words} {', '.join(names)}" for words, names in findings.items() if names)
+    text = f"{place}{winner.method} wins by search {objective_title(objective)}."
+    return f"{text} By paired patient AUC, {said}." if said else text

@@ -1,0 +1,120 @@
+"""Tables of results, as a header and rows of text."""
+
+import re
+from collections.abc import Sequence
+
+from cadsearch.evaluation.records import Comparison, Contestant, Outcome, Trial
+from cadsearch.reporting.sentences import figure, parameter, with_interval
+from cadsearch.spec.objective import objective_title
+
+Table = tuple[list[str], list[list[str]]]
+
+_MARKDOWN_SYNTAX = re.compile(r"([\\`*_\[\]<>|&!~])")
+
+
+def leaderboard(trials: Sequence[Trial], objective: str, paths: Sequence[str]) -> Table:
+    """``paths`` are the parameters to show."""
+    title = f"Search {objective_title(objective)}"
+    means = {} if objective == "auc" else {"auc": "Search AUC"}
+    return ["Trial", title, *means.values(), *_short_names(paths), "Seconds"], [
+        [
+            str(trial.number),
+            figure(trial.value),
+            *(figure(trial.mean(metric)) for metric in means),
+            *(parameter(trial.params.get(path, "")) for path in paths),
+            f"{trial.seconds:.1f}",
+        ]
+        for trial in trials
+    ]
+
+
+def trial_table(trials: Sequence[Trial]) -> Table:
+    """Every trial, with the parameters that differ between them and what each had to say."""
+    paths = dict.fromkeys(path for trial in trials for path in trial.params)
+    varying = [path for path in paths if len({trial.params.get(path) for trial in trials}) > 1]
+    return ["Trial", "State", "Search value", *_short_names(varying), "Seconds", "Notes"], [
+        [
+            str(trial.number),
+            trial.state,
+            figure(trial.value),
+            *(parameter(trial.params.get(path, "")) for path in varying),
+            f"{trial.seconds:.1f}",
+            trial.error or " ".join(trial.notes),
+        ]
+        for trial in trials
+    ]
+
+
+def outcomes(title: str, groups: dict[str, Outcome]) -> Table:
+    header = [title, "Positives", "Missed", "Sensitivity", "Negatives", "Specificity"]
+    return [*header, "Workload saved"], [
+        [
+            name,
+            str(outcome.positives),
+            str(outcome.missed),
+            with_interval(outcome.sensitivity, outcome.sensitivity_interval),
+            str(outcome.negatives),
+            with_interval(outcome.specificity, outcome.specificity_interval),
+            with_interval(outcome.workload_saved, outcome.workload_saved_interval),
+        ]
+        for name, outcome in groups.items()
+    ]
+
+
+def comparison_table(comparison: Comparison) -> Table:
+    """A method without a result keeps its row. Candidate figures join when G-mean was searched."""
+    varied, objective = list(comparison.methods[0].condition), comparison.objective
+    header = ["Method", *(name.replace("_", " ").capitalize() for name in varied)]
+    header += [f"Search {objective_title(objective)}", "Hold-out OSPS", "OSPS@1", "AUC (95%)"]
+    header += ["Candidate AUC", "G-mean", "Sensitivity", "Specificity"] * (objective == "gmean")
+    rows = []
+    for each in comparison.methods:
+        row = [each.method + " (winner)" * each.is_winner, *map(parameter, each.condition.values())]
+        row += _figures(each, with_candidates=objective == "gmean")
+        rows.append(row + ["–"] * (len(header) + 1 - len(row)))
+    return [*header, "Seconds"], rows
+
+
+def comparison_records(comparison: Comparison) -> list[dict[str, object]]:
+    """The same for a program to read: flat, and at full precision."""
+    records = []
+    for each in comparison.methods:
+        record = {"method": each.method, **each.condition, "simulated": comparison.simulated}
+        record |= each.model_dump(include={"is_winner", "trials", "search_value", "search_osps"})
+        if holdout := each.holdout:
+            figures = holdout.model_dump(exclude={"candidates", "froc", "auc_interval"})
+            figures["auc_low"], figures["auc_high"] = holdout.auc_interval
+            record |= {f"holdout_{name}": value for name, value in figures.items()}
+            record |= {f"candidate_{name}": value for name, value in holdout.candidates or ()}
+        records.append({**record, **each.model_dump(include={"seconds", "model_uri", "reason"})})
+    return records
+
+
+def markdown(table: Table) -> str:
+    header, rows = table
+    lines = [[markdown_text(cell) for cell in row] for row in [header, *rows]]
+    lines.insert(1, ["---"] * len(header))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def markdown_text(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\1", " ".join(text.split()))
+
+
+def _figures(contestant: Contestant, *, with_candidates: bool) -> list[str]:
+    if not (holdout := contestant.holdout):
+        return []
+    cells = [*map(figure, [contestant.search_value, holdout.osps, holdout.osps_at_1])]
+    cells.append(with_interval(holdout.auc, holdout.auc_interval))
+    if with_candidates:
+        names = ("auc", "gmean", "sensitivity", "specificity")
+        cells += [figure(getattr(holdout.candidates, name, None)) for name in names]
+    return [*cells, f"{contestant.seconds:.0f}"]
+
+
+def _short_names(paths: Sequence[str]) -> list[str]:
+    """``gamma`` for ``strategy.gamma``, unless two steps share the name."""
+    short = [path.removesuffix(".name").rpartition(".")[2] for path in paths]
+    return [
+        name if short.count(name) == 1 else path for name, path in zip(short, paths, strict=True)
+    ]

@@ -1,0 +1,23 @@
+"""Work other than trials that needs what only a worker has, such as a GPU."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import ray
+
+from cadsearch.errors import CadsearchError
+from cadsearch.spec.options import ComputeOptions
+
+Result = TypeVar("Result")
+
+
+def call_on_a_worker(work: Callable[[], Result], compute: ComputeOptions) -> Result:
+    sized = ray.remote(num_cpus=compute.cpus_per_trial, num_gpus=compute.gpus_per_trial)
+    try:
+        return ray.get(sized(lambda: work()).remote())
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from None
+    except ray.exceptions.RayError as error:
+        raise CadsearchError(
+            f"The worker was lost ({type(error).__name__}). Run this again."
+        ) from None

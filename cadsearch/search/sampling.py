@@ -1,0 +1,136 @@
+"""Optuna's view of a space, and of the trials that a proposal may see."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import TrialState
+
+from cadsearch.environment import silenced
+from cadsearch.evaluation.records import Trial
+from cadsearch.spec.domains import Params, Range, Value
+from cadsearch.spec.methods.method import Step
+from cadsearch.spec.space import Space
+
+
+class Study:
+    """Trials enter as running, which TPE's constant liar steers away from, until they are told."""
+
+    def __init__(self, space: Space, sampler: str, seed: int) -> None:
+        self._space, self._sampler, self._seed = space, sampler, seed
+        self._positions: dict[int, int] = {}
+        self._length = 0
+        with _quietly():
+            self._study = optuna.create_study(direction="maximize")
+
+    def ask(self, number: int) -> Params:
+        """Seeded afresh, so that the answer does not depend on how many were asked before."""
+        seed = int(np.random.SeedSequence([self._seed, number]).generate_state(1)[0])
+        with _quietly():
+            self._study.sampler = (
+                optuna.samplers.RandomSampler(seed)
+                if self._sampler == "random"
+                else optuna.samplers.TPESampler(
+                    seed=seed, multivariate=True, group=True, constant_liar=True
+                )
+            )
+            asked = self._study.ask()
+            params = self._configuration(asked)
+            # An asked trial carries sampler state that a resumed one would lack. Samplers ignore
+            # failed trials, so this one is dropped, and `add` enters both kinds alike.
+            self._study.tell(asked, state=TrialState.FAIL)
+        self._length += 1
+        return params
+
+    def add(self, number: int, params: Params) -> None:
+        values: dict[str, Value] = {}
+        distributions: dict[str, BaseDistribution] = {}
+        for step, alternatives in self._space.steps.items():
+            if f"{step}.name" not in params:
+                continue
+            index = [alternative.produces(params) for alternative in alternatives].index(True)
+            values[step], distributions[step] = index, self._choice_of(step)
+            for parameter, domain in alternatives[index].domains.items():
+                if isinstance(domain, Range | tuple):
+                    name = _inner_name(step, index, parameter)
+                    values[name] = params[f"{step}.{parameter}"]
+                    distributions[name] = _distribution(domain)
+        self._study.add_trial(
+            optuna.trial.create_trial(
+                state=TrialState.RUNNING, params=values, distributions=distributions
+            )
+        )
+        self._positions[number] = self._length
+        self._length += 1
+
+    def tell(self, trial: Trial) -> None:
+        position = self._positions.pop(trial.number)
+        with _quietly():
+            if trial.state == "finished":
+                self._study.tell(position, trial.value)
+            elif trial.state == "failed":
+                self._study.tell(position, state=TrialState.FAIL)
+            else:
+                # In memory, a trial's id is its position.
+                stopped = optuna.Trial(self._study, position)
+                stopped.report(trial.value or 0.0, step=len(trial.folds["osps"]))
+                self._study.tell(stopped, state=TrialState.PRUNED)
+
+    def _configuration(self, asked: optuna.Trial) -> Params:
+        """The learner is chosen first, since it decides which steps come before it."""
+        learner = _suggest(asked, "learner", self._choice_of("learner"))
+        steps = self._space.steps_before(self._space.steps["learner"][learner])
+        chosen = {step: _suggest(asked, step, self._choice_of(step)) for step in steps}
+        chosen["learner"] = learner
+        params: dict[str, Value] = {}
+        for step, index in chosen.items():
+            alternative = self._space.steps[step][index]
+            params[f"{step}.name"] = alternative.method.name
+            for parameter, domain in sorted(alternative.domains.items()):
+                params[f"{step}.{parameter}"] = (
+                    _suggest(asked, _inner_name(step, index, parameter), _distribution(domain))
+                    if isinstance(domain, Range | tuple)
+                    else domain
+                )
+        return params
+
+    def _choice_of(self, step: Step) -> CategoricalDistribution:
+        return CategoricalDistribution(range(len(self._space.steps[step])))
+
+
+def _inner_name(step: Step, alternative: int, parameter: str) -> str:
+    """Optuna refuses one name with two domains, so each alternative has names of its own."""
+    return f"{step}.{alternative}.{parameter}"
+
+
+def _distribution(domain: Range | tuple[Value, ...]) -> BaseDistribution:
+    if isinstance(domain, tuple):
+        return CategoricalDistribution(domain)
+    if domain.is_whole:
+        return IntDistribution(int(domain.low), int(domain.high), domain.log, int(domain.step or 1))
+    return FloatDistribution(domain.low, domain.high, domain.log, domain.step)
+
+
+def _suggest(asked: optuna.Trial, name: str, among: BaseDistribution) -> Any:
+    if isinstance(among, IntDistribution):
+        return asked.suggest_int(name, among.low, among.high, log=among.log, step=among.step)
+    if isinstance(among, FloatDistribution):
+        return asked.suggest_float(name, among.low, among.high, log=among.log, step=among.step)
+    assert isinstance(among, CategoricalDistribution)
+    return asked.suggest_categorical(name, among.choices)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with silenced("optuna"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+        yield

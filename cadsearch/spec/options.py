@@ -1,0 +1,147 @@
+"""Groups of options. Each field is a keyword argument in Python and a flag on the command line."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+
+from cadsearch.data.layout import TableLayout
+from cadsearch.spec.names import checked_model_name
+from cadsearch.spec.objective import parse_objective
+from cadsearch.spec.overrides import parse_assignment
+
+Sampler = Literal["tpe", "random", "grid"]
+Probability = Annotated[float, Field(gt=0, lt=1)]
+Seconds = Annotated[float, Field(gt=0, le=1e8)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+ModelName = Annotated[Name, AfterValidator(checked_model_name)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class SearchOptions(Options):
+    """What is searched, and for how long."""
+
+    model_config = ConfigDict(title="Search")
+
+    trials: int | None = Field(
+        None, ge=1, description="Trials to have run in all (default: as the space says)."
+    )
+    timeout: Seconds | None = Field(None, description="Start no trial after this many seconds.")
+    seed: Seed = Field(0, description="Seeds the sampler and the fits, but not the split.")
+    objective: str | None = Field(
+        None, description="osps, osps@K, auc or gmean (default: as the space says)."
+    )
+    sampler: Sampler = Field("tpe", description="How configurations are chosen.")
+    prune: bool = Field(False, description="Stop a trial whose folds trail the median.")
+    lag: int | None = Field(
+        8, ge=0, description="A trial ignores this many before it, so they can overlap; or none."
+    )
+    set: Mapping[str, Any] = Field(
+        {}, description="Change the space, as in learner.depth=2. May be repeated."
+    )
+    unlabelled_rate: float = Field(
+        0.0, ge=0, lt=1, description="Hide the labels of this share of the training patients."
+    )
+    name: Name | None = Field(None, description="The sweep's name (default: SPACE-HASH).")
+
+    @field_validator("objective")
+    @classmethod
+    def _known_objective(cls, value: str | None) -> str | None:
+        return None if value is None else parse_objective(value)
+
+    @field_validator("lag", mode="before")
+    @classmethod
+    def _none_as_a_word(cls, value: Any) -> Any:
+        return None if str(value).casefold() == "none" else value
+
+    @field_validator("set", mode="before")
+    @classmethod
+    def _assignments(cls, value: Any) -> Any:
+        assignments = [value] if isinstance(value, str) else value
+        return value if isinstance(value, Mapping) else dict(map(parse_assignment, assignments))
+
+
+class HoldoutOptions(Options):
+    """Which patients are held out."""
+
+    model_config = ConfigDict(title="Split")
+
+    holdout: Probability = Field(0.3, description="The share of patients that is held out.")
+    split_seed: Seed = Field(0, description="Seeds the hold-out and the folds.")
+
+
+class SplitOptions(HoldoutOptions):
+    """Which patients search, and which judge."""
+
+    test: Any = Field(None, description="A table of hold-out patients, instead of a share.")
+    folds: int = Field(5, ge=2, le=30, description="Patient folds in the search.")
+    repeats: int = Field(1, ge=1, le=10, description="Times that the folds are drawn.")
+
+
+class ThresholdOptions(Options):
+    """The guarantee that places the threshold."""
+
+    model_config = ConfigDict(title="Threshold")
+
+    sensitivity: Probability | None = Field(
+        None, description="Promise this sensitivity (default: cut at the lowest positive)."
+    )
+    confidence: Probability = Field(0.95, description="The confidence of that promise.")
+
+
+class RegistryOptions(Options):
+    """What is registered, and as what."""
+
+    model_config = ConfigDict(title="Registry")
+
+    top: int = Field(1, ge=1, description="Register this many of the best trials.")
+    model_name: ModelName | None = Field(
+        None, description="The registered model's name (default: DATA-SPACE)."
+    )
+
+
+class ComputeOptions(Options):
+    """Where trials run. None of this changes which trials run."""
+
+    model_config = ConfigDict(title="Workers")
+
+    workers: int | None = Field(None, ge=1, description="Trials at once (default: all cores).")
+    cpus_per_trial: int = Field(1, ge=1, description="Cores, and threads, for each trial.")
+    gpus_per_trial: float = Field(0.0, ge=0, le=1, description="The share of a GPU for each trial.")
+    address: str | None = Field(None, description="Join a Ray cluster: auto, or HOST:PORT.")
+    trial_timeout: Seconds | None = Field(
+        None, description="Fail a trial that takes more seconds than this."
+    )
+    wait: Seconds = Field(120.0, description="Seconds to wait for a cluster or for any worker.")
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpus_per_trial else "cpu"
+
+
+class StoreOptions(Options):
+    """Where sweeps and models are kept."""
+
+    model_config = ConfigDict(title="Store")
+
+    workspace: Path = Field(Path(), description="The folder that holds mlflow.db.")
+    tracking_uri: str | None = Field(
+        None, description="An MLflow server or database instead (default: $MLFLOW_TRACKING_URI)."
+    )
+
+
+SWEEP_OPTIONS = (
+    SearchOptions,
+    SplitOptions,
+    ThresholdOptions,
+    RegistryOptions,
+    ComputeOptions,
+    StoreOptions,
+    TableLayout,
+)
+COMPARE_OPTIONS = tuple(group for group in SWEEP_OPTIONS if group is not RegistryOptions)

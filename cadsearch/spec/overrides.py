@@ -1,0 +1,80 @@
+"""Changing a space without editing its file: ``--set learner.depth=2``."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from cadsearch.errors import InputError, suggestion
+from cadsearch.spec.methods import IMPORTED_LEARNER, find_method
+from cadsearch.spec.methods.method import STEPS, Step
+from cadsearch.spec.space import Space
+from cadsearch.spec.space_files import parse_document, parse_yaml, space_text
+from cadsearch.spec.space_schema import TOP_LEVEL_KEYS, parse_space, step_entries
+
+
+def load_space(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Space:
+    name, text = space_text(source)
+    try:
+        document = parse_document(text)
+        # Methods change first, so that their parameters can be set in any order.
+        for path in sorted(overrides or {}, key=lambda path: not path.endswith(".name")):
+            _override(document, path, (overrides or {})[path])
+        return parse_space(name, document)
+    except InputError as error:
+        raise InputError(f"In the space {source}: {error}") from None
+
+
+def parse_assignment(assignment: str) -> tuple[str, Any]:
+    path, equals, value = assignment.partition("=")
+    if not (path.strip() and equals and value.strip()):
+        raise InputError(f"Write PATH=VALUE, such as learner.depth=2; got {assignment!r}.")
+    return path.strip(), parse_yaml(value)
+
+
+def paths_meant(name: str, space: Space) -> list[str]:
+    """What ``name`` sets in this space: itself, nothing, or a bare parameter in any step."""
+    if name in TOP_LEVEL_KEYS or name in (f"{step}.name" for step in STEPS):
+        return [name]
+    known = {a.path(parameter) for a in space.alternatives for parameter in a.parameters}
+    return sorted(path for path in known if name in (path, path.partition(".")[2]))
+
+
+def _override(document: dict[str, Any], path: str, value: Any) -> None:
+    if path in TOP_LEVEL_KEYS:
+        document[path] = value
+        return
+    head, _, parameter = path.partition(".")
+    step = next((step for step in STEPS if step == head), None)
+    if step is None:
+        raise InputError(f"Cannot set {path!r}. {suggestion(path, _paths(document))}")
+    entries = step_entries(step, document[step]) if document.get(step) else []
+    if parameter == "name":
+        names = value if isinstance(value, list) else [value]
+        document[step] = [_renamed(step, entries, str(name)) for name in names]
+        return
+    takers = [entry for entry in entries if _takes(step, entry["name"], parameter)]
+    if not takers:
+        raise InputError(f"Cannot set {path!r}. {suggestion(path, _paths(document))}")
+    for entry in takers:
+        entry[parameter] = value
+    document[step] = entries
+
+
+def _renamed(step: Step, entries: list[dict[str, Any]], name: str) -> dict[str, Any]:
+    """The alternative of that name if the space has one, else the method with its defaults."""
+    return next((entry for entry in entries if entry["name"] == name), {"name": name})
+
+
+def _takes(step: Step, name: str, parameter: str) -> bool:
+    method = find_method(step, name)
+    return parameter in method.parameters or method.implementation == IMPORTED_LEARNER
+
+
+def _paths(document: Mapping[str, Any]) -> list[str]:
+    return [f"{step}.name" for step in STEPS] + [
+        f"{step}.{parameter}"
+        for step in STEPS
+        if document.get(step)
+        for entry in step_entries(step, document[step])
+        for parameter in find_method(step, entry["name"]).parameters
+    ]

@@ -1,0 +1,101 @@
+"""What a comparison runs: which methods, under which conditions."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cadsearch.errors import InputError
+from cadsearch.spec.domains import Value
+from cadsearch.spec.overrides import parse_assignment
+from cadsearch.spec.space_files import parse_yaml
+
+Variations = Mapping[str, Sequence[Value]] | Sequence[str] | str
+
+MOST_CONDITIONS = 100
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A space under a name of its own, with some changes."""
+
+    name: str
+    space: str | Path
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Preset:
+    """``options`` and ``vary`` are defaults, which the user's own replace."""
+
+    entries: tuple[Entry, ...]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    vary: Mapping[str, Sequence[Value]] = field(default_factory=dict)
+
+
+_OSPS_SPACES = [
+    *(
+        f"{strategy}{learner}"
+        for learner in ("svm", "adaboost")
+        for strategy in ("", "sil-", "fpt-", "suspicion-")
+    ),
+    "diverse-density",
+    "em-dd",
+]
+_OSRBM_AT_200_PERCENT = {"oversampler.name": "osrbm", "oversampler.ratio": 2}
+
+PRESETS = {
+    "osps-paper": Preset(tuple(Entry(name, name) for name in _OSPS_SPACES)),
+    "rbm-paper": Preset(
+        tuple(
+            Entry(name, name, _OSRBM_AT_200_PERCENT)
+            for name in ("rbm", "ssrbm", "self-training", "co-training", "co-forest")
+        ),
+        {"objective": "gmean"},
+        {"unlabelled_rate": (0.2, 0.4, 0.6, 0.8)},
+    ),
+    "rbm-oversampling": Preset(
+        (
+            Entry("osrbm-ssrbm", "osrbm-ssrbm"),
+            Entry("smote-ssrbm", "smote-ssrbm"),
+        ),
+        {"objective": "gmean", "unlabelled_rate": 0.4},
+        {"ratio": (1, 2, 3, 4, 5)},
+    ),
+}
+
+
+def gather(spaces: Sequence[str | Path]) -> Preset:
+    """One preset, or a list of spaces, as a preset."""
+    if presets := [space for space in spaces if isinstance(space, str) and space in PRESETS]:
+        if len(presets) > 1:
+            raise InputError(f"Compare one preset at a time; got {', '.join(presets)}.")
+        preset = PRESETS[presets[0]]
+    else:
+        preset = Preset(())
+    entries = (*preset.entries, *(Entry(Path(s).stem, s) for s in spaces if s not in presets))
+    names = [entry.name for entry in entries]
+    if not names or len(set(names)) < len(names):
+        raise InputError(f"Name each space to compare once; got {names}.")
+    return Preset(entries, preset.options, preset.vary)
+
+
+def parse_variations(vary: Variations) -> dict[str, list[Value]]:
+    """From ``NAME=a,b,c``, a list of those, or a mapping."""
+    if not isinstance(vary, Mapping):
+        assignments = [vary] if isinstance(vary, str) else vary
+        names = [parse_assignment(assignment)[0] for assignment in assignments]
+        lists = [parse_yaml(f"[{assignment.partition('=')[2]}]") for assignment in assignments]
+        vary = dict(zip(names, lists, strict=True))
+    for name, values in vary.items():
+        if not values or not all(isinstance(value, Value) for value in values):
+            raise InputError(f"--vary {name} needs a list of plain values, such as {name}=1,2,4.")
+    return {name.replace("-", "_"): list(dict.fromkeys(values)) for name, values in vary.items()}
+
+
+def conditions(vary: Mapping[str, Sequence[Value]]) -> list[dict[str, Value]]:
+    combinations = list(itertools.islice(itertools.product(*vary.values()), MOST_CONDITIONS + 1))
+    if len(combinations) > MOST_CONDITIONS:
+        raise InputError(f"--vary may make at most {MOST_CONDITIONS} conditions. Vary less.")
+    return [dict(zip(vary, combination, strict=True)) for combination in combinations]

@@ -1,0 +1,132 @@
+"""From a parsed YAML document to a Space, or to one message about what is wrong with it."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
+
+from pydantic import TypeAdapter, ValidationError
+
+from cadsearch.errors import InputError, suggestion
+from cadsearch.spec.domains import Domain, Range, Value
+from cadsearch.spec.methods import IMPORTED_LEARNER, find_method
+from cadsearch.spec.methods.method import STEPS, Method, Step
+from cadsearch.spec.objective import parse_objective
+from cadsearch.spec.space import AUTO, Alternative, Space, View
+
+TOP_LEVEL_KEYS = ("description", "objective", "trials", "view", *STEPS)
+DEFAULT_TRIALS = 40
+MOST_STEPS_IN_A_RANGE = 100_000
+
+
+def parse_space(name: str, document: Mapping[str, Any]) -> Space:
+    _require_known_keys(document, TOP_LEVEL_KEYS, "a space")
+    if document.get("learner") is None:
+        raise InputError("A space needs a learner, such as 'learner: {name: adaboost}'.")
+    trials, view = document.get("trials", DEFAULT_TRIALS), document.get("view")
+    if type(trials) is not int or trials < 1:
+        raise InputError(f"trials must be a whole number of at least 1; got {trials!r}.")
+    if view not in (None, *get_args(View)):
+        raise InputError(f"There is no view {view!r}. {suggestion(str(view), get_args(View))}")
+    steps = {
+        step: tuple(_alternative(step, entry) for entry in step_entries(step, document[step]))
+        for step in STEPS
+        if document.get(step) is not None
+    }
+    learners = [alternative.method for alternative in steps["learner"]]
+    if len(steps) > 1 and all(learner.learns_from_patients for learner in learners):
+        raise InputError(
+            f"{learners[0].name} learns from whole patients: remove the strategy and oversampler."
+        )
+    objective = parse_objective(document.get("objective", "osps"))
+    return Space(name, str(document.get("description") or ""), objective, trials, view, steps)
+
+
+def step_entries(step: Step, written: Any) -> list[dict[str, Any]]:
+    """One mapping per alternative, from a name, a mapping, a list of either, or a list of names."""
+    entries = []
+    for entry in written if isinstance(written, list) else [written]:
+        entry = {"name": entry} if isinstance(entry, str) else entry
+        names = entry.get("name") if isinstance(entry, Mapping) else None
+        if not names:
+            raise InputError(f"Each {step} needs a name, as in '{step}: {{name: ...}}'.")
+        for name in names if isinstance(names, list) else [names]:
+            entries.append({**entry, "name": str(name)})
+    if not entries:
+        raise InputError(f"The list of {step} alternatives is empty: name at least one.")
+    return entries
+
+
+def _alternative(step: Step, entry: dict[str, Any]) -> Alternative:
+    method = find_method(step, entry["name"])
+    if method.implementation != IMPORTED_LEARNER:
+        _require_known_keys(entry, ("name", *method.parameters), f"the {step} {method.name}")
+    domains = {}
+    for parameter, written in entry.items():
+        if parameter != "name":
+            try:
+                domains[str(parameter)] = _domain(method, parameter, written)
+            except InputError as error:
+                raise InputError(f"{step}.{parameter}: {error}") from None
+    return Alternative(method, domains)
+
+
+def _domain(method: Method, parameter: str, written: Any) -> Domain:
+    kind = TypeAdapter(method.parameters.get(parameter, Value))
+    if written == AUTO and parameter in method.automatic_ranges:
+        return AUTO
+    if isinstance(written, Mapping):
+        return _range(kind, written)
+    if not isinstance(written, list):
+        return _value(kind, written)
+    choices = tuple(dict.fromkeys(_value(kind, choice) for choice in written))
+    if not choices:
+        raise InputError("the list of choices is empty.")
+    return choices if len(choices) > 1 else choices[0]
+
+
+def _range(kind: TypeAdapter[Any], written: Mapping[str, Any]) -> Domain:
+    _require_known_keys(written, ("low", "high", "log", "step"), "a range")
+    log, step = written.get("log", False), written.get("step")
+    numbers = [written.get("low"), written.get("high"), 1 if step is None else step]
+    if any(type(number) not in (int, float) for number in numbers) or type(log) is not bool:
+        raise InputError("a range needs numbers for low and high, and true or false for log.")
+    low, high = _value(kind, written["low"]), _value(kind, written["high"])
+    if float in (type(low), type(high)):
+        low, high = float(low), float(high)
+    if low > high:
+        raise InputError(f"low must not exceed high; got low {low} and high {high}.")
+    if log and (low <= 0 or step is not None):
+        raise InputError(f"a log range needs low above 0 and no step; got low {low}.")
+    if step is not None:
+        _require_even_steps(low, high, step)
+    return Range(low, high, log, step and type(low)(step)) if low < high else low
+
+
+def _require_even_steps(low: float, high: float, step: float) -> None:
+    if not 0 < step < math.inf or (isinstance(low, int) and step != int(step)):
+        raise InputError(f"step must be above 0, and whole for whole numbers; got {step}.")
+    steps = (high - low) / step
+    if steps > MOST_STEPS_IN_A_RANGE or not math.isclose(steps, round(steps)):
+        raise InputError(
+            f"step must lead from low to high in at most {MOST_STEPS_IN_A_RANGE:,} whole steps; "
+            f"{step} takes {steps:g} from {low} to {high}."
+        )
+
+
+def _value(kind: TypeAdapter[Any], written: Any) -> Any:
+    try:
+        value = kind.validate_python(written)
+    except ValidationError as error:
+        rule = error.errors()[0]["msg"].replace("Input", "the value")
+        raise InputError(f"{rule}; got {written!r}.") from None
+    is_not_a_number = isinstance(value, float) and not math.isfinite(value)
+    if is_not_a_number or isinstance(written, bool) > isinstance(value, bool):
+        raise InputError(f"the value should be a finite number; got {written!r}.")
+    return value
+
+
+def _require_known_keys(written: Mapping[Any, Any], known: Iterable[str], place: str) -> None:
+    known = list(known)
+    for key in written:
+        if key not in known:
+            raise InputError(f"There is no key {key!r} in {place}. {suggestion(str(key), known)}")

@@ -1,0 +1,63 @@
+"""Everything that affects a trial. Budgets and workers are outside it."""
+
+import hashlib
+import json
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from cadsearch.spec.options import Sampler
+
+
+class Specification(BaseModel):
+    """Stored with each sweep. A field added later needs a default, and is hashed only if set.
+
+    Attributes:
+        search_data, holdout_data: The fingerprints of the two sides of the split.
+        holdout: The share held out, ``test file`` or ``split column``.
+        space: The steps, with every ``auto`` range resolved.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    search_data: str
+    holdout_data: str
+    holdout: float | str
+    split_seed: int
+    folds: int
+    repeats: int
+    unlabelled_rate: float
+    objective: str
+    view: str
+    space: dict[str, Any]
+    sampler: Sampler
+    prune: bool
+    lag: int | None
+    seed: int
+
+    @property
+    def hash(self) -> str:
+        return short_hash(self.model_dump(exclude_defaults=True))
+
+    @property
+    def contest(self) -> dict[str, Any]:
+        """What two sweeps must share for their search figures to be comparable."""
+        shared = {"search_data", "split_seed", "folds", "repeats", "unlabelled_rate", "objective"}
+        return self.model_dump(include=shared)
+
+
+def differences(before: dict[str, Any], after: dict[str, Any], within: str = "") -> list[str]:
+    """A phrase for each entry that changed."""
+    changes = []
+    for key in {**before, **after}:
+        old, new = before.get(key), after.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            changes += differences(old, new, f"{within}{key}.")
+        elif old != new:
+            name = within.removeprefix("space.") + key if within else key.replace("_", " ")
+            changes.append(f"{name} was {json.dumps(old)} and is now {json.dumps(new)}")
+    return changes
+
+
+def short_hash(document: Any) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:10]

@@ -1,0 +1,45 @@
+"""Which version is the champion. Search figures decide; hold-out figures never do."""
+
+import json
+
+from mlflow.entities.model_registry import ModelVersion
+
+from cadsearch.evaluation.records import Trial, standing
+from cadsearch.spec.specification import Specification
+from cadsearch.tracking import tags
+from cadsearch.tracking.registry import Registry, uri_of
+
+
+def entry_tags(spec: Specification, trial: Trial) -> dict[str, str]:
+    """What a version needs in order to challenge, or be challenged."""
+    return {tags.CONTEST: json.dumps(spec.contest), tags.STANDING: json.dumps(standing(trial))}
+
+
+def challenge(registry: Registry, version: ModelVersion) -> str | None:
+    """Give ``version`` the alias if it has earned it. Otherwise returns why it has not."""
+    with registry.store.lock(f"champion {version.name}"):
+        champion = registry.champion(version.name)
+        is_champion = champion is not None and uri_of(champion) == uri_of(version)
+        objection = None if is_champion else _objection(version, champion)
+        if not (is_champion or objection):
+            if tags.CONTESTED in version.tags:
+                return "the alias has been moved by hand since it was registered"
+            registry.promote(version)
+        if tags.CONTESTED not in version.tags:
+            registry.tag(version, tags.CONTESTED, "true")
+        return objection
+
+
+def _objection(version: ModelVersion, champion: ModelVersion | None) -> str | None:
+    if champion is None:
+        return None
+    holder = f"the champion, version {champion.version},"
+    if tags.CONTEST not in champion.tags or tags.CONTEST not in version.tags:
+        return f"{holder} has no search figure in common with it"
+    theirs, ours = (json.loads(each.tags[tags.CONTEST]) for each in (champion, version))
+    if changed := [name.replace("_", " ") for name in ours if ours[name] != theirs.get(name)]:
+        return f"{holder} cannot be compared with it (other {', '.join(changed)})"
+    held, offered = (json.loads(each.tags[tags.STANDING]) for each in (champion, version))
+    if offered <= held:
+        return f"{holder} searched as well or better ({held[0]:.3f} against {offered[0]:.3f})"
+    return None

@@ -1,0 +1,157 @@
+"""One sweep's ledger: a parent run, and a child run for each trial that has ended."""
+
+import json
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from mlflow.entities import Metric, Param, Run
+
+from cadsearch.errors import CadsearchError
+from cadsearch.evaluation.records import SweepFacts, Trial
+from cadsearch.spec.objective import metric_name
+from cadsearch.tracking import tags
+from cadsearch.tracking.outages import patiently
+from cadsearch.tracking.store import Store, repeatable
+from cadsearch.version import require_readable
+
+log = logging.getLogger(__name__)
+
+_STATUS = {"finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
+
+
+class Ledger:
+    def __init__(self, store: Store, run: Run) -> None:
+        require_readable(int(run.data.tags[tags.FORMAT]), "This sweep")
+        self.store = store
+        self.run_id: str = run.info.run_id
+        self.experiment_id: str = run.info.experiment_id
+        self.status: str = run.info.status
+        self.started = run.info.start_time / 1000
+        self.facts = SweepFacts.model_validate_json(tags.joined(tags.FACTS, run.data.tags))
+        self.model_uri: str | None = run.data.tags.get(tags.MODEL_URI)
+        self.metrics: dict[str, float] = dict(run.data.metrics)
+        self.trial_runs: dict[int, str] = {}
+        self._attempted: set[int] = set()
+
+    @repeatable
+    def trials(self, *, mend: bool = False) -> list[Trial]:
+        """By number. With ``mend``, a run that a kill left half-written is completed."""
+        trials: dict[int, Trial] = {}
+        deleted = set()
+        for run in self._children(deleted_too=mend):
+            trial = Trial.model_validate_json(tags.joined(tags.TRIAL, run.data.tags))
+            if run.info.lifecycle_stage == "deleted":
+                deleted.add(trial.number)
+            elif trial.number not in trials:
+                trials[trial.number], self.trial_runs[trial.number] = trial, run.info.run_id
+                if mend and run.info.status == "RUNNING":
+                    self._complete(trial)
+        if lost := sorted(deleted - trials.keys()):
+            log.warning(f"Trials {lost} were deleted in MLflow, so they will run again.")
+        return [trials[number] for number in sorted(trials)]
+
+    @repeatable
+    def record(self, trial: Trial) -> None:
+        """The whole record arrives with the run, in one write. The rest is for MLflow's UI."""
+        number = {tags.NUMBER: str(trial.number)}
+        earlier = self._children(number) if trial.number in self._attempted else []
+        self._attempted.add(trial.number)
+        description = "\n\n".join(filter(None, [trial.error, *trial.notes]))
+        run = next(iter(earlier), None) or self.store.client.create_run(
+            self.experiment_id,
+            start_time=int(1000 * trial.started),
+            run_name=f"trial {trial.number}",
+            tags={
+                tags.PARENT: self.run_id,
+                **number,
+                "state": trial.state,
+                "host": trial.host,
+                **({"notes": description[:5000]} if description else {}),
+                **tags.spread(tags.TRIAL, trial.model_dump_json()),
+            },
+        )
+        self.trial_runs[trial.number] = run.info.run_id
+        self._complete(trial)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        client, uri = self.store.client, self.store.uri
+        patiently(uri, lambda: client.update_run(self.run_id, status="RUNNING"))
+        try:
+            yield
+        except BaseException as error:
+            status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
+            with suppress(CadsearchError):  # the store may be the very thing that failed
+                patiently(uri, lambda: client.set_terminated(self.run_id, status), patience=0)
+            raise
+        patiently(uri, lambda: client.set_terminated(self.run_id))
+
+    @repeatable
+    def log_metrics(self, metrics: Mapping[str, float]) -> None:
+        now = int(1000 * time.time())
+        changed = [
+            Metric(name, value, now, 0)
+            for name, value in metrics.items()
+            if self.metrics.get(name) != value
+        ]
+        if changed:
+            self.store.client.log_batch(self.run_id, changed)
+        self.metrics |= metrics
+
+    @repeatable
+    def set_model(self, model_uri: str) -> None:
+        self.store.client.set_tag(self.run_id, tags.MODEL_URI, model_uri)
+        self.model_uri = model_uri
+
+    @repeatable
+    def count_scoring(self, trial: Trial) -> None:
+        """Comes before the hold-out is scored, so that no look at it goes uncounted."""
+        spec, run_id = self.facts.specification, self.trial_runs[trial.number]
+        self.store.client.set_tag(run_id, tags.SCORED_MODEL, f"{spec.hash}/{trial.number}")
+        self.store.client.set_tag(run_id, tags.SCORED_HOLDOUT, spec.holdout_data)
+
+    @repeatable
+    def holdout_scorings(self) -> int:
+        """The models that this hold-out has scored, in any sweep of the store, deleted or not."""
+        holdout = {tags.SCORED_HOLDOUT: self.facts.specification.holdout_data}
+        runs = self.store.runs(holdout, deleted_too=True)
+        return len({run.data.tags[tags.SCORED_MODEL] for run in runs})
+
+    def _children(self, having: Mapping[str, str] = {}, *, deleted_too: bool = False) -> list[Run]:
+        wanted = {tags.PARENT: self.run_id, **having}
+        runs = self.store.runs(wanted, self.experiment_id, deleted_too=deleted_too)
+        return [run for run in runs if tags.NUMBER in run.data.tags]
+
+    def _complete(self, trial: Trial) -> None:
+        run_id, ended = self.trial_runs[trial.number], int(1000 * (trial.started + trial.seconds))
+        objective = metric_name(self.facts.specification.objective)
+        metrics = [
+            Metric(name, value, ended, step) for name, value, step in _metrics(trial, objective)
+        ]
+        self.store.client.log_batch(run_id, metrics, as_params(trial.params))
+        self.store.client.set_terminated(run_id, _STATUS[trial.state], ended)
+
+
+def as_params(values: Mapping[str, Any]) -> list[Param]:
+    return [
+        Param(name, value if isinstance(value, str) else json.dumps(value))
+        for name, value in values.items()
+    ]
+
+
+def _metrics(trial: Trial, objective: str) -> list[tuple[str, float, int]]:
+    # A pruned trial's mean is over fewer folds, and must not sort among the finished ones.
+    prefix = "cv" if trial.state == "finished" else "partial"
+    means = {name: trial.mean(name) for name in trial.folds} | {objective: trial.value}
+    return [
+        ("seconds", trial.seconds, 0),
+        *((f"{prefix}_{name}", mean, 0) for name, mean in means.items() if mean is not None),
+        *(
+            (f"fold_{name}", value, fold)
+            for name in dict.fromkeys([objective, "osps", "auc"])
+            for fold, value in enumerate(trial.folds.get(name, []))
+        ),
+    ]

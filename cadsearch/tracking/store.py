@@ -1,0 +1,172 @@
+"""An open MLflow store, which leaves the caller's own MLflow state alone."""
+
+import functools
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Concatenate, ParamSpec, Protocol, TypeVar
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Run, ViewType
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.entities import PagedList
+from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryDatabase
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as TrackingDatabase
+
+from cadsearch.environment import environment, silenced
+from cadsearch.errors import InputError
+from cadsearch.spec.names import without_credentials
+from cadsearch.spec.options import StoreOptions
+from cadsearch.spec.specification import short_hash
+from cadsearch.tracking import SETTINGS, local_store
+from cadsearch.tracking.outages import patiently
+
+_FIRST_CONTACT_SECONDS = 5
+
+
+@dataclass(frozen=True, repr=False)
+class Store:
+    """``uri`` may hold a password: only ``shown_uri`` is for people."""
+
+    uri: str
+    client: MlflowClient
+    database: Path | None
+
+    @property
+    def shown_uri(self) -> str:
+        return without_credentials(self.uri)
+
+    def lock(self, subject: str) -> FileLock:
+        """Between this host's processes. The system releases it if its holder is killed."""
+        if self.database:
+            return FileLock(
+                local_store.private_folder(self.database) / f"{short_hash(subject)}.lock"
+            )
+        name = f"cadsearch-{short_hash([self.shown_uri, subject])}.lock"
+        return FileLock(Path(tempfile.gettempdir(), name), mode=0o666)
+
+    def experiment_for(self, data_name: str) -> str:
+        experiment = self.client.get_experiment_by_name(data_name)
+        if experiment is None:
+            root = self.database and local_store.artifact_root(self.database)
+            location = root and f"{root}/{short_hash(data_name)}"
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            with ignoring("RESOURCE_ALREADY_EXISTS"):
+                tags |= {local_store.ROOT_TAG: root} if root else {}
+                self.client.create_experiment(data_name, location, tags)
+            experiment = self.client.get_experiment_by_name(data_name)
+            assert experiment
+        if experiment.lifecycle_stage == "deleted":
+            raise InputError(
+                f"The experiment {data_name!r} was deleted in MLflow, which still keeps its name. "
+                f"Bring it back with: MLFLOW_TRACKING_URI={self.shown_uri} mlflow experiments "
+                f"restore -x {experiment.experiment_id}, or remove it for good with mlflow gc."
+            )
+        return experiment.experiment_id
+
+    def runs(
+        self, tags: Mapping[str, str], experiment: str | None = None, *, deleted_too: bool = False
+    ) -> list[Run]:
+        """Oldest first. The values go into a filter, so they must be ours, not users' text."""
+        view = ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY
+        experiments = [experiment] if experiment else self._experiments(view)
+        wanted = " and ".join(f"tags.`{key}` = '{value}'" for key, value in tags.items())
+        order = ["attributes.start_time ASC"]
+        return every_page(
+            functools.partial(self.client.search_runs, experiments, wanted, view, order_by=order)
+        )
+
+    @contextmanager
+    def downloaded(self, artifacts: str, path: str) -> Iterator[Path]:
+        repository = get_artifact_repository(artifacts, tracking_uri=self.uri)
+        with tempfile.TemporaryDirectory() as scratch:
+            yield Path(repository.download_artifacts(path, scratch))
+
+    def upload(self, run_id: str, folder: Path, under: str) -> None:
+        patiently(self.uri, lambda: self.client.log_artifacts(run_id, str(folder), under))
+
+    def _experiments(self, view: int) -> list[str]:
+        found = every_page(functools.partial(self.client.search_experiments, view))
+        return [experiment.experiment_id for experiment in found]
+
+
+@contextmanager
+def open_store(options: StoreOptions, *, create: bool = False) -> Iterator[Store]:
+    uri = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+    database = local_store.database_of(uri) if uri else options.workspace.resolve() / "mlflow.db"
+    uri = local_store.sqlite_uri(database) if database else str(uri)
+    if "://" not in uri or uri.startswith("file:"):
+        raise InputError(
+            f"The tracking URI must name a server or a database, such as http://HOST:5000 or "
+            f"sqlite:///mlflow.db; got {without_credentials(uri)!r}. For a folder, use --workspace."
+        )
+    if database and not (create or database.exists()):
+        raise InputError(
+            f"There is no store at {database}. Run a sweep first, or name the store with "
+            "--workspace or --tracking-uri."
+        )
+    with environment(SETTINGS), silenced("mlflow", "alembic", "urllib3"), ExitStack() as stack:
+        stack.callback(_close_connections, uri)
+        yield patiently(uri, lambda: _connect(uri, database), _FIRST_CONTACT_SECONDS)
+
+
+def _connect(uri: str, database: Path | None) -> Store:
+    if database:
+        if not database.exists():
+            local_store.create_database(database)
+        local_store.follow_move(database)
+    client = MlflowClient(tracking_uri=uri, registry_uri=uri)
+    client.search_experiments(max_results=1)
+    return Store(uri, client, database)
+
+
+def _close_connections(uri: str) -> None:
+    """MLflow pools them for good, and would go on using a database file that has been replaced."""
+    for kind in (TrackingDatabase, RegistryDatabase):
+        if engine := kind._engine_map.get(uri):
+            engine.dispose()
+
+
+class UsesStore(Protocol):
+    @property
+    def store(self) -> Store: ...
+
+
+Owner = TypeVar("Owner", bound=UsesStore)
+Rest = ParamSpec("Rest")
+Result = TypeVar("Result")
+
+
+def repeatable(
+    method: Callable[Concatenate[Owner, Rest], Result],
+) -> Callable[Concatenate[Owner, Rest], Result]:
+    """Marks a method that is safe to repeat, and repeats it while the store is away."""
+
+    @functools.wraps(method)
+    def repeated(self: Owner, /, *args: Rest.args, **kwargs: Rest.kwargs) -> Result:
+        return patiently(self.store.uri, lambda: method(self, *args, **kwargs))
+
+    return repeated
+
+
+@contextmanager
+def ignoring(*error_codes: str) -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code not in error_codes:
+            raise
+
+
+def every_page(search: Callable[..., PagedList[Result]]) -> list[Result]:
+    page = search()
+    found = list(page)
+    while page.token:
+        page = search(page_token=page.token)
+        found += page
+    return found

@@ -1,0 +1,37 @@
+"""The tags that cadsearch reads back. Their names are part of the stored format."""
+
+from collections.abc import Mapping
+
+PARENT = "mlflow.parentRunId"
+
+# A sweep's run
+KIND = "cadsearch.kind"
+FORMAT = "cadsearch.format"
+NAME_HASH = "cadsearch.name_hash"
+FACTS = "cadsearch.facts"
+MODEL_URI = "cadsearch.model_uri"
+
+# A trial's run
+NUMBER = "cadsearch.number"
+TRIAL = "cadsearch.trial"
+SCORED_HOLDOUT = "cadsearch.scored_holdout"
+SCORED_MODEL = "cadsearch.scored_model"
+
+# A model version
+KEY = "cadsearch.key"
+CONTEST = "cadsearch.contest"
+STANDING = "cadsearch.standing"
+CONTESTED = "cadsearch.contested"
+
+_LENGTH = 5000
+
+
+def spread(key: str, text: str) -> dict[str, str]:
+    """MLflow cuts long tags, so a record may take several."""
+    starts = range(0, len(text), _LENGTH)
+    return {f"{key}.{part}": text[start : start + _LENGTH] for part, start in enumerate(starts)}
+
+
+def joined(key: str, tags: Mapping[str, str]) -> str:
+    parts = sum(name.startswith(f"{key}.") for name in tags)
+    return "".join(tags[f"{key}.{part}"] for part in range(parts))

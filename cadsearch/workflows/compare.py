@@ -1,0 +1,141 @@
+"""cadsearch compare"""
+
+import logging
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cadsearch.data.layout import TableLayout
+from cadsearch.errors import InputError, suggestion
+from cadsearch.evaluation.records import Comparison
+from cadsearch.spec.arguments import Arguments, source_word
+from cadsearch.spec.domains import Value
+from cadsearch.spec.names import model_name_from
+from cadsearch.spec.options import (
+    COMPARE_OPTIONS,
+    SWEEP_OPTIONS,
+    SearchOptions,
+    SplitOptions,
+    ThresholdOptions,
+)
+from cadsearch.spec.overrides import load_space, paths_meant
+from cadsearch.spec.presets import Entry, Variations, conditions, gather, parse_variations
+from cadsearch.spec.space import Space
+from cadsearch.spec.specification import short_hash
+from cadsearch.workflows.partition import Data, Partition, partition
+from cadsearch.workflows.plan import (
+    Heat,
+    Plan,
+    plan_sweep,
+    require_reachable_guarantee,
+    sweep_command,
+)
+from cadsearch.workflows.progress import OnProgress
+
+log = logging.getLogger(__name__)
+
+DEFAULT_TRIALS = 30
+_OPTIONS_THAT_VARY = ("unlabelled_rate", "seed", "sampler", "prune")
+
+
+def compare(
+    spaces: str | Path | Sequence[str | Path],
+    data: Data = "demo",
+    *,
+    vary: Variations = (),
+    on_progress: OnProgress | None = None,
+    **options: Any,
+) -> Comparison:
+    """Sweep several spaces on one split with one budget, and register each one's best model.
+
+    Args:
+        spaces: Names or files, or a preset: ``osps-paper``, ``rbm-paper``, ``rbm-oversampling``.
+        vary: Conditions to repeat it under, such as ``{"unlabelled_rate": [0.2, 0.8]}``.
+        options: As for ``sweep``. ``name`` names the comparison, and ``trials`` is per method.
+    """
+    listed = [spaces] if isinstance(spaces, str | Path) else list(spaces)
+    preset = gather(listed)
+    given = Arguments(options, *COMPARE_OPTIONS)
+    unfixed = {name: values for name, values in preset.vary.items() if name not in options}
+    varied = unfixed | parse_variations(vary)
+    arguments = Arguments({"trials": DEFAULT_TRIALS, **preset.options, **options}, *SWEEP_OPTIONS)
+    _require_known_names([*varied, *arguments[SearchOptions].set], preset.entries)
+    sides = partition(data, arguments[TableLayout], arguments[SplitOptions])
+    require_reachable_guarantee(sides, arguments[ThresholdOptions])
+    heats = [
+        _plan_heat(entry, condition, data, sides, arguments)
+        for condition in conditions(varied)
+        for entry in preset.entries
+    ]
+    plans = [heat.plan for heat in heats if heat.plan]
+    _require_a_contest(heats, plans)
+    for warning in dict.fromkeys(warning for plan in plans for warning in plan.facts.warnings):
+        log.warning(warning)
+
+    from cadsearch.workflows.contest import hold_contest
+
+    title = "-".join(Path(space).stem for space in listed) if len(listed) < 3 else "compare"
+    name = given[SearchOptions].name or f"{title}-{short_hash([p.facts.name for p in plans])}"
+    return hold_contest(name, heats, _command(listed, data, varied, arguments), on_progress)
+
+
+def _plan_heat(
+    entry: Entry, condition: dict[str, Value], data: Data, sides: Partition, arguments: Arguments
+) -> Heat:
+    base = _space_of(entry)
+    changes = {**arguments[SearchOptions].set, **condition}
+    overrides = {**entry.overrides} | {
+        path: value for name, value in changes.items() for path in paths_meant(name, base)
+    }
+    space = replace(load_space(entry.space, overrides), name=entry.name)
+    # Each condition has a model of its own, so that conditions never compete for one champion.
+    suffix = [part for name_and_value in condition.items() for part in name_and_value]
+    own = arguments.changed(
+        **{name: condition[name] for name in _OPTIONS_THAT_VARY if name in condition},
+        set=overrides,
+        name=None,
+        model_name=model_name_from(sides.search.name, entry.name, *suffix),
+    )
+    try:
+        plan = plan_sweep(space, sides, own, sweep_command(entry.space, data, own))
+    except InputError as error:
+        return Heat(entry.name, condition, reason=str(error))
+    return Heat(entry.name, condition, plan)
+
+
+def _space_of(entry: Entry) -> Space:
+    return load_space(entry.space, entry.overrides)
+
+
+def _require_known_names(names: Sequence[str], entries: Sequence[Entry]) -> None:
+    spaces = [_space_of(entry) for entry in entries]
+    for name in names:
+        if name not in _OPTIONS_THAT_VARY and not any(paths_meant(name, s) for s in spaces):
+            known = {
+                a.path(p) for space in spaces for a in space.alternatives for p in a.parameters
+            }
+            advice = suggestion(name, [*_OPTIONS_THAT_VARY, *sorted(known)])
+            raise InputError(f"None of these methods has {name!r} to set or vary. {advice}")
+
+
+def _require_a_contest(heats: list[Heat], plans: list[Plan]) -> None:
+    if not plans:
+        raise InputError(f"None of the methods can run on this data. {heats[0].reason}")
+    if len(objectives := sorted({plan.spec.objective for plan in plans})) > 1:
+        raise InputError(
+            f"These spaces maximise different things ({', '.join(objectives)}). "
+            "Choose one for all with --objective."
+        )
+
+
+def _command(
+    spaces: list[str | Path], data: Data, varied: Mapping[str, Sequence[Value]], given: Arguments
+) -> str:
+    words = ["cadsearch", "compare", *map(str, spaces), "--data", source_word(data)]
+    for name, values in varied.items():
+        words += ["--vary", f"{name}={','.join(map(str, values))}"]
+    return shlex.join(
+        words + given.flags(TableLayout, SplitOptions, SearchOptions, ThresholdOptions)
+    )

@@ -1,0 +1,28 @@
+"""Telling the caller how far a sweep has come."""
+
+from collections.abc import Callable, Collection
+
+from cadsearch.evaluation.records import Trial, ranked
+from cadsearch.spec.objective import objective_title
+
+OnProgress = Callable[[int, int, str], None]
+
+
+class Tally:
+    def __init__(
+        self, ended: Collection[Trial], budget: int, objective: str, listener: OnProgress | None
+    ) -> None:
+        self._done = sum(trial.number < budget for trial in ended)
+        self._best = ranked(ended)[:1]
+        self._budget, self._title, self._listener = budget, objective_title(objective), listener
+        self._tell()
+
+    def count(self, trial: Trial) -> None:
+        self._done += 1
+        self._best = ranked([*self._best, trial])[:1]
+        self._tell()
+
+    def _tell(self) -> None:
+        best = [f"best search {self._title} {t.value:.3f} (trial {t.number})" for t in self._best]
+        if self._listener:
+            self._listener(self._done, self._budget, "".join(best))

@@ -1,0 +1,158 @@
+"""What the public functions return. ``to_dict()`` gives what ``--json`` prints."""
+
+from cadsearch.evaluation.records import Assessment, Outcome, Record, Trial
+from cadsearch.metrics.threshold import Threshold
+
+
+class TrialCounts(Record):
+    finished: int
+    pruned: int
+    failed: int
+
+
+class Holdout(Assessment):
+    """``patients`` are ids. They are returned to the caller, and never stored."""
+
+    patients: list[str]
+
+    def without_ids(self) -> Assessment:
+        return Assessment(**self.model_dump(exclude={"patients"}))
+
+
+class RunnerUp(Record):
+    """A further model that ``top`` asked for."""
+
+    model_uri: str
+    trial: int
+    holdout_osps: float
+
+
+class SweepResult(Record):
+    """A sweep's winner, and how far it can be trusted.
+
+    Attributes:
+        searched: The parameters that can differ between trials.
+        leaderboard: The ten best trials by the search objective.
+        outcome: What the threshold does to the hold-out patients, who also set it.
+        not_champion_because: None if the model has the alias ``champion``.
+        holdout_scorings: How many models this hold-out has scored, in all the store's sweeps.
+        seconds: Of workers' time, over all the trials.
+        utilisation: The share of the workers' time spent on trials, when trials last ran.
+    """
+
+    sweep: str
+    space: str
+    data: str
+    simulated: bool
+    objective: str
+    searched: list[str]
+    tracking_uri: str
+    run_id: str
+    trials: TrialCounts
+    best: Trial
+    leaderboard: list[Trial]
+    holdout: Holdout
+    threshold: Threshold
+    outcome: Outcome
+    model_name: str
+    model_uri: str
+    not_champion_because: str | None
+    runners_up: list[RunnerUp]
+    holdout_scorings: int
+    seconds: float
+    utilisation: float | None
+    warnings: list[str]
+
+
+class SweepListing(Record):
+    """``value`` is the best trial's search figure, which is not the model's performance."""
+
+    name: str
+    space: str
+    data: str
+    simulated: bool
+    status: str
+    started: str
+    objective: str
+    trials: TrialCounts
+    value: float | None
+    model_uri: str | None
+
+
+class Evaluation(Record):
+    """A registered model on an outside cohort, at its stored threshold.
+
+    Attributes:
+        ranking: None where the cohort has one class only.
+        groups: The outcome for each value of the column ``by``.
+        known_patients: Those who trained the model or set its threshold, and so flatter it.
+    """
+
+    model_uri: str
+    data: str
+    simulated: bool
+    threshold: Threshold
+    outcome: Outcome
+    ranking: Assessment | None
+    missed_patients: list[str]
+    by: str | None
+    groups: dict[str, Outcome]
+    known_patients: int
+    warnings: list[str]
+
+
+class Calibration(Record):
+    """A model with its threshold set on another site's patients."""
+
+    model_uri: str
+    model_name: str
+    source_model_uri: str
+    data: str
+    simulated: bool
+    ranking: Assessment
+    threshold: Threshold
+    outcome: Outcome
+    not_champion_because: str | None
+    warnings: list[str]
+
+
+class Scoring(Assessment):
+    """Anyone's scores, assessed.
+
+    Attributes:
+        osps_at_k: OSPS@K for the ``tolerate`` that was asked for.
+        gmean: Over candidates, flagging scores above ``boundary``.
+    """
+
+    tolerate: int
+    osps_at_k: float
+    boundary: float
+    gmean: float | None
+    threshold: Threshold
+    outcome: Outcome
+    warnings: list[str]
+
+
+class Inspection(Record):
+    """What was read. ``split`` counts both sides of the split that a sweep would use."""
+
+    name: str
+    simulated: bool
+    fingerprint: str
+    patients: int
+    positive_patients: int
+    negative_patients: int
+    candidates: int
+    positive_candidates: int
+    negative_candidates: int
+    features: int
+    feature_names: list[str]
+    pixels: int
+    missing_values: int
+    split: dict[str, dict[str, int]]
+    warnings: list[str]
+
+
+def count_trials(trials: list[Trial]) -> TrialCounts:
+    states = [trial.state for trial in trials]
+    return TrialCounts(**{state: states.count(state) for state in ("finished", "pruned", "failed")})

@@ -1,0 +1,61 @@
+"""Running cadsearch as a user does, and small inputs that make it quick."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cadsearch.data.simulator import CohortShape, simulate
+from cadsearch.data.writing import write_cohort
+
+# For any MLflow that a test starts or imports itself.
+NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+os.environ.update(NO_TELEMETRY)
+
+QUICK_SPACE = """
+trials: 14
+strategy: {name: fp-tolerance, gamma: {low: 0.01, high: 1.0, log: true}}
+learner: {name: adaboost, rounds: {low: 3, high: 30}, depth: [1, 2]}
+"""
+
+
+def small_cohort(seed=0):
+    return simulate(
+        CohortShape(patients=240, positive_patients=70, candidates=1500, features=8), seed
+    )
+
+
+def write_quick_inputs(folder):
+    """``clinic.csv`` and ``quick.yaml``."""
+    write_cohort(small_cohort(), folder / "clinic.csv")
+    (folder / "quick.yaml").write_text(QUICK_SPACE)
+
+
+@dataclass
+class Cadsearch:
+    folder: Path
+    environment: dict = field(default_factory=dict)
+
+    def start(self, *words, **popen):
+        return subprocess.Popen(
+            [Path(sys.executable).with_name("cadsearch"), *map(str, words)],
+            cwd=self.folder,
+            env=os.environ | self.environment,
+            text=True,
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **popen},
+        )
+
+    def run(self, *words, status=0, timeout=900):
+        with self.start(*words) as process:
+            try:
+                out, err = process.communicate(timeout=timeout)
+            finally:
+                process.kill()
+        assert process.returncode == status, f"{out}\n{err}"
+        assert "Traceback" not in err, err
+        return subprocess.CompletedProcess(words, status, out, err)
+
+    def json(self, *words):
+        return json.loads(self.run(*words, "--json").stdout)
