@@ -2,11 +2,13 @@
 
 import math
 from numbers import Integral
+from typing import Self
 
 import numpy as np
 
 from cadsearch.arrays import Floats, Mask, Matrix
 from cadsearch.errors import InputError
+from cadsearch.models.base import State
 from cadsearch.models.binned_tree import BinnedTree, sum_of_votes
 from cadsearch.models.binning import bin_features
 from cadsearch.models.boosting_weights import BoostingWeights
@@ -32,6 +34,18 @@ class AdaBoost(CostLearner):
         self.rounds = rounds
         self.depth = depth
         self.learning_rate = learning_rate
+
+    def restore(self, state: State) -> Self:
+        super().restore(state)
+        trees, inner = self.features_.shape
+        # The compiled code checks no bounds.
+        if (
+            self.thresholds_.shape != (trees, inner)
+            or self.votes_.shape != (trees, inner + 1)
+            or not np.isin(self.features_, range(self.n_features_in_)).all()
+        ):
+            raise InputError("The stored trees are damaged. Run the model's sweep again.")
+        return self
 
     def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, memo: Memo) -> list[str]:
         self._check_parameters()

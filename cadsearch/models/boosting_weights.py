@@ -1,6 +1,7 @@
 """AdaBoost's distribution over the rows, with its histogram kept up to date."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class BoostingWeights:
 
     def emphasise(self, wrong: Mask, error: float, alpha: float) -> None:
         """Make the wrong rows, which hold the share ``error``, exp(alpha) times as heavy."""
-        shrink = math.exp(-alpha)
+        shrink = max(math.exp(-alpha), sys.float_info.min)
         total_if_shrunk = self._total * (error + (1 - error) * shrink)
         # Shrinking the right rows comes to the same, so change whichever are fewer.
         if 2 * np.count_nonzero(wrong) > len(wrong) and total_if_shrunk > _LEAST_TOTAL:

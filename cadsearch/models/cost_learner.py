@@ -20,6 +20,8 @@ from cadsearch.models.training_set import TrainingSet
 class CostLearner(RowLearner):
     """Checks what it is given, so that a subclass holds its algorithm alone."""
 
+    n_features_in_: int
+
     @abstractmethod
     def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, memo: Memo) -> list[str]:
         """Set the ``stored`` attributes, and return the fit's notes."""

@@ -24,16 +24,12 @@ class EMDD(ConceptLearner):
 
     def _climb(self, bags: Bags, concept: Floats) -> Fit:
         loss = partial(single_instance_loss, bags.is_positive)
-
-        def expect(concept: Floats) -> tuple[Matrix, float]:
-            nearest = nearest_rows(bags, concept)
-            return nearest, loss(distances(nearest, concept) + NEAREST)[0]
-
-        nearest, best = expect(concept)
-        for _ in range(MOST_ROUNDS):
+        nearest, best = nearest_rows(bags, concept), np.inf
+        for _round in range(MOST_ROUNDS):
             proposal = minimise(loss, nearest, concept).concept
             # A negative patient's nearest candidate may now be another, so the loss can rise.
-            nearest, value = expect(proposal)
+            nearest = nearest_rows(bags, proposal)
+            value, _ = loss(distances(nearest, proposal) + NEAREST)
             settled = value >= (1 - _SETTLED) * best
             if value < best:
                 concept, best = proposal, value

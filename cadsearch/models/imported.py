@@ -60,7 +60,10 @@ class ImportedClassifier(Learner):
         return positive - negative
 
     def notes(self) -> list[str]:
-        return imported_storage.loading_advice(self.classifier_)
+        notes = imported_storage.loading_advice(self.classifier_)
+        if hasattr(self.classifier_, "support_vectors_"):
+            notes.append("This model holds training rows, its support vectors. Guard it as data.")
+        return notes
 
     def state(self) -> State:
         return {"skops": imported_storage.dump(self.classifier_)}

@@ -60,7 +60,9 @@ class _RoundedHinge:
         # The duals bound the optimum once the classes' sums agree, so that is required as well.
         imbalance = abs(self.duals @ self.signs) * (1 + abs(self.bias))
         gap = of_rounding + residual @ residual / 2 + imbalance
-        return of_rounding / objective, gap / objective
+        # The weights' error is within √(2 gap), and at a small C they are little of the objective.
+        scale = np.clip(self.weights @ self.weights, 1e-4 * objective, objective)
+        return of_rounding / scale, gap / scale
 
     def descend(self) -> None:
         """Take a Newton step, of the best length."""

@@ -1,0 +1,157 @@
+"""What every method in the catalogue promises, checked through the ranker."""
+
+import inspect
+from dataclasses import replace
+from importlib.util import find_spec
+from pkgutil import resolve_name
+
+import numpy as np
+import pytest
+from pydantic import TypeAdapter
+from sklearn.metrics import roc_auc_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_limits
+
+from cadsearch.models import AdaBoost, LinearSVM
+from cadsearch.models.memo import Memo
+from cadsearch.models.ranker import Ranker
+from cadsearch.spec.methods import CATALOGUE, find_method
+
+METHODS = [method for method in CATALOGUE if method.extra != "rbm" or find_spec("torch")]
+QUICK = {"rounds": 5, "trees": 5, "hidden": 8, "updates": 30, "burn_in": 5, "starts": 2, "k": 24}
+
+
+def step(kind, name, **parameters):
+    quick = {
+        key: value for key, value in QUICK.items() if key in find_method(kind, name).parameters
+    }
+    return {f"{kind}.{key}": value for key, value in {"name": name, **quick, **parameters}.items()}
+
+
+def steps(kind):
+    return [step(kind, method.name) for method in METHODS if method.step == kind]
+
+
+def over(configurations):
+    return pytest.mark.parametrize(
+        "params",
+        configurations,
+        ids=lambda params: "+".join(value for value in params.values() if isinstance(value, str)),
+    )
+
+
+LEARNERS = [
+    *steps("learner"),
+    step("learner", "svm", solver="exact"),
+    step("learner", "sklearn.linear_model.LogisticRegression"),
+    step("learner", "sklearn.ensemble.RandomForestClassifier", n_estimators=5),
+]
+ROW_LEARNERS = [
+    learner
+    for learner in LEARNERS
+    if not find_method("learner", learner["learner.name"]).learns_from_patients
+]
+PREPARATIONS = [
+    *steps("strategy"),
+    *(step("strategy", "fp-tolerance") | oversampler for oversampler in steps("oversampler")),
+]
+EVERY_METHOD = over([*LEARNERS, *(each | step("learner", "svm") for each in PREPARATIONS)])
+
+
+@pytest.fixture(scope="module")
+def training(make_training):
+    """Sixty patients of four candidates: a third are sick, and the last twelve unlabelled."""
+    patients = np.arange(240) // 4
+    labels = ((patients % 3 == 0) & (np.arange(240) % 4 < 2)).astype(int)
+    rows = np.random.default_rng(0).normal(size=(240, 10)) + 1.5 * labels[:, None]
+    labels[patients >= 48] = -1
+    return make_training((rows - rows.mean(axis=0)) / rows.std(axis=0), labels, patients)
+
+
+def scores(params, training, seed=1):
+    return Ranker.fit(params, training, seed).score(training.rows)
+
+
+@pytest.mark.parametrize("method", METHODS, ids=lambda method: f"{method.step}-{method.name}")
+def test_each_parameter_is_a_constructor_argument_with_a_valid_default(method):
+    arguments = inspect.signature(resolve_name(method.implementation)).parameters
+    assert set(method.automatic_ranges) <= set(method.parameters) <= set(arguments)
+    for name, kind in method.parameters.items():
+        TypeAdapter(kind).validate_python(arguments[name].default)
+
+
+@EVERY_METHOD
+def test_the_seed_alone_decides_the_scores(params, training):
+    with threadpool_limits(1):
+        first = scores(params, training)
+    scores(params, training, seed=2)
+    with threadpool_limits(2):
+        assert np.array_equal(scores(params, training), first)
+
+
+@EVERY_METHOD
+def test_the_memo_changes_nothing(params, training):
+    shared = replace(training, memo=Memo(10**8))
+    scores(params, shared, seed=2)
+    scores(step("strategy", "suspicion", k=30) | step("learner", "adaboost"), shared)
+    expected = scores(params, training)
+    for _ in range(2):
+        assert np.array_equal(scores(params, shared), expected)
+
+
+@EVERY_METHOD
+def test_inputs_are_not_modified(params, training):
+    names = ("rows", "labels", "patients", "patient_labels")
+    writable = replace(training, **{name: getattr(training, name).copy() for name in names})
+    scores(params, writable)
+    for name in names:
+        assert np.array_equal(getattr(writable, name), getattr(training, name))
+
+
+@over(LEARNERS)
+def test_a_loaded_ranker_gives_the_same_scores(params, training, tmp_path):
+    ranker = Ranker.fit(params, training)
+    ranker.save(tmp_path)
+    assert np.array_equal(Ranker.load(tmp_path).score(training.rows), ranker.score(training.rows))
+
+
+@over(LEARNERS)
+def test_scores_do_not_depend_on_the_batch(params, training):
+    ranker, rows = Ranker.fit(params, training), training.rows[:21]
+    together = ranker.score(training.rows)[:21]
+    alone = np.concatenate([ranker.score(row[np.newaxis]) for row in rows])
+    for other in (alone, ranker.score(rows[::-1])[::-1], ranker.score(np.asfortranarray(rows))):
+        np.testing.assert_allclose(other, together, rtol=1e-12, atol=1e-12)
+
+
+@over(LEARNERS)
+def test_zero_lies_between_healthy_and_sick_patients(params, training):
+    found = scores(params, training)
+    highest, labels = found.reshape(-1, 4).max(axis=1), training.patient_labels[::4]
+    assert np.median(highest[labels == 0]) < 0 < np.median(highest[labels == 1])
+
+
+@over([preparation | learner for preparation in PREPARATIONS for learner in ROW_LEARNERS])
+def test_any_preparation_composes_with_any_row_level_learner(params, training):
+    known = training.labels != -1
+    assert roc_auc_score(training.labels[known], scores(params, training)[known]) > 0.8
+
+
+@over([step("strategy", "sil") | learner for learner in ROW_LEARNERS])
+def test_sil_needs_only_patient_labels(params, training):
+    by_patient = replace(training, labels=np.full_like(training.labels, -1))
+    assert np.array_equal(scores(params, by_patient), scores(params, training))
+
+
+def expected_failures(estimator):
+    if getattr(estimator, "solver", None) == "liblinear":
+        return {"check_sample_weight_equivalence_on_dense_data": "weights become a random sample"}
+    return {}
+
+
+@parametrize_with_checks(
+    [AdaBoost(rounds=10), LinearSVM(), LinearSVM(solver="exact")],
+    expected_failed_checks=expected_failures,
+)
+def test_scikit_learns_estimator_checks(estimator, check):
+    check(estimator)
