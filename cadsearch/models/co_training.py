@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Labels, Matrix
-from cadsearch.models.logistic import convergence_notes, linear_scores, new_logistic, refit
+from cadsearch.models.linear_algebra import project
+from cadsearch.models.logistic import convergence_notes, new_logistic, refit
 from cadsearch.models.pool_learner import EMPTY_POOL, PoolLearner, class_costs
 from cadsearch.models.training_set import SYNTHETIC, TrainingSet
 
@@ -70,7 +71,7 @@ class CoTraining(PoolLearner):
         return np.diff(by_class, axis=0).reshape(self.rounds, learners, 2).tolist()
 
     def _score(self, rows: Matrix) -> Floats:
-        return linear_scores(rows, self.coef_, self.intercept_)
+        return project(rows, self.coef_) + self.intercept_
 
 
 def _label_most_confident(labels: Labels, scores: Floats, negatives: int, positives: int) -> None:

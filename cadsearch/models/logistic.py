@@ -2,7 +2,6 @@
 
 import warnings
 
-import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
@@ -24,8 +23,3 @@ def refit(model: LogisticRegression, rows: Matrix, labels: Labels, costs: Floats
 
 def convergence_notes(*models: LogisticRegression) -> list[str]:
     return [UNCONVERGED] if any(model.n_iter_[0] >= MOST_ITERATIONS for model in models) else []
-
-
-def linear_scores(rows: Matrix, coefficients: Floats, intercept: float) -> Floats:
-    # Unlike BLAS, einsum adds in an order that does not depend on the number of rows.
-    return np.einsum("ij,j->i", rows, coefficients, dtype=np.float64) + intercept

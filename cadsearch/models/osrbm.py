@@ -125,7 +125,8 @@ class OSRBM(BaseSampler):
     def _check_X_y(
         self, X: ArrayLike, y: ArrayLike, accept_sparse: None = None
     ) -> tuple[NDArray, NDArray, bool]:
-        return *validate_data(self, X, y, dtype=(np.float64, np.float32)), False
+        rows, labels = validate_data(self, X, y, dtype=(np.float64, np.float32))
+        return rows, labels, False  # False: the labels were not one-hot
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

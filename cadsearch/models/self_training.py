@@ -7,7 +7,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.semi_supervised import SelfTrainingClassifier
 
 from cadsearch.arrays import UNLABELLED, Floats, Labels, Matrix
-from cadsearch.models.logistic import convergence_notes, linear_scores, new_logistic, refit
+from cadsearch.models.linear_algebra import project
+from cadsearch.models.logistic import convergence_notes, new_logistic, refit
 from cadsearch.models.pool_learner import EMPTY_POOL, PoolLearner, class_costs
 from cadsearch.models.training_set import TrainingSet
 
@@ -42,7 +43,7 @@ class SelfTraining(PoolLearner):
         return convergence_notes(model) + ([] if in_pool.any() else [EMPTY_POOL])
 
     def _score(self, rows: Matrix) -> Floats:
-        return linear_scores(rows, self.coef_, self.intercept_)
+        return project(rows, self.coef_) + self.intercept_
 
 
 class _CostedLogistic(ClassifierMixin, BaseEstimator):

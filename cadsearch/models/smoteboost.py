@@ -35,6 +35,7 @@ class SMOTEBoost(PoolLearner):
     """
 
     stored = ("classes_", "n_features_in_", "says_")
+    says_: Floats
 
     def __init__(
         self,
@@ -131,7 +132,7 @@ class SMOTEBoost(PoolLearner):
         if self.base == "tree":
             return AdaBoost(rounds=1, depth=self.depth)  # one tree, whose score is its vote
         shared = {name: getattr(self, name) for name in SSRBM().get_params()}
-        return SSRBM(**shared | {"random_state": seed})
+        return SSRBM(**shared).set_params(random_state=seed)
 
     def _vote(self, member: Learner, rows: Matrix) -> Floats:
         scores = member.decision_function(rows)

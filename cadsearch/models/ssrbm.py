@@ -29,7 +29,7 @@ class SSRBM(TransformerMixin, PoolLearner):
     Args:
         hidden: The number of hidden units.
         learning_rate: Adam's first step size, which falls linearly to zero.
-        epochs: Each draws as many rows as are labelled. None is 200 updates, whatever their number.
+        epochs: Each is one update per 64 training rows. None is 200 updates in all.
         weight_decay: The weight of the penalty ‖W‖² / 2.
         unlabelled_weight: β. At 0 the unlabelled rows play no part.
         pixels: Whether ``fit`` gets pixels in [0, 1]. Features may be on any scale.
@@ -105,7 +105,7 @@ class SSRBM(TransformerMixin, PoolLearner):
                 visible = noise.tensor(training.rows[chosen]).sub_(machine.centre).div_(units)
                 yield Batch(visible[: len(drawn)], labels, shares, visible[len(drawn) :])
 
-        updates = self._updates(np.count_nonzero(costs))
+        updates = self._updates(len(training.rows))
         rates = np.linspace(self.learning_rate, 0, updates, endpoint=False).tolist()
         with one_thread():
             model.train(batches(updates), rates, self.unlabelled_weight, self.weight_decay, noise)
@@ -113,10 +113,11 @@ class SSRBM(TransformerMixin, PoolLearner):
         self._keep(*model.for_scoring(), centre, unit)
         return [EMPTY_POOL] if self.unlabelled_weight and not len(pool) else []
 
-    def _updates(self, labelled: int) -> int:
+    def _updates(self, rows: int) -> int:
+        """The pool's rows count, so that hiding labels does not also shorten the training."""
         if self.epochs is None:
             return DEFAULT_UPDATES
-        return math.ceil(self.epochs * labelled / (2 * ROWS_PER_CLASS))
+        return math.ceil(self.epochs * rows / (2 * ROWS_PER_CLASS))
 
     def _keep(
         self, weights: Floats, c: Floats, u: Floats, d: float, centre: Matrix, unit: Matrix

@@ -7,8 +7,10 @@ import pytest
 from scipy.special import expit, softmax
 from sklearn.datasets import make_circles
 from sklearn.metrics import roc_auc_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cadsearch.errors import CadsearchError
+from cadsearch.models.boltzmann_classifier import _Adam
 from cadsearch.models.ssrbm import SSRBM, SupervisedRBM
 
 
@@ -76,6 +78,25 @@ def test_the_pool_matters_unless_its_weight_is_zero():
     np.testing.assert_array_equal(without.weights_, supervised.weights_)
     assert not np.allclose(with_it.weights_, supervised.weights_, atol=0.01)
     assert supervised.notes() == with_it.notes() == []
+
+
+@pytest.mark.parametrize("learner", [SSRBM, SupervisedRBM])
+def test_hiding_labels_does_not_shorten_the_training(learner, monkeypatch):
+    rows, labels, _ = logistic_rows(640)
+    rates = []
+    monkeypatch.setattr(_Adam, "step", lambda self, gradient, rate: rates.append(rate))
+    learner(epochs=3).fit(rows, with_pool(labels))
+    assert len(rates) == 30
+
+
+@parametrize_with_checks(
+    [SSRBM(epochs=20)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "weights become a random sample"
+    },
+)
+def test_scikit_learns_estimator_checks(estimator, check):
+    check(estimator)
 
 
 @pytest.mark.parametrize("rate", [1e3, 1e12])
