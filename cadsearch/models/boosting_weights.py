@@ -38,7 +38,7 @@ class BoostingWeights:
         elif total_if_shrunk < _MOST_TOTAL * shrink:
             self._multiply(wrong, 1 / shrink)
         else:
-            self._start_from(self.values * np.where(wrong, 1, shrink))
+            self._start_from(np.where(wrong, 1.0, shrink) * self.values)
 
     def _multiply(self, chosen: Mask, factor: float) -> None:
         rows = np.flatnonzero(chosen)

@@ -87,7 +87,7 @@ def check_classifier(path: str, parameter_names: Iterable[str]) -> None:
         )
     given, accepted = list(parameter_names), _constructor_arguments(classifier)
     for name in given:
-        if name not in accepted:
+        if accepted is not None and name not in accepted:
             raise InputError(f"{path} has no parameter {name!r}. {suggestion(name, accepted)}")
     try:
         inspect.signature(classifier).bind(**dict.fromkeys(given))
@@ -113,12 +113,13 @@ def _import_classifier(path: str) -> type[BaseEstimator]:
     return found
 
 
-def _constructor_arguments(classifier: type) -> list[str]:
-    """Its own, and those of the parents to which it passes ``**kwargs`` on."""
+def _constructor_arguments(classifier: type) -> list[str] | None:
+    """Its own, and those of the parents that get its ``**kwargs``. None if any name will do."""
     names = []
     for ancestor in classifier.__mro__[:-1]:
-        arguments = inspect.signature(ancestor).parameters.values()
-        names += [each.name for each in arguments if each.kind != each.VAR_KEYWORD]
-        if all(each.kind != each.VAR_KEYWORD for each in arguments):
-            break
-    return names
+        if "__init__" in vars(ancestor):
+            arguments = inspect.signature(ancestor).parameters.values()
+            names += [each.name for each in arguments if each.kind != each.VAR_KEYWORD]
+            if all(each.kind != each.VAR_KEYWORD for each in arguments):
+                return names
+    return None

@@ -7,7 +7,6 @@ proves the answer.
 
 import numpy as np
 from numba import njit
-from numpy.linalg import solve
 from scipy.optimize import brentq
 
 from cadsearch.arrays import Floats, Indices, Matrix
@@ -62,7 +61,7 @@ class _RoundedHinge:
         gap = of_rounding + residual @ residual / 2 + imbalance
         # The weights' error is within √(2 gap), and at a small C they are little of the objective.
         scale = np.clip(self.weights @ self.weights, 1e-4 * objective, objective)
-        return of_rounding / scale, gap / scale
+        return float(of_rounding / scale), float(gap / scale)
 
     def descend(self) -> None:
         """Take a Newton step, of the best length."""
@@ -88,7 +87,7 @@ class _RoundedHinge:
         return np.flatnonzero((self.duals > 0) & (self.duals < self.costs))
 
     def _newton_direction(self, corner: Indices) -> tuple[Floats, float]:
-        descent, bias_descent = self.pull - self.weights, self.duals @ self.signs
+        descent, bias_descent = self.pull - self.weights, float(self.duals @ self.signs)
         if not len(corner):  # the objective is linear in the bias: settle that first, by itself
             if abs(bias_descent) > 1e-12 * self.duals.sum():
                 return np.zeros_like(descent), np.sign(bias_descent)
@@ -108,7 +107,7 @@ class _RoundedHinge:
 
         def slope(length: float) -> float:
             relief = _loss_relief(self.shortfalls, gains, self.costs, self.width, length)
-            return along + length * squared - relief
+            return float(along + length * squared - relief)
 
         if slope(0.0) < 0:
             longest = 1.0
@@ -131,12 +130,12 @@ def _solve_ridge(
 
     if len(chosen) < len(centre):  # Woodbury's identity gives a smaller system
         z = part_of_z(chosen)
-        return target - z.T @ solve(np.eye(len(z)) + z @ z.T, z @ target)
+        return target - z.T @ np.linalg.solve(np.eye(len(z)) + z @ z.T, z @ target)
     hessian = np.eye(len(centre))
     for start in range(0, len(chosen), _CHUNK):
         z = part_of_z(chosen[start : start + _CHUNK])
         hessian += z.T @ z
-    return solve(hessian, target)
+    return np.asarray(np.linalg.solve(hessian, target), np.float64)
 
 
 @njit(cache=True, nogil=True, fastmath=VECTORISED | {"arcp"}, error_model="numpy")

@@ -20,13 +20,22 @@ from sklearn.linear_model import LogisticRegression
 class Own(LogisticRegression):
     pass
 
-class Forwarding(LogisticRegression):
+class Mixin:
+    pass
+
+class Forwarding(Mixin, LogisticRegression):
     def __init__(self, extra=1, **others):
         super().__init__(**others)
 
 class Mute(ClassifierMixin, BaseEstimator):
     def fit(self, X, y, sample_weight=None):
         return self
+
+class Open(ClassifierMixin, BaseEstimator):
+    def __init__(self, **anything):
+        pass
+
+    fit = decision_function = Mute.fit
 
 class Demanding(LogisticRegression):
     def __init__(self, needed):
@@ -154,3 +163,7 @@ def test_a_stored_transformer_is_refused():
 def test_an_unusable_classifier_is_refused_with_its_cause(own_module, path, names, cause):
     with pytest.raises(InputError, match=cause):
         check_classifier(path, names)
+
+
+def test_a_constructor_that_takes_any_name_is_believed(own_module):
+    assert check_classifier("own_models.Open", ["depth"]) is None
