@@ -1,0 +1,19 @@
+"""Simulated cohorts, as a strategy or learner meets them inside a sweep."""
+
+from cadsearch.data.cohort import FEATURES, Cohort
+from cadsearch.models.memo import Memo
+from cadsearch.models.scaling import Scaler
+from cadsearch.models.training_set import TrainingSet
+
+MEMO_BYTES = 1 << 30
+
+
+def training_set(cohort: Cohort) -> TrainingSet:
+    rows = cohort.views[FEATURES].copy()
+    return TrainingSet(
+        rows=Scaler.fit(rows).standardise(rows),
+        labels=cohort.candidate_labels,
+        patients=cohort.candidate_patients,
+        patient_labels=cohort.patient_labels[cohort.candidate_patients],
+        memo=Memo(MEMO_BYTES),
+    )
