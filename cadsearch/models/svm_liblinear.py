@@ -31,7 +31,7 @@ def solve_liblinear(
 
     # LIBLINEAR only prints that it gave up. It may stop once the gradient has shrunk, or when
     # the objective has next to nothing left to lose, which is at most |gradient|² / 2.
-    sampled_costs = np.where(signs > 0, cost_per_copy[1], cost_per_copy[-1]) * copies
+    sampled_costs = copies.astype(float) * np.where(signs > 0, cost_per_copy[1], cost_per_copy[-1])
     first = _gradient_norm(rows, signs, sampled_costs, np.zeros_like(weights), 0.0)
     last = _gradient_norm(rows, signs, sampled_costs, weights, bias)
     return weights, bias, last <= TOLERANCE * first or last**2 <= 1e-12 * float(costs.sum())
