@@ -27,6 +27,7 @@ def arff_table(path: Path, layout: TableLayout) -> tuple[Table, TableLayout]:
     lines = ((number, text) for number, text in stripped if text and not text.startswith("%"))
     outer, inner, bag = _attributes(lines, path)
     rows = ((number, _cells(text, len(outer), f"{path}, line {number}")) for number, text in lines)
+    conventions: dict[str, tuple[str, ...]]
     if bag is None:
         table = Table(str(path), outer, batches_of(rows, len(outer)))
         conventions = {"label_column": (LABEL, "class")}

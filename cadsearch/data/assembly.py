@@ -55,8 +55,7 @@ def assemble(
         patient_table[kept] = patients.values(column, "values in this kept column")
     candidates = candidates.assign(**_image_and_lesion_ids(columns, candidates[LABEL].to_numpy()))
 
-    with np.errstate(over="ignore"):
-        views = {FEATURES: contents.numbers.astype(np.float32, copy=False)}
+    views = {FEATURES: _single_precision(contents.numbers)}
     if contents.pixels is not None:
         views[PIXELS] = contents.pixels
     simulated = all(patient.startswith(SIMULATED_ID_PREFIX) for patient in patients.ids)
@@ -94,6 +93,14 @@ def _labels(
         return patients.labels(candidates), candidates
     stated = read_labels(columns[PATIENT_LABEL], layout)
     return patients.stated_labels(columns[PATIENT_LABEL], stated, candidates), candidates
+
+
+def _single_precision(numbers: np.ndarray) -> Matrix:
+    """Scores arrive in double precision, and a finite one must not look infinite."""
+    if numbers.dtype == np.float32:
+        return numbers
+    largest = np.finfo(np.float32).max
+    return np.where(np.isinf(numbers), numbers, numbers.clip(-largest, largest)).astype(np.float32)
 
 
 def _image_and_lesion_ids(

@@ -1,5 +1,6 @@
 """Cells as numbers, text or pixels, whatever type the format gave them."""
 
+import re
 from typing import Final
 
 import numpy as np
@@ -16,6 +17,7 @@ _NO_NUMBER: Final = (*_BLANK, "none")  # as a label, "none" may well mean no fin
 _PADDING: Final = " \t\r\n\u00a0\u200b\ufeff"
 _NUMBER: Final = r"^[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _MAYBE_THOUSANDS: Final = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_GROUPED: Final = re.compile(r"[+-]?\d{1,3}([.,'\u2019\s]\d{3})+([.,]\d+)?")
 _SEPARATOR_ADVICE: Final = "Save the numbers with decimal points and no thousands separators."
 
 
@@ -119,7 +121,7 @@ class NumberReader:
 
     def _not_a_number(self, cell: str, line: int, position: int) -> InputError:
         advice = "Correct it, or leave it empty if it is missing."
-        if set(cell) <= set("0123456789+-.,'\u2019 \u00a0\u202f") and cell[-3:].isdecimal():
+        if _GROUPED.fullmatch(cell):
             advice = _SEPARATOR_ADVICE
         if self._advise_ignoring:
             column = self._table.flag_value(position)

@@ -1,6 +1,7 @@
 """Text tables whose cells are parted by commas, semicolons, tabs, bars or runs of spaces."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -10,12 +11,14 @@ from typing import Final
 
 from cadsearch.data.grid import COMMENT_MARKS, HEAD_ROWS, Row, grid_table
 from cadsearch.data.lines import Line, read_lines
+from cadsearch.data.names import name_key
 from cadsearch.data.table import Table
 from cadsearch.errors import InputError
 
 _SPACES: Final = " "
 _DELIMITERS: Final = "\t;|," + _SPACES  # a comma or a space beside any other is part of a cell
 _HEAD_CHARACTERS: Final = 2_000_000
+_LEADING_CELLS: Final = 50
 
 
 def delimited_table(path: Path, encoding: str, expected: Collection[str] | None) -> Table:
@@ -24,7 +27,7 @@ def delimited_table(path: Path, encoding: str, expected: Collection[str] | None)
     head = _head(lines)
     sample = [text for _, text in head if not text.lstrip().startswith(COMMENT_MARKS)]
     sample = (sample or [text for _, text in head])[len(sample) // 2 :]  # below any title
-    delimiter = _delimiter(sample)
+    delimiter = _delimiter_of_header(head, expected or ()) or _sniffed_delimiter(sample)
     table = grid_table(str(path), _rows(chain(head, lines), delimiter, path), expected)
     rows = path.stat().st_size // max(map(len, sample))
     return replace(table, rows=rows, semicolons=delimiter == ";")
@@ -41,7 +44,18 @@ def _head(lines: Iterator[Line]) -> list[Line]:
     return head
 
 
-def _delimiter(sample: list[str]) -> str:
+def _delimiter_of_header(head: list[Line], expected: Collection[str]) -> str | None:
+    """The delimiter that brings out expected names. Rows can mislead: every id may hold a bar."""
+    keys = {name_key(name) for name in expected if not name.removeprefix("-").isdecimal()}
+    for _, text in head:
+        for delimiter in _DELIMITERS.strip(_SPACES):
+            cells = text.replace('"', "").split(delimiter, _LEADING_CELLS)[:_LEADING_CELLS]
+            if len(keys.intersection(map(name_key, cells))) > 1:
+                return None if text.startswith(COMMENT_MARKS) else delimiter
+    return None
+
+
+def _sniffed_delimiter(sample: list[str]) -> str:
     """Lines are sniffed one by one and then vote, so that one odd line cannot mislead."""
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_DELIMITERS)
@@ -62,7 +76,7 @@ def _rows(lines: Iterator[Line], delimiter: str, path: Path) -> Iterator[Row]:
         if '"' in text and not (text.startswith(COMMENT_MARKS) and text.count('"') % 2):
             yield number, _quoted_cells(number, text, lines, delimiter, path)
         elif delimiter == _SPACES:
-            yield number, text.split()
+            yield number, (f"#{text[2:]}" if text.startswith("# ") else text).split()
         else:
             yield number, text.split(delimiter)
 
@@ -71,6 +85,8 @@ def _quoted_cells(
     number: int, text: str, lines: Iterator[Line], delimiter: str, path: Path
 ) -> list[str]:
     """A quoted cell may run on over the lines that follow."""
+    if delimiter != _SPACES and '" ' in text:
+        text = re.sub(f'" +(?=[{delimiter}]|$)', '"', text)  # csv skips padding only before a cell
     record = chain([f"{text}\n"], (more for _, more in lines))
     try:
         return next(csv.reader(record, delimiter=delimiter, skipinitialspace=True, strict=True))

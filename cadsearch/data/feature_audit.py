@@ -13,6 +13,7 @@ _LEAK_AUC: Final = 0.99  # the best honest feature of the Wisconsin set reaches 
 _LEAK_AGREEMENT: Final = 0.95  # for a feature with two values, as a label with some errors is
 _LEAK_CORRELATION: Final = 0.99
 _FEWEST_PER_CLASS: Final = 5
+_FEWEST_FOR_AUC: Final = 20
 _FEWEST_FOR_ID: Final = 20
 _SAMPLE: Final = 3000
 _MOST_NAMED: Final = 5
@@ -46,22 +47,33 @@ def _like_label(features: Matrix, labels: Labels, label: str) -> dict[int, str]:
     if min(len(positives), len(negatives)) < _FEWEST_PER_CLASS or len(labels) < 30:
         return {}
     evidence = {}
-    for column, (sick, healthy) in enumerate(
-        zip(features[positives].T, features[negatives].T, strict=True)
-    ):
-        # Sorting puts NaN last, so a value that is recorded for one class only shows too.
-        healthy = np.sort(healthy)
-        below = np.searchsorted(healthy, sick, "left") + np.searchsorted(healthy, sick, "right")
-        auc = below.mean() / (2 * len(healthy))
-        auc = max(auc, 1 - auc)
-        missing = abs(np.isnan(sick).mean() - np.isnan(healthy).mean())
-        if (1 + missing) / 2 >= _LEAK_AGREEMENT:
-            evidence[column] = (
-                f"whether it is missing predicts {label}, AUC {(1 + missing) / 2:.3f}"
-            )
-        elif auc >= _LEAK_AUC or (auc >= _LEAK_AGREEMENT and len(np.unique([*sick, *healthy])) < 3):
-            evidence[column] = f"alone it predicts {label} with an AUC of {auc:.3f}"
+    for column in range(features.shape[1]):
+        sick, healthy = features[positives, column], features[negatives, column]
+        by_absence, by_value = _auc(np.isnan(sick), np.isnan(healthy)), _auc(sick, healthy)
+        if by_absence >= _LEAK_AGREEMENT:
+            evidence[column] = f"whether it is missing predicts {label}, AUC {by_absence:.3f}"
+        elif by_value >= _LEAK_AGREEMENT and _beyond_honest(sick, healthy, by_value):
+            evidence[column] = f"alone it predicts {label} with an AUC of {by_value:.3f}"
     return evidence
+
+
+def _auc(sick: np.ndarray, healthy: np.ndarray) -> float:
+    """In whichever direction is better. NaN ranks above every value."""
+    healthy = np.sort(healthy)
+    below = np.searchsorted(healthy, sick, "left") + np.searchsorted(healthy, sick, "right")
+    auc = float(below.mean()) / (2 * len(healthy))
+    return max(auc, 1 - auc)
+
+
+def _beyond_honest(sick: np.ndarray, healthy: np.ndarray, auc: float) -> bool:
+    if len(np.unique(np.concatenate([sick, healthy]))) == 2:
+        return True
+    if min(len(sick), len(healthy)) >= _FEWEST_FOR_AUC:
+        return auc >= _LEAK_AUC
+    # A few honest values can all rank first by luck, but not stand apart by more than their range.
+    with np.errstate(invalid="ignore"):
+        gap = max(sick.min() - healthy.max(), healthy.min() - sick.max())
+        return bool(gap > max(np.ptp(sick), np.ptp(healthy)))
 
 
 def _like_order(features: Matrix, order: Indices, name: str) -> dict[int, str]:
@@ -99,7 +111,7 @@ def _are_whole(values: Matrix) -> np.ndarray:
 
 
 def _ranks(values: np.ndarray) -> Floats:
-    return pd.Series(values).rank().to_numpy()
+    return pd.Series(values).rank().to_numpy(np.float64)
 
 
 def _sample(rows: Indices) -> Indices:

@@ -65,7 +65,7 @@ def _batch_rows(width: int) -> int:
 def _frame_column(frame: pd.DataFrame, position: int) -> pa.Array:
     column = frame.iloc[:, position]
     if isinstance(column.dtype, pd.SparseDtype):
-        column = column.sparse.to_dense()
+        column = pd.Series(column.to_numpy())
     if column.dtype == object:
         column = column.map(_plain_cell)
     try:
@@ -79,7 +79,7 @@ def _plain_cell(cell: object) -> object:
     """Pixels as a flat array; anything else as text, lest pandas turn long ids into floats."""
     if isinstance(cell, list | tuple | np.ndarray):
         return np.ravel(cell)
-    return None if pd.isna(cell) is True else str(cell)  # type: ignore[call-overload]
+    return None if pd.isna(cell) is True else str(cell)
 
 
 def _parquet_batches(path: Path, step: int) -> Iterator[Batch]:

@@ -30,16 +30,17 @@ def grid_table(
 ) -> Table:
     """``expected`` holds names by which to know the header, and is None where there is none."""
     filled_rows = (row for row in rows if any(map(str.strip, row[1])))
-    head = list(islice(filled_rows, HEAD_ROWS))
+    head = []
+    for row in islice(filled_rows, HEAD_ROWS):
+        require_columns(_width(row[1]), source)
+        head.append(row)
     if not head:
         raise InputError(f"{source} is empty.")
-    require_columns(max(_width(cells) for _, cells in head), source)
 
     notes = []
     if expected is None:
-        data = [cells for _, cells in head if not _is_marked(cells)] or [head[-1][1]]
-        length = Counter(map(len, data)).most_common(1)[0][0]
-        names = numbered_names(max(_width(cells) for cells in data if len(cells) == length))
+        width, length = _shape_without_header(source, head, unit)
+        names = numbered_names(width)
     else:
         at = _header_position(source, head, expected, unit)
         header, head = head[at][1], head[at + 1 :]
@@ -63,6 +64,20 @@ def batches_of(rows: Iterator[Row], width: int) -> Iterator[Batch]:
 
 def _every_nth(cells: pa.Array, width: int, position: int) -> pa.Array:
     return cells.take(np.arange(position, len(cells), width))
+
+
+def _shape_without_header(source: str, head: list[Row], unit: str) -> tuple[int, int]:
+    """How many columns there are, and how many cells a row has with its trailing empty ones."""
+    data = [row for row in head if not _is_marked(row[1])] or head[-1:]
+    length = Counter(len(cells) for _, cells in data).most_common(1)[0][0]
+    width = max(_width(cells) for _, cells in data if len(cells) == length)
+    line, first = data[0]
+    if width > 1 and not _numbers(first) and (_filled(first) == 1 or len(first) != length):
+        raise InputError(
+            f"{source}, {unit} {line}: this looks like a title, which cannot be told from a row "
+            "where there is no header. Remove it, or start it with #."
+        )
+    return width, length
 
 
 def _header_position(source: str, head: list[Row], expected: Collection[str], unit: str) -> int:
@@ -95,14 +110,15 @@ def _whole_rows(
     rows: Iterable[Row], width: int, length: int, where: str, notes: list[str]
 ) -> Iterator[Row]:
     """Rows of ``width`` cells. In the source they have ``length``, the last ones empty."""
-    marked_data = 0
+    comments, marked_data, first_data = [], 0, 0
     for line, cells in rows:
         fits = len(cells) in (width, length) and not any(map(str.strip, cells[width:]))
         if _is_marked(cells):
-            is_data = fits and 2 * _numbers(cells) >= _filled(cells) - 1 > 0
-            if not is_data and not marked_data:
+            if not fits or _filled(cells) == 1:
+                comments.append(line)
                 continue
             marked_data += 1
+        first_data = first_data or line
         if not fits:
             advice = (
                 "The row may be cut short: complete it, with empty cells for missing values."
@@ -110,11 +126,18 @@ def _whole_rows(
                 else "Remove stray separators, also from numbers, and quote text that holds one."
             )
             raise InputError(
-                f"{where} {line}: {len(cells)} cells, but the table has {width} columns. {advice}"
+                f"{where} {line}: expected {width} cells, but found {len(cells)}. {advice}"
             )
         yield line, cells if len(cells) == width else cells[:width]
+    if marked_data and comments:
+        raise InputError(
+            f"{where} {comments[0]}: this may be a comment or an incomplete row, since whole rows "
+            "start with # or % too. Remove the comments, and complete the rows."
+        )
     if marked_data:
         notes.append(f"Lines that start with # or % but are read as data: {marked_data:,}.")
+    if among_rows := sum(line > first_data for line in comments):
+        notes.append(f"Comment lines among the rows, which are skipped: {among_rows:,}.")
 
 
 def _is_marked(cells: list[str]) -> bool:

@@ -45,7 +45,7 @@ def load_cohort(
     elif isinstance(source, str | Path) and _names_built_in(source):
         cohort = _with_features(_built_in(str(source), layout), layout, features)
     else:
-        cohort, _ = _read(source, layout, features, need_labels, np.float32)
+        cohort = _read(source, layout, features, need_labels, np.float32)[0]
         cohort = with_observations(without_placeholders(cohort))
 
     described = _described(source)

@@ -13,7 +13,9 @@ from cadsearch.data.formulas import restore
 from cadsearch.data.table import TextColumn
 
 _FLOAT_SPELLING: Final = re.compile(r"\d+[.,]0+|\d([.,]\d+)?[eE]\+\d{1,3}")
-_SUMMARY_WORDS: Final = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
+_NOT_PATIENTS: Final = frozenset(
+    {"total", "totals", "grand total", "sum", "mean", "average", "#n/a", "#ref!", "#value!"}
+)
 _SPLIT_WORDS: Final = {
     **dict.fromkeys(("train", "training", "val", "valid", "validation"), "train"),
     **dict.fromkeys(("test", "testing", "holdout", "hold-out"), "test"),
@@ -38,9 +40,9 @@ class Patients:
         if "" in column.values:
             problem = "the patient id is empty. Fill it in on every row, or remove the row."
             raise column.error(column.first_row(""), problem)
-        for word in (value for value in column.values if value.casefold() in _SUMMARY_WORDS):
-            problem = f"{word!r} looks like a summary row, not a patient. Remove the row."
-            raise column.error(column.first_row(word), problem)
+        for word in (value for value in column.values if value.casefold() in _NOT_PATIENTS):
+            problem = f"{word!r} looks like a summary row or a failed formula, not a patient."
+            raise column.error(column.first_row(word), f"{problem} Remove or correct the row.")
         return cls(column.values, column.codes)
 
     def labels(self, candidates: Labels) -> Labels:

@@ -48,14 +48,15 @@ def assign_roles(
     for name in table.kept:
         if (position := table.find(name)) is not None and position not in ignored:
             kept.setdefault(name, position)
-    kept = {name: position for name, position in kept.items() if name not in (LABEL, SPLIT)}
+    role_keys = {name_key(role) for role in ROLES}
+    kept = {name: position for name, position in kept.items() if name_key(name) not in role_keys}
     if features is not None:
         positions = find_features(features, table)
         return Roles(special, kept, dict(zip(features, positions, strict=True)))
 
-    taken = {*special.values(), *kept.values(), *ignored, *map(table.find, layout.keep)}
+    taken = {*special.values(), *kept.values(), *ignored}
     rest = {name: position for position, name in enumerate(table.names) if position not in taken}
-    reserved = {name_key(name) for name in (*ROLES, *table.index)}
+    reserved = role_keys | {name_key(name) for name in table.index}
     barred = [name for name in rest if is_index_name(name) or name_key(name) in reserved]
     notes = [
         f"Column {name!r} is left out: an index, id or label is no feature." for name in barred
@@ -116,11 +117,10 @@ def _special_columns(
             )
         special[PATIENT_ID] = patient
     for role in (IMAGE_ID, LESION_ID, SPLIT, ROI):
-        if (position := table.find(role)) is not None and position not in ignored:
+        if (position := table.find(role)) is not None:
             special[role] = position
-    if layout.patient_label_column is None and special.get(PATIENT_LABEL, -1) in ignored:
-        del special[PATIENT_LABEL]
-    return special
+    flagged = {PATIENT_ID, *(role for role, name in named_columns(layout).items() if name)}
+    return {role: n for role, n in special.items() if role in flagged or n not in ignored}
 
 
 def _require(table: Table, name: str, flag: str) -> int:

@@ -93,7 +93,7 @@ def _rows_and_columns(cohort: Cohort, patients: pd.DataFrame) -> tuple[Indices, 
     columns.insert(0, PATIENT_ID, patients.index[owners])
     columns[LABEL] = _blank_if_unknown(np.append(cohort.candidate_labels, UNLABELLED)[rows])
     columns[PATIENT_LABEL] = _blank_if_unknown(cohort.patient_labels[owners])
-    for name in patients.columns.drop(LABEL).difference(cohort.feature_names, sort=False):
+    for name in patients.columns.drop(LABEL).difference(list(cohort.feature_names), sort=False):
         columns[name] = patients[name].to_numpy()[owners]
     return rows, columns
 
@@ -136,7 +136,12 @@ def _to_csv(frame: pd.DataFrame, target: Path | TextIO, separator: str) -> None:
     safe = frame.copy(deep=False)
     for position, kind in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(kind):
-            text = frame.iloc[:, position].map(lambda cell: defuse(str(cell)), na_action="ignore")
+            text = frame.iloc[:, position].map(_safe_text, na_action="ignore")
             safe.isetitem(position, text.to_numpy())
-    header = [defuse(str(name)) for name in frame.columns]
+    header = [_safe_text(name) for name in frame.columns]
     safe.to_csv(target, sep=separator, header=header, index=False, lineterminator="\n")
+
+
+def _safe_text(cell: object) -> str:
+    # Before Python 3.13, csv may leave a lone carriage return unquoted, where it starts a new row.
+    return defuse(str(cell).replace("\r\n", "\n").replace("\r", "\n"))
