@@ -2,6 +2,7 @@
 
 import json
 import logging
+import textwrap
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,8 +14,8 @@ from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.records import SweepFacts, Trial
 from cadsearch.spec.objective import metric_name
 from cadsearch.tracking import tags
-from cadsearch.tracking.outages import patiently
-from cadsearch.tracking.store import Store, repeatable
+from cadsearch.tracking.outages import hurried, patiently
+from cadsearch.tracking.store import Store, ignoring, repeatable
 from cadsearch.version import require_readable
 
 log = logging.getLogger(__name__)
@@ -34,60 +35,47 @@ class Ledger:
         self.model_uri: str | None = run.data.tags.get(tags.MODEL_URI)
         self.metrics: dict[str, float] = dict(run.data.metrics)
         self.trial_runs: dict[int, str] = {}
-        self._attempted: set[int] = set()
+        self._unconfirmed: Trial | None = None  # its run may be missing, half-written or whole
+        self._may_have_twins = False
 
     @repeatable
     def trials(self, *, mend: bool = False) -> list[Trial]:
         """By number. With ``mend``, a run that a kill left half-written is completed."""
         trials: dict[int, Trial] = {}
         deleted = set()
-        for run in self._children(deleted_too=mend):
+        for run in sorted(self._children(deleted_too=mend), key=_is_half_written):
             trial = Trial.model_validate_json(tags.joined(tags.TRIAL, run.data.tags))
             if run.info.lifecycle_stage == "deleted":
                 deleted.add(trial.number)
             elif trial.number not in trials:
                 trials[trial.number], self.trial_runs[trial.number] = trial, run.info.run_id
-                if mend and run.info.status == "RUNNING":
+                if mend and _is_half_written(run):
                     self._complete(trial)
+            elif mend and _is_half_written(run):
+                self._discard(run)
         if lost := sorted(deleted - trials.keys()):
-            log.warning(f"Trials {lost} were deleted in MLflow, so they will run again.")
+            listed = textwrap.shorten(", ".join(map(str, lost)), 60, placeholder=" ...")
+            log.warning(f"These trials were deleted in MLflow, so they will run again: {listed}")
         return [trials[number] for number in sorted(trials)]
 
     @repeatable
     def record(self, trial: Trial) -> None:
-        """The whole record arrives with the run, in one write. The rest is for MLflow's UI."""
-        number = {tags.NUMBER: str(trial.number)}
-        earlier = self._children(number) if trial.number in self._attempted else []
-        self._attempted.add(trial.number)
-        description = "\n\n".join(filter(None, [trial.error, *trial.notes]))
-        run = next(iter(earlier), None) or self.store.client.create_run(
-            self.experiment_id,
-            start_time=int(1000 * trial.started),
-            run_name=f"trial {trial.number}",
-            tags={
-                tags.PARENT: self.run_id,
-                **number,
-                "state": trial.state,
-                "host": trial.host,
-                **({"notes": description[:5000]} if description else {}),
-                **tags.spread(tags.TRIAL, trial.model_dump_json()),
-            },
-        )
-        self.trial_runs[trial.number] = run.info.run_id
-        self._complete(trial)
+        self._write(trial)
 
     @contextmanager
     def running(self) -> Iterator[None]:
         client, uri = self.store.client, self.store.uri
-        patiently(uri, lambda: client.update_run(self.run_id, status="RUNNING"))
         try:
+            patiently(uri, lambda: client.update_run(self.run_id, status="RUNNING"))
             yield
+            if self._may_have_twins:
+                self.trials(mend=True)
+            patiently(uri, lambda: client.set_terminated(self.run_id))
         except BaseException as error:
             status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
-            with suppress(CadsearchError):  # the store may be the very thing that failed
-                patiently(uri, lambda: client.set_terminated(self.run_id, status), patience=0)
+            with suppress(CadsearchError), hurried(3):  # the store may be what failed
+                patiently(uri, lambda: self._abandon(status), patience=0)
             raise
-        patiently(uri, lambda: client.set_terminated(self.run_id))
 
     @repeatable
     def log_metrics(self, metrics: Mapping[str, float]) -> None:
@@ -125,6 +113,41 @@ class Ledger:
         runs = self.store.runs(wanted, self.experiment_id, deleted_too=deleted_too)
         return [run for run in runs if tags.NUMBER in run.data.tags]
 
+    def _write(self, trial: Trial) -> None:
+        """The whole record arrives with the run, in one write. The rest is for MLflow's UI."""
+        number = {tags.NUMBER: str(trial.number)}
+        is_repeat, self._unconfirmed = self._unconfirmed is trial, trial
+        self._may_have_twins |= is_repeat
+        earlier = self._children(number) if is_repeat else []
+        description = "\n\n".join(filter(None, [trial.error, *trial.notes]))
+        run = next(iter(earlier), None) or self.store.client.create_run(
+            self.experiment_id,
+            start_time=int(1000 * trial.started),
+            run_name=f"trial {trial.number}",
+            tags={
+                tags.PARENT: self.run_id,
+                **number,
+                "state": trial.state,
+                "host": trial.host,
+                **({"notes": description[:5000]} if description else {}),
+                **tags.spread(tags.TRIAL, trial.model_dump_json()),
+            },
+        )
+        self.trial_runs[trial.number] = run.info.run_id
+        self._complete(trial)
+        self._unconfirmed = None
+
+    def _abandon(self, status: str) -> None:
+        if self._unconfirmed:
+            self._write(self._unconfirmed)
+        self.store.client.set_terminated(self.run_id, status)
+
+    def _discard(self, twin: Run) -> None:
+        """A stalled server may still obey a request that timed out, and that was sent again."""
+        self.store.client.set_terminated(twin.info.run_id, "KILLED")
+        with ignoring("PERMISSION_DENIED"):
+            self.store.client.delete_run(twin.info.run_id)
+
     def _complete(self, trial: Trial) -> None:
         run_id, ended = self.trial_runs[trial.number], int(1000 * (trial.started + trial.seconds))
         objective = metric_name(self.facts.specification.objective)
@@ -133,6 +156,10 @@ class Ledger:
         ]
         self.store.client.log_batch(run_id, metrics, as_params(trial.params))
         self.store.client.set_terminated(run_id, _STATUS[trial.state], ended)
+
+
+def _is_half_written(run: Run) -> bool:
+    return run.info.status == "RUNNING"
 
 
 def as_params(values: Mapping[str, Any]) -> list[Param]:

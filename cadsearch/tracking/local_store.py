@@ -1,13 +1,14 @@
 """A SQLite store on this machine: creating it safely, and following it when its folder moves."""
 
 import logging
+import shutil
 import sqlite3
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
 import sqlalchemy
 from filelock import FileLock
+from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryDatabase
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 log = logging.getLogger(__name__)
@@ -46,11 +47,24 @@ def private_folder(database: Path) -> Path:
 def create_database(database: Path) -> None:
     """A kill, or a second process, during MLflow's own creation would leave it unopenable."""
     folder = private_folder(database)
-    with FileLock(folder / "store.lock"), tempfile.TemporaryDirectory(dir=folder) as scratch:
+    draft = folder / "draft" / database.name
+    with FileLock(folder / "store.lock"):
         if not database.exists():
-            draft = Path(scratch, database.name)
-            SqlAlchemyStore(sqlite_uri(draft), artifact_root(database)).engine.dispose()
+            shutil.rmtree(draft.parent, ignore_errors=True)  # an earlier, interrupted attempt
+            uri = sqlite_uri(draft)
+            try:
+                SqlAlchemyStore(uri, artifact_root(database))
+            finally:
+                close_connections(uri)
             draft.rename(database)
+            draft.parent.rmdir()
+
+
+def close_connections(uri: str) -> None:
+    """MLflow pools them for good, and would go on using a database file that has been replaced."""
+    for kind in (SqlAlchemyStore, RegistryDatabase):
+        if engine := kind._engine_map.get(uri):
+            engine.dispose()
 
 
 def follow_move(database: Path) -> None:

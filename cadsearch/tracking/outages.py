@@ -5,7 +5,8 @@ import os
 import re
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 from urllib.parse import unquote
 
@@ -13,6 +14,7 @@ import requests
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
+from cadsearch.environment import environment
 from cadsearch.errors import CadsearchError
 from cadsearch.spec.names import without_credentials
 
@@ -23,13 +25,44 @@ Result = TypeVar("Result")
 PATIENCE_SECONDS = 90
 _STORE_ERRORS = (MlflowException, SQLAlchemyError, sqlite3.Error, OSError)
 _PASSING = re.compile(
-    r"API request to .* failed with (timeout )?exception|error code 5\d\d|5\d\d Server Error"
+    r"API request to .* failed with (timeout )?exception|Connection broken|Read timed out"
     r"|database is locked|psycopg2\.OperationalError",
     re.DOTALL,
 )
-_LASTING = re.compile(r"disk is full|No space left|SSLError|password authentication failed")
-_REFUSED = re.compile(r"UNAUTHENTICATED|PERMISSION_DENIED|error code 40[13]|40[13] Client Error")
+_SERVER_ERROR = re.compile(r"error code 5\d\d|5\d\d Server Error|too many 5\d\d error")
+_LASTING = re.compile(r"disk is full|No space left|SSLError|FATAL: +(password|role|database|no pg)")
 _USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
+
+# What MLflow says, and what to say instead. The first that matches is used.
+_EXPLANATIONS = {
+    r"disk is full|No space left|Disk quota exceeded": (
+        "The disk is full, under the store at {store} or under the temporary folder. What was "
+        "recorded is safe: free some space, then run the same command."
+    ),
+    r"Invalid Host header": (
+        "MLflow at {store} does not accept that host name. Add the address to the server's "
+        "TRACKING_URLS, or to its --allowed-hosts."
+    ),
+    r"UNAUTHENTICATED|error code 401|401 Client Error": (
+        "MLflow at {store} refused the credentials, or got none. Check MLFLOW_TRACKING_USERNAME "
+        "and MLFLOW_TRACKING_PASSWORD, or those in the URI."
+    ),
+    r"PERMISSION_DENIED|error code 403|403 Client Error": (
+        "MLflow at {store} does not give this user permission. Ask its administrator for EDIT "
+        "on the experiment and on the registered model."
+    ),
+    r"must be in (the )?'active'": (
+        "The run or experiment being written was deleted in MLflow at {store}. Restore it there "
+        "to keep its trials, then run the same command."
+    ),
+}
+
+
+@contextmanager
+def hurried(seconds: int) -> Iterator[None]:
+    """For requests that someone is waiting on, when the server may be hanging."""
+    with environment({"MLFLOW_HTTP_REQUEST_TIMEOUT": str(seconds)}):
+        yield
 
 
 def patiently(uri: str, work: Callable[[], Result], patience: float = PATIENCE_SECONDS) -> Result:
@@ -39,15 +72,16 @@ def patiently(uri: str, work: Callable[[], Result], patience: float = PATIENCE_S
         try:
             result = work()
         except _STORE_ERRORS as error:
-            if not (patience and _may_pass(error)):
+            trouble = _passing_trouble(error)
+            if not (patience and trouble):
                 raise CadsearchError(_explain(uri, error)) from None
             if deadline is None:
                 deadline = time.monotonic() + patience
-                log.warning(f"MLflow at {shown} does not answer. Retrying for {patience:g} s.")
+                log.warning(f"MLflow at {shown} {trouble}. Retrying for {patience:g} s.")
             elif time.monotonic() > deadline:
                 raise CadsearchError(
-                    f"MLflow at {shown} did not answer for {patience:g} s. What it had recorded "
-                    "is safe: when it is back, run the same command."
+                    f"MLflow at {shown} still {trouble} after {patience:g} s. What it had "
+                    "recorded is safe: when it is back, run the same command."
                 ) from None
             time.sleep(1)
         else:
@@ -56,18 +90,21 @@ def patiently(uri: str, work: Callable[[], Result], patience: float = PATIENCE_S
             return result
 
 
-def _may_pass(error: Exception) -> bool:
+def _passing_trouble(error: Exception) -> str | None:
+    """What is wrong, if waiting may mend it."""
+    if _LASTING.search(str(error)):
+        return None
+    if _SERVER_ERROR.search(str(error)):
+        return "answers with a server error (its log says why)"
     is_unreachable = isinstance(error, requests.ConnectionError | requests.Timeout)
-    return bool(is_unreachable or _PASSING.search(str(error))) and not _LASTING.search(str(error))
+    return "does not answer" if is_unreachable or _PASSING.search(str(error)) else None
 
 
 def _explain(uri: str, error: Exception) -> str:
     shown = without_credentials(uri)
-    if _REFUSED.search(f"{getattr(error, 'error_code', '')} {error}"):
-        return (
-            f"MLflow at {shown} refused the credentials, or they lack permission. Check "
-            "MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
-        )
+    for symptom, explanation in _EXPLANATIONS.items():
+        if re.search(symptom, f"{getattr(error, 'error_code', '')} {error}"):
+            return explanation.format(store=shown)
     cause = _USER_INFO.sub("", str(error).strip().partition("\n")[0])
     for secret in _secrets(uri):
         cause = cause.replace(secret, "***")

@@ -11,6 +11,7 @@ from mlflow.entities.model_registry import ModelVersion
 from cadsearch.errors import InputError, suggestion
 from cadsearch.evaluation.records import Verdict
 from cadsearch.models.screener import Screener
+from cadsearch.spec.names import without_credentials
 from cadsearch.tracking import tags
 from cadsearch.tracking.served import SCREENER_FOLDER, save_pyfunc
 from cadsearch.tracking.store import Store, every_page, ignoring, repeatable
@@ -98,13 +99,20 @@ class Registry:
     def screener(self, version: ModelVersion) -> Screener:
         if tags.KEY not in version.tags:
             raise InputError(f"{uri_of(version)} was not registered by cadsearch.")
-        with self.store.downloaded(version.source, SCREENER_FOLDER) as folder:
+        with self.store.downloaded(version.source, SCREENER_FOLDER, _gone(version)) as folder:
             return Screener.load(folder)
 
     @repeatable
     def verdict(self, version: ModelVersion) -> Verdict:
-        with self.store.downloaded(version.source, _VERDICT_FILE) as stored:
+        with self.store.downloaded(version.source, _VERDICT_FILE, _gone(version)) as stored:
             return Verdict.model_validate_json(stored.read_bytes())
+
+
+def _gone(version: ModelVersion) -> str:
+    return (
+        f"The files of {uri_of(version)} are missing from {without_credentials(version.source)}. "
+        "Put them back, or delete that version in MLflow and run its sweep again."
+    )
 
 
 def _shown_figures(verdict: Verdict) -> dict[str, str]:

@@ -40,7 +40,8 @@ class SideRuns:
         if run is None:
             return None
         require_readable(int(run.data.tags[tags.FORMAT]), "This comparison")
-        with self.store.downloaded(run.info.artifact_uri, _COMPARISON_FILE) as stored:
+        missing = f"The result of {name!r} is missing. Run its cadsearch compare command again."
+        with self.store.downloaded(run.info.artifact_uri, _COMPARISON_FILE, missing) as stored:
             return Comparison.model_validate_json(stored.read_bytes()), run.info.run_id
 
     def _find(self, kind: str, name: str) -> Run | None:

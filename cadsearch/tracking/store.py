@@ -1,7 +1,7 @@
 """An open MLflow store, which leaves the caller's own MLflow state alone."""
 
 import functools
-import os
+import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -9,24 +9,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
+import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Run, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.db.db_types import DATABASE_ENGINES
 from mlflow.store.entities import PagedList
-from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryDatabase
-from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore as TrackingDatabase
 
 from cadsearch.environment import environment, silenced
-from cadsearch.errors import InputError
+from cadsearch.errors import CadsearchError, InputError
 from cadsearch.spec.names import without_credentials
 from cadsearch.spec.options import StoreOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import SETTINGS, local_store
-from cadsearch.tracking.outages import patiently
+from cadsearch.tracking.location import tracking_uri
+from cadsearch.tracking.outages import hurried, patiently
 
 _FIRST_CONTACT_SECONDS = 5
+_CHATTY_LOGGERS = ("mlflow", "alembic", "sqlalchemy", "urllib3")
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +49,7 @@ class Store:
             return FileLock(
                 local_store.private_folder(self.database) / f"{short_hash(subject)}.lock"
             )
-        name = f"cadsearch-{short_hash([self.shown_uri, subject])}.lock"
+        name = f"cadsearch-{short_hash([self.shown_uri.rstrip('/'), subject])}.lock"
         return FileLock(Path(tempfile.gettempdir(), name), mode=0o666)
 
     def experiment_for(self, data_name: str) -> str:
@@ -64,8 +66,9 @@ class Store:
         if experiment.lifecycle_stage == "deleted":
             raise InputError(
                 f"The experiment {data_name!r} was deleted in MLflow, which still keeps its name. "
-                f"Bring it back with: MLFLOW_TRACKING_URI={self.shown_uri} mlflow experiments "
-                f"restore -x {experiment.experiment_id}, or remove it for good with mlflow gc."
+                "Bring it back, with its runs:\n  MLFLOW_DISABLE_TELEMETRY=true "
+                f"MLFLOW_TRACKING_URI={shlex.quote(self.shown_uri)} "
+                f"mlflow experiments restore -x {experiment.experiment_id}"
             )
         return experiment.experiment_id
 
@@ -82,10 +85,17 @@ class Store:
         )
 
     @contextmanager
-    def downloaded(self, artifacts: str, path: str) -> Iterator[Path]:
+    def downloaded(self, artifacts: str, path: str, if_missing: str) -> Iterator[Path]:
+        """``if_missing`` is the error's message when the store has no such file."""
         repository = get_artifact_repository(artifacts, tracking_uri=self.uri)
         with tempfile.TemporaryDirectory() as scratch:
-            yield Path(repository.download_artifacts(path, scratch))
+            try:
+                local = repository.download_artifacts(path, scratch)
+            except MlflowException as error:
+                if error.error_code == "RESOURCE_DOES_NOT_EXIST" or "404 Client" in str(error):
+                    raise CadsearchError(if_missing) from None
+                raise
+            yield Path(local)
 
     def upload(self, run_id: str, folder: Path, under: str) -> None:
         patiently(self.uri, lambda: self.client.log_artifacts(run_id, str(folder), under))
@@ -97,21 +107,15 @@ class Store:
 
 @contextmanager
 def open_store(options: StoreOptions, *, create: bool = False) -> Iterator[Store]:
-    uri = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
-    database = local_store.database_of(uri) if uri else options.workspace.resolve() / "mlflow.db"
-    uri = local_store.sqlite_uri(database) if database else str(uri)
-    if "://" not in uri or uri.startswith("file:"):
-        raise InputError(
-            f"The tracking URI must name a server or a database, such as http://HOST:5000 or "
-            f"sqlite:///mlflow.db; got {without_credentials(uri)!r}. For a folder, use --workspace."
-        )
+    uri = tracking_uri(options)
+    database = local_store.database_of(uri)
     if database and not (create or database.exists()):
         raise InputError(
             f"There is no store at {database}. Run a sweep first, or name the store with "
             "--workspace or --tracking-uri."
         )
-    with environment(SETTINGS), silenced("mlflow", "alembic", "urllib3"), ExitStack() as stack:
-        stack.callback(_close_connections, uri)
+    with environment(SETTINGS), silenced(*_CHATTY_LOGGERS), ExitStack() as stack:
+        stack.callback(local_store.close_connections, uri)
         yield patiently(uri, lambda: _connect(uri, database), _FIRST_CONTACT_SECONDS)
 
 
@@ -120,16 +124,21 @@ def _connect(uri: str, database: Path | None) -> Store:
         if not database.exists():
             local_store.create_database(database)
         local_store.follow_move(database)
+    elif uri.startswith(tuple(DATABASE_ENGINES)):
+        _try_database(uri)
     client = MlflowClient(tracking_uri=uri, registry_uri=uri)
-    client.search_experiments(max_results=1)
+    with hurried(10):
+        client.search_experiments(max_results=1)
     return Store(uri, client, database)
 
 
-def _close_connections(uri: str) -> None:
-    """MLflow pools them for good, and would go on using a database file that has been replaced."""
-    for kind in (TrackingDatabase, RegistryDatabase):
-        if engine := kind._engine_map.get(uri):
-            engine.dispose()
+def _try_database(uri: str) -> None:
+    """MLflow would retry even a wrong password, in silence, for minutes."""
+    try:
+        sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect().close()
+    except (ImportError, ValueError) as error:
+        cause = f"install {error.name}" if isinstance(error, ImportError) else "check its port"
+        raise InputError(f"Cannot open {without_credentials(uri)}: {cause}.") from None
 
 
 class UsesStore(Protocol):
