@@ -1,10 +1,15 @@
 """Handling Ctrl-C and SIGTERM for a while, then giving them back."""
 
 import signal
+import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
+
+_SECONDS_TO_NEXT_TRY = 0.02
 
 
 @contextmanager
@@ -17,3 +22,41 @@ def handling(handler: Callable[..., Any] | int | None, *signals: signal.Signals)
     finally:
         for number, previous in before.items():
             signal.signal(number, previous or signal.SIG_DFL)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """For a whole program: both signals raise KeyboardInterrupt, at a moment when it will be heard.
+
+    Python drops one that is raised in a finaliser, and an import may turn it into any other
+    error or swallow it. Afterwards, as the program exits, a signal ends it without a word.
+    """
+    signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+    signal.signal(signal.SIGINT, _interrupt)
+    signal.signal(signal.SIGTERM, _interrupt)
+    sys.unraisablehook = _repeat_if_dropped
+    try:
+        yield
+    finally:
+        _interrupt_in(0)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    files = (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))
+    if "<frozen importlib._bootstrap>" not in files:
+        raise KeyboardInterrupt
+    _interrupt_in(_SECONDS_TO_NEXT_TRY)
+
+
+def _repeat_if_dropped(dropped: Any) -> None:
+    if dropped.exc_type is KeyboardInterrupt:
+        _interrupt_in(_SECONDS_TO_NEXT_TRY)
+    else:
+        sys.__unraisablehook__(dropped)
+
+
+def _interrupt_in(seconds: float) -> None:
+    """0 cancels."""
+    signal.setitimer(signal.ITIMER_REAL, seconds)

@@ -1,7 +1,6 @@
 """The cadsearch command. Commands import their workflow when they run, so that help is instant."""
 
 import logging
-import signal
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
@@ -11,6 +10,7 @@ import typer
 from cadsearch.cli import applying, compare, detect, listings, report, sweep, tables, ui
 from cadsearch.cli.output import Messages, say, tell
 from cadsearch.errors import CadsearchError, InputError
+from cadsearch.signals import interruptible
 from cadsearch.version import __version__
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -87,5 +87,5 @@ def main() -> None:
     log.addHandler(Messages())
     log.setLevel(logging.INFO)
     log.propagate = False
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    app(prog_name="cadsearch")
+    with interruptible():
+        app(prog_name="cadsearch")
