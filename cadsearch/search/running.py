@@ -12,9 +12,10 @@ import ray
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.records import Trial
 from cadsearch.search.dispatch import Dispatcher, Usage
+from cadsearch.search.nodes import Inspector, capacity
 from cadsearch.search.proposals import Proposer
-from cadsearch.search.runtime import capacity
 from cadsearch.search.tuning import run_tuner
+from cadsearch.spec.methods import IMPORTED_LEARNER
 from cadsearch.spec.options import ComputeOptions
 from cadsearch.spec.space import Space
 from cadsearch.spec.specification import Specification
@@ -48,8 +49,12 @@ class Search:
                 f"start a sweep with --lag {2 * offered}."
             )
 
+        inspector = Inspector(self._imports())
+
         @lru_cache(maxsize=1)
         def workers_wanted(second: int) -> int:
+            if can_grow:
+                inspector.check()
             # A cluster's autoscaler adds nodes only for requests that do not fit yet.
             fitting = compute.workers or capacity(compute) * (1 + can_grow) or 1
             return int(min(fitting, fed, missing))
@@ -62,12 +67,18 @@ class Search:
         _advise_on_lag(dispatcher.usage, proposer.lag)
         return dispatcher.usage
 
+    def _imports(self) -> list[str]:
+        """With users' own learners, so that a node that lacks one cannot start and fail trials."""
+        methods = [alternative.method for alternative in self.space.alternatives]
+        own = [method.name for method in methods if method.implementation == IMPORTED_LEARNER]
+        return [*self.space.implementations, *own]
+
     def _worker_config(self) -> dict[str, object]:
         return {
             "version": __version__,
             # One copy, which the workers on a node share. Ray would fetch a bare reference.
             "data": [ray.put(self.data)],
-            "implementations": self.space.implementations,
+            "implementations": self._imports(),
             "objective": self.spec.objective,
             "seed": self.spec.seed,
             "threads": self.compute.cpus_per_trial,

@@ -1,29 +1,23 @@
 """The Ray that trials run on: an embedded one, a cluster, or one that the caller started."""
 
-import logging
-import math
 import os
 import secrets
-import signal
-import socket
 import tempfile
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import ray
-from ray._private import ray_constants, services
+from ray._private import ray_constants, utils
 from ray._raylet import AuthenticationTokenLoader
 from ray.exceptions import AuthenticationError
 
 from cadsearch.environment import environment, silenced
 from cadsearch.errors import CadsearchError, InputError
-from cadsearch.signals import handling
+from cadsearch.search.head import await_head, watching_head
+from cadsearch.search.nodes import gpus_within_reach
 from cadsearch.spec.options import ComputeOptions
-
-log = logging.getLogger(__name__)
 
 _PRIVACY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback, and look for no other address
@@ -40,20 +34,12 @@ def ray_runtime(compute: ComputeOptions) -> Iterator[bool]:
         if not ray.is_initialized():
             stack.enter_context(silenced("ray"))
             stack.enter_context(_embedded(compute) if is_embedded else _joined(compute))
-        gpus = ray.cluster_resources().get("GPU", 0)
-        if compute.gpus_per_trial > gpus:
+        if compute.gpus_per_trial and compute.gpus_per_trial > (gpus := gpus_within_reach()):
             raise InputError(
                 f"Each trial asks for {compute.gpus_per_trial:g} GPU, and Ray sees {gpus:g}. "
                 "Leave out --gpus-per-trial, or join a cluster that has one."
             )
         yield not is_embedded
-
-
-def capacity(compute: ComputeOptions) -> int:
-    """The trials that fit on the nodes that are up."""
-    total = ray.cluster_resources()
-    by_gpu = total.get("GPU", 0) / compute.gpus_per_trial if compute.gpus_per_trial else math.inf
-    return int(min(total.get("CPU", 0) / compute.cpus_per_trial, by_gpu))
 
 
 @contextmanager
@@ -99,8 +85,8 @@ def _rereading_settings() -> Iterator[None]:
 
 @contextmanager
 def _joined(compute: ComputeOptions) -> Iterator[None]:
-    address = _await_cluster(str(compute.address), compute.wait)
-    with environment({}), ExitStack() as stack:
+    address = await_head(str(compute.address), compute.wait)
+    with environment({}), watching_head(address, compute.wait), ExitStack() as stack:
         stack.callback(ray.shutdown)
         try:
             _init(address=address)
@@ -110,45 +96,21 @@ def _joined(compute: ComputeOptions) -> Iterator[None]:
                 "a copy of the head's token file."
             ) from None
         except (ConnectionError, RuntimeError) as error:
-            raise CadsearchError(
-                f"Cannot join the cluster at {address}: {error} Run cadsearch on one of its "
-                "nodes, or through ray job submit."
-            ) from None
+            raise CadsearchError(f"Cannot join the cluster at {address}: {error}") from None
         yield
 
 
-def _await_cluster(address: str, patience: float) -> str:
-    """Ray itself would retry for minutes without a word."""
-    if address != "auto" and ("://" in address or not address.rpartition(":")[2].isdigit()):
-        raise InputError(
-            f"--address must be auto or HOST:PORT; got {address!r}. To reach a cluster from "
-            "outside, use ray job submit."
-        )
-    deadline, has_warned = time.monotonic() + patience, False
-    while time.monotonic() < deadline:
-        try:
-            found = address
-            if address == "auto":
-                found = services.get_ray_address_from_environment("auto", None)
-            host, _, port = found.rpartition(":")
-            socket.create_connection((host.strip("[]"), int(port)), timeout=2).close()
-        except OSError:
-            if not has_warned:
-                has_warned = True
-                log.warning(
-                    f"Waiting for the Ray cluster at {address}. "
-                    f"Giving up after {patience:g} s (--wait)."
-                )
-            time.sleep(1)
-        else:
-            return found
-    raise CadsearchError(f"No Ray cluster answered at {address} in {patience:g} s.")
-
-
 def _init(**arguments: object) -> None:
-    # ray.init replaces the SIGTERM handler with one that aborts without cleaning up.
-    with (
-        handling(signal.getsignal(signal.SIGTERM), signal.SIGTERM),
-        warnings.catch_warnings(action="ignore"),
-    ):
+    with _keeping_sigterm(), warnings.catch_warnings(action="ignore"):
         ray.init(configure_logging=False, log_to_driver=False, **arguments)  # type: ignore[arg-type]
+
+
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray's own handlers would wait 30 s, or print a native stack, and exit without cleaning up."""
+    os.environ["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"] = "1"  # the callers restore the environment
+    set_handler, utils.set_sigterm_handler = utils.set_sigterm_handler, lambda sigterm_handler: None
+    try:
+        yield
+    finally:
+        utils.set_sigterm_handler = set_handler

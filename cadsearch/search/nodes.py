@@ -1,0 +1,89 @@
+"""What a cluster's nodes offer, and whether they can run this sweep."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import ray
+from ray._private.state import state
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from cadsearch.errors import CadsearchError
+from cadsearch.spec.options import ComputeOptions
+from cadsearch.version import __version__
+
+
+def capacity(compute: ComputeOptions) -> int:
+    """The trials that fit on the nodes that are up. A trial cannot span two nodes, or two GPUs."""
+    per_gpu = math.floor(round(1 / compute.gpus_per_trial, 6)) if compute.gpus_per_trial else None
+    fitting = 0
+    for node in _living():
+        by_cpu = node["Resources"].get("CPU", 0) // compute.cpus_per_trial
+        fitting += min(by_cpu, node["Resources"].get("GPU", 0) * per_gpu) if per_gpu else by_cpu
+    return int(fitting)
+
+
+def gpus_within_reach() -> float:
+    """Counts the nodes that an autoscaler would start on demand."""
+    configured = state.get_max_resources_from_cluster_config() or {}
+    return max(ray.cluster_resources().get("GPU", 0), configured.get("GPU", 0))
+
+
+class Inspector:
+    """Asks each node, as it joins, what it has installed.
+
+    Otherwise a node that cannot import a worker would stay idle, unnoticed, beside the others.
+    """
+
+    def __init__(self, imports: Sequence[str]) -> None:
+        self._inspect = ray.remote(num_cpus=0, max_retries=0)(_inspection(__version__, imports))
+        self._asked: set[str] = set()
+        self._unanswered: dict[ray.ObjectRef, str] = {}
+
+    def check(self) -> None:
+        """Raises if a node has been found unfit. Never waits for an answer."""
+        for node in _living():
+            if node["Resources"].get("CPU") and node["NodeID"] not in self._asked:
+                self._ask(node)
+        awaited = list(self._unanswered)
+        for answer in ray.wait(awaited, num_returns=len(awaited), timeout=0)[0]:
+            name = self._unanswered.pop(answer)
+            with suppress(ray.exceptions.RayError):  # the node has gone
+                if fault := ray.get(answer):
+                    raise CadsearchError(
+                        f"The node {name} {fault} Install the same on every node, or take that "
+                        "one out of the cluster, then run the same command to resume."
+                    )
+
+    def _ask(self, node: dict[str, Any]) -> None:
+        there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+        answer = self._inspect.options(scheduling_strategy=there).remote()
+        self._asked.add(node["NodeID"])
+        self._unanswered[answer] = f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']})"
+
+
+def _inspection(version: str, imports: Sequence[str]) -> Callable[[], str | None]:
+    """Ray sends a nested function's code rather than its name, so it runs without cadsearch."""
+
+    def find_fault() -> str | None:
+        from pkgutil import resolve_name
+
+        try:
+            theirs = resolve_name("cadsearch:__version__")
+        except (ImportError, AttributeError):
+            return f"has no cadsearch, and this one has {version}."
+        if theirs != version:
+            return f"has cadsearch {theirs}, and this one has {version}."
+        for path in imports:
+            try:
+                resolve_name(path)
+            except Exception as error:
+                return f"cannot import {path}, which the space needs ({error})."
+        return None
+
+    return find_fault
+
+
+def _living() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
