@@ -111,7 +111,7 @@ def _are_whole(values: Matrix) -> np.ndarray:
 
 
 def _ranks(values: np.ndarray) -> Floats:
-    return pd.Series(values).rank().to_numpy(np.float64)
+    return np.asarray(pd.Series(values).rank(), np.float64)
 
 
 def _sample(rows: Indices) -> Indices:
