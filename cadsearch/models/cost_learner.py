@@ -54,13 +54,13 @@ class CostLearner(RowLearner):
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, memo: Memo
     ) -> Self:
         rows, labels = validate_data(self, X, y, dtype=np.float32, order="C")
-        self.classes_ = _two_classes(labels)
+        self.classes_ = two_classes(labels)
         is_positive = labels == self.classes_[1]
-        self.notes_ = self._fit(rows, is_positive, _costs(sample_weight, is_positive), memo)
+        self.notes_ = self._fit(rows, is_positive, checked_costs(sample_weight, is_positive), memo)
         return self
 
 
-def _two_classes(labels: NDArray) -> NDArray:
+def two_classes(labels: NDArray) -> NDArray:
     check_classification_targets(labels)
     classes = np.unique(labels)
     if len(classes) != 2:
@@ -69,7 +69,7 @@ def _two_classes(labels: NDArray) -> NDArray:
     return classes
 
 
-def _costs(sample_weight: ArrayLike | None, is_positive: Mask) -> Floats:
+def checked_costs(sample_weight: ArrayLike | None, is_positive: Mask) -> Floats:
     if sample_weight is None:
         return np.ones(len(is_positive))
     costs = check_array(

@@ -7,12 +7,15 @@ user trusts by name.
 
 import os
 import sys
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from cadsearch.environment import environment
 from cadsearch.errors import InputError
 
 TRUSTED_PACKAGES = "CADSEARCH_TRUSTED_PACKAGES"
@@ -63,6 +66,12 @@ def loading_advice(classifier: BaseEstimator) -> list[str]:
     if package == "sklearn":
         return []
     return [f"To load this model, set {TRUSTED_PACKAGES}={package}."]
+
+
+def trusting(import_paths: Iterable[str]) -> AbstractContextManager[None]:
+    """For code that the user has just named themselves, as in a space."""
+    packages = [os.environ.get(TRUSTED_PACKAGES, ""), *map(_package, import_paths)]
+    return environment({TRUSTED_PACKAGES: ",".join(packages)})
 
 
 def _is_trusted(name: str) -> bool:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import validate_data
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Labels, Mask, Matrix
-from cadsearch.models.cost_learner import CostLearner, _costs, _two_classes
+from cadsearch.models.cost_learner import CostLearner, checked_costs, two_classes
 from cadsearch.models.limits import check_limits, check_pixels
 from cadsearch.models.memo import Memo
 from cadsearch.models.strategies import require_both_classes
@@ -30,12 +30,12 @@ class PoolLearner(CostLearner):
         """Fit on two classes, of which the greater is positive. A third label, -1, is the pool."""
         rows, given = validate_data(self, X, y, dtype=np.float32, order="C")
         known = ~_in_pool(given)
-        self.classes_ = _two_classes(given[known])
+        self.classes_ = two_classes(given[known])
         labels = np.where(known, given == self.classes_[1], UNLABELLED).astype(np.int8)
         if np.shape(np.asarray(sample_weight)) == known.shape:
             sample_weight = np.asarray(sample_weight)[known]
         costs = np.zeros(len(rows))
-        costs[known] = _costs(sample_weight, labels[known] == POSITIVE)
+        costs[known] = checked_costs(sample_weight, labels[known] == POSITIVE)
         self.notes_ = self._fit_arrays(rows, labels, costs)
         return self
 

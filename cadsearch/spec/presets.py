@@ -44,6 +44,16 @@ _OSPS_SPACES = [
     "em-dd",
 ]
 _OSRBM_AT_200_PERCENT = {"oversampler.name": "osrbm", "oversampler.ratio": 2}
+_BOOSTING_SSRBMS = {
+    "view": "prefer-pixels",
+    "learner.base": "ssrbm",
+    "learner.rounds": 4,
+    "learner.depth": 1,  # of the trees that it does not use, so not worth searching
+    "learner.hidden": {"low": 8, "high": 32, "log": True},
+    "learner.learning_rate": {"low": 0.005, "high": 0.2, "log": True},
+    "learner.epochs": "auto",
+    "learner.unlabelled_weight": {"low": 1e-5, "high": 0.1, "log": True},
+}
 
 PRESETS = {
     "osps-paper": Preset(tuple(Entry(name, name) for name in _OSPS_SPACES)),
@@ -59,9 +69,11 @@ PRESETS = {
         (
             Entry("osrbm-ssrbm", "osrbm-ssrbm"),
             Entry("smote-ssrbm", "smote-ssrbm"),
+            Entry("smoteboost-ssrbm", "smoteboost", _BOOSTING_SSRBMS),
+            Entry("ramoboost-ssrbm", "ramoboost", _BOOSTING_SSRBMS),
         ),
         {"objective": "gmean", "unlabelled_rate": 0.4},
-        {"ratio": (1, 2, 3, 4, 5)},
+        {"ratio": (1, 2, 5, 20, 50)},
     ),
 }
 

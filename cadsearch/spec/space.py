@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 from cadsearch.spec.domains import Domain, Params, Range, Value, contains, grid_points
+from cadsearch.spec.methods import CATALOGUE
 from cadsearch.spec.methods.method import Method, Step, TrainingSize
 
 View = Literal["features", "pixels", "prefer-pixels"]
@@ -23,6 +24,13 @@ class Alternative:
     @property
     def parameters(self) -> set[str]:
         return {*self.method.parameters, *self.domains}
+
+    @property
+    def extras(self) -> set[str]:
+        """The optional dependencies of the method, and of any learner that it wraps."""
+        bases = grid_points(self.domains.get("base")) if "base" in self.method.parameters else []
+        wrapped = [method for method in CATALOGUE if method.name in bases]
+        return {method.extra for method in (self.method, *wrapped) if method.extra}
 
     def path(self, parameter: str) -> str:
         return f"{self.method.step}.{parameter}"

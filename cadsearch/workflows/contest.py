@@ -8,6 +8,7 @@ from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.assessment import scores_of_patients
 from cadsearch.evaluation.records import Comparison, Contestant, standing
 from cadsearch.metrics.intervals import percentile_interval, resampled_aucs
+from cadsearch.models.imported_storage import trusting
 from cadsearch.tracking.side_runs import SideRuns
 from cadsearch.workflows.plan import Heat
 from cadsearch.workflows.progress import OnProgress
@@ -58,7 +59,8 @@ def _run(heat: Heat, session: Session, on_progress: OnProgress | None) -> _Finis
         return _Finish(entrant.model_copy(update={"reason": str(error), "failed": True}))
     # Stored scores are sorted to hide whose they are, so pairing needs them computed again.
     holdout, registry = heat.plan.sides.holdout, session.registry
-    scorer = registry.screener(registry.resolve(result.model_uri)).scorer
+    with trusting([str(result.best.params["learner.name"])]):
+        scorer = registry.screener(registry.resolve(result.model_uri)).scorer
     scores = scores_of_patients(holdout, scorer.candidate_scores(holdout))
     figures = {
         "sweep": result.sweep,

@@ -111,7 +111,7 @@ def _budget(space: Space, search: SearchOptions) -> int:
 
 
 def _versions(space: Space) -> dict[str, str]:
-    uses_torch = any(alternative.method.extra == "rbm" for alternative in space.alternatives)
+    uses_torch = any("rbm" in alternative.extras for alternative in space.alternatives)
     libraries = (*_LIBRARIES, *(["torch"] if uses_torch else []))
     own = {"cadsearch": __version__, "python": platform.python_version()}
     return own | {library: version(library) for library in libraries}

@@ -9,7 +9,6 @@ from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
 from cadsearch.errors import InputError, require_extra
 from cadsearch.evaluation.folds import SearchData
-from cadsearch.spec.domains import grid_points
 from cadsearch.spec.methods import IMPORTED_LEARNER
 from cadsearch.spec.methods.method import TrainingSize
 from cadsearch.spec.objective import tolerated_misses
@@ -102,10 +101,8 @@ def _for_patient_labels(space: Space) -> Space:
 def _require_installed(space: Space) -> None:
     for alternative in space.alternatives:
         method = alternative.method
-        if method.extra:
-            require_extra(method.extra, space.name)
-        if "ssrbm" in grid_points(alternative.domains.get("base")):
-            require_extra("rbm", space.name)
+        for extra in alternative.extras:
+            require_extra(extra, space.name)
         if method.implementation == IMPORTED_LEARNER:
             from cadsearch.models.imported import check_classifier
 
