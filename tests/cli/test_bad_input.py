@@ -1,0 +1,98 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import cadsearch
+from cadsearch import InputError
+from tests.running import write_quick_inputs
+
+HEAVY = ("ray", "mlflow", "torch", "sklearn", "numba")
+SWEEP = ("sweep", "fpt-adaboost", "--data", "clinic.csv")
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inputs")
+    write_quick_inputs(folder)
+    table = pd.read_csv(folder / "clinic.csv")
+    sick = table.loc[table["label"] == 1, "patient_id"].unique()
+    table = table.drop(columns=["patient_label", "lesion_id"], errors="ignore")
+    table.drop(columns="patient_id").to_csv(folder / "anonymous.csv", index=False)
+    table.assign(label=table.index % 3).to_csv(folder / "graded.csv", index=False)
+    table[~table["patient_id"].isin(sick[4:])].to_csv(folder / "few.csv", index=False)
+    bags = table.assign(patient_label=table["patient_id"].isin(sick)).drop(columns="label")
+    bags.to_csv(folder / "bags.csv", index=False)
+    return folder
+
+
+def run_watching_imports(folder, *words):
+    program = (
+        "import sys, atexit; from cadsearch.cli.main import main; "
+        f"atexit.register(lambda: print([m for m in {HEAVY} if m in sys.modules])); main()"
+    )
+    command = [sys.executable, "-c", program, *words]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("sweep", "fpt-adaboost", "--data", "absent.csv"), "There is no file absent.csv"),
+        (("sweep", "fpt-adaboost", "--data", "anonymous.csv"), "--patient-column"),
+        (("sweep", "fpt-adaboost", "--data", "graded.csv"), "label"),
+        (("sweep", "fpt-adaboost", "--data", "few.csv"), "Too few positive patients"),
+        (("sweep", "fpt-adaboost", "--data", "bags.csv"), "sil-svm, sil-adaboost"),
+        ((*SWEEP, "--test", "few.csv"), "in both --data and --test"),
+        ((*SWEEP, "--set", "learner.dept=2"), "Did you mean 'learner.depth'"),
+        ((*SWEEP, "--trials", "0"), "--trials should be greater than or equal to 1"),
+        ((*SWEEP, "--sensitivity", "0.95"), "needs 59 positive patients"),
+        (("compare", "svm", "adaboost", "--vary", "gamma=1,0.5"), "None of these methods has"),
+    ],
+    ids=lambda value: " ".join(value[-2:]) if isinstance(value, tuple) else "",
+)
+def test_one_message_and_status_2_before_anything_is_started_or_written(inputs, words, message):
+    before = sorted(inputs.iterdir())
+    result = run_watching_imports(inputs, *words)
+    assert result.returncode == 2
+    assert message in result.stderr
+    assert len(result.stderr.splitlines()) == 1
+    assert result.stdout == "[]\n"
+    assert sorted(inputs.iterdir()) == before
+
+
+@pytest.mark.parametrize("words", [("--help",), ("--version",), ("spaces",), ("sweep", "--help")])
+def test_help_is_light(inputs, words):
+    result = run_watching_imports(inputs, *words)
+    assert result.returncode == 0
+    assert result.stdout.endswith("\n[]\n")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"trails": 3}, "Did you mean 'trials'"),
+        ({"holdout": 30}, "--holdout should be less than 1"),
+        ({"timeout": float("nan")}, "--timeout"),
+        ({"sensitivity": 1}, "--sensitivity should be less than 1"),
+        ({"lag": "never"}, "--lag"),
+        ({"sampler": "bayes"}, "'tpe', 'random' or 'grid'"),
+        ({"objective": "osps@40"}, "needs 41 positive patients in each fold"),
+        ({"model_name": "a/b@c"}, "Try 'a-b-c'"),
+        ({"unlabelled_rate": 0.999}, "one class only"),
+        ({"set": {"view": "pixels"}}, "learns from pixels"),
+        ({"set": {"learner.name": "sklearn.neighbors.KNeighborsClassifier"}}, "weight"),
+        ({"tracking_uri": "./mlruns"}, "use --workspace"),
+    ],
+    ids=str,
+)
+def test_python_refuses_the_same_way(inputs, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        cadsearch.sweep("fpt-adaboost", inputs / "clinic.csv", workspace=tmp_path, **options)
+    assert not any(tmp_path.iterdir())
+
+
+def test_looking_into_a_missing_store_does_not_create_one(cli):
+    assert "There is no store" in cli.run("sweeps", status=2).stderr
+    assert not any(cli.folder.iterdir())

@@ -1,0 +1,117 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from cadsearch.evaluation.cross_validation import Validator
+from cadsearch.evaluation.folds import FoldMaker, SearchData
+from cadsearch.evaluation.records import ranked
+from tests.records import specification, trial
+from tests.running import small_cohort
+
+BOOSTING = {"strategy.name": "fp-tolerance", "learner.name": "adaboost", "learner.rounds": 10}
+RIDGE = {"learner.name": "sklearn.linear_model.RidgeClassifier"}
+
+
+def search_data(cohort=None, **changes):
+    return SearchData.of(cohort or small_cohort(), specification(**changes))
+
+
+def validate(params, data=None, bars=None, objective="osps"):
+    return Validator(FoldMaker(data or search_data()), objective, seed=0).run(0, params, bars or {})
+
+
+def test_folds_match_a_plain_scikit_learn_script():
+    data = search_data()
+    expected = {"osps": [], "auc": []}
+    for fold in data.folds:
+        trains = fold.trains[data.patients]
+        model = make_pipeline(StandardScaler(), RidgeClassifier())
+        model.fit(data.rows[trains], data.labels[trains])
+        scores = pd.Series(model.decision_function(data.rows[~trains]))
+        by_patient = scores.groupby(data.patients[~trains]).max()
+        sick = data.patient_labels[by_patient.index] == 1
+        expected["osps"].append(np.mean(by_patient[~sick] < by_patient[sick].min()))
+        expected["auc"].append(roc_auc_score(sick, by_patient))
+    result = validate(RIDGE, data)
+    assert result.folds["osps"] == pytest.approx(expected["osps"])
+    assert result.folds["auc"] == pytest.approx(expected["auc"])
+    assert result.value == pytest.approx(np.mean(expected["osps"]))
+
+
+def test_imputing_and_scaling_see_only_the_folds_training_rows():
+    data = search_data()
+    fold, rows = data.folds[0], data.rows.copy()
+    trains = fold.trains[data.patients]
+    rows[::7, 2], rows[~trains] = np.nan, 1e6
+    expected = SimpleImputer().fit_transform(StandardScaler().fit_transform(rows[trains]))
+    prepared = FoldMaker(replace(data, rows=rows)).training_set(fold)
+    np.testing.assert_allclose(prepared.rows, expected, atol=1e-4)
+
+
+def test_negative_patients_with_a_missing_value_are_never_cleared_in_a_fold():
+    data = search_data()
+    rows = data.rows.copy()
+    rows[data.patient_labels[data.patients] == 0, 0] = np.nan
+    assert validate(BOOSTING, replace(data, rows=rows)).folds["osps"] == [0] * 5
+
+
+def test_earlier_trials_in_the_process_change_nothing():
+    validator = Validator(FoldMaker(search_data()), "osps", seed=0)
+    validator.run(0, BOOSTING | {"learner.depth": 3, "strategy.gamma": 0.9}, {})
+    assert validator.run(1, BOOSTING, {}).folds == validate(BOOSTING).folds
+
+
+def test_hidden_labels_are_a_stratified_share_of_the_training_patients_only():
+    data = search_data(unlabelled_rate=0.4)
+    for fold in (*data.folds, data.whole):
+        assert not np.any(fold.hidden & ~fold.trains)
+        for label in (0, 1):
+            eligible = fold.trains & (data.patient_labels == label)
+            assert fold.hidden[eligible].mean() == pytest.approx(0.4, abs=0.01)
+        training = FoldMaker(data).training_set(fold)
+        is_hidden = fold.hidden[training.patients]
+        assert np.array_equal(training.labels == -1, is_hidden)
+        assert np.array_equal(training.patient_labels == -1, is_hidden)
+
+
+def test_a_trial_below_the_bar_is_pruned_there():
+    result = validate(BOOSTING, bars={2: 0.0, 3: 1.1})
+    assert (result.state, len(result.folds["osps"])) == ("pruned", 3)
+
+
+@pytest.mark.parametrize(("objective", "metric"), [("osps@2", "osps_at_2"), ("gmean", "gmean")])
+def test_other_objectives(objective, metric):
+    result = validate(BOOSTING, objective=objective)
+    assert result.value == result.mean(metric) != result.mean("osps")
+
+
+def test_nan_scores_fail_the_trial():
+    result = validate({"learner.name": "tests.learners.ScoresNaN"})
+    assert (result.state, result.value) == ("failed", None)
+    assert "NaN" in result.error
+
+
+def test_an_error_is_recorded_without_the_rows_that_it_quotes():
+    result = validate({"learner.name": "tests.learners.QuotesItsRows"})
+    assert result.state == "failed"
+    assert result.error.startswith("ValueError: cannot fit")
+    assert not any(character.isdigit() for character in result.error)
+
+
+def test_nothing_to_learn_scores_zero_with_its_reason_and_cannot_win():
+    result = validate({"strategy.name": "suspicion", "strategy.k": 2, "learner.name": "svm"})
+    assert (result.state, result.value) == ("finished", 0)
+    assert result.notes
+    assert ranked([result]) == []
+
+
+def test_ties_go_to_the_auc_and_then_to_the_earlier_trial():
+    trials = [trial(0, 0.5, auc=0.7), trial(1, 0.5), trial(2, 0.5), trial(3, 0.9, state="pruned")]
+    assert [each.number for each in ranked([*trials, trial(4, state="failed")])] == [1, 2, 0]

@@ -1,0 +1,57 @@
+"""As a stranger installs it: without extras, outside the checkout."""
+
+import json
+import shutil
+import subprocess
+import sys
+import venv
+import zipfile
+
+import pytest
+
+import cadsearch
+
+pytestmark = pytest.mark.slow
+
+
+def run(*command, cwd=None, status=0):
+    ran = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=1500)
+    assert ran.returncode == status, ran.stderr
+    return ran
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory, pytestconfig):
+    """A repository of the files that git tracks here, as they are now."""
+    root, copy = pytestconfig.rootpath, tmp_path_factory.mktemp("source")
+    for name in run("git", "ls-files", cwd=root).stdout.splitlines():
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(root / name, copy / name)
+    git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    for step in (("init",), ("add", "."), ("commit", "-m", "Copy")):
+        run(*git, *step, cwd=copy)
+    return copy
+
+
+def test_a_wheel_sweeps_without_the_extras_and_a_git_url_gives_the_same_files(source, tmp_path):
+    run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, source)
+    [wheel] = tmp_path.glob("*.whl")
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
+    assert {name.partition("/")[0] for name in packed} == {"cadsearch"}
+    assert {"cadsearch/py.typed", "cadsearch/search_spaces/auto.yaml"} <= packed
+
+    venv.create(tmp_path / "env", with_pip=True)
+    pip, command = (tmp_path / "env" / "bin" / name for name in ("pip", "cadsearch"))
+    run(pip, "install", "--constraint", source / "constraints.txt", wheel)
+    sweep = run(command, "sweep", "fpt-adaboost", "--trials=4", "--json", cwd=tmp_path)
+    result = json.loads(sweep.stdout)
+    assert result["trials"]["finished"] == 4
+    run(command, "report", result["sweep"], "--out", "report.html", cwd=tmp_path)
+    assert "simulated" in (tmp_path / "report.html").read_text()
+    assert "'.[rbm]'" in run(command, "sweep", "ssrbm", cwd=tmp_path, status=2).stderr
+    detect = run(command, "detect", ".", "--out", "x.parquet", cwd=tmp_path, status=2)
+    assert "'.[imaging]'" in detect.stderr
+
+    run(pip, "install", "--force-reinstall", "--no-deps", f"git+{source.as_uri()}")
+    assert packed <= set(run(pip, "show", "--files", "cadsearch").stdout.split())
+    assert run(command, "--version").stdout == f"cadsearch {cadsearch.__version__}\n"

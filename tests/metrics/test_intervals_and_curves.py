@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import roc_auc_score
+
+from cadsearch.metrics.curves import mean_height, operating_curve
+from cadsearch.metrics.intervals import binomial_interval, percentile_interval, resampled_aucs
+
+
+@pytest.mark.parametrize(("count", "total"), [(0, 7), (3, 7), (7, 7), (133, 264)])
+def test_the_binomial_interval_is_the_exact_one(count, total):
+    expected = stats.binomtest(count, total).proportion_ci(method="exact")
+    assert binomial_interval(count, total) == pytest.approx(tuple(expected))
+
+
+def test_the_auc_interval_matches_scipys_bootstrap():
+    random = np.random.default_rng(0)
+    positives, negatives = random.normal(1, 1, 50), random.normal(0, 1, 150)
+    expected = stats.bootstrap(
+        (positives, negatives),
+        lambda p, n, axis: stats.mannwhitneyu(p, n, axis=axis).statistic / (50 * 150),
+        method="percentile",
+        n_resamples=2000,
+        rng=random,
+    ).confidence_interval
+    aucs = resampled_aucs(np.arange(200) < 50, np.r_[positives, negatives])
+    assert percentile_interval(aucs) == pytest.approx(tuple(expected), abs=0.01)
+
+
+def test_resamples_are_paired_between_models():
+    scores, is_positive = np.random.default_rng(0).normal(size=60), np.arange(60) < 20
+    assert not np.any(resampled_aucs(is_positive, scores) - resampled_aucs(is_positive, scores**3))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_area_under_the_roc_curve_is_the_auc_with_ties_and_unscorable_patients(seed):
+    random = np.random.default_rng(seed)
+    labels, scores = np.arange(80) < 25, random.integers(0, 8, 80).astype(float)
+    ranked = np.where(scores == 7, np.inf, scores)
+    curve = operating_curve(ranked[labels], ranked[~labels], 25, 55)
+    assert mean_height(*curve, (0, 1)) == pytest.approx(roc_auc_score(labels, scores))
+    partial = roc_auc_score(labels, scores, max_fpr=0.3)
+    area = 0.045 + (2 * partial - 1) * (0.3 - 0.045)  # undoes McClish's correction
+    assert 0.3 * mean_height(*curve, (0, 0.3)) == pytest.approx(area)
+
+
+def test_a_froc_curve_that_ends_early_stays_level_and_counts_the_targets_never_hit():
+    curve = operating_curve(np.array([9.0, 5.0]), np.array([7.0]), targets=4, opportunities=10)
+    assert mean_height(*curve) == pytest.approx(0.5)

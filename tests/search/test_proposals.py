@@ -1,0 +1,83 @@
+import math
+import random
+from statistics import median
+
+import pytest
+
+from cadsearch.evaluation.records import Trial
+from cadsearch.search.proposals import Proposer
+from cadsearch.spec.methods.method import TrainingSize
+from cadsearch.spec.overrides import load_space
+from tests.records import specification, trial
+
+AUTO = load_space("auto").sized_for(TrainingSize(5000, 100))
+SVM = load_space("fpt-svm")
+
+
+def outcome(assignment):
+    """A smooth objective with its peak at C = 0.1, and some failures and prunings."""
+    number, params = assignment.number, dict(assignment.params)
+    value = 1 / (1 + math.log10(params.get("learner.C", 5) / 0.1) ** 2)
+    if number % 11 == 7:
+        return trial(number, params=params, state="failed")
+    if value < assignment.bars.get(2, 0):
+        return trial(number, value, params, state="pruned", folds=2)
+    return trial(number, value, params)
+
+
+def sweep(space, spec, budget, workers=1, ended=(), stop_after=math.inf):
+    """Trials end in a random order, and pass through JSON as they do through the ledger."""
+    proposer, running, order = Proposer(space, spec, budget, ended), [], random.Random(workers)
+    while len(proposer.ended) < stop_after:
+        while len(running) < workers and proposer.is_ready:
+            running.append(proposer.propose())
+        if not running:
+            break
+        proposer.learn(outcome(running.pop(order.randrange(len(running)))))
+    stored = (proposer.ended[number].model_dump_json() for number in sorted(proposer.ended))
+    return [Trial.model_validate_json(text) for text in stored]
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
+@pytest.mark.parametrize("prune", [False, True])
+def test_workers_kills_deletions_and_extension_change_no_trial(sampler, prune):
+    spec = specification(sampler=sampler, prune=prune)
+    undisturbed = sweep(AUTO, spec, 36)
+    assert [each.number for each in undisturbed] == list(range(36))
+    assert sweep(AUTO, spec, 36, workers=7) == undisturbed
+    killed = sweep(AUTO, spec, 30, workers=4, stop_after=23)
+    assert sweep(AUTO, spec, 36, workers=2, ended=killed) == undisturbed
+    assert sweep(AUTO, spec, 36, ended=undisturbed[:20] + undisturbed[21:]) == undisturbed
+    assert any(each.state == "pruned" for each in undisturbed) == prune
+
+
+def test_another_seed_gives_other_trials():
+    assert sweep(SVM, specification(), 3) != sweep(SVM, specification(seed=1), 3)
+
+
+def test_tpe_homes_in_where_random_search_does_not():
+    def late_median(sampler):
+        return median(t.value or 0 for t in sweep(SVM, specification(sampler=sampler), 60)[30:])
+
+    assert late_median("tpe") > late_median("random") + 0.2
+
+
+@pytest.mark.parametrize(("lag", "overlapping"), [(0, 1), (3, 4), (None, 20)])
+def test_at_most_lag_plus_one_trials_overlap(lag, overlapping):
+    proposer, started = Proposer(SVM, specification(lag=lag), 20, []), []
+    while proposer.is_ready:
+        started.append(proposer.propose())
+    assert len(started) == overlapping
+
+
+def test_a_grid_visits_each_point_once():
+    visited = [each.params for each in sweep(SVM, specification(sampler="grid"), SVM.grid_size())]
+    assert sorted(map(repr, visited)) == sorted(map(repr, SVM.grid()))
+
+
+def test_the_bar_is_the_median_of_the_visible_trials_and_spares_the_first_and_last_fold():
+    spec = specification(sampler="random", prune=True, lag=2)
+    values = [0.1, 0.2, 0.3, 0.4, 0.5, 0.9, 0.9]
+    ended = [trial(number, value) for number, value in enumerate(values)]
+    assert Proposer(SVM, spec, 9, ended).propose().bars == pytest.approx({2: 0.3, 3: 0.3, 4: 0.3})
+    assert Proposer(SVM, spec, 9, ended[:6]).propose().bars == {}

@@ -1,0 +1,30 @@
+import json
+import shutil
+from dataclasses import dataclass
+
+import pytest
+
+from tests.running import Cadsearch, write_quick_inputs
+
+
+@dataclass
+class Swept:
+    cli: Cadsearch
+    result: dict
+    stderr: str
+    words = ("sweep", "quick.yaml", "--data", "clinic.csv")
+    champion = "models:/clinic-quick@champion"
+
+
+@pytest.fixture(scope="session")
+def swept(tmp_path_factory):
+    """A finished sweep on two workers. Tests that change the store use ``copy``."""
+    cli = Cadsearch(tmp_path_factory.mktemp("swept"))
+    write_quick_inputs(cli.folder)
+    ran = cli.run(*Swept.words, "--workers", 2, "--lag", 2, "--name", "first", "--json")
+    return Swept(cli, json.loads(ran.stdout), ran.stderr)
+
+
+@pytest.fixture
+def copy(swept, tmp_path):
+    return shutil.copytree(swept.cli.folder, tmp_path / "copy")

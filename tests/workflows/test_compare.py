@@ -1,0 +1,80 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cadsearch
+from cadsearch.spec.overrides import load_space
+from cadsearch.spec.presets import PRESETS
+from tests.running import Cadsearch, write_quick_inputs
+
+COMPARE = ("compare", "quick.yaml", "twin.yaml", "weak.yaml", "pixels.yaml", "--data", "clinic.csv")
+BUDGET = ("--trials", 3, "--workers", 1)
+
+
+@pytest.fixture(scope="module")
+def compared(tmp_path_factory):
+    cli = Cadsearch(tmp_path_factory.mktemp("compared"))
+    write_quick_inputs(cli.folder)
+    (cli.folder / "twin.yaml").write_text((cli.folder / "quick.yaml").read_text())
+    (cli.folder / "weak.yaml").write_text("learner: sklearn.dummy.DummyClassifier")
+    (cli.folder / "pixels.yaml").write_text("view: pixels\nlearner: svm")
+    return cli, cli.json(*COMPARE, *BUDGET)
+
+
+def test_the_search_picks_the_winner_and_the_hold_out_says_what_it_can_tell(compared):
+    _, result = compared
+    quick, twin, weak, pixels = result["methods"]
+    assert [each["is_winner"] for each in result["methods"]] == [True, False, False, False]
+    assert quick["search_value"] == twin["search_value"] > weak["search_value"] == 0
+    assert twin["auc_gap"] == [0, 0]
+    assert weak["auc_gap"][0] > 0
+    assert "learns from pixels" in pixels["reason"]
+    assert "cannot tell it from twin; it is ahead of weak" in " ".join(result["findings"])
+
+
+def test_each_method_has_the_same_budget_and_a_model_of_its_own(compared):
+    cli, result = compared
+    ran = result["methods"][:3]
+    assert [each["trials"] for each in ran] == [3, 3, 3]
+    assert [each["model_uri"] for each in ran] == [
+        f"models:/clinic-{name}/1" for name in ("quick", "twin", "weak")
+    ]
+    imported = cadsearch.predict(
+        ran[2]["model_uri"], cli.folder / "clinic.csv", workspace=cli.folder
+    )
+    assert set(imported["decision"]) == {"review"}
+
+
+def test_it_resumes_and_prints_csv_and_markdown(compared):
+    cli, result = compared
+    as_csv = cli.run(*COMPARE, *BUDGET, "--format", "csv")
+    assert "Starting" not in as_csv.stderr
+    table = pd.read_csv(io.StringIO(as_csv.stdout), index_col="method")
+    assert table.loc["quick", "holdout_osps"] == pytest.approx(
+        result["methods"][0]["holdout"]["osps"]
+    )
+    assert np.isnan(table.loc["pixels", "holdout_osps"])
+    assert "\n| quick (winner) | " in cli.run(*COMPARE, *BUDGET, "--format", "markdown").stdout
+
+
+def test_varied_conditions_never_compete(compared):
+    cli, _ = compared
+    result = cadsearch.compare(
+        cli.folder / "quick.yaml",
+        cli.folder / "clinic.csv",
+        vary=["depth=1,3"],
+        trials=1,
+        workspace=cli.folder,
+    )
+    assert [each.is_winner for each in result.methods] == [True, True]
+    for contestant, depth in zip(result.methods, (1, 3), strict=True):
+        [only] = cadsearch.trials(contestant.sweep, workspace=cli.folder)
+        assert only.params["learner.depth"] == depth
+        assert contestant.model_uri == f"models:/clinic-quick-depth-{depth}/1"
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_presets_spaces_are_valid(preset):
+    assert all(load_space(each.space, each.overrides).steps for each in PRESETS[preset].entries)

@@ -1,0 +1,109 @@
+"""The registered model and the trials, through MLflow's own tools."""
+
+import json
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+import requests
+from playwright.sync_api import expect, sync_playwright
+
+import cadsearch
+
+
+@contextmanager
+def ended_afterwards(process):
+    try:
+        yield process
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for member in psutil.Process(process.pid).children(recursive=True):
+                member.kill()
+        process.kill()
+        process.communicate()
+
+
+def test_the_model_loads_in_a_fresh_process_from_a_table_as_pandas_reads_it(swept):
+    program = f"""
+import mlflow, pandas
+table = pandas.read_csv("clinic.csv")
+table["patient_id"] = table.groupby("patient_id").ngroup()
+print(mlflow.pyfunc.load_model("{swept.champion}").predict(table)["score"].tolist())
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=swept.cli.folder)
+    folder = swept.cli.folder
+    expected = cadsearch.predict(swept.champion, folder / "clinic.csv", workspace=folder)
+    assert json.loads(printed) == pytest.approx(expected["score"].tolist())
+    requirements = next(folder.rglob("requirements.txt")).read_text()
+    assert "cadsearch" not in requirements
+
+
+def test_the_model_answers_over_http(swept, monkeypatch):
+    folder = swept.cli.folder
+    table = pd.read_csv(folder / "clinic.csv").head(60)
+    table.iloc[0, -1] = None
+    expected = cadsearch.predict(swept.champion, table, workspace=folder)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    serve = ["mlflow", "models", "serve", "-m", swept.champion, "--env-manager", "local"]
+    with ended_afterwards(subprocess.Popen([*serve, "-p", str(port)], cwd=folder)) as server:
+        request = {"dataframe_records": json.loads(table.to_json(orient="records"))}
+        answer = None
+        while answer is None and server.poll() is None:
+            time.sleep(0.5)
+            with suppress(requests.ConnectionError):
+                answer = requests.post(
+                    f"http://127.0.0.1:{port}/invocations", json=request, timeout=200
+                )
+    assert answer.ok, answer.text
+    served = pd.DataFrame(answer.json()["predictions"])
+    columns = ["patient_id", "decision", "reason"]
+    assert served[columns].to_numpy().tolist() == expected[columns].to_numpy().tolist()
+    assert served["reason"][0] == "missing or non-finite value"
+    assert served["score"][0] > 1e300
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
+def test_the_ui_opens_on_the_leaderboard_and_listens_on_loopback_only(swept, tmp_path):
+    trials = cadsearch.trials("first", workspace=swept.cli.folder)
+    values = {f"trial {trial.number}": trial.value for trial in trials}
+    with ended_afterwards(swept.cli.start("ui")) as ui, sync_playwright() as playwright:
+        _, leaderboard, _, chart = (ui.stdout.readline().strip() for _ in range(4))
+        family = psutil.Process(ui.pid).children(recursive=True)
+        sockets = [each for member in family for each in member.net_connections()]
+        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1700, "height": 1000})
+        page.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
+        page.goto(leaderboard, timeout=120_000)
+        names = page.locator(".ag-row a", has_text="trial ")
+        expect(names).to_have_count(14, timeout=120_000)
+        page.screenshot(path=tmp_path / "leaderboard.png")
+        downwards = sorted(names.all(), key=lambda name: name.bounding_box()["y"])
+        assert [values[name.inner_text()] for name in downwards] == sorted(values.values())[::-1]
+        expect(page.get_by_role("columnheader", name="cv_osps")).to_be_visible()
+
+        page.goto(chart)
+        axes = page.locator(".parcoords .dimension")
+        expect(axes).to_have_count(4, timeout=120_000)
+        page.screenshot(path=tmp_path / "chart.png")
+
+        ui.send_signal(signal.SIGINT)
+        assert ui.wait(60) == 130
+        assert not [member for member in family if is_alive(member)]
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False

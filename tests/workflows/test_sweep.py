@@ -1,0 +1,172 @@
+import io
+import json
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+from sklearn.metrics import roc_auc_score
+
+import cadsearch
+from cadsearch import CadsearchError, InputError
+from tests.running import small_cohort
+
+
+def sweep_in(workspace, **options):
+    usual = {"workspace": workspace, "lag": 2, "name": "first", "workers": 1}
+    return cadsearch.sweep(workspace / "quick.yaml", workspace / "clinic.csv", **usual | options)
+
+
+def essentials(trials):
+    return [(trial.number, trial.state, trial.params, trial.folds) for trial in trials]
+
+
+def client_of(workspace):
+    uri = f"sqlite:///{workspace / 'mlflow.db'}"
+    return MlflowClient(uri, uri)
+
+
+def test_the_winner_is_the_best_of_the_search(swept):
+    trials = swept.cli.json("trials", "first")
+    assert [trial["number"] for trial in trials] == list(range(14))
+    assert swept.result["trials"] == {"finished": 14, "pruned": 0, "failed": 0}
+    assert swept.result["best"]["value"] == max(trial["value"] for trial in trials)
+    assert swept.result["model_uri"] == "models:/clinic-quick/1"
+
+
+def test_progress_comes_in_plain_lines_without_chatter(swept):
+    lines = swept.stderr.splitlines()
+    assert all(line.startswith(("Starting", "Trials ", "Warning: Workers")) for line in lines), (
+        lines
+    )
+    assert any(line.startswith("Trials 14/14, best search OSPS") for line in lines)
+
+
+def test_predicting_the_hold_out_gives_the_reported_figures_again(swept, tmp_path):
+    table = pd.read_csv(swept.cli.folder / "clinic.csv", dtype={"patient_id": str})
+    holdout = table[table["patient_id"].isin(swept.result["holdout"]["patients"])]
+    sick = holdout.groupby("patient_id")["label"].max() == 1
+    unlabelled = holdout.drop(columns=["label", "patient_label", "lesion_id"], errors="ignore")
+    unlabelled.iloc[::-1, ::-1].assign(remark="text").to_csv(tmp_path / "new.csv", index=False)
+
+    printed = swept.cli.run("predict", swept.champion, "--data", tmp_path / "new.csv").stdout
+    decided = pd.read_csv(io.StringIO(printed), dtype={"patient_id": str}, index_col="patient_id")
+    decided, reported = decided.loc[sick.index], swept.result["holdout"]
+    scores = decided["score"]
+    assert np.mean(scores[~sick] < scores[sick].min()) == pytest.approx(reported["osps"])
+    assert roc_auc_score(sick, scores) == pytest.approx(reported["auc"])
+    assert (reported["positives"], reported["negatives"]) == (sick.sum(), (~sick).sum())
+    assert set(decided["decision"][sick]) == {"review"}
+    assert (
+        np.sum(decided["decision"] == "clear") == swept.result["outcome"]["cleared_negatives"] > 0
+    )
+
+
+def test_every_trial_is_a_child_run_with_its_figures(swept):
+    client = client_of(swept.cli.folder)
+    parent = client.get_run(swept.result["run_id"])
+    runs = client.search_runs([parent.info.experiment_id], order_by=["metrics.cv_osps DESC"])
+    best, *_ = children = [run for run in runs if run.info.run_id != parent.info.run_id]
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    assert {run.data.tags["mlflow.parentRunId"] for run in children} == {parent.info.run_id}
+    assert len(children) == 14
+    folds = [metric.value for metric in client.get_metric_history(best.info.run_id, "fold_osps")]
+    assert len(folds) == 5
+    assert best.data.metrics["cv_osps"] == pytest.approx(np.mean(folds))
+    assert {"strategy.gamma", "learner.rounds"} <= best.data.params.keys()
+    assert best.data.tags["host"]
+    assert {"space", "seed", "search_data", "holdout.positive_patients", "version.ray"} <= set(
+        parent.data.params
+    )
+
+
+def test_no_patient_id_reaches_the_store(swept):
+    with closing(sqlite3.connect(swept.cli.folder / "mlflow.db")) as database:
+        stored = "\n".join(database.iterdump()).encode()
+    files = [path for path in (swept.cli.folder / "mlartifacts").rglob("*") if path.is_file()]
+    stored += b"".join(path.read_bytes() for path in files)
+    assert not [patient for patient in small_cohort().patient_ids if patient.encode() in stored]
+    assert not [path for path in files if path.suffix in (".pkl", ".pickle")]
+
+
+def test_the_same_command_again_reports_the_result_and_adds_nothing(swept):
+    said = swept.cli.run(*swept.words, "--lag", 2, "--name", "first")
+    assert said.stderr == ""
+    assert (
+        f"Hold-out OSPS is {swept.result['holdout']['osps']:.3f}, with 21 positive" in said.stdout
+    )
+    assert "models:/clinic-quick/1" in said.stdout
+    assert "has scored 1 model." in said.stdout
+    assert "simulated" in said.stdout
+
+
+def test_one_worker_extending_a_shorter_sweep_gives_the_trials_of_two(swept, copy):
+    sweep_in(copy, name="second", trials=5, model_name="other")
+    result = sweep_in(copy, name="second", model_name="other")
+    first, second = (cadsearch.trials(name, workspace=copy) for name in ("first", "second"))
+    assert essentials(second) == essentials(first)
+    assert result.holdout.to_dict() == swept.result["holdout"]
+    assert [each.name for each in cadsearch.sweeps(workspace=copy)] == ["first", "second"]
+
+
+def test_a_changed_specification_is_refused_by_name(copy):
+    with pytest.raises(InputError, match=r"learner.depth was \[1, 2\] and is now 3; seed was 0"):
+        sweep_in(copy, seed=4, set={"learner.depth": 3})
+
+
+def test_another_guarantee_is_a_new_version_without_new_trials(swept, copy):
+    result = sweep_in(copy, sensitivity=0.7, confidence=0.9)
+    assert (result.model_uri, result.holdout_scorings) == ("models:/clinic-quick/2", 1)
+    assert result.threshold.rank == result.outcome.missed + 1 > 1
+    assert result.threshold.sensitivity_bound >= 0.7
+    assert "searched as well or better" in result.not_champion_because
+
+    cadsearch.promote(result.model_uri, workspace=copy)
+    assert sweep_in(copy).not_champion_because
+    champion = client_of(copy).get_model_version_by_alias("clinic-quick", "champion")
+    assert int(champion.version) == 2
+
+
+def test_top_registers_runners_up_and_counts_their_looks_at_the_hold_out(copy):
+    result = sweep_in(copy, top=3)
+    assert [each.trial for each in result.runners_up] == [t.number for t in result.leaderboard[1:3]]
+    assert (result.holdout_scorings, result.not_champion_because) == (3, None)
+
+
+def test_the_champion_changes_for_a_better_search_figure_on_the_same_folds_only(copy):
+    weak = {"set": {"learner.rounds": 1, "learner.depth": 1}, "trials": 1, "model_name": "ladder"}
+    assert sweep_in(copy, name="weak", **weak).not_champion_because is None
+    assert sweep_in(copy, model_name="ladder").not_champion_because is None
+    elsewhere = sweep_in(copy, name="elsewhere", folds=3, trials=1, model_name="ladder")
+    assert "other folds" in elsewhere.not_champion_because
+
+
+def test_a_sweep_whose_first_trials_all_fail_stops_and_shows_why(copy, monkeypatch, request):
+    monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath))
+    with pytest.raises(CadsearchError, match="NaN"):
+        sweep_in(copy, name="broken", set={"learner.name": "tests.learners.ScoresNaN"})
+    assert [trial.state for trial in cadsearch.trials("broken", workspace=copy)] == ["failed"] * 5
+
+
+def test_users_text_stays_text_in_the_store(copy):
+    name = 'it\'s "odd" `x` % [/b] or 1=1 --'
+    result = sweep_in(copy, name=name, timeout=1e-6, trials=50)
+    assert result.trials.finished == 1
+    assert len(cadsearch.trials(name, workspace=copy)) == 1
+    with pytest.raises(InputError, match="There is no sweep"):
+        cadsearch.trials("' or name like '%", workspace=copy)
+
+
+def test_features_that_only_identify_the_patient_stay_at_chance(copy):
+    random, patients, rows = np.random.default_rng(0), 600, 5
+    table = pd.DataFrame(np.repeat(random.normal(size=(patients, 6)), rows, axis=0)).add_prefix("x")
+    table["patient_id"] = np.repeat(np.arange(patients), rows)
+    table["label"] = np.repeat(random.integers(0, 2, patients), rows)
+    memorising = {"learner.rounds": 150, "learner.depth": 4}
+    result = cadsearch.sweep("fpt-adaboost", table, workspace=copy, trials=3, set=memorising)
+    assert result.best.mean("auc") == pytest.approx(0.5, abs=0.09)
+    assert result.holdout.auc == pytest.approx(0.5, abs=0.13)
+    assert any("gamma can have no effect" in warning for warning in result.warnings)
+    json.dumps(result.to_dict(), allow_nan=False)
