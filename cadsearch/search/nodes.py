@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import ray
-from ray._private.state import state
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from ruamel.yaml import YAML
 
 from cadsearch.errors import CadsearchError
 from cadsearch.spec.options import ComputeOptions
@@ -24,10 +25,12 @@ def capacity(compute: ComputeOptions) -> int:
     return int(fitting)
 
 
-def gpus_within_reach() -> float:
-    """Counts the nodes that an autoscaler would start on demand."""
-    configured = state.get_max_resources_from_cluster_config() or {}
-    return max(ray.cluster_resources().get("GPU", 0), configured.get("GPU", 0))
+def can_launch_gpus() -> bool:
+    """Whether the autoscaler starts GPU nodes on demand, by the file that `ray up` gave it."""
+    file = Path.home() / "ray_bootstrap_config.yaml"
+    launcher = YAML(typ="safe").load(file) if file.exists() else None
+    kinds = (launcher or {}).get("available_node_types", {}).values()
+    return any(kind.get("max_workers") and kind.get("resources", {}).get("GPU") for kind in kinds)
 
 
 class Inspector:

@@ -16,7 +16,7 @@ from ray.exceptions import AuthenticationError
 from cadsearch.environment import environment, silenced
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.search.head import await_head, watching_head
-from cadsearch.search.nodes import gpus_within_reach
+from cadsearch.search.nodes import can_launch_gpus
 from cadsearch.spec.options import ComputeOptions
 
 _PRIVACY = {
@@ -34,7 +34,8 @@ def ray_runtime(compute: ComputeOptions) -> Iterator[bool]:
         if not ray.is_initialized():
             stack.enter_context(silenced("ray"))
             stack.enter_context(_embedded(compute) if is_embedded else _joined(compute))
-        if compute.gpus_per_trial and compute.gpus_per_trial > (gpus := gpus_within_reach()):
+        gpus = ray.cluster_resources().get("GPU", 0)
+        if compute.gpus_per_trial > gpus and (is_embedded or not can_launch_gpus()):
             raise InputError(
                 f"Each trial asks for {compute.gpus_per_trial:g} GPU, and Ray sees {gpus:g}. "
                 "Leave out --gpus-per-trial, or join a cluster that has one."
