@@ -9,6 +9,7 @@ from cadsearch.spec.domains import Value
 from cadsearch.spec.objective import objective_title
 
 SIMULATED = "The data are simulated, so these figures say nothing about real patients."
+OSPS_EXPLAINED = "OSPS is the share of negative patients who score below every positive one."
 
 
 def figure(value: float | None) -> str:
@@ -21,12 +22,44 @@ def with_interval(value: float | None, interval: Interval | None) -> str:
     )
 
 
+def interval(ends: Interval) -> str:
+    return f"95% interval {ends[0]:.3f} to {ends[1]:.3f}"
+
+
 def parameter(value: Value) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def cautions(simulated: bool, warnings: int) -> list[str]:
+    pointer = f"Read this result with the {counted(warnings, 'warning')} further down."
+    return [SIMULATED] * simulated + [pointer] * bool(warnings)
+
+
+def holdout_patients(assessment: Assessment, simulated: bool) -> str:
+    unscored = f"; {assessment.unscorable:,} unscored, and ranked highest"
+    return (
+        f"the {assessment.positives + assessment.negatives:,} {'simulated ' * simulated}hold-out "
+        f"patients ({assessment.positives:,} positive, {assessment.negatives:,} negative"
+        f"{unscored * bool(assessment.unscorable)})"
+    )
+
+
+def plain_result(threshold: Threshold, outcome: Outcome) -> str:
+    """For a reader who knows neither OSPS nor order statistics."""
+    if threshold.value == CLEARS_NOBODY:
+        return "This model clears nobody: every patient would still need to be reviewed."
+    return (
+        "Among patients it was not trained on, this model would clear "
+        f"{outcome.cleared_negatives:,} of the {outcome.negatives:,} without the disease, so that "
+        f"nobody need review them, and miss {outcome.missed:,} of the {outcome.positives:,} with "
+        "it. Its threshold was placed on those same patients, so it can miss more elsewhere: among "
+        f"new patients like them, it finds at least {bound(threshold)} of the sick, with "
+        f"{100 * threshold.confidence:g}% confidence."
+    )
 
 
 def ranking(assessment: Assessment, title: str = "Hold-out OSPS") -> str:
@@ -86,13 +119,13 @@ def cut(threshold: Threshold, outcome: Outcome) -> str:
 def promise(threshold: Threshold) -> str:
     return (
         f"With {100 * threshold.confidence:g}% confidence its sensitivity is at least "
-        f"{_bound(threshold)}, provided that new patients resemble the "
+        f"{bound(threshold)}, provided that new patients resemble the "
         f"{counted(threshold.positives, 'positive')} who set it. No sample can promise 100%."
     )
 
 
 def promise_kept(threshold: Threshold, outcome: Outcome) -> str:
-    text = f"It promised a sensitivity of at least {_bound(threshold)}"
+    text = f"It promised a sensitivity of at least {bound(threshold)}"
     if outcome.sensitivity is None or outcome.sensitivity_interval is None:
         return f"{text}. With no positive patient, this cohort cannot test that."
     if outcome.sensitivity_interval[1] < threshold.sensitivity_bound:
@@ -102,7 +135,7 @@ def promise_kept(threshold: Threshold, outcome: Outcome) -> str:
     return f"{text}, and this cohort is consistent with that."
 
 
-def _bound(threshold: Threshold) -> str:
+def bound(threshold: Threshold) -> str:
     """A promise is never rounded up."""
     return f"{math.floor(1000 * threshold.sensitivity_bound) / 10:g}%"
 

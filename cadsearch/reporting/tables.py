@@ -1,7 +1,8 @@
 """Tables of results, as a header and rows of text."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from cadsearch.evaluation.records import Comparison, Contestant, Outcome, Trial
 from cadsearch.reporting.sentences import figure, parameter, with_interval
@@ -42,6 +43,29 @@ def trial_table(trials: Sequence[Trial]) -> Table:
             trial.error or " ".join(trial.notes),
         ]
         for trial in trials
+    ]
+
+
+def trial_remarks(trials: Sequence[Trial], most: int = 10) -> Table:
+    said = Counter(
+        remark for trial in trials for remark in filter(None, [trial.error, *trial.notes])
+    )
+    return ["Trials", "Remark"], [[f"{count:,}", text] for text, count in said.most_common(most)]
+
+
+def splits(counts: Mapping[str, Mapping[str, int]]) -> Table:
+    sides = [counts["search"], counts["holdout"]]
+    rows: dict[str, list[int]] = {}
+    for unit in ("patients", "candidates"):
+        totals, positives, negatives = (
+            [side[kind + unit] for side in sides] for kind in ("", "positive_", "negative_")
+        )
+        rows |= {unit: totals, f"positive {unit}": positives, f"negative {unit}": negatives}
+        unknown = [a - b - c for a, b, c in zip(totals, positives, negatives, strict=True)]
+        rows |= {f"unlabelled {unit}": unknown} if any(unknown) else {}
+    return ["Count", "Search", "Hold-out", "Both"], [
+        [name.capitalize(), *(f"{count:,}" for count in (*row, sum(row)))]
+        for name, row in rows.items()
     ]
 
 

@@ -1,0 +1,148 @@
+"""What the model did on the hold-out patients."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from cadsearch.arrays import Floats
+from cadsearch.evaluation.records import Curve, Curves, Verdict
+from cadsearch.metrics.curves import KDD_WINDOW, operating_curve
+from cadsearch.metrics.threshold import CLEARS_NOBODY
+from cadsearch.reporting import canvas
+from cadsearch.reporting.canvas import BLUE, INK, VERMILION, WASH, Chart
+from cadsearch.reporting.sentences import counted, figure
+
+_MISSES_SHOWN = 20
+_THRESHOLD_MARK: dict[str, Any] = {
+    "marker": "D",
+    "color": VERMILION,
+    "linestyle": "",
+    "clip_on": False,
+}
+
+
+def score_chart(verdict: Verdict, whom: str) -> Chart:
+    drawing, [axes] = canvas.panels(1, 1.9)
+    draw_scores(axes, verdict)
+    caption = f"One mark for each of {whom}, at their highest-scoring candidate. "
+    if verdict.threshold.value == CLEARS_NOBODY:
+        caption += "No threshold is drawn, since it clears nobody."
+    else:
+        caption += "The threshold was placed on these patients. A patient on the line is reviewed."
+    if verdict.assessment.unscorable:
+        caption += " Those without a score are counted at the right, and always reviewed."
+    return Chart("patient-scores", "Patient scores by class", caption, drawing)
+
+
+def tolerance_chart(verdict: Verdict, whom: str) -> Chart:
+    drawing, [axes] = canvas.panels(1, 2.1)
+    draw_tolerance(axes, verdict)
+    caption = (
+        f"OSPS@K on {whom}: the share of negatives that score below every positive but the K "
+        "lowest. K = 0 is OSPS. A tall first step means that one patient decides it."
+    )
+    return Chart("tolerated-misses", "Specificity against tolerated misses", caption, drawing)
+
+
+def curve_chart(verdict: Verdict, whom: str) -> Chart:
+    curves, assessment, outcome = verdict.curves, verdict.assessment, verdict.outcome
+    count = 1 + bool(curves.candidate_roc) + bool(curves.froc)
+    drawing, grid = canvas.panels(count, 2.0 if count == 3 else 2.6)
+    axes = grid.pop(0)
+    _draw_roc(axes, patient_roc(curves), f"Patients, AUC {figure(assessment.auc)}")
+    at = 1 - outcome.cleared_negatives / outcome.negatives, 1 - outcome.missed / outcome.positives
+    axes.plot(*at, **_THRESHOLD_MARK)
+    caption = [f"On {whom}. The diamond is the threshold, and the dotted line is chance."]
+    if curves.candidate_roc and (each := assessment.candidates):
+        _draw_roc(grid.pop(0), curves.candidate_roc, f"Candidates, AUC {figure(each.auc)}")
+        caption.append(
+            f"Their labelled candidates are {each.positives:,} positive and "
+            f"{each.negatives:,} negative."
+        )
+    else:
+        caption.append("A candidate ROC needs labelled candidates of both classes.")
+    if curves.froc and assessment.froc:
+        _draw_froc(grid.pop(0), curves.froc)
+        caption.append(
+            f"FROC is over {counted(assessment.froc.images, 'image')}, and counts a patient as "
+            "found only by a positive candidate. The band is 0.2 to 0.3 false positives per image."
+        )
+    else:
+        caption.append("There is no FROC, which needs image ids and positive candidates.")
+    return Chart("roc", "ROC and FROC" if curves.froc else "ROC", " ".join(caption), drawing)
+
+
+def patient_roc(curves: Curves) -> Curve:
+    positives, negatives = np.array(curves.positive_scores), np.array(curves.negative_scores)
+    x, y = operating_curve(positives, negatives, len(positives), len(negatives))
+    return x.tolist(), y.tolist()
+
+
+def specificity_by_misses(curves: Curves) -> Floats:
+    """OSPS@K, for every K."""
+    below = np.searchsorted(curves.negative_scores, curves.positive_scores, side="left")
+    return below / len(curves.negative_scores)
+
+
+def draw_scores(axes: Axes, verdict: Verdict) -> None:
+    classes = [
+        ("Positive", np.array(verdict.curves.positive_scores), VERMILION, "^"),
+        ("Negative", np.array(verdict.curves.negative_scores), BLUE, "o"),
+    ]
+    for row, (_, scores, colour, marker) in enumerate(classes):
+        finite = scores[np.isfinite(scores)]
+        is_crowd = len(finite) > canvas.CROWD
+        heights = row + 0.32 * canvas.jitter(len(finite))
+        size = 5 if is_crowd else 32 if marker == "^" else 16
+        look: dict[str, Any] = {"color": colour, "marker": marker, "alpha": 0.8, "linewidths": 0}
+        axes.scatter(finite, heights, size, zorder=3, rasterized=is_crowd, **look)
+        if verdict.assessment.unscorable:
+            unscored = f"{len(scores) - len(finite):,}\nunscored"
+            axes.text(1.02, row, unscored, transform=axes.get_yaxis_transform(), va="center")
+    canvas.name_rows(axes, [f"{name}\nn = {len(scores):,}" for name, scores, *_ in classes])
+    axes.grid(False)
+    axes.set_xlabel("Patient score")
+    if (cut := verdict.threshold.value) != CLEARS_NOBODY:
+        axes.axvline(cut, color=INK, linewidth=1, linestyle="--")
+        axes.set_xlim(axes.get_xlim())
+        axes.axvspan(axes.get_xlim()[0], cut, color=WASH, zorder=0)
+        for words, shift, side in [("← clear", -4, "right"), ("review →", 4, "left")]:
+            along = axes.get_xaxis_transform()
+            axes.annotate(words, (cut, 1), (shift, 3), along, "offset points", ha=side)
+
+
+def draw_tolerance(axes: Axes, verdict: Verdict) -> None:
+    outcome = verdict.outcome
+    shown = specificity_by_misses(verdict.curves)[: max(_MISSES_SHOWN, 2 * outcome.missed) + 1]
+    marker = "o" if len(shown) <= 2 * _MISSES_SHOWN else ""
+    axes.plot(shown, color=BLUE, marker=marker, markersize=3.5, drawstyle="steps-post")
+    if verdict.threshold.value != CLEARS_NOBODY:
+        specificity = outcome.cleared_negatives / outcome.negatives
+        words = f"Threshold: {outcome.missed} missed, specificity {figure(specificity)}"
+        axes.plot(outcome.missed, specificity, label=words, **_THRESHOLD_MARK)
+        axes.legend(loc="lower right" if shown[-1] > 0.4 else "upper left")
+    axes.set(ylim=(-0.02, 1.02), ylabel="Specificity")
+    axes.set_xlabel(f"Positive patients missed, of {outcome.positives:,}")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    axes.grid(axis="y")
+
+
+def _draw_roc(axes: Axes, curve: Curve, title: str) -> None:
+    axes.plot(*curve, color=BLUE)
+    canvas.roc_frame(axes)
+    axes.set_title(title)
+
+
+def _draw_froc(axes: Axes, curve: Curve) -> None:
+    # A tie is a straight segment, which a log axis bends. Its chord would lie above it.
+    corners = np.arange(len(curve[0]))
+    between = np.linspace(0, corners[-1], 16 * corners[-1] + 1)
+    x, y = (np.interp(between, corners, values) for values in curve)
+    end = max(x[-1], 1.0)
+    axes.plot(np.r_[x, end], np.r_[y, y[-1]], color=BLUE)
+    axes.axvspan(*KDD_WINDOW, color=WASH, zorder=0)
+    axes.set(xlim=(0.01, end), ylim=(-0.02, 1.02), title="FROC", box_aspect=1)
+    axes.set(xlabel="False positives per image", ylabel="Patient sensitivity")
+    canvas.log_x(axes)

@@ -1,0 +1,161 @@
+"""How the search went. Its figures rank trials, and are never shown as performance."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from cadsearch.evaluation.records import Dossier, Trial, ranked
+from cadsearch.reporting import canvas
+from cadsearch.reporting.canvas import BLUE, GREY, INK, ORANGE, VERMILION, Chart
+from cadsearch.reporting.importance import LEAST_EXPLAINED, Importances, is_number, tried_values
+from cadsearch.reporting.sentences import counted, parameter
+from cadsearch.spec.objective import objective_title
+
+_MOST_CATEGORIES = 8
+_PANELS_PER_FIGURE = 12
+_MARKS: dict[str, dict[str, Any]] = {
+    "Finished": {"marker": "o", "color": BLUE, "alpha": 0.7, "markeredgewidth": 0},
+    "Pruned": {"marker": "o", "color": GREY, "fillstyle": "none", "markeredgewidth": 0.7},
+    "Nothing to learn": {"marker": "v", "color": ORANGE, "markeredgewidth": 0},
+    "Failed": {"marker": "x", "color": INK, "clip_on": False},
+    "Winner": {"marker": "*", "color": VERMILION, "markersize": 11, "markeredgewidth": 0},
+}
+_REMARKS = {
+    "Pruned": "A pruned trial's mean is over its first folds only.",
+    "Nothing to learn": "A trial with nothing to learn counts as 0.",
+    "Failed": "Failed trials have no figure, and sit on the axis.",
+}
+
+
+def history_chart(dossier: Dossier) -> Chart:
+    drawing, [axes] = canvas.panels(1, 2.2)
+    marks = _draw_trials(axes, dossier, dossier.trials, lambda trial: trial.number)
+    able = sorted(ranked(dossier.trials), key=lambda trial: trial.number)
+    best = np.maximum.accumulate([trial.value or 0.0 for trial in able])
+    numbers = [trial.number for trial in (*able, dossier.trials[-1])]
+    [marks["Best so far"]] = axes.step(
+        numbers, [*best, best[-1]], where="post", color=INK, linewidth=0.9, zorder=1
+    )
+    axes.set(xlabel="Trial", ylabel=_search_title(dossier), ylim=_limits(dossier))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    canvas.legend_above(drawing, [*marks.items()])
+    spec, patients = dossier.facts.specification, dossier.facts.counts["search"]["patients"]
+    caption = (
+        f"Each trial's mean over {spec.folds * spec.repeats} folds of the {patients:,} search "
+        "patients. It ranks trials, and is not the model's performance."
+    )
+    remarks = [remark for kind, remark in _REMARKS.items() if kind in marks]
+    return Chart("search-history", "Search history", " ".join([caption, *remarks]), drawing)
+
+
+def parameter_charts(dossier: Dossier) -> Iterator[Chart]:
+    paths = [path for path in dossier.facts.searched if tried_values(dossier.trials, path)]
+    title = _search_title(dossier)
+    caption = (
+        "One mark per trial that has the parameter, on the search patients. The other parameters "
+        "vary too, so a trend need not be this one's doing."
+    )
+    for suffix, batch in canvas.in_batches(paths, _PANELS_PER_FIGURE):
+        drawing, grid = canvas.panels(len(batch), 1.9, sharey=True)
+        marks: dict[str, Artist] = {}
+        for axes, path in zip(grid, batch, strict=True):
+            marks |= _draw_parameter(axes, dossier, path)
+            axes.set_ylim(_limits(dossier))
+            if (cell := axes.get_subplotspec()) and cell.is_first_col():
+                axes.set_ylabel(title)
+        if any(axes.get_xticklabels()[0].get_rotation() for axes in grid):
+            drawing.set_figheight(1.25 * drawing.get_figheight())
+        canvas.legend_above(drawing, [(kind, marks[kind]) for kind in _MARKS if kind in marks])
+        yield Chart(f"parameters{suffix}", f"{title} by parameter", caption, drawing)
+
+
+def importance_chart(found: Importances, objective: str) -> Chart:
+    drawing, [axes] = canvas.panels(1, 0.15 + 0.25 * len(found.by_path))
+    shares = np.maximum([*found.by_path.values()], 0)
+    axes.barh(range(len(shares)), shares, height=0.6, color=BLUE if found.is_telling else GREY)
+    canvas.name_rows(axes, [canvas.label(path) for path in found.by_path])
+    axes.set(xlim=(0, max(1, 1.05 * shares.max())), xlabel="Rise in squared error ÷ variance")
+    caption = (
+        f"A random forest predicts search {objective_title(objective)} from the parameters of "
+        f"{counted(found.trials, 'finished trial')}. A bar is how much its error on unseen trials "
+        f"rises when that parameter is shuffled. The forest's R² there is {found.explained:.2f}. "
+    )
+    if found.trials < found.trials_needed:
+        caption += f"With fewer than {found.trials_needed} trials, these bars mean little."
+    elif not found.is_telling:
+        caption += f"That is under {LEAST_EXPLAINED:g}, so these bars are noise."
+    else:
+        caption += "The bars hold for the values that were tried, not for the method in general."
+    return Chart("importances", "Parameter importances", caption, drawing)
+
+
+def _search_title(dossier: Dossier) -> str:
+    return f"Search {objective_title(dossier.facts.specification.objective)}"
+
+
+def _limits(dossier: Dossier) -> tuple[float, float]:
+    return canvas.zoomed([trial.value for trial in dossier.trials])
+
+
+def _kind(trial: Trial) -> str:
+    is_empty = trial.state == "finished" and not trial.folds
+    return "Nothing to learn" if is_empty else trial.state.capitalize()
+
+
+def _draw_trials(
+    axes: Axes, dossier: Dossier, trials: Sequence[Trial], place: Callable[[Trial], Any]
+) -> dict[str, Artist]:
+    """Returns a mark of each kind that was drawn, for the legend."""
+    is_crowd = len(trials) > canvas.CROWD
+    marks: dict[str, Artist] = {}
+    for kind, look in _MARKS.items():
+        winners = [trial for trial in trials if trial.number == dossier.winner.number]
+        if chosen := winners if kind == "Winner" else [t for t in trials if _kind(t) == kind]:
+            [marks[kind]] = axes.plot(
+                [place(trial) for trial in chosen],
+                [trial.value or 0.0 for trial in chosen],
+                transform=axes.get_xaxis_transform() if kind == "Failed" else axes.transData,
+                **{"linestyle": "", "markersize": 2.5 if is_crowd else 4.5, **look},
+                rasterized=is_crowd,
+            )
+    axes.grid(axis="y")
+    return marks
+
+
+def _draw_parameter(axes: Axes, dossier: Dossier, path: str) -> dict[str, Artist]:
+    trials = [trial for trial in dossier.trials if path in trial.params]
+    values, ranges = tried_values(trials, path), _ranges(dossier, path)
+    axes.set_xlabel(canvas.label(path))
+    if all(map(is_number, values)) and (ranges or len(values) > _MOST_CATEGORIES):
+        is_log = bool(ranges) and all(each.get("log") for each in ranges)
+        is_log = is_log and np.min(np.array(values)) > 0
+        axes.set_xscale("log" if is_log else "linear")
+        axes.update_datalim([(r[end], 0) for r in ranges for end in ("low", "high")], updatey=False)
+        marks = _draw_trials(axes, dossier, trials, lambda trial: trial.params[path])
+        if is_log:
+            canvas.log_x(axes)
+        else:
+            axes.locator_params("x", nbins=4, integer=all(type(value) is int for value in values))
+        return marks
+    offsets = 0.2 * canvas.jitter(trials[-1].number + 1)
+    marks = _draw_trials(
+        axes, dossier, trials, lambda t: values.index(t.params[path]) + offsets[t.number]
+    )
+    names = [canvas.label(parameter(value)) for value in values]
+    is_crowded = len(names) * max(map(len, names)) > 26
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if is_crowded else {}
+    axes.set_xticks(range(len(values)), names, **slant)
+    axes.set_xlim(-0.5, len(values) - 0.5)
+    return marks
+
+
+def _ranges(dossier: Dossier, path: str) -> list[dict[str, Any]]:
+    """The ranges that the space gives a parameter, one for each alternative that has it."""
+    step, _, name = path.partition(".")
+    described = dossier.facts.specification.space[step]
+    alternatives = described if isinstance(described, list) else [described]
+    return [each[name] for each in alternatives if isinstance(each.get(name), dict)]

@@ -1,0 +1,164 @@
+"""cadsearch report"""
+
+import logging
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from cadsearch.data.layout import TableLayout
+from cadsearch.errors import CadsearchError, InputError
+from cadsearch.evaluation.records import Comparison, Dossier
+from cadsearch.reporting.comparison_page import comparison_page
+from cadsearch.reporting.page import SIGNATURE, Page
+from cadsearch.reporting.sweep_page import sweep_page, with_hardest
+from cadsearch.spec.arguments import Arguments
+from cadsearch.spec.names import model_name_from
+from cadsearch.spec.options import StoreOptions
+from cadsearch.tracking.ledger import Ledger
+from cadsearch.tracking.registry import Registry
+from cadsearch.tracking.side_runs import SideRuns
+from cadsearch.tracking.store import Store, open_store
+from cadsearch.tracking.sweeps import Sweeps
+from cadsearch.workflows.hardest import hardest_patients, holdout_of
+from cadsearch.workflows.partition import Data
+
+log = logging.getLogger(__name__)
+
+_LONGEST_STEM = 60  # at four bytes a character, still a legal file name
+
+
+def report(
+    name: str,
+    *,
+    out: str | Path | None = None,
+    hardest: int = 0,
+    data: Data | None = None,
+    **options: Any,
+) -> Path:
+    """Write a sweep's or a comparison's report as one HTML file, and log it to its run.
+
+    Args:
+        out: By default ``NAME.html``, in the current folder.
+        hardest: List this many of the lowest-scoring hold-out positives, in the local file only.
+        data: For ``hardest``: the sweep's data, or its ``test`` file if it had one.
+        options: ``workspace`` or ``tracking_uri``, and how to read ``data``.
+    """
+    arguments = Arguments(options, StoreOptions, TableLayout)
+    _require_both_or_neither(hardest, data)
+    path = _destination(name, out)
+    with open_store(arguments[StoreOptions]) as store:
+        subject = _find(store, name)
+        if isinstance(subject, Ledger):
+            dossier, run_id, patients = _dossier(subject), subject.run_id, None
+            if data is not None:
+                registry = Registry(store)
+                screener = registry.screener(registry.resolve(dossier.model_uri))
+                holdout = holdout_of(dossier.facts, screener, data, arguments[TableLayout])
+                patients = hardest_patients(screener, holdout, hardest)
+            page = sweep_page(dossier, has_finished=subject.status == "FINISHED")
+            _write(with_hardest(page, patients) if patients else page, path)
+        elif hardest:
+            raise InputError(f"--hardest is for a sweep, and {name!r} is a comparison.")
+        else:
+            comparison, run_id = subject
+            _write(page := _comparison_page(store, comparison), path)
+        _log_to_run(store, run_id, page, path)
+    return path
+
+
+def _require_both_or_neither(hardest: int, data: Data | None) -> None:
+    if not isinstance(hardest, int | np.integer) or hardest < 0:
+        raise InputError(f"--hardest must be a whole number, 0 or more; got {hardest!r}.")
+    if hardest and data is None:
+        raise InputError("--hardest needs the sweep's --data, since the store holds no patient id.")
+    if data is not None and not hardest:
+        raise InputError("--data is only read for --hardest. Add --hardest N, or leave it out.")
+
+
+def _destination(name: str, out: str | Path | None) -> Path:
+    default = f"{model_name_from(name)[:_LONGEST_STEM] or 'report'}.html"
+    path = Path(default if out is None else out).expanduser()
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InputError(f"--out must name a file that ends in .html; got {path}.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if path.is_file():
+        with path.open("rb") as existing:
+            start = existing.read(500)
+        if start and SIGNATURE not in start:
+            raise InputError(f"{path} exists and is not a cadsearch report. Choose another --out.")
+    return path
+
+
+def _find(store: Store, name: str) -> Ledger | tuple[Comparison, str]:
+    comparison = SideRuns(store).comparison(name)
+    try:
+        ledger = Sweeps(store).named(name)
+    except InputError as error:
+        if comparison:
+            return comparison
+        raise InputError(f"{error} No comparison has that name either.") from None
+    if comparison:
+        log.warning(
+            f"This is the report of the sweep {name!r}. For the comparison of that name, run "
+            "compare again with another --name, which repeats no trial."
+        )
+    return ledger
+
+
+def _dossier(ledger: Ledger) -> Dossier:
+    facts, trials, registry = ledger.facts, ledger.trials(), Registry(ledger.store)
+    if not ledger.model_uri:
+        raise InputError(
+            f"The sweep {facts.name!r} has no model to report on yet, after {len(trials)} trials. "
+            "Wait for it, or run its command again to finish it. `cadsearch trials` lists them."
+        )
+    version = registry.resolve(ledger.model_uri)
+    # A deleted model's name and numbers can be used again, so the URI alone proves nothing.
+    winners = [trial for trial in trials if ledger.trial_runs[trial.number] == version.run_id]
+    if not winners:
+        raise InputError(
+            f"{ledger.model_uri} comes from none of the trials of {facts.name!r}: the winning "
+            "trial or its model was deleted in MLflow. Restore it, or run the sweep again."
+        )
+    return Dossier(
+        facts=facts,
+        trials=trials,
+        winner=winners[0],
+        verdict=registry.verdict(version),
+        model_uri=ledger.model_uri,
+        holdout_scorings=ledger.holdout_scorings(),
+    )
+
+
+def _comparison_page(store: Store, comparison: Comparison) -> Page:
+    registry, verdicts = Registry(store), {}
+    for each in comparison.methods:
+        if each.model_uri:
+            verdicts[each.model_uri] = registry.verdict(version := registry.resolve(each.model_uri))
+            if version.tags.get("sweep") != each.sweep:
+                raise InputError(f"{each.model_uri} has been replaced. Run the comparison again.")
+    names = {each.sweep for each in comparison.methods}
+    ledgers = [ledger for ledger in Sweeps(store).all() if ledger.facts.name in names]
+    if ledgers:  # the hold-out may have scored more models since
+        scorings = ledgers[0].holdout_scorings()
+        comparison = comparison.model_copy(update={"holdout_scorings": scorings})
+    return comparison_page(comparison, verdicts, [ledger.facts for ledger in ledgers])
+
+
+def _write(page: Page, path: Path) -> None:
+    try:
+        path.write_text(page.html(), encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from None
+
+
+def _log_to_run(store: Store, run_id: str, page: Page, path: Path) -> None:
+    with TemporaryDirectory() as scratch:
+        page.save_with_images(Path(scratch))
+        try:
+            store.upload(run_id, Path(scratch), "report")
+        except (CadsearchError, OSError) as error:
+            raise CadsearchError(f"{path} is written, but could not be logged: {error}") from None

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+from cadsearch.evaluation.records import Comparison, Contestant
+from cadsearch.reporting.comparison_page import comparison_page
+from tests.reporting.records import Reading, chart, random_verdict
+
+
+@pytest.fixture(scope="module")
+def verdicts():
+    return {f"models:/m/{seed}": random_verdict(seed) for seed in range(5)}
+
+
+def page_of(methods, conditions, verdicts, absent=()):
+    contestants = []
+    for condition in conditions:
+        for method in methods:
+            uri = list(verdicts)[len(contestants) % len(verdicts)]
+            result = {"model_uri": uri, "holdout": verdicts[uri].assessment, "search_value": 0.9}
+            result |= {"is_winner": method == methods[0]}
+            own = {"reason": "It diverged."} if len(contestants) in absent else result
+            contestants.append(Contestant(method=method, condition=condition, **own))
+    comparison = Comparison(
+        name="contest",
+        data="clinic",
+        simulated=False,
+        objective="gmean",
+        methods=contestants,
+        holdout_scorings=len(contestants),
+        command="cadsearch compare",
+    )
+    used = {each.model_uri: verdicts[each.model_uri] for each in contestants if each.model_uri}
+    return comparison_page(comparison, used, [])
+
+
+def test_the_trend_is_the_holdouts_with_a_gap_for_a_missing_result(verdicts):
+    page = page_of(["a", "b"], [{"ratio": 3}, {"ratio": 1}], verdicts, absent=[3])
+    gmeans = [verdict.assessment.candidates.gmean for verdict in verdicts.values()]
+    first, second = chart(page, "varied").figure.axes[0].lines
+    np.testing.assert_equal(first.get_xydata(), [[1, gmeans[2]], [3, gmeans[0]]])
+    np.testing.assert_equal(second.get_xydata(), [[1, np.nan], [3, gmeans[1]]])
+
+
+@pytest.mark.parametrize("name", ["patient-roc", "candidate-roc"])
+def test_each_condition_shows_its_own_models_curves(verdicts, name):
+    page = page_of(["a", "b"], [{"ratio": 1}, {"ratio": 2}], verdicts)
+    curves = [line for axes in chart(page, name).figure.axes for line in axes.lines[:2]]
+    areas = [np.trapezoid(line.get_ydata(), line.get_xdata()) for line in curves]
+    assert areas == pytest.approx([each.assessment.auc for each in verdicts.values()][:4])
+
+
+def test_many_conditions_of_two_names_take_several_figures(verdicts):
+    conditions = [{"prune": p, "loss": loss} for p in (False, True) for loss in ("x", "y", None, 1)]
+    page = page_of(["a"], conditions, verdicts)
+    trend = chart(page, "varied").figure.axes
+    assert [axes.get_title("left") for axes in trend] == ["prune False", "prune True"]
+    panels = [len(chart(page, name).figure.axes) for name in ("patient-roc", "patient-roc-2")]
+    assert panels == [6, 2]
+
+
+def test_methods_names_stay_text_and_nothing_varied_draws_no_trend(verdicts):
+    names = ["_own", "$\\bad{$", "<script>"]
+    page = page_of(names, [{}], verdicts)
+    reading = Reading(page.html())
+    assert "script" not in reading.tags
+    assert [reading.drawn_text.count(name) for name in names] == [len(page.charts)] * 3
+    assert "varied" not in [each.name for each in page.charts]
+
+
+def test_a_comparison_without_a_model_says_why(verdicts):
+    page = page_of(["a"], [{}], verdicts, absent=[0])
+    assert not page.charts
+    assert "a has no result: It diverged." in Reading(page.html()).text

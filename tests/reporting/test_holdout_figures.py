@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from cadsearch.reporting import holdout_figures
+from cadsearch.reporting.optimism import holdout_value
+from tests.reporting.records import random_verdict, verdict_on
+
+POSITIVES, NEGATIVES = [1, 3, 3, np.nan], [0, 1, 2, 2, 3, np.nan]  # tied, and unscorable
+
+
+def test_every_patient_is_drawn_or_counted():
+    verdict = verdict_on(POSITIVES, NEGATIVES)
+    [axes] = holdout_figures.score_chart(verdict, "them").figure.axes
+    drawn = [marks.get_offsets()[:, 0].tolist() for marks in axes.collections]
+    assert drawn == [[1, 3, 3], [0, 1, 2, 2, 3]]
+    assert [text.get_text() for text in axes.texts].count("1\nunscored") == 2
+    assert axes.lines[0].get_xdata()[0] == verdict.threshold.value
+
+
+def test_a_tie_counts_against_the_model_at_every_tolerance():
+    [axes] = holdout_figures.tolerance_chart(verdict_on(POSITIVES, NEGATIVES), "them").figure.axes
+    assert axes.lines[0].get_ydata() == pytest.approx([1 / 6, 4 / 6, 4 / 6, 5 / 6])
+
+
+def test_a_threshold_that_tolerates_misses_lies_on_the_curve():
+    verdict = random_verdict(positives=400, sensitivity=0.9)
+    curve, threshold = holdout_figures.tolerance_chart(verdict, "them").figure.axes[0].lines
+    assert verdict.outcome.missed > 20
+    assert threshold.get_xydata()[0].tolist() in curve.get_xydata().tolist()
+
+
+def test_the_area_under_the_drawn_roc_is_scikit_learns():
+    chart = holdout_figures.curve_chart(verdict_on(POSITIVES, NEGATIVES), "them")
+    x, y = chart.figure.axes[0].lines[0].get_data()
+    scores = np.nan_to_num(POSITIVES + NEGATIVES, nan=9)
+    assert np.trapezoid(y, x) == pytest.approx(roc_auc_score([1] * 4 + [0] * 6, scores))
+
+
+@pytest.mark.parametrize(
+    ("options", "panels", "said"),
+    [
+        ({"images": True}, 3, "FROC is over 120 images"),
+        ({}, 2, "There is no FROC"),
+        ({"images": True, "candidate_labels": False}, 1, "A candidate ROC needs"),
+    ],
+)
+def test_only_the_curves_that_the_labels_allow_are_drawn(options, panels, said):
+    chart = holdout_figures.curve_chart(random_verdict(**options), "them")
+    assert len(chart.figure.axes) == panels
+    assert said in chart.caption
+
+
+def test_the_holdout_figure_is_the_objectives_own():
+    verdict = verdict_on([1, 3, 5], [-1, 2, 4, 6])
+    values = [holdout_value(verdict, name) for name in ("osps", "osps@2", "osps@3", "auc", "gmean")]
+    assert values == [0.25, 0.75, None, 0.5, 0.5]
