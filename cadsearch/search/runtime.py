@@ -17,6 +17,7 @@ from cadsearch.environment import environment, silenced
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.search.head import await_head, watching_head
 from cadsearch.search.nodes import can_launch_gpus
+from cadsearch.search.tether import tethered
 from cadsearch.spec.options import ComputeOptions
 
 _PRIVACY = {
@@ -52,11 +53,18 @@ def _embedded(compute: ComputeOptions) -> Iterator[None]:
         tempfile.TemporaryDirectory(prefix="cs", dir=parent, ignore_cleanup_errors=True) as folder,
         environment({**_PRIVACY, "RAY_AUTH_TOKEN": secrets.token_hex(32)}),
         _rereading_settings(),
+        tethered(folder),
         ExitStack() as stack,
     ):
         stack.callback(ray.shutdown)
-        with environment(_private_home(Path(folder))):
-            _init(address="local", num_cpus=cpus, include_dashboard=False, _temp_dir=folder)
+        try:
+            with environment(_private_home(Path(folder))):
+                _init(address="local", num_cpus=cpus, include_dashboard=False, _temp_dir=folder)
+        except Exception as error:  # Ray raises this very class when its node is slow to start
+            raise CadsearchError(
+                f"Ray did not start, as can happen when the machine is overloaded or {parent} is "
+                f"full. Run the same command again. Ray said: {error}"
+            ) from None
         if compute.cpus_per_trial > (cores := ray.cluster_resources()["CPU"]):
             raise InputError(f"--cpus-per-trial must not exceed this machine's {cores:g} cores.")
         yield

@@ -2,6 +2,7 @@
 
 import faulthandler
 import os
+import signal
 import socket
 import time
 from pathlib import Path
@@ -27,6 +28,8 @@ class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         if config["version"] != __version__:
             return
+        # Undoes the tether, so that a learner can end processes of its own.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
         limit_threads(config["threads"], config["implementations"])
         [data] = config["data"]
         maker = FoldMaker(ray.get(data))
