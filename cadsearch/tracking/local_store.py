@@ -87,4 +87,5 @@ def follow_move(database: Path) -> None:
             connection.execute(
                 "UPDATE experiment_tags SET value = ? WHERE key = ?", (root, ROOT_TAG)
             )
-            log.info(f"This workspace has moved. Its artifacts are now looked for in {root}.")
+            folder = database.parent / ARTIFACT_FOLDER
+            log.info(f"This workspace has moved. Its artifacts are now looked for in {folder}.")

@@ -1,0 +1,40 @@
+"""The store's faults that need no sweep."""
+
+import pytest
+
+from cadsearch.errors import CadsearchError, InputError
+from cadsearch.spec.options import StoreOptions
+from cadsearch.tracking.store import open_store
+
+
+def refusal(kind, **options):
+    with pytest.raises(kind) as raised, open_store(StoreOptions(**options)):
+        pass
+    return str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "http://user:top/secret@127.0.0.1:9",
+        "http://user:top#secret@127.0.0.1:9",
+        "postgresql://user:top?secret@127.0.0.1:9/mlflow",
+        "postgresql://user:topsecret@127.0.0.1:port/mlflow",
+        "user:topsecret@127.0.0.1:9",
+    ],
+)
+def test_a_malformed_uri_is_refused_without_showing_its_password(uri):
+    message = refusal(InputError, tracking_uri=uri)
+
+    assert "top" not in message
+    assert "secret" not in message
+
+
+def test_a_damaged_database_is_named_and_left_as_it_is(tmp_path):
+    database = tmp_path / "mlflow.db"
+    database.write_text("not a database" * 100)
+
+    message = refusal(CadsearchError, workspace=tmp_path)
+
+    assert f"{database}: file is not a database" in message
+    assert database.read_text() == "not a database" * 100
