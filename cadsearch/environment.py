@@ -29,3 +29,14 @@ def silenced(*loggers: str) -> Iterator[None]:
     finally:
         for logger, level in levels.items():
             logger.setLevel(level)
+
+
+@contextmanager
+def replaced(module: object, name: str, value: object) -> Iterator[None]:
+    """For what a library offers no setting for."""
+    before = getattr(module, name)
+    setattr(module, name, value)
+    try:
+        yield
+    finally:
+        setattr(module, name, before)

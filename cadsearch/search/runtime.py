@@ -9,11 +9,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import ray
-from ray._private import ray_constants, utils
+from ray._private import ray_constants, utils, worker
 from ray._raylet import AuthenticationTokenLoader
 from ray.exceptions import AuthenticationError
 
-from cadsearch.environment import environment, silenced
+from cadsearch.environment import environment, replaced, silenced
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.search.head import await_head, watching_head
 from cadsearch.search.nodes import can_launch_gpus
@@ -34,6 +34,8 @@ def ray_runtime(compute: ComputeOptions) -> Iterator[bool]:
         is_embedded = not (ray.is_initialized() or compute.address)
         if not ray.is_initialized():
             stack.enter_context(silenced("ray"))
+            # Ray reports a worker's death on stdout, in the middle of the result.
+            stack.enter_context(replaced(worker, "_worker_logs_enabled", False))
             stack.enter_context(_embedded(compute) if is_embedded else _joined(compute))
         gpus = ray.cluster_resources().get("GPU", 0)
         if compute.gpus_per_trial > gpus and (is_embedded or not can_launch_gpus()):
@@ -110,16 +112,10 @@ def _joined(compute: ComputeOptions) -> Iterator[None]:
 
 
 def _init(**arguments: object) -> None:
-    with _keeping_sigterm(), warnings.catch_warnings(action="ignore"):
-        ray.init(configure_logging=False, log_to_driver=False, **arguments)  # type: ignore[arg-type]
-
-
-@contextmanager
-def _keeping_sigterm() -> Iterator[None]:
-    """Ray's own handlers would wait 30 s, or print a native stack, and exit without cleaning up."""
+    # On SIGTERM, Ray's own handlers would wait 30 s or print a native stack, and not clean up.
     os.environ["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"] = "1"  # the callers restore the environment
-    set_handler, utils.set_sigterm_handler = utils.set_sigterm_handler, lambda sigterm_handler: None
-    try:
-        yield
-    finally:
-        utils.set_sigterm_handler = set_handler
+    with (
+        replaced(utils, "set_sigterm_handler", lambda handler: None),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        ray.init(configure_logging=False, log_to_driver=False, **arguments)  # type: ignore[arg-type]

@@ -13,6 +13,8 @@ from typing import Any
 
 from ray._private import services
 
+from cadsearch.environment import replaced
+
 # Its input ends when this process does, even by kill -9. Then it ends its own process group.
 _KEEPER = 'read _; rm -rf "$0"; kill -s KILL 0'
 
@@ -27,18 +29,17 @@ def tethered(folder: str) -> Iterator[None]:
 
     class Tethered(subprocess.Popen[bytes]):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
+            kwargs["process_group"] = keeper.pid
             with _deaf_to_sigterm():
-                super().__init__(*args, **kwargs | {"process_group": keeper.pid})
+                super().__init__(*args, **kwargs)
 
         def terminate(self) -> None:
             self.kill()
 
-    usual, services.ConsolePopen = services.ConsolePopen, Tethered  # type: ignore[misc,assignment]
-    with keeper:
+    with keeper, replaced(services, "ConsolePopen", Tethered):
         try:
             yield
         finally:
-            services.ConsolePopen = usual  # type: ignore[misc]
             os.killpg(keeper.pid, signal.SIGKILL)
 
 

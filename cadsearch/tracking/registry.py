@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -99,20 +100,21 @@ class Registry:
     def screener(self, version: ModelVersion) -> Screener:
         if tags.KEY not in version.tags:
             raise InputError(f"{uri_of(version)} was not registered by cadsearch.")
-        with self.store.downloaded(version.source, SCREENER_FOLDER, _gone(version)) as folder:
+        with self._downloaded(version, SCREENER_FOLDER) as folder:
             return Screener.load(folder)
 
     @repeatable
     def verdict(self, version: ModelVersion) -> Verdict:
-        with self.store.downloaded(version.source, _VERDICT_FILE, _gone(version)) as stored:
+        with self._downloaded(version, _VERDICT_FILE) as stored:
             return Verdict.model_validate_json(stored.read_bytes())
 
-
-def _gone(version: ModelVersion) -> str:
-    return (
-        f"The files of {uri_of(version)} are missing from {without_credentials(version.source)}. "
-        "Put them back, or delete that version in MLflow and run its sweep again."
-    )
+    def _downloaded(self, version: ModelVersion, path: str) -> AbstractContextManager[Path]:
+        source = str(version.source)
+        if_missing = (
+            f"The files of {uri_of(version)} are missing from {without_credentials(source)}. "
+            "Put them back, or delete that version in MLflow and run its sweep again."
+        )
+        return self.store.downloaded(source, path, if_missing)
 
 
 def _shown_figures(verdict: Verdict) -> dict[str, str]:

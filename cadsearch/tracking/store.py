@@ -55,7 +55,7 @@ class Store:
     def experiment_for(self, data_name: str) -> str:
         experiment = self.client.get_experiment_by_name(data_name)
         if experiment is None:
-            root = self.database and local_store.artifact_root(self.database)
+            root = local_store.artifact_root(self.database) if self.database else None
             location = root and f"{root}/{short_hash(data_name)}"
             tags = {"mlflow.experimentKind": "custom_model_development"}
             with ignoring("RESOURCE_ALREADY_EXISTS"):

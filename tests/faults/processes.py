@@ -74,6 +74,7 @@ class Job:
             wait_until(lambda: not self.family(), 30)
         assert self.family() == []
         assert not _CHATTER.search(self.err)
+        assert status == 0 or self.out == ""
         return self
 
     def signal_all(self, number):

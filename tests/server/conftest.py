@@ -5,7 +5,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.faults.clinic", "tests.faults.processes")
 
-from tests.faults.clinic import clinic, undisturbed  # noqa: E402, F401
+from tests.faults.clinic import clinic, swept, undisturbed  # noqa: E402, F401
 from tests.server.servers import Postgres, Server  # noqa: E402
 
 

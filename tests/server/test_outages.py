@@ -39,3 +39,14 @@ def test_a_sweep_rides_out_short_outages_and_resumes_after_a_long_one(server, po
 
     clinic.completes(job, server.store)
     assert not any("firstsecret" in job.out + job.err for job in clinic.jobs)
+
+
+def test_a_request_that_was_obeyed_late_leaves_no_second_run(swept):
+    store = swept.store
+    run = store.trial_runs()[4]
+    store.client.create_run(run.info.experiment_id, run.info.start_time - 1, run.data.tags)
+    assert store.running() == ["trial 4"]
+
+    swept.completes(swept.sweep())
+
+    assert store.trial_runs()[4].info.run_id == run.info.run_id
