@@ -55,8 +55,8 @@ class Inspector:
             with suppress(ray.exceptions.RayError):  # the node has gone
                 if fault := ray.get(answer):
                     raise CadsearchError(
-                        f"The node {name} {fault} Install the same on every node, or take that "
-                        "one out of the cluster, then run the same command to resume."
+                        f"The node {name} {fault} Install the same software on every node, or "
+                        "stop that one, then run the same command to resume."
                     )
 
     def _ask(self, node: dict[str, Any]) -> None:

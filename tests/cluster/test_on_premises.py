@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from cadsearch import __version__
-from tests.cluster.hosts import HOME, why_hosts_cannot_run
+from tests.cluster.hosts import HOME, until, why_hosts_cannot_run
 from tests.cluster.premises import (
     GATED,
     GATED_SPACE,
@@ -43,6 +43,15 @@ def undisturbed(site):
     trials = trials_of(site.head, "embedded")
     assert [trial["state"] for trial in trials] == ["finished"] * 14
     return substance(trials)
+
+
+@pytest.fixture(scope="module")
+def spare(site):
+    """The spare host, once it has cadsearch and a copy of the inputs."""
+    if not site.spare.home.joinpath("cadsearch-node/venv/bin/cadsearch").exists():
+        site.install(site.spare)
+    give_inputs(site.spare)
+    return site.spare
 
 
 def substance(trials):
@@ -141,21 +150,20 @@ def test_a_node_that_cannot_run_the_sweep_is_named(site):
         spare.run("ray stop")
 
 
-def test_a_machine_outside_the_cluster_is_told_to_submit_a_job(site):
-    give_inputs(site.spare)
-    said = refusal(site.spare.start(sweep("out", f"--address {site.head.address}:6379 --wait 2")))
+def test_a_machine_outside_the_cluster_is_told_to_submit_a_job(site, spare):
+    said = refusal(spare.start(sweep("out", f"--address {site.head.address}:6379 --wait 2")))
     assert "This machine is not a node of the cluster" in said
 
 
-def test_a_late_node_gets_work_and_a_dead_nodes_trials_run_elsewhere(site, undisturbed):
-    close_gates(site.first, site.second, site.spare)
+def test_a_late_node_gets_work_and_a_dead_nodes_trials_run_elsewhere(site, spare, undisturbed):
+    close_gates(site.first, site.second, spare)
     running = site.head.start(sweep("changing", "--address auto --wait 400"))
     await_trials_on(running, site.first, site.second)
-    site.join(site.spare)
-    await_trials_on(running, site.spare)
+    site.join(spare)
+    await_trials_on(running, spare)
     site.second.cut_power()
     running.says("The trial will run again")
-    open_gates(site.first, site.spare)
+    open_gates(site.first, spare)
 
     running.ends()
     trials = trials_of(site.head, "changing")
@@ -176,8 +184,10 @@ def test_a_sweep_with_no_worker_left_waits_for_the_stated_time(site):
     assert "No worker with 1 free CPU came up in 60 s" in said
 
 
-def test_a_sweep_that_loses_its_head_gives_up_and_can_be_resumed(site, undisturbed):
-    spare, head = site.spare, f"head at {site.head.address}:6379"
+def test_a_sweep_that_loses_its_head_gives_up_and_can_be_resumed(site, spare, undisturbed):
+    site.first.cut_power()
+    site.second.cut_power()
+    head = f"head at {site.head.address}:6379"
     site.join(spare)
     close_gates(spare)
     running = spare.start(sweep("headless"))
@@ -190,5 +200,6 @@ def test_a_sweep_that_loses_its_head_gives_up_and_can_be_resumed(site, undisturb
     said = refusal(running)
     assert f"Waiting for the cluster's {head}, which has stopped answering" in said
     assert f"Error: The cluster's {head} did not answer for 45 s" in said
+    until(lambda: spare.start("pidof raylet").status(), "the worker to follow its head")
     spare.run(sweep("headless", "--workers 1"))
     assert substance(trials_of(spare, "headless")) == undisturbed
