@@ -25,6 +25,18 @@ def handling(handler: Callable[..., Any] | int | None, *signals: signal.Signals)
 
 
 @contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A signal that arrives meanwhile takes effect when the block has ended."""
+    received: list[int] = []
+    try:
+        with handling(lambda number, _: received.append(number), signal.SIGINT, signal.SIGTERM):
+            yield
+    finally:
+        if received:
+            signal.raise_signal(received[0])
+
+
+@contextmanager
 def interruptible() -> Iterator[None]:
     """For a whole program: both signals raise KeyboardInterrupt, at a moment when it will be heard.
 

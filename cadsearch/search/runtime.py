@@ -18,6 +18,7 @@ from cadsearch.errors import CadsearchError, InputError
 from cadsearch.search.head import await_head, watching_head
 from cadsearch.search.nodes import can_launch_gpus
 from cadsearch.search.tether import tethered
+from cadsearch.signals import uninterrupted
 from cadsearch.spec.options import ComputeOptions
 
 _PRIVACY = {
@@ -60,7 +61,8 @@ def _embedded(compute: ComputeOptions) -> Iterator[None]:
     ):
         stack.callback(ray.shutdown)
         try:
-            with environment(_private_home(Path(folder))):
+            # A Ray that is half started cannot be shut down, and aborts the process.
+            with environment(_private_home(Path(folder))), uninterrupted():
                 _init(address="local", num_cpus=cpus, include_dashboard=False, _temp_dir=folder)
         except Exception as error:  # Ray raises this very class when its node is slow to start
             raise CadsearchError(
@@ -113,8 +115,8 @@ def _joined(compute: ComputeOptions) -> Iterator[None]:
 
 def _init(**arguments: object) -> None:
     # On SIGTERM, Ray's own handlers would wait 30 s or print a native stack, and not clean up.
-    os.environ["RAY_DISABLE_FAILURE_SIGNAL_HANDLER"] = "1"  # the callers restore the environment
     with (
+        replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
         replaced(utils, "set_sigterm_handler", lambda handler: None),
         warnings.catch_warnings(action="ignore"),
     ):

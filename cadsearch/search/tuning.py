@@ -114,6 +114,8 @@ class _Results(_Hook, tune.Stopper):
 
 class _Losses(_Hook, tune.Callback):
     def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        if self.session.stop_cause:
+            return  # the signal that stops the sweep may have reached its workers too
         with self.session.hook():
             last_lines = str(trial.get_error()).strip().splitlines()[-1:]
             self.session.dispatcher.on_worker_lost(trial.trial_id, "".join(last_lines))

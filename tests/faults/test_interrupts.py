@@ -21,10 +21,8 @@ def test_a_sweep_interrupted_at_every_stage_ends_as_if_undisturbed(clinic):
     job.press_ctrl_c()
     assert_interrupted(job)
 
-    job = clinic.sweep()
-    job.runs_until(lambda: "gcs_server" in [process.name() for process in job.family()])
-    job.process.terminate()
-    assert_interrupted(job)
+    while_ray_starts = clinic.sweep_signalled(SIGTERM, "ray:_raylet.CoreWorker")
+    assert_interrupted(while_ray_starts, within=900)
     assert clinic.store.running() == []
 
     ways_to_stop = {
