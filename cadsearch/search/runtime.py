@@ -10,7 +10,7 @@ from pathlib import Path
 
 import ray
 from ray._private import ray_constants, utils, worker
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
 from cadsearch.environment import environment, replaced, silenced
