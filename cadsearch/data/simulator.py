@@ -23,6 +23,7 @@ _MIMIC_SHARE: Final = 0.03
 _VIEWS: Final = ("LCC", "LMLO", "RCC", "RMLO")
 _NO_LESION: Final = -1
 _BLOCK_ROWS: Final = 8192
+_POPULATION_SEED: Final = 2008  # lesions and features are the same for every seed's patients
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,9 @@ def _lesion_of_each_candidate(patients: Indices, sick: Labels, rng: Generator) -
 
 
 def _traits(patients: Indices, lesions: Indices, rng: Generator) -> Matrix:
-    signatures = rng.normal(size=(len(_LESION_TYPE_SHARES), _TRAITS)) + rng.normal(size=_TRAITS)
+    population = np.random.default_rng([_POPULATION_SEED, 1])
+    signatures = population.normal(size=(len(_LESION_TYPE_SHARES), _TRAITS))
+    signatures += population.normal(size=_TRAITS)
     signatures /= np.linalg.norm(signatures, axis=1, keepdims=True)
 
     def shifts(count: int, strength: float) -> Floats:
@@ -122,13 +125,14 @@ def _traits(patients: Indices, lesions: Indices, rng: Generator) -> Matrix:
 
 def _features(traits: Matrix, patients: Indices, count: int, rng: Generator) -> Matrix:
     """Correlated features on unlike scales: some skewed, some pure noise, all offset by patient."""
-    main = rng.permutation(max(count, _TRAITS))[:count] % _TRAITS
-    other = rng.integers(_TRAITS, size=count)
-    informative = rng.permutation(count) < 0.75 * count
-    main_weight = (rng.uniform(0.7, 1.2, count) * informative).astype(np.float32)
-    other_weight = (rng.uniform(-0.5, 0.5, count) * informative).astype(np.float32)
-    skew = rng.choice(np.array([0, 0, 0.5], np.float32), count)
-    scale = rng.choice(np.array([0.1, 1, 10], np.float32), count)
+    population = np.random.default_rng([_POPULATION_SEED, 2])
+    main = population.permutation(max(count, _TRAITS))[:count] % _TRAITS
+    other = population.integers(_TRAITS, size=count)
+    informative = population.permutation(count) < 0.75 * count
+    main_weight = (population.uniform(0.7, 1.2, count) * informative).astype(np.float32)
+    other_weight = (population.uniform(-0.5, 0.5, count) * informative).astype(np.float32)
+    skew = population.choice(np.array([0, 0, 0.5], np.float32), count)
+    scale = population.choice(np.array([0.1, 1, 10], np.float32), count)
     offsets = 0.3 * rng.standard_normal((patients[-1] + 1, count), np.float32)
 
     # No matrix product: its last bits, and so the fingerprint, would depend on the processor.

@@ -77,7 +77,7 @@ class Screener:
         """One row per patient, in the order of the source."""
         candidates = self.scorer.candidate_scores(cohort)
         scores = patient_scores(candidates, cohort.candidate_patients, len(cohort.patients))
-        is_incomplete = ~np.isfinite(self.scorer.rows_of(cohort)).all(axis=1)
+        is_incomplete = np.sum(~np.isfinite(self.scorer.rows_of(cohort)), axis=1) > 0
         reasons = {
             "no candidate": ~patients_with(cohort, np.ones(len(candidates), bool)),
             "missing or non-finite value": patients_with(cohort, is_incomplete),

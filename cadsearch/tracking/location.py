@@ -1,5 +1,6 @@
 """Where the store is: from the options to a URI that MLflow can open."""
 
+import logging
 import os
 import re
 
@@ -8,12 +9,16 @@ from cadsearch.spec.names import without_credentials
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.local_store import database_of, sqlite_uri
 
+log = logging.getLogger(__name__)
+
 
 def tracking_uri(options: StoreOptions) -> str:
     """May hold a password."""
     uri = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
     if not uri:
         return sqlite_uri(options.workspace.resolve() / "mlflow.db")
+    if not options.tracking_uri and "workspace" in options.model_fields_set:
+        log.warning("MLFLOW_TRACKING_URI is set, and names the store instead of --workspace.")
     scheme, separator, rest = uri.partition("://")
     if not separator or scheme == "file":
         raise InputError(

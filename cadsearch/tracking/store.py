@@ -109,6 +109,11 @@ class Store:
 def open_store(options: StoreOptions, *, create: bool = False) -> Iterator[Store]:
     uri = tracking_uri(options)
     database = local_store.database_of(uri)
+    if database and create and "working_dir_files" in database.parts:
+        raise InputError(
+            "This folder is Ray's copy of a job's --working-dir, which Ray deletes. Keep the "
+            "sweep elsewhere, with --tracking-uri or an absolute --workspace."
+        )
     if database and not (create or database.exists()):
         raise InputError(
             f"There is no store at {database}. Run a sweep first, or name the store with "

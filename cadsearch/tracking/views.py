@@ -10,7 +10,7 @@ from cadsearch.tracking.ledger import Ledger
 def save_leaderboard_view(ledger: Ledger) -> None:
     objective = f"cv_{metric_name(ledger.facts.specification.objective)}"
     searched = ledger.facts.searched
-    metrics = dict.fromkeys([objective, "cv_osps", "cv_auc", "seconds"])
+    metrics = dict.fromkeys([objective, "cv_osps", "cv_auc"])
     view = {
         "searchFilter": f"tags.`{tags.PARENT}` = '{ledger.run_id}'",
         "orderByKey": f"metrics.`{objective}`",
@@ -19,7 +19,6 @@ def save_leaderboard_view(ledger: Ledger) -> None:
             *(f"metrics.`{name}`" for name in metrics),
             *(f"params.`{path}`" for path in searched),
             "tags.`state`",
-            "attributes.`Models`",
         ],
         "runsExpanded": {ledger.run_id: True},
         "runsHiddenMode": "SHOW_ALL",

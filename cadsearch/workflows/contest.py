@@ -81,7 +81,9 @@ def _placed(finish: _Finish, finishes: list[_Finish]) -> Contestant:
     rivals = [
         (standing(rival.result.best), rival.aucs)
         for rival in finishes
-        if rival.result and rival.contestant.condition == finish.contestant.condition
+        if rival.result
+        and rival.aucs is not None
+        and rival.contestant.condition == finish.contestant.condition
     ]
     _, winners_aucs = max(rivals, key=lambda rival: rival[0])
     if winners_aucs is finish.aucs:

@@ -93,6 +93,12 @@ def test_python_refuses_the_same_way(inputs, tmp_path, options, message):
     assert not any(tmp_path.iterdir())
 
 
+def test_a_store_that_ray_would_delete_with_the_job_is_refused(inputs, tmp_path):
+    job_folder = tmp_path / "runtime_resources" / "working_dir_files" / "_ray_pkg_1"
+    with pytest.raises(InputError, match="which Ray deletes"):
+        cadsearch.sweep("fpt-adaboost", inputs / "clinic.csv", workspace=job_folder)
+
+
 def test_looking_into_a_missing_store_does_not_create_one(cli):
     assert "There is no store" in cli.run("sweeps", status=2).stderr
     assert not any(cli.folder.iterdir())

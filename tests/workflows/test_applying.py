@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,10 +11,11 @@ from tests.running import small_cohort
 
 @pytest.fixture(scope="module")
 def outside(tmp_path_factory):
-    """Other patients, many of them under the ids of the training patients."""
+    """Other patients, under the ids of the training patients."""
     path = tmp_path_factory.mktemp("outside") / "north.csv"
-    write_cohort(replace(small_cohort(seed=1), simulated=False), path)
+    write_cohort(small_cohort(seed=1), path)
     table = pd.read_csv(path, dtype={"patient_id": str})
+    table["patient_id"] = table["patient_id"].str.replace("simulated-1-", "simulated-0-")
     table["Site"] = np.where(table.groupby("patient_id").ngroup() % 3, "A", "<b>B</b>")
     return table
 

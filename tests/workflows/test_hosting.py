@@ -15,6 +15,7 @@ import os, signal
 import mlflow, ray
 import cadsearch
 
+STORE = "sqlite:///study/mlflow.db"
 mlflow.set_tracking_uri("sqlite:///my-own.db")
 
 def state():
@@ -24,7 +25,7 @@ def state():
 
 def sweep(seed):
     before = state()
-    result = cadsearch.sweep("quick.yaml", "clinic.csv", trials=2, seed=seed, workspace="study")
+    result = cadsearch.sweep("quick.yaml", "clinic.csv", trials=2, seed=seed, tracking_uri=STORE)
     assert state() == before, set(state()[0].items()) ^ set(before[0].items())
     assert result.trials.finished == 2
     return result

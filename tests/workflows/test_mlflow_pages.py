@@ -91,7 +91,7 @@ def test_the_ui_opens_on_the_leaderboard_and_listens_on_loopback_only(swept, tmp
         page.screenshot(path=tmp_path / "leaderboard.png")
         downwards = sorted(names.all(), key=lambda name: name.bounding_box()["y"])
         assert [values[name.inner_text()] for name in downwards] == sorted(values.values())[::-1]
-        expect(page.get_by_role("columnheader", name="cv_osps")).to_be_visible()
+        expect(page.get_by_role("columnheader", name="cv_osps").first).to_be_visible()
 
         page.goto(chart)
         axes = page.locator(".parcoords .dimension")

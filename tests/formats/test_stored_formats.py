@@ -1,0 +1,70 @@
+"""What earlier releases stored. These fixtures are never rewritten."""
+
+import json
+import shutil
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+
+import cadsearch
+from cadsearch import InputError
+from cadsearch.evaluation.records import Verdict
+from cadsearch.models.ranker import Ranker
+from cadsearch.models.screener import Screener
+from cadsearch.spec.options import StoreOptions
+from cadsearch.tracking.store import open_store
+
+FORMATS = sorted(Path(__file__).parent.glob("v[0-9]*"))
+each_format = pytest.mark.parametrize("stored", FORMATS, ids=lambda folder: folder.name)
+
+
+@each_format
+def test_a_model_decides_as_it_did(stored):
+    model = mlflow.pyfunc.load_model(str(stored / "model"))
+    decisions = model.predict(pd.read_csv(stored / "cohort.csv"))
+    pd.testing.assert_frame_equal(decisions, pd.read_csv(stored / "decisions.csv"))
+
+
+@each_format
+def test_a_model_still_recognises_the_patients_that_it_has_seen(stored):
+    screener = Screener.load(stored / "model" / "data" / "screener")
+    cohort, scorer = cadsearch.load(stored / "cohort.csv"), screener.scorer
+    trained = scorer.recognises(cohort, scorer.training_rows)
+    assert trained.sum() == 35
+    assert np.array_equal(scorer.recognises(cohort, screener.threshold_rows), ~trained)
+
+
+@each_format
+def test_every_learner_scores_as_it_did(stored):
+    probes = json.loads((stored / "learners" / "probes.json").read_text())
+    for name, scores in probes["scores"].items():
+        ranker = Ranker.load(stored / "learners" / name)
+        assert ranker.score(np.float32(probes["rows"])) == pytest.approx(scores, abs=1e-9), name
+
+
+@each_format
+def test_a_sweep_is_found_again_from_its_space_and_data_and_needs_no_new_trial(stored, tmp_path):
+    sweep_tags, *trial_tags = json.loads((stored / "runs.json").read_text())
+    with open_store(StoreOptions(workspace=tmp_path), create=True) as store:
+        experiment = store.experiment_for("cohort")
+        parent = store.client.create_run(experiment, tags=sweep_tags).info.run_id
+        for tags in trial_tags:
+            store.client.create_run(experiment, tags={**tags, "mlflow.parentRunId": parent})
+    result = cadsearch.sweep(
+        stored / "space.yaml", stored / "cohort.csv", trials=3, workspace=tmp_path
+    )
+    verdict = Verdict.model_validate_json((stored / "model" / "verdict.json").read_text())
+    assert (result.run_id, result.trials.finished, result.utilisation) == (parent, 3, None)
+    assert result.holdout.auc == pytest.approx(verdict.assessment.auc)
+    assert result.threshold.value == pytest.approx(verdict.threshold.value)
+
+
+def test_a_later_format_is_refused_rather_than_misread(tmp_path):
+    folder = shutil.copytree(FORMATS[-1] / "model" / "data" / "screener", tmp_path / "screener")
+    description = json.loads((folder / "screener.json").read_text())
+    (folder / "screener.json").write_text(json.dumps(description | {"format_version": 999}))
+    with pytest.raises(InputError, match="Upgrade cadsearch"):
+        Screener.load(folder)

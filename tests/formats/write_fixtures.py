@@ -1,0 +1,56 @@
+"""Writes the current format's fixtures, once: python -m tests.formats.write_fixtures"""
+
+import json
+import shutil
+import socket
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cadsearch
+from cadsearch.data.simulator import CohortShape, simulate
+from cadsearch.data.writing import write_cohort
+from cadsearch.evaluation.folds import FoldMaker, SearchData
+from cadsearch.models.ranker import Ranker
+from cadsearch.spec.methods import CATALOGUE
+from cadsearch.spec.options import StoreOptions
+from cadsearch.tracking.store import open_store
+from cadsearch.version import FORMAT_VERSION
+from tests.records import specification
+from tests.running import QUICK_SPACE
+
+SMALL = {"rounds": 3, "hidden": 4, "trees": 3}
+
+
+def write_sweep(workspace):
+    result = cadsearch.sweep("space.yaml", "cohort.csv", trials=3, workspace=workspace)
+    with open_store(StoreOptions(workspace=workspace)) as store:
+        runs = [store.client.get_run(result.run_id), *store.runs({"state": "finished"})]
+    own_tags = [{k: v for k, v in run.data.tags.items() if "cadsearch." in k} for run in runs]
+    Path("runs.json").write_text(json.dumps(own_tags, indent=1).replace(socket.gethostname(), "a"))
+    shutil.copytree(next(workspace.rglob("MLmodel")).parent, "model")
+    decisions = cadsearch.predict(result.model_uri, "cohort.csv", workspace=workspace)
+    decisions.to_csv("decisions.csv", index=False)
+
+
+def write_learners(cohort):
+    data = SearchData.of(cohort, specification())
+    training, scores = FoldMaker(data).training_set(data.whole), {}
+    for method in (method for method in CATALOGUE if method.step == "learner"):
+        params = {f"learner.{name}": SMALL[name] for name in SMALL if name in method.parameters}
+        strategy = {} if method.learns_from_patients else {"strategy.name": "none"}
+        ranker = Ranker.fit({**strategy, "learner.name": method.name, **params}, training)
+        (folder := Path("learners", method.name)).mkdir(parents=True)
+        ranker.save(folder)
+        scores[method.name] = ranker.score(training.rows[:12]).tolist()
+    probes = {"rows": training.rows[:12].tolist(), "scores": scores}
+    Path("learners", "probes.json").write_text(json.dumps(probes))
+
+
+if __name__ == "__main__":
+    (fixtures := Path(__file__).with_name(f"v{FORMAT_VERSION}")).mkdir()
+    with chdir(fixtures), TemporaryDirectory() as scratch:
+        write_cohort(simulate(CohortShape(50, 16, 200, 4)), "cohort.csv")
+        Path("space.yaml").write_text(QUICK_SPACE.lstrip())
+        write_sweep(Path(scratch))
+        write_learners(cadsearch.load("cohort.csv"))
