@@ -12,8 +12,8 @@ from benchmarks.sweeping import run_usual_script, scratch
 from cadsearch.data.simulator import CohortShape, simulate
 from cadsearch.data.writing import write_cohort
 
-# The peer would need an hour for the space's 40. Fewer favour it, since start-up is most of ours.
-TRIALS = 8
+# The space's 40 would take the peer over half an hour. Fewer favour it: ours is mostly start-up.
+TRIALS = 16
 SHAPE = CohortShape(patients=600, positive_patients=80, candidates=10_000, features=117)
 
 

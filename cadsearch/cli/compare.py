@@ -44,6 +44,7 @@ def compare(
     with progress_bar("Trials") as update:
         result = cadsearch.compare(spaces, data, vary=vary or (), on_progress=update, **options)
     _print(result, Format.JSON if as_json else form)
+    _tell_of_winners(result, options)
     tell(f"\nFor its figures: {follow_up(['report', result.name], options)}")
     if failed := [contestant.method for contestant in result.methods if contestant.failed]:
         raise CadsearchError(f"No trial gave a model for: {', '.join(dict.fromkeys(failed))}.")
@@ -68,3 +69,19 @@ def _print(comparison: "Comparison", form: Format) -> None:
             say(f"Comparison {comparison.name} on {comparison.data}\n", style="bold")
             print_table(*table)
             say("\n" + "\n".join(findings))
+
+
+def _tell_of_winners(comparison: "Comparison", options: dict[str, Any]) -> None:
+    from cadsearch.reporting import sentences
+
+    for each in comparison.methods:
+        if each.is_winner and each.threshold and each.outcome:
+            tell(f"\nThe winner {each.method} is {each.model_uri}.")
+            tell(
+                f"{sentences.cut(each.threshold, each.outcome)} {sentences.promise(each.threshold)}"
+            )
+        if each.model_uri and each.not_champion_because:
+            promote = follow_up(["promote", each.model_uri], options)
+            tell(
+                f"{each.model_uri} is not the champion: {each.not_champion_because}. See: {promote}"
+            )

@@ -16,12 +16,17 @@ from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
 from cadsearch.data.contents import read_contents
 from cadsearch.data.label_file import with_labels_from
 from cadsearch.data.layout import TableLayout
+from cadsearch.data.names import name_key
 from cadsearch.data.roles import ROI, assign_roles, find_features, named_columns
 from cadsearch.data.sources import name_of, open_table
 from cadsearch.data.table import Table
 from cadsearch.errors import InputError
 
 _DEFAULT_LAYOUT: Final = TableLayout()
+
+
+class NoKnownLabel(InputError):
+    """The table was read, and its labels are all empty."""
 
 
 def load_cohort(
@@ -41,9 +46,9 @@ def load_cohort(
         need_labels: If false, labels that are absent or unreadable count as unknown.
     """
     if isinstance(source, Cohort):
-        cohort = _with_features(source, layout, features)
+        cohort = _with_features(_as_it_is(source, layout), layout, features)
     elif isinstance(source, str | Path) and _names_built_in(source):
-        cohort = _with_features(_built_in(str(source), layout), layout, features)
+        cohort = _with_features(_as_it_is(BUILT_IN[str(source)](), layout), layout, features)
     else:
         cohort = _read(source, layout, features, need_labels, np.float32)[0]
         cohort = with_observations(without_placeholders(cohort))
@@ -63,7 +68,7 @@ def load_scores(
     """Read ``patient_id,label,score``: a cohort, and its candidates' scores, NaN where missing."""
     cohort, scores = _read(source, layout, ("score",), True, np.float64)
     _require_labels(cohort, _described(source))
-    cohort = with_observations(cohort).in_canonical_order()
+    cohort = with_observations(without_placeholders(cohort)).in_canonical_order()
     return cohort, scores[cohort.candidates["row"].to_numpy(), 0]
 
 
@@ -102,11 +107,13 @@ def _names_built_in(source: str | Path) -> bool:
     return str(source) in BUILT_IN and (isinstance(source, str) or not source.exists())
 
 
-def _built_in(name: str, layout: TableLayout) -> Cohort:
-    cohort = BUILT_IN[name]()
-    for field in layout.model_dump(exclude_defaults=True, exclude={"ignore"}):
-        raise InputError(f"--{field.replace('_', '-')} is for files, and {name} is built in.")
-    find_features(layout.ignore, Table(name, list(cohort.feature_names), ()))
+def _as_it_is(cohort: Cohort, layout: TableLayout) -> Cohort:
+    """A cohort has been read already, so an option that would have changed it is refused."""
+    kept = set(map(name_key, cohort.patients.columns))
+    harmless = {"ignore", "keep"} if kept >= set(map(name_key, layout.keep)) else {"ignore"}
+    for field in layout.model_dump(exclude_defaults=True, exclude=harmless):
+        raise InputError(f"--{field.replace('_', '-')} is for files, and {cohort.name} is not one.")
+    find_features(layout.ignore, Table(cohort.name, list(cohort.feature_names), ()))
     return cohort
 
 
@@ -123,7 +130,7 @@ def _with_features(cohort: Cohort, layout: TableLayout, features: Sequence[str] 
 
 def _require_labels(cohort: Cohort, described: str) -> None:
     if (cohort.patient_labels == UNLABELLED).all():
-        raise InputError(
+        raise NoKnownLabel(
             f"{described} has no patient whose label is known. Fill in the labels, or check "
             "--label-column and --patient-label-column. Only predict works without labels."
         )

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Indices, Mask
+from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Indices, Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.evaluation.records import Froc
 from cadsearch.metrics.curves import mean_height, operating_curve
@@ -33,17 +33,19 @@ class Detections:
 
     @classmethod
     def of(cls, cohort: Cohort, candidate_scores: Floats) -> Self | None:
-        """None unless images and positive candidates are known."""
+        """None unless images, and candidates of both classes, are known."""
         labels, patients = cohort.candidate_labels, cohort.candidate_patients
-        if "image_id" not in cohort.candidates or POSITIVE not in labels:
+        if "image_id" not in cohort.candidates or POSITIVE not in labels or NEGATIVE not in labels:
             return None
         scores, count = fail_safe(candidate_scores), len(cohort.patients)
         best_hit = np.full(count, -np.inf)
         np.maximum.at(best_hit, patients[labels == POSITIVE], scores[labels == POSITIVE])
-        images = cohort.candidates.drop_duplicates(["patient", "image_id"])["patient"]
+        # An unlabelled candidate can raise no false alarm, so its image must not dilute the rest.
+        lowest = cohort.candidates.groupby(["patient", "image_id"], dropna=False)["label"].min()
+        owners = lowest[lowest != UNLABELLED].index.get_level_values("patient").to_numpy(np.intp)
         return cls(
             best_hit,
-            np.maximum(np.bincount(images, minlength=count), 1),
+            np.bincount(owners, minlength=count),
             cohort.patient_labels == POSITIVE,
             scores[labels == NEGATIVE],
             patients[labels == NEGATIVE],
@@ -57,7 +59,7 @@ class Detections:
             hits[hits > -np.inf],
             np.repeat(self.alarms, copies[self.alarm_patients]),
             targets=int(copies[self.is_positive].sum()),
-            opportunities=int(copies @ self.images),
+            opportunities=max(int(copies @ self.images), 1),
         )
 
     def summary(self) -> Froc:

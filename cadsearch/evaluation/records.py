@@ -138,6 +138,7 @@ class SweepFacts(Record):
     """What a sweep's run says about it, apart from its trials.
 
     Attributes:
+        holdout_patients: One hash of who is held out, which a change of features leaves alone.
         counts: Patients and candidates, by class, on the ``search`` and ``holdout`` sides.
         command: Its command line, without the budget and the guarantee, which can change.
         searched: The parameters that can differ between trials.
@@ -148,6 +149,7 @@ class SweepFacts(Record):
     data: str
     simulated: bool
     specification: Specification
+    holdout_patients: str
     searched: list[str]
     counts: dict[str, dict[str, int]]
     warnings: list[str]
@@ -195,6 +197,9 @@ class Contestant(Record):
     search_value: float | None = None
     search_osps: float | None = None
     holdout: Assessment | None = None
+    threshold: Threshold | None = None
+    outcome: Outcome | None = None
+    not_champion_because: str | None = None
     seconds: float = 0.0
     is_winner: bool = False
     auc_gap: Interval | None = None

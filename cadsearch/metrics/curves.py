@@ -13,7 +13,7 @@ def operating_curve(
     """The corners of a curve of sensitivity against false alarms per opportunity.
 
     For ROC, ``targets`` and ``opportunities`` count the positives and the negatives. For FROC they
-    count patients or lesions, found or not, and images. A tie is a sloping segment.
+    count sick patients, found or not, and images. A tie is a sloping segment.
     """
     hits, false_alarms = np.sort(hits), np.sort(false_alarms)
     cuts = np.unique(hits)[::-1]

@@ -1,6 +1,7 @@
 """Results in plain words, the same in the terminal and in the report."""
 
 import math
+from decimal import ROUND_FLOOR, Context
 
 from cadsearch.evaluation.records import Assessment, Comparison, Contestant, Outcome
 from cadsearch.metrics.intervals import Interval
@@ -9,6 +10,8 @@ from cadsearch.spec.domains import Value
 from cadsearch.spec.objective import objective_title
 
 SIMULATED = "The data are simulated, so these figures say nothing about real patients."
+
+_FEWEST_TO_RESAMPLE = 10
 OSPS_EXPLAINED = "OSPS is the share of negative patients who score below every positive one."
 
 
@@ -69,15 +72,22 @@ def ranking(assessment: Assessment, title: str = "Hold-out OSPS") -> str:
     text = (
         f"{title} is {figure(assessment.osps)}, with {assessment.positives:,} positive and "
         f"{counted(assessment.negatives, 'negative patient')}. It hangs on the worst-ranked "
-        f"positive. Beside it: {', '.join(beside)} "
-        f"(95% interval {assessment.auc_interval[0]:.3f} to {assessment.auc_interval[1]:.3f})."
+        f"positive. Beside it: {', '.join(beside)} ({interval(assessment.auc_interval)})."
     )
-    if assessment.unscorable:
-        text += (
-            f" {counted(assessment.unscorable, 'patient')} ({assessment.unscorable_positives} "
-            "positive) had no candidate or a missing value, and went to review unscored."
-        )
-    return text
+    return text + _reservations(assessment)
+
+
+def _reservations(assessment: Assessment) -> str:
+    few = f" With under {_FEWEST_TO_RESAMPLE} patients in a class, AUC intervals are too narrow."
+    unscored = (
+        f" {counted(assessment.unscorable, 'patient')} ({assessment.unscorable_positives} "
+        "positive) had no candidate or a missing value, and went to review unscored."
+    )
+    return few * _is_small(assessment) + unscored * bool(assessment.unscorable)
+
+
+def _is_small(assessment: Assessment) -> bool:
+    return min(assessment.positives, assessment.negatives) < _FEWEST_TO_RESAMPLE
 
 
 def candidate_level(assessment: Assessment, boundary: float = 0.0) -> list[str]:
@@ -108,11 +118,15 @@ def search_figure(objective: str, value: float | None, trial: int) -> str:
 def cut(threshold: Threshold, outcome: Outcome) -> str:
     if threshold.value == CLEARS_NOBODY:
         return "The threshold clears nobody: too few positive patients could be scored."
-    low, high = outcome.specificity_interval or (0, 1)
+    # Someone may apply the printed number, so it is never rounded above the true one.
+    value = Context(prec=6, rounding=ROUND_FLOOR).create_decimal(threshold.value)
+    precision = (
+        f", {interval(outcome.specificity_interval)}" if outcome.specificity_interval else ""
+    )
     return (
-        f"The threshold, {threshold.value:.6g}, clears {outcome.cleared_negatives:,} of "
-        f"{outcome.negatives:,} negatives (specificity {figure(outcome.specificity)}, 95% interval "
-        f"{low:.3f} to {high:.3f}) and misses {outcome.missed} of {outcome.positives:,} positives."
+        f"The threshold, {value:g}, clears {outcome.cleared_negatives:,} of "
+        f"{outcome.negatives:,} negatives (specificity {figure(outcome.specificity)}{precision}) "
+        f"and misses {outcome.missed} of {outcome.positives:,} positives."
     )
 
 
@@ -156,7 +170,8 @@ def findings(comparison: Comparison) -> list[str]:
     holdouts = [each.holdout for each in comparison.methods if each.holdout]
     size = [
         f"The hold-out has {holdout.positives:,} positive and {holdout.negatives:,} negative "
-        "patients. Search figures rank methods, and are not their performance."
+        f"patients.{_reservations(holdout)} Search figures rank methods, and are not their "
+        "performance."
         for holdout in holdouts[:1]
     ]
     absent = [
@@ -185,4 +200,6 @@ def _contest(contestants: list[Contestant], objective: str) -> str:
     }
     said = "; ".join(f"{words} {', '.join(names)}" for words, names in findings.items() if names)
     text = f"{place}{winner.method} wins by search {objective_title(objective)}."
+    if said and winner.holdout and _is_small(winner.holdout):
+        return f"{text} The hold-out is too small to tell the methods apart."
     return f"{text} By paired patient AUC, {said}." if said else text

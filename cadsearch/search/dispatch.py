@@ -8,8 +8,9 @@ lag holds up keeps its process and its prepared folds.
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import count, islice
 
 from cadsearch.errors import CadsearchError, NoUsableTrial
 from cadsearch.evaluation.records import Trial
@@ -65,7 +66,7 @@ class Dispatcher:
         self._retries: deque[Assignment] = deque()
         self._deaths: Counter[int] = Counter()
         self._failed_starts = 0
-        self._failures: list[Trial] = []
+        self._on_probation = _first_trials(proposer.ended)
         self._deadline: float | None = None
         self._last_tick = self._last_worker_seen = time.monotonic()
         self._has_warned = False
@@ -168,15 +169,12 @@ class Dispatcher:
     def _end(self, trial: Trial) -> None:
         self._record(trial)
         self._proposer.learn(trial)
-        if trial.state != "failed":
-            return
-        self._failures.append(trial)
-        all_failed = all(ended.state == "failed" for ended in self._proposer.ended.values())
-        if all_failed and len(self._failures) >= FAILURES_BEFORE_STOPPING:
-            first = min(self._failures, key=lambda failure: failure.number)
+        first = [self._proposer.ended.get(number) for number in self._on_probation]
+        failed = [each for each in first if each and each.state == "failed"]
+        if len(failed) == FAILURES_BEFORE_STOPPING:
             raise NoUsableTrial(
-                f"The sweep stopped because {len(self._failures)} trials failed and none "
-                f"finished. Trial {first.number}: {first.error}"
+                f"The sweep stopped because its first {len(failed)} trials all failed. "
+                f"Trial {failed[0].number}: {failed[0].error}"
             )
 
     def _mind_the_wait(self, waited: float) -> None:
@@ -193,3 +191,12 @@ class Dispatcher:
             log.warning(
                 f"Waiting for a worker with {needs}. Giving up after {compute.wait:g} s (--wait)."
             )
+
+
+def _first_trials(ended: Mapping[int, Trial]) -> list[int]:
+    """Until a trial has worked, the next few decide whether to go on, in any order of ending."""
+    if any(trial.state != "failed" for trial in ended.values()):
+        return []
+    return list(
+        islice((number for number in count() if number not in ended), FAILURES_BEFORE_STOPPING)
+    )

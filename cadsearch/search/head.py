@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from ray._private import services
 
-from cadsearch.errors import CadsearchError, InputError
+from cadsearch.errors import CadsearchError
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,6 @@ _LONGEST_ABSENCE = 45.0  # after 60 s without its head, Ray ends every node and 
 
 def await_head(address: str, patience: float) -> str:
     """Returns the HOST:PORT that answered, once this machine runs a node too."""
-    _require_well_formed(address)
     if not _await(lambda: _answers(_resolved(address)), f"the Ray cluster at {address}", patience):
         raise CadsearchError(
             f"No Ray cluster answered at {address} in {patience:g} s. Start it, or leave out "
@@ -79,16 +78,6 @@ def _watch(address: str, patience: float, is_over: threading.Event) -> None:
                 flush=True,
             )
             os._exit(1)
-
-
-def _require_well_formed(address: str) -> None:
-    host, _, port = address.rpartition(":")
-    is_host_and_port = host and "/" not in host and port.isdecimal() and 0 < int(port) < 2**16
-    if not (address == "auto" or is_host_and_port):
-        raise InputError(
-            f"--address must be auto or HOST:PORT; got {address!r}. To reach a cluster from "
-            "outside, use ray job submit."
-        )
 
 
 def _resolved(address: str) -> str:

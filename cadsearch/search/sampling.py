@@ -1,8 +1,6 @@
 """Optuna's view of a space, and of the trials that a proposal may see."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.exceptions import ExperimentalWarning
 from optuna.trial import TrialState
 
 from cadsearch.environment import silenced
@@ -29,13 +28,13 @@ class Study:
         self._space, self._sampler, self._seed = space, sampler, seed
         self._positions: dict[int, int] = {}
         self._length = 0
-        with _quietly():
+        with silenced("optuna"):
             self._study = optuna.create_study(direction="maximize")
 
     def ask(self, number: int) -> Params:
         """Seeded afresh, so that the answer does not depend on how many were asked before."""
         seed = int(np.random.SeedSequence([self._seed, number]).generate_state(1)[0])
-        with _quietly():
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
             self._study.sampler = (
                 optuna.samplers.RandomSampler(seed)
                 if self._sampler == "random"
@@ -74,16 +73,15 @@ class Study:
 
     def tell(self, trial: Trial) -> None:
         position = self._positions.pop(trial.number)
-        with _quietly():
-            if trial.state == "finished":
-                self._study.tell(position, trial.value)
-            elif trial.state == "failed":
-                self._study.tell(position, state=TrialState.FAIL)
-            else:
-                # In memory, a trial's id is its position.
-                stopped = optuna.Trial(self._study, position)
-                stopped.report(trial.value or 0.0, step=len(trial.folds["osps"]))
-                self._study.tell(stopped, state=TrialState.PRUNED)
+        if trial.state == "finished":
+            self._study.tell(position, trial.value)
+        elif trial.state == "failed":
+            self._study.tell(position, state=TrialState.FAIL)
+        else:
+            # In memory, a trial's id is its position.
+            stopped = optuna.Trial(self._study, position)
+            stopped.report(trial.value or 0.0, step=len(trial.folds["osps"]))
+            self._study.tell(stopped, state=TrialState.PRUNED)
 
     def _configuration(self, asked: optuna.Trial) -> Params:
         """The learner is chosen first, since it decides which steps come before it."""
@@ -127,10 +125,3 @@ def _suggest(asked: optuna.Trial, name: str, among: BaseDistribution) -> Any:
         return asked.suggest_float(name, among.low, among.high, log=among.log, step=among.step)
     assert isinstance(among, CategoricalDistribution)
     return asked.suggest_categorical(name, among.choices)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    with silenced("optuna"), warnings.catch_warnings():
-        warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-        yield

@@ -1,5 +1,6 @@
 """Ray Tune, driven by the dispatcher through Tune's own extension points."""
 
+import gc
 import signal
 import tempfile
 import uuid
@@ -141,6 +142,7 @@ def run_tuner(
         with (
             tempfile.TemporaryDirectory(prefix="cadsearch-", ignore_cleanup_errors=True) as storage,
             environment(_SETTINGS),
+            _old_objects_frozen(),
             silenced("ray", "ray.tune", "ray.train", "ray.air", "ray.data"),
             warnings.catch_warnings(action="ignore"),
             handling(session.interrupt, signal.SIGINT, signal.SIGTERM),
@@ -150,6 +152,16 @@ def run_tuner(
         del _Hook.sessions[key]
     if session.stop_cause:
         raise session.stop_cause
+
+
+@contextmanager
+def _old_objects_frozen() -> Iterator[None]:
+    """Recording trials sets off garbage collections, which would walk every imported library."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _tuner(key: str, storage: str, resources: dict[str, float]) -> tune.Tuner:

@@ -1,5 +1,6 @@
 """Groups of options. Each field is a keyword argument in Python and a flag on the command line."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,7 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from cadsearch.data.layout import TableLayout
-from cadsearch.spec.names import checked_model_name
+from cadsearch.errors import InputError
+from cadsearch.spec.names import checked_model_name, without_credentials
 from cadsearch.spec.objective import parse_objective
 from cadsearch.spec.overrides import parse_assignment
 
@@ -118,6 +120,17 @@ class ComputeOptions(Options):
         None, description="Fail a trial that takes more seconds than this."
     )
     wait: Seconds = Field(120.0, description="Seconds to wait for a cluster or for any worker.")
+
+    @field_validator("address")
+    @classmethod
+    def _auto_or_host_and_port(cls, value: str | None) -> str | None:
+        found = re.fullmatch(r"auto|[^/\s]+:([0-9]{1,5})", value or "auto")
+        if not found or int(found[1] or 0) > 65535:
+            raise InputError(
+                f"it must be auto or HOST:PORT; got {without_credentials(str(value))!r}. "
+                "To reach a cluster from outside, use ray job submit."
+            )
+        return value
 
     @property
     def device(self) -> str:

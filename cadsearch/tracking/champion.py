@@ -5,14 +5,16 @@ import json
 from mlflow.entities.model_registry import ModelVersion
 
 from cadsearch.evaluation.records import Trial, standing
+from cadsearch.spec.options import ThresholdOptions
 from cadsearch.spec.specification import Specification
 from cadsearch.tracking import tags
 from cadsearch.tracking.registry import Registry, uri_of
 
 
-def entry_tags(spec: Specification, trial: Trial) -> dict[str, str]:
+def entry_tags(spec: Specification, guarantee: ThresholdOptions, trial: Trial) -> dict[str, str]:
     """What a version needs in order to challenge, or be challenged."""
-    return {tags.CONTEST: json.dumps(spec.contest), tags.STANDING: json.dumps(standing(trial))}
+    terms = spec.contest | guarantee.model_dump()  # a weaker promise must not slip into use
+    return {tags.CONTEST: json.dumps(terms), tags.STANDING: json.dumps(standing(trial))}
 
 
 def challenge(registry: Registry, version: ModelVersion) -> str | None:

@@ -99,12 +99,12 @@ class Ledger:
         """Comes before the hold-out is scored, so that no look at it goes uncounted."""
         spec, run_id = self.facts.specification, self.trial_runs[trial.number]
         self.store.client.set_tag(run_id, tags.SCORED_MODEL, f"{spec.hash}/{trial.number}")
-        self.store.client.set_tag(run_id, tags.SCORED_HOLDOUT, spec.holdout_data)
+        self.store.client.set_tag(run_id, tags.SCORED_HOLDOUT, self.facts.holdout_patients)
 
     @repeatable
     def holdout_scorings(self) -> int:
         """The models that this hold-out has scored, in any sweep of the store, deleted or not."""
-        holdout = {tags.SCORED_HOLDOUT: self.facts.specification.holdout_data}
+        holdout = {tags.SCORED_HOLDOUT: self.facts.holdout_patients}
         runs = self.store.runs(holdout, deleted_too=True)
         return len({run.data.tags[tags.SCORED_MODEL] for run in runs})
 

@@ -11,6 +11,7 @@ from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
+from cadsearch.data.names import name_key
 from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import assess, judge, outcome_at, scores_of_patients
 from cadsearch.evaluation.records import Outcome
@@ -155,10 +156,9 @@ def _without(cohort: Cohort, known: Mask, warnings: list[str]) -> Cohort:
 
 
 def _outcomes_by(column: str, cohort: Cohort, scores: Floats, cut: float) -> dict[str, Outcome]:
-    kept = cohort.patients.drop(columns="label")
-    if column not in kept and len(kept.columns) != 1:
-        raise InputError(f"{cohort.name} has no column {column!r} to group its patients by.")
-    values = kept[column] if column in kept else kept.iloc[:, 0]
+    kept = {name_key(str(name)): values for name, values in cohort.patients.items()}
+    if (values := kept.get(name_key(column))) is None:
+        raise InputError(f"{cohort.name} has no column {column!r} with one value per patient.")
     groups = values.astype("string").fillna("").replace("", "(empty)").to_numpy(str)
     return {
         str(group): outcome_at(cut, cohort.patient_labels[groups == group], scores[groups == group])

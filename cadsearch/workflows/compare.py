@@ -12,6 +12,7 @@ from cadsearch.errors import InputError, suggestion
 from cadsearch.evaluation.records import Comparison
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
+from cadsearch.spec.methods.method import STEPS
 from cadsearch.spec.names import model_name_from
 from cadsearch.spec.options import (
     COMPARE_OPTIONS,
@@ -61,7 +62,7 @@ def compare(
     unfixed = {name: values for name, values in preset.vary.items() if name not in options}
     varied = unfixed | parse_variations(vary)
     arguments = Arguments({"trials": DEFAULT_TRIALS, **preset.options, **options}, *SWEEP_OPTIONS)
-    _require_known_names([*varied, *arguments[SearchOptions].set], preset.entries)
+    _require_known_names({**arguments[SearchOptions].set, **varied}, preset.entries)
     sides = partition(data, arguments[TableLayout], arguments[SplitOptions])
     require_reachable_guarantee(sides, arguments[ThresholdOptions])
     heats = [
@@ -84,8 +85,8 @@ def compare(
 def _plan_heat(
     entry: Entry, condition: dict[str, Value], data: Data, sides: Partition, arguments: Arguments
 ) -> Heat:
-    base = _space_of(entry)
     changes = {**arguments[SearchOptions].set, **condition}
+    base = _space_of(entry, changes)
     overrides = {**entry.overrides} | {
         path: value for name, value in changes.items() for path in paths_meant(name, base)
     }
@@ -105,13 +106,17 @@ def _plan_heat(
     return Heat(entry.name, condition, plan)
 
 
-def _space_of(entry: Entry) -> Space:
-    return load_space(entry.space, entry.overrides)
+def _space_of(entry: Entry, changes: Mapping[str, Any]) -> Space:
+    """With the methods that ``changes`` name, since those decide which parameters it has."""
+    methods = {
+        path: value for path, value in changes.items() if path.removesuffix(".name") in STEPS
+    }
+    return load_space(entry.space, {**entry.overrides, **methods})
 
 
-def _require_known_names(names: Sequence[str], entries: Sequence[Entry]) -> None:
-    spaces = [_space_of(entry) for entry in entries]
-    for name in names:
+def _require_known_names(changes: Mapping[str, Any], entries: Sequence[Entry]) -> None:
+    spaces = [_space_of(entry, changes) for entry in entries]
+    for name in changes:
         if name not in _OPTIONS_THAT_VARY and not any(paths_meant(name, s) for s in spaces):
             known = {
                 a.path(p) for space in spaces for a in space.alternatives for p in a.parameters

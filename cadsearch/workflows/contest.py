@@ -69,6 +69,9 @@ def _run(heat: Heat, session: Session, on_progress: OnProgress | None) -> _Finis
         "search_value": result.best.value,
         "search_osps": result.best.mean("osps"),
         "holdout": result.holdout.without_ids(),
+        "threshold": result.threshold,
+        "outcome": result.outcome,
+        "not_champion_because": result.not_champion_because,
         "seconds": result.seconds,
     }
     aucs = resampled_aucs(holdout.patient_labels == POSITIVE, scores)

@@ -17,6 +17,11 @@ from cadsearch.spec.options import SplitOptions
 
 Data = str | Path | pd.DataFrame | Cohort
 
+_REMEDY_BY_RULE = {
+    "split column": "mark other patients test in the split column (--ignore split drops it)",
+    "test file": "change --test",
+}
+
 
 @dataclass(frozen=True)
 class Partition:
@@ -69,7 +74,10 @@ def _test_cohort(cohort: Cohort, test: Data, layout: TableLayout) -> Cohort:
             "--ignore split."
         )
     own_labels = layout.model_copy(update={"labels": None})
-    held_out = load_cohort(test, own_labels, features=cohort.feature_names)
+    is_read = isinstance(test, Cohort)
+    held_out = load_cohort(
+        test, TableLayout() if is_read else own_labels, features=cohort.feature_names
+    )
     shared = sorted(set(cohort.patient_ids) & set(held_out.patient_ids))
     ids_are_row_numbers = (layout.patient_column or "").casefold() == "none"
     if shared and not ids_are_row_numbers:
@@ -100,8 +108,9 @@ def _require_both_classes(sides: Partition, folds: int) -> None:
     for kind in ("positive", "negative"):
         search, holdout = (counts[f"{kind}_patients"] for counts in sides.counts().values())
         if search < folds or not holdout:
+            remedy = _REMEDY_BY_RULE.get(str(sides.rule), "change --holdout")
             raise InputError(
                 f"Too few {kind} patients for the split: {search} to search on and {holdout} held "
                 f"out. Each of the {folds} folds needs one, and so does the hold-out. Add "
-                "patients, lower --folds or change --holdout, and check --positive."
+                f"patients, lower --folds or {remedy}, and check --positive."
             )

@@ -21,7 +21,7 @@ from cadsearch.spec.options import (
     ThresholdOptions,
 )
 from cadsearch.spec.space import Space
-from cadsearch.spec.specification import Specification
+from cadsearch.spec.specification import Specification, short_hash
 from cadsearch.version import __version__
 from cadsearch.workflows import suitability
 from cadsearch.workflows.partition import Data, Partition
@@ -57,11 +57,12 @@ class Heat:
 
 def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: str) -> Plan:
     search, split, cohort = arguments[SearchOptions], arguments[SplitOptions], sides.search
+    holdout = sides.holdout
     view = suitability.choose_view(space, cohort)
     space, warnings = suitability.fitted_to(space, cohort, split.folds)
     spec = Specification(
         search_data=cohort.fingerprint,
-        holdout_data=sides.holdout.fingerprint,
+        holdout_data=holdout.fingerprint,
         holdout=sides.rule,
         objective=search.objective or space.objective,
         view=view,
@@ -78,6 +79,7 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         data=cohort.name,
         simulated=cohort.simulated,
         specification=spec,
+        holdout_patients=short_hash([holdout.patient_ids, holdout.patient_labels.tolist()]),
         searched=space.searched_paths(),
         counts=sides.counts(),
         warnings=[*sides.warnings, *warnings],

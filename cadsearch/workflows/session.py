@@ -1,6 +1,7 @@
 """Carrying out plans on one store and one Ray runtime."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -27,8 +28,8 @@ class Session:
     def __init__(self, arguments: Arguments, resources: ExitStack) -> None:
         self._compute, self._resources = arguments[ComputeOptions], resources
         self._can_grow: bool | None = None
-        if self._compute.gpus_per_trial:
-            self._start_ray()  # so that a missing GPU is refused with nothing written
+        if self._compute.gpus_per_trial or self._compute.cpus_per_trial > (os.cpu_count() or 1):
+            self._start_ray()  # so that hardware that is not there is refused with nothing written
         self.store = resources.enter_context(open_store(arguments[StoreOptions], create=True))
         self.registry = Registry(self.store)
 
@@ -37,13 +38,13 @@ class Session:
     ) -> SweepResult:
         """With ``only_budget``, trials past the budget, from a longer run, take no part."""
         with Sweeps(self.store).writing(plan.facts) as ledger, ledger.running():
-            trials = self._complete_trials(plan, ledger, on_progress)
-            if only_budget:
-                trials = [trial for trial in trials if trial.number < plan.budget]
+            ended = self._complete_trials(plan, ledger, on_progress)
+            trials = [trial for trial in ended if trial.number < plan.budget or not only_budget]
             winners = register_winners(plan, trials, ledger)
             objection = challenge(self.registry, winners[0].version)
-            ledger.set_model(uri_of(winners[0].version))
-            ledger.log_metrics(_headline(winners[0]))
+            if len(trials) == len(ended) or not ledger.model_uri:
+                ledger.set_model(uri_of(winners[0].version))
+                ledger.log_metrics(_headline(winners[0]))
             return _result(plan, ledger, trials, winners, objection)
 
     def _start_ray(self) -> bool:

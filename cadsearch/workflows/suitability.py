@@ -79,6 +79,8 @@ def remarks(space: Space, cohort: Cohort, view: str, unlabelled_rate: float) -> 
             yield f"{space.name} leaves {unused} unlabelled candidates out of training."
         if unlabelled_rate:
             yield f"{space.name} cannot learn from the patients whose labels are hidden."
+    for name in (method.name for method in methods if method.name.endswith((".SVC", ".NuSVC"))):
+        yield f"{name} keeps training rows, which will go to MLflow inside the registered model."
     if space.view == "prefer-pixels" and view == PIXELS and cohort.feature_names:
         yield f"{space.name} learns from the ROIs' pixels. For the features, --set view=features."
 

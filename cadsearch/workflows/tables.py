@@ -11,7 +11,7 @@ from cadsearch.data import simulator
 from cadsearch.data.audit import audit
 from cadsearch.data.cohort import PIXELS, Cohort
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.loading import load_cohort, load_scores
+from cadsearch.data.loading import NoKnownLabel, load_cohort, load_scores
 from cadsearch.data.splits import held_out_patients
 from cadsearch.data.writing import write_cohort
 from cadsearch.errors import InputError
@@ -37,7 +37,11 @@ def inspect(data: Data, *, save_split: str | Path | None = None, **options: Any)
         save_split: Write the cohort here with a ``split`` column, which later sweeps obey.
     """
     arguments = Arguments(options, TableLayout, HoldoutOptions)
-    cohort = load_cohort(data, arguments[TableLayout])
+    try:
+        cohort, unlabelled = load_cohort(data, arguments[TableLayout]), []
+    except NoKnownLabel as error:
+        cohort = load_cohort(data, arguments[TableLayout], need_labels=False)
+        unlabelled = [str(error)]
     split = arguments[HoldoutOptions]
     held_out = held_out_patients(cohort, split.holdout, split.split_seed)
     if save_split:
@@ -54,7 +58,7 @@ def inspect(data: Data, *, save_split: str | Path | None = None, **options: Any)
         pixels=cohort.views[PIXELS].shape[1] if PIXELS in cohort.views else 0,
         missing_values=sum(int(np.sum(~np.isfinite(view))) for view in cohort.views.values()),
         split={side: cohort.select(chosen).counts() for side, chosen in sides.items()},
-        warnings=[*cohort.notes, *audit(cohort, held_out)],
+        warnings=[*unlabelled, *cohort.notes, *audit(cohort, held_out)],
     )
 
 

@@ -84,11 +84,12 @@ def _refit(plan: Plan, trial: Trial) -> Scorer | None:
 
 
 def _register(plan: Plan, trial: Trial, scorer: Scorer, key: str, ledger: Ledger) -> Winner:
-    holdout = plan.sides.holdout
+    holdout, guarantee = plan.sides.holdout, plan.arguments[ThresholdOptions]
     ledger.count_scoring(trial)
-    verdict = judge(holdout, scorer.candidate_scores(holdout), plan.arguments[ThresholdOptions])
+    verdict = judge(holdout, scorer.candidate_scores(holdout), guarantee)
     screener = Screener(scorer, verdict.threshold, identifying_rows(holdout, scorer.view))
-    labels = {"sweep": plan.facts.name, "trial": str(trial.number), **entry_tags(plan.spec, trial)}
+    labels = {"sweep": plan.facts.name, "trial": str(trial.number)}
+    labels |= entry_tags(plan.spec, guarantee, trial)
     version = Registry(ledger.store).register(
         plan.model_name, key, ledger.trial_runs[trial.number], screener, verdict, labels
     )

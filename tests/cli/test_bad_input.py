@@ -76,6 +76,7 @@ def test_help_is_light(inputs, words):
         ({"holdout": 30}, "--holdout should be less than 1"),
         ({"timeout": float("nan")}, "--timeout"),
         ({"sensitivity": 1}, "--sensitivity should be less than 1"),
+        ({"address": "http://head:8265"}, "auto or HOST:PORT"),
         ({"lag": "never"}, "--lag"),
         ({"sampler": "bayes"}, "'tpe', 'random' or 'grid'"),
         ({"objective": "osps@40"}, "needs 41 positive patients in each fold"),

@@ -31,3 +31,10 @@ def test_names_in_a_file_cannot_style_or_steer_the_terminal(cli):
     shown = cli.run("inspect", "odd.csv").stdout
     assert "[red]x[/b]" in shown
     assert "\x1b" not in shown
+
+
+def test_a_cohort_that_awaits_its_labels_can_be_inspected(cli):
+    (cli.folder / "new.csv").write_text("patient_id,label,x\na,,1\nb,,2\n")
+    found = cli.json("inspect", "new.csv")
+    assert (found["patients"], found["positive_patients"], found["features"]) == (2, 0, 1)
+    assert "no patient whose label is known" in found["warnings"][0]

@@ -7,10 +7,13 @@ import sys
 import pytest
 
 from cadsearch.errors import InputError
-from cadsearch.search.head import await_head
+from cadsearch.spec.arguments import Arguments
+from cadsearch.spec.options import ComputeOptions
 
 WATCHER = """
 import logging, sys
+from cadsearch.spec.arguments import Arguments
+from cadsearch.spec.options import ComputeOptions
 from cadsearch.search.head import watching_head
 
 logging.basicConfig(format="%(message)s", level=logging.INFO)
@@ -24,7 +27,7 @@ with watching_head(sys.argv[1], patience=5):
 )
 def test_a_malformed_address_is_refused_at_once(address):
     with pytest.raises(InputError, match="auto or HOST:PORT"):
-        await_head(address, patience=600)
+        Arguments({"address": address}, ComputeOptions)
 
 
 def test_a_short_absence_is_forgiven_and_a_long_one_ends_the_process():

@@ -86,7 +86,7 @@ def dossier_of(trials, verdict=None, winner=None, spec=(), **facts):
         "versions": {"numpy": "2.0"},
     }
     return Dossier(
-        facts=SweepFacts(**usual | facts),
+        facts=SweepFacts(holdout_patients="c", **usual | facts),
         trials=trials,
         winner=winner or ranked(trials)[0],
         verdict=verdict or random_verdict(),

@@ -125,3 +125,11 @@ def test_calibrate_recognises_training_patients_under_other_ids(swept, outside, 
         cadsearch.calibrate(swept.champion, mixed, workspace=copy)
     result = cadsearch.calibrate(swept.champion, mixed, workspace=copy, skip_known=True)
     assert result.outcome.positives + result.outcome.negatives == 240
+
+
+def test_a_cohort_that_is_read_already_refuses_options_that_it_would_ignore(swept, outside):
+    cohort = cadsearch.load(outside, keep=["Site"])
+    assert len(evaluate(swept, cohort, by="site").groups) == 2
+    for options in ({"by": "density"}, {"positive": "0"}, {"ignore": ["feture_1"]}):
+        with pytest.raises(InputError):
+            evaluate(swept, cohort, **options)

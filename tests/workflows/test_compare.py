@@ -64,15 +64,16 @@ def test_varied_conditions_never_compete(compared):
     result = cadsearch.compare(
         cli.folder / "quick.yaml",
         cli.folder / "clinic.csv",
-        vary=["depth=1,3"],
+        set={"oversampler.name": "smote"},
+        vary=["ratio=1,3"],
         trials=1,
         workspace=cli.folder,
     )
     assert [each.is_winner for each in result.methods] == [True, True]
-    for contestant, depth in zip(result.methods, (1, 3), strict=True):
+    for contestant, ratio in zip(result.methods, (1, 3), strict=True):
         [only] = cadsearch.trials(contestant.sweep, workspace=cli.folder)
-        assert only.params["learner.depth"] == depth
-        assert contestant.model_uri == f"models:/clinic-quick-depth-{depth}/1"
+        assert only.params["oversampler.ratio"] == ratio
+        assert contestant.model_uri == f"models:/clinic-quick-ratio-{ratio}/1"
 
 
 @pytest.mark.parametrize("preset", PRESETS)

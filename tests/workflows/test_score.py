@@ -1,9 +1,12 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
 import cadsearch
+from cadsearch.reporting import sentences
 
 SCORES = """patient_id,image_id,label,score
 a,1,1,0.9
@@ -52,3 +55,18 @@ def test_a_missing_score_is_reviewed_and_counted():
     frame = pd.DataFrame({"patient_id": [*"abc"], "label": [1, 0, 0], "score": [5, 1, None]})
     result = cadsearch.score(frame)
     assert (result.osps, result.unscorable, result.outcome.specificity) == (0.5, 1, 0.5)
+
+
+def test_the_printed_threshold_never_clears_the_patient_who_set_it():
+    frame = pd.DataFrame({"patient_id": [*"abc"], "label": [1, 1, 0], "score": [1.234567, 2, 0]})
+    result = cadsearch.score(frame)
+    assert "The threshold, 1.23456, " in sentences.cut(result.threshold, result.outcome)
+    assert "intervals are too narrow" in sentences.ranking(result)
+
+
+def test_froc_gains_nothing_from_unlabelled_images_or_a_sick_patient_without_candidates():
+    labelled = pd.read_csv(io.StringIO(SCORES))
+    unlabelled = pd.DataFrame({"patient_id": "a", "image_id": range(3, 99), "score": 0.95})
+    assert cadsearch.score(pd.concat([labelled, unlabelled])).froc.images == 10
+    missed = pd.DataFrame({"patient_id": ["f"], "label": [1]})
+    assert cadsearch.score(pd.concat([labelled, missed])).froc.sensitivity == pytest.approx(1 / 3)

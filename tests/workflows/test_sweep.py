@@ -121,7 +121,7 @@ def test_another_guarantee_is_a_new_version_without_new_trials(swept, copy):
     assert (result.model_uri, result.holdout_scorings) == ("models:/clinic-quick/2", 1)
     assert result.threshold.rank == result.outcome.missed + 1 > 1
     assert result.threshold.sensitivity_bound >= 0.7
-    assert "searched as well or better" in result.not_champion_because
+    assert "other sensitivity, confidence" in result.not_champion_because
 
     cadsearch.promote(result.model_uri, workspace=copy)
     assert sweep_in(copy).not_champion_because
@@ -139,8 +139,11 @@ def test_the_champion_changes_for_a_better_search_figure_on_the_same_folds_only(
     weak = {"set": {"learner.rounds": 1, "learner.depth": 1}, "trials": 1, "model_name": "ladder"}
     assert sweep_in(copy, name="weak", **weak).not_champion_because is None
     assert sweep_in(copy, model_name="ladder").not_champion_because is None
+    assert "searched as well or better" in sweep_in(copy, name="weak", **weak).not_champion_because
     elsewhere = sweep_in(copy, name="elsewhere", folds=3, trials=1, model_name="ladder")
     assert "other folds" in elsewhere.not_champion_because
+    fewer_features = sweep_in(copy, name="fewer", ignore=["feature_1"], trials=1)
+    assert fewer_features.holdout_scorings == elsewhere.holdout_scorings + 1 == 4
 
 
 def test_a_sweep_whose_first_trials_all_fail_stops_and_shows_why(copy, monkeypatch, request):
