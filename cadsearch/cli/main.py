@@ -1,5 +1,7 @@
 """The cadsearch command. Commands import their workflow when they run, so that help is instant."""
 
+import atexit
+import gc
 import logging
 from collections.abc import Callable
 from functools import wraps
@@ -83,6 +85,9 @@ for _command in (
 
 
 def main() -> None:
+    # Searching Ray's and MLflow's modules for garbage, as they load and at exit, takes seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("cadsearch")
     log.addHandler(Messages())
     log.setLevel(logging.INFO)

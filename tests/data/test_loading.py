@@ -243,7 +243,8 @@ def test_a_missing_file_is_named(tmp_path, name):
 def test_scores_keep_their_precision_and_their_rows(save):
     rows = ["B,0,0.30000000000000004,clear", "A,1,inf,review", "C,0,,x", "B,1,0.3,x", "D,0,1e300,x"]
     cohort, scores = load_scores(save(table(*rows, header="patient_id,label,Score,decision")))
-    assert cohort.candidate_patients.tolist() == [0, 1, 1, 2, 3]
-    assert cohort.candidate_labels.tolist() == [1, 0, 1, 0, 0]
-    np.testing.assert_array_equal(scores, [np.inf, 0.1 + 0.2, 0.3, np.nan, 1e300])
+    assert list(cohort.patient_ids) == ["A", "B", "C", "D"]  # C stays, with no candidate
+    assert cohort.candidate_patients.tolist() == [0, 1, 1, 3]
+    assert cohort.candidate_labels.tolist() == [1, 0, 1, 0]
+    np.testing.assert_array_equal(scores, [np.inf, 0.1 + 0.2, 0.3, 1e300])
     assert "Infinite values: 1 " in " ".join(cohort.notes)
