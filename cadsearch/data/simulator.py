@@ -43,7 +43,8 @@ class CohortShape:
 
 
 _SIZES: Final = {
-    "demo": CohortShape(patients=1000, positive_patients=120, candidates=15_000, features=24),
+    # Its hold-out has 60 positives, one more than it takes to promise a sensitivity of 95%.
+    "demo": CohortShape(patients=2000, positive_patients=200, candidates=24_000, features=24),
     "kdd": CohortShape(patients=1712, positive_patients=118, candidates=102_294, features=117),
 }
 

@@ -22,7 +22,9 @@ def save_leaderboard_view(ledger: Ledger) -> None:
         ],
         "runsExpanded": {ledger.run_id: True},
         "runsHiddenMode": "SHOW_ALL",
-        "compareRunSections": [{"uuid": "search", "name": "Search", "display": True}],
+        "compareRunSections": [
+            {"uuid": "search", "name": "Search", "display": True, "columns": 1, "cardHeight": 520}
+        ],
         "compareRunCharts": [
             {
                 "uuid": "parallel",

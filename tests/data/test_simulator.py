@@ -9,7 +9,7 @@ from cadsearch.errors import InputError
 @pytest.mark.parametrize(
     ("size", "name", "expected"),
     [
-        ("demo", "demo", (1000, 120, 15_000, 24)),
+        ("demo", "demo", (2000, 200, 24_000, 24)),
         ("kdd", "simulated-kdd", (1712, 118, 102_294, 117)),
         (CohortShape(3, 3, 3, 1), "simulated", (3, 3, 3, 1)),
     ],
