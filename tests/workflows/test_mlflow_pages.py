@@ -1,6 +1,7 @@
 """The registered model and the trials, through MLflow's own tools."""
 
 import json
+import os
 import shutil
 import signal
 import socket
@@ -10,11 +11,13 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psutil
 import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
+from sklearn.metrics import roc_auc_score
 
 import cadsearch
 
@@ -46,16 +49,12 @@ print(mlflow.pyfunc.load_model("{swept.champion}").predict(table)["score"].tolis
     assert "cadsearch" not in requirements
 
 
-def test_the_model_answers_over_http(swept, monkeypatch):
-    folder = swept.cli.folder
-    table = pd.read_csv(folder / "clinic.csv").head(60)
-    table.iloc[0, -1] = None
-    expected = cadsearch.predict(swept.champion, table, workspace=folder)
+def served_decisions(model_uri, folder, table):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
-    serve = ["mlflow", "models", "serve", "-m", swept.champion, "--env-manager", "local"]
-    with ended_afterwards(subprocess.Popen([*serve, "-p", str(port)], cwd=folder)) as server:
+    serve = ["mlflow", "models", "serve", "-m", model_uri, "--env-manager=local", f"--port={port}"]
+    settings = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    with ended_afterwards(subprocess.Popen(serve, cwd=folder, env=settings)) as server:
         request = {"dataframe_records": json.loads(table.to_json(orient="records"))}
         answer = None
         while answer is None and server.poll() is None:
@@ -65,11 +64,39 @@ def test_the_model_answers_over_http(swept, monkeypatch):
                     f"http://127.0.0.1:{port}/invocations", json=request, timeout=200
                 )
     assert answer.ok, answer.text
-    served = pd.DataFrame(answer.json()["predictions"])
+    return pd.DataFrame(answer.json()["predictions"])
+
+
+def test_the_model_answers_over_http(swept):
+    folder = swept.cli.folder
+    table = pd.read_csv(folder / "clinic.csv").head(60)
+    table.iloc[0, -1] = None
+    expected = cadsearch.predict(swept.champion, table, workspace=folder)
+    served = served_decisions(swept.champion, folder, table)
     columns = ["patient_id", "decision", "reason"]
     assert served[columns].to_numpy().tolist() == expected[columns].to_numpy().tolist()
     assert served["reason"][0] == "missing or non-finite value"
     assert served["score"][0] > 1e300
+
+
+def test_an_rbm_swept_on_pixels_serves_its_hold_out_figures(cli):
+    labels = (np.arange(120) % 3 == 0).astype(int)
+    images = np.random.default_rng(0).integers(0, 200, (120, 8, 8), np.uint8)
+    images[labels == 1, 3:5, 3:5] += 55
+    parts = {"train": slice(60), "val": slice(60, 75), "test": slice(75, None)}
+    np.savez(
+        cli.folder / "scans.npz",
+        **{f"{part}_images": images[rows] for part, rows in parts.items()},
+        **{f"{part}_labels": labels[rows, None] for part, rows in parts.items()},
+    )
+    flags = ["--data=scans.npz", "--positive=1", "--trials=2", "--folds=2"]
+    result = cli.json("sweep", "osrbm-ssrbm", *flags)
+    rois = list(images[parts["test"]].reshape(45, -1) / 255)
+    table = pd.DataFrame({"patient_id": range(45), "roi": rois})
+    served = served_decisions(result["model_uri"], cli.folder, table)
+    auc = roc_auc_score(labels[parts["test"]], served["score"])
+    assert auc == pytest.approx(result["holdout"]["auc"])
+    assert (served["decision"] == "clear").sum() == result["outcome"]["cleared_negatives"] > 0
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
