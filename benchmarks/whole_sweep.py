@@ -12,8 +12,7 @@ from benchmarks.sweeping import run_usual_script, scratch
 from cadsearch.data.simulator import CohortShape, simulate
 from cadsearch.data.writing import write_cohort
 
-# The space's 40 would take the peer over half an hour. Fewer favour it: ours is mostly start-up.
-TRIALS = 16
+TRIALS = 40  # the space's own budget
 SHAPE = CohortShape(patients=600, positive_patients=80, candidates=10_000, features=117)
 
 

@@ -10,9 +10,13 @@ from cadsearch.spec.domains import Value
 from cadsearch.spec.objective import objective_title
 
 SIMULATED = "The data are simulated, so these figures say nothing about real patients."
+OSPS_EXPLAINED = "OSPS is the share of negative patients who score below every positive one."
 
 _FEWEST_TO_RESAMPLE = 10
-OSPS_EXPLAINED = "OSPS is the share of negative patients who score below every positive one."
+_OVER_CANDIDATES = (
+    "G-mean, sensitivity and specificity count candidates, at score 0. They do not say how many "
+    "patients a threshold would clear or miss."
+)
 
 
 def figure(value: float | None) -> str:
@@ -180,6 +184,7 @@ def findings(comparison: Comparison) -> list[str]:
     return [
         *[SIMULATED] * comparison.simulated,
         *size,
+        *[_OVER_CANDIDATES] * (comparison.objective == "gmean"),
         *(_contest(group, comparison.objective) for group in comparison.by_condition()),
         *dict.fromkeys(absent),
         scorings(comparison.holdout_scorings),

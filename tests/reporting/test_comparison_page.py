@@ -71,3 +71,7 @@ def test_a_comparison_without_a_model_says_why(verdicts):
     page = page_of(["a"], [{}], verdicts, absent=[0])
     assert not page.charts
     assert "a has no result: It diverged." in Reading(page.html()).text
+
+
+def test_a_specificity_over_candidates_is_not_left_to_pass_for_patients(verdicts):
+    assert "count candidates, at score 0" in Reading(page_of(["a"], [{}], verdicts).html()).text
