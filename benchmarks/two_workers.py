@@ -1,6 +1,5 @@
 """Two workers against one, from the first trial's start to the last one's end."""
 
-import statistics
 from pathlib import Path
 
 import cadsearch
@@ -12,7 +11,7 @@ from cadsearch.spec.options import ComputeOptions
 
 RUNS = 5
 TRIALS = 14
-A_SECOND_OR_SO = {"learner.rounds": 700, "learner.depth": 3}
+A_SECOND_OR_SO = {"learner.rounds": 500, "learner.depth": 3}
 
 
 def run() -> list[Comparison]:
@@ -21,6 +20,7 @@ def run() -> list[Comparison]:
         for seed in range(RUNS):
             one, two = (_sweep(folder, workers, seed) for workers in (1, 2))
             same = [trial.folds for trial in one] == [trial.folds for trial in two]
+            alone, paired = (sum(trial.seconds for trial in each) for each in (one, two))
             rows.append(
                 Comparison(
                     f"Two workers, {TRIALS} trials, run {seed + 1}",
@@ -29,7 +29,8 @@ def run() -> list[Comparison]:
                     _span(one),
                     1.7,
                     f"{'the same' if same else 'DIFFERENT'} results; "
-                    f"{statistics.median(trial.seconds for trial in one):.1f} s a trial",
+                    f"{alone / TRIALS:.1f} s a trial alone and {paired / TRIALS:.1f} s side by "
+                    f"side, where the workers were {paired / (2 * _span(two)):.0%} busy",
                 )
             )
     return rows
