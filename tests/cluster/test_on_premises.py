@@ -86,9 +86,9 @@ def test_a_submitted_sweep_runs_on_every_worker_and_gives_the_embedded_trials(si
 
 
 def test_workers_see_neither_the_data_nor_the_store_nor_a_shared_folder(site):
-    search = "find /tmp /dev/shm -name clinic.csv -o -name mlflow.db -o -name shared | sort"
-    site.head.run("touch /tmp/shared /dev/shm/shared")
-    assert {f"{HOME}/clinic.csv", "/dev/shm/shared"} <= set(site.head.run(search).split())
+    search = "find /tmp /dev/shm -name clinic.csv -o -name mlflow.db -o -name heads-own | sort"
+    site.head.run("touch /tmp/heads-own /dev/shm/heads-own")
+    assert {f"{HOME}/clinic.csv", "/dev/shm/heads-own"} <= set(site.head.run(search).split())
     for worker in (site.first, site.second):
         assert worker.run(search) == ""
         worker.run(f"test ! -e {site.head.disk}")
