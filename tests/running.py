@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -31,6 +32,11 @@ def write_quick_inputs(folder):
     """``clinic.csv`` and ``quick.yaml``."""
     write_cohort(small_cohort(), folder / "clinic.csv")
     (folder / "quick.yaml").write_text(QUICK_SPACE)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 @dataclass

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -12,17 +11,13 @@ import requests
 
 from tests.faults.clinic import BIN, REPOSITORY, Recorded
 from tests.faults.processes import Job
+from tests.running import free_port
 
 START = REPOSITORY / "tracking" / "start"
 
 # With the characters that URIs, shells and ini files trip over.
 DATABASE_PASSWORD = "dbsecret %s@/#$HOME'"
 PASSWORDS = {name: f"{name}secret @:/#%41" for name in ("admin", "first", "second")}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Postgres:

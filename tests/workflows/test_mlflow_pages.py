@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -20,6 +19,7 @@ from playwright.sync_api import expect, sync_playwright
 from sklearn.metrics import roc_auc_score
 
 import cadsearch
+from tests.running import free_port
 
 
 @contextmanager
@@ -50,8 +50,7 @@ print(mlflow.pyfunc.load_model("{swept.champion}").predict(table)["score"].tolis
 
 
 def served_decisions(model_uri, folder, table):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     serve = ["mlflow", "models", "serve", "-m", model_uri, "--env-manager=local", f"--port={port}"]
     settings = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     with ended_afterwards(subprocess.Popen(serve, cwd=folder, env=settings)) as server:
