@@ -18,10 +18,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measuring import Comparison, seconds
 from benchmarks.training_sets import training_set
 from cadsearch.arrays import Floats, Matrix
-from cadsearch.data.simulator import simulate
-from cadsearch.models.adaboost import AdaBoost
-from cadsearch.models.binning import BINS
-from cadsearch.models.strategies import FalsePositiveTolerance
+from cadsearch.data.datasets.simulator import simulate
+from cadsearch.models.boosting.adaboost import AdaBoost
+from cadsearch.models.boosting.binning import BINS
+from cadsearch.models.strategies.labelling import FalsePositiveTolerance
 from cadsearch.models.training_set import TrainingSet
 
 ROUNDS = 100

@@ -14,9 +14,9 @@ from sklearn.neural_network import BernoulliRBM
 from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import Comparison, median_seconds
-from cadsearch.models.boltzmann import Machine, mean_hidden
-from cadsearch.models.osrbm import BATCH
-from cadsearch.models.tensors import Noise, one_thread
+from cadsearch.models.oversampling.osrbm import BATCH
+from cadsearch.models.rbm.boltzmann import Machine, mean_hidden
+from cadsearch.models.rbm.tensors import Noise, one_thread
 
 PEER = "scikit-learn BernoulliRBM"
 ROWS, EPOCHS, GIBBS_STEPS = 10 * BATCH, 20, 100

@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import Comparison, median_seconds, seconds
 from benchmarks.training_sets import training_set
-from cadsearch.data.simulator import simulate
-from cadsearch.models.strategies import FalsePositiveTolerance
-from cadsearch.models.svm import LinearSVM
+from cadsearch.data.datasets.simulator import simulate
+from cadsearch.models.linear.svm import LinearSVM
+from cadsearch.models.strategies.labelling import FalsePositiveTolerance
 from cadsearch.models.training_set import TrainingSet
 
 TARGET_AT_C = {0.001: 1, 0.01: 1, 0.1: 10, 1: 10, 10: 10}

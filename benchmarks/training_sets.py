@@ -2,8 +2,8 @@
 
 from cadsearch.data.cohort import FEATURES, Cohort
 from cadsearch.models.memo import Memo
-from cadsearch.models.scaling import Scaler
 from cadsearch.models.training_set import TrainingSet
+from cadsearch.screening.scaling import Scaler
 
 MEMO_BYTES = 1 << 30
 

@@ -6,7 +6,7 @@ import cadsearch
 from benchmarks.measuring import Comparison
 from benchmarks.sweeping import scratch
 from cadsearch.evaluation.records import Trial
-from cadsearch.search.runtime import ray_runtime
+from cadsearch.search.on_ray.runtime import ray_runtime
 from cadsearch.spec.options import ComputeOptions
 
 RUNS = 5

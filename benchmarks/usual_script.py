@@ -17,7 +17,7 @@ from ray.tune.search.optuna import OptunaSearch
 
 import cadsearch
 from cadsearch.data.splits import held_out_patients, patient_folds
-from cadsearch.search.runtime import ray_runtime
+from cadsearch.search.on_ray.runtime import ray_runtime
 from cadsearch.spec.options import ComputeOptions
 
 SPACE = {

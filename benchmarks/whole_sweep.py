@@ -9,7 +9,7 @@ from functools import partial
 import cadsearch
 from benchmarks.measuring import Comparison, seconds
 from benchmarks.sweeping import run_usual_script, scratch
-from cadsearch.data.simulator import CohortShape, simulate
+from cadsearch.data.datasets.simulator import CohortShape, simulate
 from cadsearch.data.writing import write_cohort
 
 TRIALS = 40  # the space's own budget

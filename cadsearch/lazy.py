@@ -1,6 +1,7 @@
 """Importing on first use, since Ray, MLflow, torch and scikit-learn take seconds each."""
 
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -15,3 +16,9 @@ def lazy_exports(package: str, modules: Mapping[str, str]) -> Callable[[str], An
         return module if modules[name] == name else getattr(module, name)
 
     return find
+
+
+def keep_resolving(package: str, former_modules: Iterable[str], *, to: str) -> None:
+    """Pickles and stored models name the module in which a public object was once defined."""
+    for name in former_modules:
+        sys.modules[f"{package}.{name}"] = sys.modules[to]

@@ -11,7 +11,6 @@ ARG EXTRAS=cluster
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY cadsearch cadsearch
-COPY search_spaces search_spaces
 RUN /opt/cadsearch/bin/pip install --no-cache-dir --constraint constraints.txt ".[$EXTRAS]"
 
 

@@ -8,7 +8,7 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cadsearch.data.simulator import CohortShape, simulate
+from cadsearch.data.datasets.simulator import CohortShape, simulate
 from cadsearch.data.writing import write_cohort
 
 # For any MLflow that a test starts or imports itself.

@@ -10,16 +10,16 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from cadsearch.arrays import UNLABELLED, Floats
-from cadsearch.data.assembly import assemble, with_observations, without_placeholders
-from cadsearch.data.built_in import BUILT_IN
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
-from cadsearch.data.contents import read_contents
-from cadsearch.data.label_file import with_labels_from
+from cadsearch.data.datasets.built_in import BUILT_IN
+from cadsearch.data.formats.sources import name_of, open_table
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.names import name_key
-from cadsearch.data.roles import ROI, assign_roles, find_features, named_columns
-from cadsearch.data.sources import name_of, open_table
-from cadsearch.data.table import Table
+from cadsearch.data.parsing.assembly import assemble, with_observations, without_placeholders
+from cadsearch.data.parsing.contents import read_contents
+from cadsearch.data.parsing.label_file import with_labels_from
+from cadsearch.data.parsing.roles import ROI, assign_roles, find_features, named_columns
+from cadsearch.data.parsing.table import Table
 from cadsearch.errors import InputError
 
 _DEFAULT_LAYOUT: Final = TableLayout()

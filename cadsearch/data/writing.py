@@ -14,10 +14,18 @@ import pyarrow.parquet as pq
 
 from cadsearch.arrays import UNLABELLED, Indices, Labels, Mask, Matrix
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
-from cadsearch.data.formulas import defuse
-from cadsearch.data.frames import KEPT_COLUMNS_KEY
-from cadsearch.data.lines import without_gz
-from cadsearch.data.roles import IMAGE_ID, LABEL, LESION_ID, PATIENT_ID, PATIENT_LABEL, ROI, SPLIT
+from cadsearch.data.formats.frames import KEPT_COLUMNS_KEY
+from cadsearch.data.formats.lines import without_gz
+from cadsearch.data.parsing.formulas import defuse
+from cadsearch.data.parsing.roles import (
+    IMAGE_ID,
+    LABEL,
+    LESION_ID,
+    PATIENT_ID,
+    PATIENT_LABEL,
+    ROI,
+    SPLIT,
+)
 from cadsearch.errors import InputError
 
 _SEPARATORS: Final = {".csv": ",", ".tsv": "\t"}

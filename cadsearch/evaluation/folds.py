@@ -9,8 +9,8 @@ from cadsearch.arrays import UNLABELLED, Indices, Labels, Mask, Matrix
 from cadsearch.data.cohort import PIXELS, Cohort
 from cadsearch.data.splits import patient_folds, stratified_share
 from cadsearch.models.memo import Memo
-from cadsearch.models.scaling import Scaler
 from cadsearch.models.training_set import TrainingSet
+from cadsearch.screening.scaling import Scaler
 from cadsearch.spec.specification import Specification
 
 _MEGABYTE = 1 << 20

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cadsearch.data.cohort import PIXELS, Cohort
-from cadsearch.models.scaling import Scaler
-from cadsearch.models.screener import Scorer
+from cadsearch.screening.scaling import Scaler
+from cadsearch.screening.screener import Scorer
 
 _LEAST_MOVE = 0.5  # training standard deviations
 _STANDARD_ERRORS = 5  # of a mean over patients, whose candidates are far from independent

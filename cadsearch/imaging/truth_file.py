@@ -7,15 +7,15 @@ from typing import Final
 import numpy as np
 
 from cadsearch.arrays import Floats
-from cadsearch.data.cells import is_blank, shown
-from cadsearch.data.contents import read_contents
+from cadsearch.data.formats.lines import read_lines
+from cadsearch.data.formats.sources import open_table
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.lines import read_lines
 from cadsearch.data.names import is_index_name
-from cadsearch.data.patients import Patients, clean_ids
-from cadsearch.data.roles import Roles
-from cadsearch.data.sources import open_table
-from cadsearch.data.table import Table, TextColumn
+from cadsearch.data.parsing.cells import is_blank, shown
+from cadsearch.data.parsing.contents import read_contents
+from cadsearch.data.parsing.patients import Patients, clean_ids
+from cadsearch.data.parsing.roles import Roles
+from cadsearch.data.parsing.table import Table, TextColumn
 from cadsearch.errors import InputError, suggestion
 from cadsearch.imaging import mias
 from cadsearch.imaging.truth import Circle, Finding, Kind

@@ -2,24 +2,26 @@
 
 from typing import TYPE_CHECKING
 
-from cadsearch.lazy import lazy_exports
+from cadsearch.lazy import keep_resolving, lazy_exports
 
 if TYPE_CHECKING:
-    from cadsearch.models.adaboost import AdaBoost
-    from cadsearch.models.costs import fp_tolerance_costs
-    from cadsearch.models.osrbm import OSRBM
-    from cadsearch.models.ssrbm import SSRBM
-    from cadsearch.models.svm import LinearSVM
+    from cadsearch.models.boosting.adaboost import AdaBoost
+    from cadsearch.models.linear.svm import LinearSVM
+    from cadsearch.models.oversampling.osrbm import OSRBM
+    from cadsearch.models.rbm.ssrbm import SSRBM
+    from cadsearch.models.strategies.costs import fp_tolerance_costs
 
 __all__ = ["OSRBM", "SSRBM", "AdaBoost", "LinearSVM", "fp_tolerance_costs"]
 
 __getattr__ = lazy_exports(
     __name__,
     {
-        "AdaBoost": "adaboost",
-        "LinearSVM": "svm",
-        "OSRBM": "osrbm",
-        "SSRBM": "ssrbm",
-        "fp_tolerance_costs": "costs",
+        "AdaBoost": "boosting.adaboost",
+        "LinearSVM": "linear.svm",
+        "OSRBM": "oversampling.osrbm",
+        "SSRBM": "rbm.ssrbm",
+        "fp_tolerance_costs": "strategies.costs",
     },
 )
+
+keep_resolving(__name__, ["adaboost", "costs", "osrbm", "ssrbm", "svm"], to=__name__)

@@ -13,7 +13,7 @@ from cadsearch.arrays import Floats, Mask, Matrix
 from cadsearch.errors import InputError
 from cadsearch.models.base import RowLearner
 from cadsearch.models.memo import Memo
-from cadsearch.models.strategies import require_both_classes
+from cadsearch.models.strategies.labelling import require_both_classes
 from cadsearch.models.training_set import TrainingSet
 
 

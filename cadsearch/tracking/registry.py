@@ -11,7 +11,7 @@ from mlflow.entities.model_registry import ModelVersion
 
 from cadsearch.errors import InputError, suggestion
 from cadsearch.evaluation.records import Verdict
-from cadsearch.models.screener import Screener
+from cadsearch.screening.screener import Screener
 from cadsearch.spec.names import without_credentials
 from cadsearch.tracking import tags
 from cadsearch.tracking.served import SCREENER_FOLDER, save_pyfunc

@@ -16,7 +16,7 @@ from mlflow.types.schema import AnyType, Array
 from cadsearch.data.cohort import PIXELS
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
-from cadsearch.models.screener import Screener
+from cadsearch.screening.screener import Screener
 
 SCREENER_FOLDER = "data/screener"
 

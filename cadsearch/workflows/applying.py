@@ -16,7 +16,7 @@ from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import assess, judge, outcome_at, scores_of_patients
 from cadsearch.evaluation.records import Outcome
 from cadsearch.evaluation.shift import shift_warning
-from cadsearch.models.screener import Scorer, Screener, identifying_rows
+from cadsearch.screening.screener import Scorer, Screener, identifying_rows
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import checked_model_name, model_name_from
 from cadsearch.spec.options import StoreOptions, ThresholdOptions
@@ -25,8 +25,8 @@ from cadsearch.tracking.champion import challenge
 from cadsearch.tracking.registry import Registry, uri_of
 from cadsearch.tracking.side_runs import SideRuns
 from cadsearch.tracking.store import open_store
-from cadsearch.workflows.partition import Data, with_known_labels
 from cadsearch.workflows.results import Calibration, Evaluation
+from cadsearch.workflows.sweeping.partition import Data, with_known_labels
 
 log = logging.getLogger(__name__)
 

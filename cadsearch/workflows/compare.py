@@ -25,15 +25,15 @@ from cadsearch.spec.overrides import load_space, paths_meant
 from cadsearch.spec.presets import Entry, Variations, conditions, gather, parse_variations
 from cadsearch.spec.space import Space
 from cadsearch.spec.specification import short_hash
-from cadsearch.workflows.partition import Data, Partition, partition
-from cadsearch.workflows.plan import (
+from cadsearch.workflows.sweeping.partition import Data, Partition, partition
+from cadsearch.workflows.sweeping.plan import (
     Heat,
     Plan,
     plan_sweep,
     require_reachable_guarantee,
     sweep_command,
 )
-from cadsearch.workflows.progress import OnProgress
+from cadsearch.workflows.sweeping.progress import OnProgress
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ def compare(
     for warning in dict.fromkeys(warning for plan in plans for warning in plan.facts.warnings):
         log.warning(warning)
 
-    from cadsearch.workflows.contest import hold_contest
+    from cadsearch.workflows.sweeping.contest import hold_contest
 
     title = "-".join(Path(space).stem for space in listed) if len(listed) < 3 else "compare"
     name = given[SearchOptions].name or f"{title}-{short_hash([p.facts.name for p in plans])}"

@@ -10,10 +10,10 @@ from cadsearch.data.splits import held_out_patients
 from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import scores_of_patients
 from cadsearch.evaluation.records import SweepFacts
-from cadsearch.models.screener import Screener
 from cadsearch.reporting.sentences import figure
 from cadsearch.reporting.tables import Table
-from cadsearch.workflows.partition import Data, with_known_labels
+from cadsearch.screening.screener import Screener
+from cadsearch.workflows.sweeping.partition import Data, with_known_labels
 
 
 def holdout_of(facts: SweepFacts, screener: Screener, data: Data, layout: TableLayout) -> Cohort:

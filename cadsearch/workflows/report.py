@@ -22,7 +22,7 @@ from cadsearch.tracking.side_runs import SideRuns
 from cadsearch.tracking.store import Store, open_store
 from cadsearch.tracking.sweeps import Sweeps
 from cadsearch.workflows.hardest import hardest_patients, holdout_of
-from cadsearch.workflows.partition import Data
+from cadsearch.workflows.sweeping.partition import Data
 
 log = logging.getLogger(__name__)
 

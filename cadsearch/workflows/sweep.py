@@ -8,10 +8,10 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import SWEEP_OPTIONS, SearchOptions, SplitOptions, ThresholdOptions
 from cadsearch.spec.overrides import load_space
-from cadsearch.workflows.partition import Data, partition
-from cadsearch.workflows.plan import plan_sweep, require_reachable_guarantee, sweep_command
-from cadsearch.workflows.progress import OnProgress
 from cadsearch.workflows.results import SweepResult
+from cadsearch.workflows.sweeping.partition import Data, partition
+from cadsearch.workflows.sweeping.plan import plan_sweep, require_reachable_guarantee, sweep_command
+from cadsearch.workflows.sweeping.progress import OnProgress
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def sweep(
         log.warning(warning)
 
     # Only now that the input is known to be good do Ray and MLflow take their seconds to load.
-    from cadsearch.workflows.session import open_session
+    from cadsearch.workflows.sweeping.session import open_session
 
     with open_session(arguments) as session:
         return session.conduct(plan, on_progress)

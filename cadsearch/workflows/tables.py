@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cadsearch.data import simulator
-from cadsearch.data.audit import audit
+from cadsearch.data.audit.leaks import audit
 from cadsearch.data.cohort import PIXELS, Cohort
+from cadsearch.data.datasets import simulator
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import NoKnownLabel, load_cohort, load_scores
 from cadsearch.data.splits import held_out_patients
@@ -19,8 +19,8 @@ from cadsearch.evaluation.assessment import judge, scores_of_patients
 from cadsearch.metrics.ranking import osps
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import HoldoutOptions, ThresholdOptions
-from cadsearch.workflows.partition import Data, with_known_labels
 from cadsearch.workflows.results import Inspection, Scoring
+from cadsearch.workflows.sweeping.partition import Data, with_known_labels
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cadsearch.data.formulas import defuse, restore
 from cadsearch.data.loading import load_cohort
+from cadsearch.data.parsing.formulas import defuse, restore
 from cadsearch.data.writing import write_cohort
 from cadsearch.errors import InputError
 

@@ -13,7 +13,7 @@ import cadsearch
 from cadsearch import InputError
 from cadsearch.evaluation.records import Verdict
 from cadsearch.models.ranker import Ranker
-from cadsearch.models.screener import Screener
+from cadsearch.screening.screener import Screener
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.store import open_store
 

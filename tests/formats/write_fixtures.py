@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import cadsearch
-from cadsearch.data.simulator import CohortShape, simulate
+from cadsearch.data.datasets.simulator import CohortShape, simulate
 from cadsearch.data.writing import write_cohort
 from cadsearch.evaluation.folds import FoldMaker, SearchData
 from cadsearch.models.ranker import Ranker

@@ -15,7 +15,7 @@ from cadsearch.evaluation.folds import FoldMaker
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.store import open_store
 from cadsearch.tracking.sweeps import Sweeps
-from cadsearch.workflows.session import Session
+from cadsearch.workflows.sweeping.session import Session
 from tests.reporting.records import Reading, trial
 from tests.running import write_quick_inputs
 

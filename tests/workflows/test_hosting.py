@@ -34,7 +34,7 @@ sweep(0)
 result = sweep(1)
 assert result.tracking_uri.endswith("study/mlflow.db") and not os.path.exists("my-own.db")
 
-from cadsearch.search.runtime import ray_runtime
+from cadsearch.search.on_ray.runtime import ray_runtime
 from cadsearch.spec.options import ComputeOptions
 
 with ray_runtime(ComputeOptions(workers=1)):  # the caller's own Ray, kept on loopback

@@ -7,7 +7,7 @@ from cadsearch.spec.methods.method import Method, Step
 _NO_OVERSAMPLER = Method("none", "oversampler", "cadsearch.models.base.Unchanged")
 
 CATALOGUE = (*osps_paper.METHODS, *rbm_paper.METHODS, _NO_OVERSAMPLER)
-IMPORTED_LEARNER = "cadsearch.models.imported.ImportedClassifier"
+IMPORTED_LEARNER = "cadsearch.models.external.imported.ImportedClassifier"
 
 
 def find_method(step: Step, name: str) -> Method:

@@ -21,33 +21,36 @@ def _cluster_counts(size: TrainingSize) -> Range:
 
 
 METHODS: tuple[Method, ...] = (
-    Method("none", "strategy", "cadsearch.models.strategies.ClassBalance"),
+    Method("none", "strategy", "cadsearch.models.strategies.labelling.ClassBalance"),
     Method(
         "sil",
         "strategy",
-        "cadsearch.models.strategies.SingleInstance",
+        "cadsearch.models.strategies.labelling.SingleInstance",
         needs_candidate_labels=False,
     ),
     Method(
         "fp-tolerance",
         "strategy",
-        "cadsearch.models.strategies.FalsePositiveTolerance",
+        "cadsearch.models.strategies.labelling.FalsePositiveTolerance",
         {"gamma": Fraction},
     ),
     Method(
         "suspicion",
         "strategy",
-        "cadsearch.models.suspicion.SuspicionExpansion",
+        "cadsearch.models.strategies.suspicion.SuspicionExpansion",
         {"k": Annotated[int, Field(ge=2)]},
         automatic_ranges={"k": _cluster_counts},
     ),
     Method(
-        "svm", "learner", "cadsearch.models.svm.LinearSVM", {"C": PositiveNumber, "solver": Solver}
+        "svm",
+        "learner",
+        "cadsearch.models.linear.svm.LinearSVM",
+        {"C": PositiveNumber, "solver": Solver},
     ),
     Method(
         "adaboost",
         "learner",
-        "cadsearch.models.adaboost.AdaBoost",
+        "cadsearch.models.boosting.adaboost.AdaBoost",
         {
             "rounds": Count,
             "depth": Annotated[int, Field(ge=1, le=DEEPEST_TREE)],
@@ -57,7 +60,7 @@ METHODS: tuple[Method, ...] = (
     Method(
         "diverse-density",
         "learner",
-        "cadsearch.models.diverse_density.DiverseDensity",
+        "cadsearch.models.multi_instance.diverse_density.DiverseDensity",
         _CONCEPT_PARAMETERS,
         needs_candidate_labels=False,
         learns_from_patients=True,
@@ -65,7 +68,7 @@ METHODS: tuple[Method, ...] = (
     Method(
         "em-dd",
         "learner",
-        "cadsearch.models.em_dd.EMDD",
+        "cadsearch.models.multi_instance.em_dd.EMDD",
         _CONCEPT_PARAMETERS,
         needs_candidate_labels=False,
         learns_from_patients=True,

@@ -60,7 +60,7 @@ METHODS: tuple[Method, ...] = (
     Method(
         "osrbm",
         "oversampler",
-        "cadsearch.models.osrbm.OSRBM",
+        "cadsearch.models.oversampling.osrbm.OSRBM",
         _taking(
             "ratio", "burn_in", "lag", "hidden", "learning_rate", "updates", "neighbours", "noise"
         ),
@@ -70,14 +70,14 @@ METHODS: tuple[Method, ...] = (
     Method(
         "smote",
         "oversampler",
-        "cadsearch.models.smote.SMOTE",
+        "cadsearch.models.oversampling.smote.SMOTE",
         _taking("ratio", "neighbours"),
         automatic_ranges={"ratio": _ratios},
     ),
     Method(
         "ssrbm",
         "learner",
-        "cadsearch.models.ssrbm.SSRBM",
+        "cadsearch.models.rbm.ssrbm.SSRBM",
         _taking(*_RBM, "unlabelled_weight"),
         automatic_ranges={"epochs": _epochs},
         uses_unlabelled=True,
@@ -86,7 +86,7 @@ METHODS: tuple[Method, ...] = (
     Method(
         "rbm",
         "learner",
-        "cadsearch.models.ssrbm.SupervisedRBM",
+        "cadsearch.models.rbm.ssrbm.SupervisedRBM",
         _taking(*_RBM),
         automatic_ranges={"epochs": _epochs},
         extra="rbm",
@@ -94,7 +94,7 @@ METHODS: tuple[Method, ...] = (
     Method(
         "smoteboost",
         "learner",
-        "cadsearch.models.smoteboost.SMOTEBoost",
+        "cadsearch.models.boosting.smoteboost.SMOTEBoost",
         _taking(*_BOOSTING),
         automatic_ranges={"ratio": _ratios, "epochs": _epochs},
         uses_unlabelled=True,
@@ -102,7 +102,7 @@ METHODS: tuple[Method, ...] = (
     Method(
         "ramoboost",
         "learner",
-        "cadsearch.models.ramoboost.RAMOBoost",
+        "cadsearch.models.boosting.ramoboost.RAMOBoost",
         _taking(*_BOOSTING, "hardness_neighbours", "alpha"),
         automatic_ranges={"ratio": _ratios, "epochs": _epochs},
         uses_unlabelled=True,
@@ -110,21 +110,21 @@ METHODS: tuple[Method, ...] = (
     Method(
         "self-training",
         "learner",
-        "cadsearch.models.self_training.SelfTraining",
+        "cadsearch.models.semi_supervised.self_training.SelfTraining",
         _taking("C", "confidence", "rounds"),
         uses_unlabelled=True,
     ),
     Method(
         "co-training",
         "learner",
-        "cadsearch.models.co_training.CoTraining",
+        "cadsearch.models.semi_supervised.co_training.CoTraining",
         _taking("C", "pool_share", "rounds"),
         uses_unlabelled=True,
     ),
     Method(
         "co-forest",
         "learner",
-        "cadsearch.models.co_forest.CoForest",
+        "cadsearch.models.semi_supervised.co_forest.CoForest",
         _taking("trees", "leaf_size", "confidence", "rounds"),
         uses_unlabelled=True,
     ),

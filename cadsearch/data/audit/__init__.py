@@ -1,0 +1,1 @@
+"""Signs that a cohort would flatter a model."""

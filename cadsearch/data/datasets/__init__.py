@@ -1,0 +1,1 @@
+"""Cohorts that need no file."""

@@ -1,0 +1,97 @@
+"""Text tables whose cells are parted by commas, semicolons, tabs, bars or runs of spaces."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Final
+
+from cadsearch.data.formats.grid import COMMENT_MARKS, HEAD_ROWS, Row, grid_table
+from cadsearch.data.formats.lines import Line, read_lines
+from cadsearch.data.names import name_key
+from cadsearch.data.parsing.table import Table
+from cadsearch.errors import InputError
+
+_SPACES: Final = " "
+_DELIMITERS: Final = "\t;|," + _SPACES  # a comma or a space beside any other is part of a cell
+_HEAD_CHARACTERS: Final = 2_000_000
+_LEADING_CELLS: Final = 50
+
+
+def delimited_table(path: Path, encoding: str, expected: Collection[str] | None) -> Table:
+    """``expected`` holds names by which to know the header, and is None where there is none."""
+    lines = read_lines(path, encoding)
+    head = _head(lines)
+    sample = [text for _, text in head if not text.lstrip().startswith(COMMENT_MARKS)]
+    sample = (sample or [text for _, text in head])[len(sample) // 2 :]  # below any title
+    delimiter = _delimiter_of_header(head, expected or ()) or _sniffed_delimiter(sample)
+    table = grid_table(str(path), _rows(chain(head, lines), delimiter, path), expected)
+    rows = path.stat().st_size // max(map(len, sample))
+    return replace(table, rows=rows, semicolons=delimiter == ";")
+
+
+def _head(lines: Iterator[Line]) -> list[Line]:
+    head, characters = [], 0
+    for number, text in lines:
+        if text.strip():
+            head.append((number, text.lstrip("\ufeff")))
+            characters += len(text)
+        if len(head) == HEAD_ROWS or characters > _HEAD_CHARACTERS:
+            break
+    return head
+
+
+def _delimiter_of_header(head: list[Line], expected: Collection[str]) -> str | None:
+    """The delimiter that brings out expected names. Rows can mislead: every id may hold a bar."""
+    keys = {name_key(name) for name in expected if not name.removeprefix("-").isdecimal()}
+    for _, text in head:
+        for delimiter in _DELIMITERS.strip(_SPACES):
+            cells = text.replace('"', "").split(delimiter, _LEADING_CELLS)[:_LEADING_CELLS]
+            if len(keys.intersection(map(name_key, cells))) > 1:
+                return None if text.startswith(COMMENT_MARKS) else delimiter
+    return None
+
+
+def _sniffed_delimiter(sample: list[str]) -> str:
+    """Lines are sniffed one by one and then vote, so that one odd line cannot mislead."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    votes: Counter[str] = Counter()
+    for text in reversed(sample[-25:]):
+        # Quoted text says nothing about the delimiter, and an apostrophe is no quote.
+        unquoted = "x".join(text.strip(" \n")[:2000].split('"')[::2]).replace("'", "")
+        try:
+            votes[sniffer.sniff(unquoted, _DELIMITERS).delimiter] += 1
+        except csv.Error:
+            votes[","] += 1  # a single column
+    return max(votes, key=votes.__getitem__, default=",")
+
+
+def _rows(lines: Iterator[Line], delimiter: str, path: Path) -> Iterator[Row]:
+    for number, text in lines:
+        text = text.strip() if delimiter == _SPACES else text.rstrip("\n")
+        if '"' in text and not (text.startswith(COMMENT_MARKS) and text.count('"') % 2):
+            yield number, _quoted_cells(number, text, lines, delimiter, path)
+        elif delimiter == _SPACES:
+            yield number, (f"#{text[2:]}" if text.startswith("# ") else text).split()
+        else:
+            yield number, text.split(delimiter)
+
+
+def _quoted_cells(
+    number: int, text: str, lines: Iterator[Line], delimiter: str, path: Path
+) -> list[str]:
+    """A quoted cell may run on over the lines that follow."""
+    if delimiter != _SPACES and '" ' in text:
+        text = re.sub(f'" +(?=[{delimiter}]|$)', '"', text)  # csv skips padding only before a cell
+    record = chain([f"{text}\n"], (more for _, more in lines))
+    try:
+        return next(csv.reader(record, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {number}: a quoted cell does not end where it should ({error}). "
+            "Close the quote, and double any quote inside it."
+        ) from None

@@ -1,0 +1,161 @@
+"""Rows of text cells as people save them: titles, comments, empty rows, trailing separators."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from typing import Final
+
+import numpy as np
+import pyarrow as pa
+
+from cadsearch.data.limits import require_columns
+from cadsearch.data.names import name_key
+from cadsearch.data.parsing.formulas import restore
+from cadsearch.data.parsing.table import Batch, Table, header_names, numbered_names
+from cadsearch.errors import InputError
+
+Row = tuple[int, list[str]]  # a line number and its cells
+
+COMMENT_MARKS: Final = ("#", "%")
+HEAD_ROWS: Final = 200  # the header must be among so many rows
+
+_BATCH_CELLS: Final = 400_000
+_NUMBER: Final = re.compile(r"'?[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?'?")
+
+
+def grid_table(
+    source: str, rows: Iterable[Row], expected: Collection[str] | None, unit: str = "line"
+) -> Table:
+    """``expected`` holds names by which to know the header, and is None where there is none."""
+    filled_rows = (row for row in rows if any(map(str.strip, row[1])))
+    head = []
+    for row in islice(filled_rows, HEAD_ROWS):
+        require_columns(_width(row[1]), source)
+        head.append(row)
+    if not head:
+        raise InputError(f"{source} is empty.")
+
+    notes = []
+    if expected is None:
+        width, length = _shape_without_header(source, head, unit)
+        names = numbered_names(width)
+    else:
+        at = _header_position(source, head, expected, unit)
+        header, head = head[at][1], head[at + 1 :]
+        names = header_names(restore(cell) for cell in _unmarked(header)[: _width(header)])
+        # Every row may end in a separator that the header lacks, or the other way round.
+        lengths = [len(cells) for _, cells in head if _width(cells) <= len(names) <= len(cells)]
+        length = Counter([len(names), *lengths, *lengths]).most_common(1)[0][0]
+        if at:
+            notes.append(f"Lines above the header, which are skipped: {at}.")
+    body = _whole_rows(chain(head, filled_rows), len(names), length, f"{source}, {unit}", notes)
+    batches = batches_of(body, len(names))
+    return Table(source, names, batches, unit, numbered=expected is None, notes=notes)
+
+
+def batches_of(rows: Iterator[Row], width: int) -> Iterator[Batch]:
+    """Each row must have exactly ``width`` cells."""
+    while chunk := list(islice(rows, max(_BATCH_CELLS // width, 200))):
+        cells = pa.array([row for _, row in chunk], pa.list_(pa.string())).flatten()
+        yield Batch(np.array([line for line, _ in chunk]), partial(_every_nth, cells, width))
+
+
+def _every_nth(cells: pa.Array, width: int, position: int) -> pa.Array:
+    return cells.take(np.arange(position, len(cells), width))
+
+
+def _shape_without_header(source: str, head: list[Row], unit: str) -> tuple[int, int]:
+    """How many columns there are, and how many cells a row has with its trailing empty ones."""
+    data = [row for row in head if not _is_marked(row[1])] or head[-1:]
+    length = Counter(len(cells) for _, cells in data).most_common(1)[0][0]
+    width = max(_width(cells) for _, cells in data if len(cells) == length)
+    line, first = data[0]
+    if width > 1 and not _numbers(first) and (_filled(first) == 1 or len(first) != length):
+        raise InputError(
+            f"{source}, {unit} {line}: this looks like a title, which cannot be told from a row "
+            "where there is no header. Remove it, or start it with #."
+        )
+    return width, length
+
+
+def _header_position(source: str, head: list[Row], expected: Collection[str], unit: str) -> int:
+    """The first row with the most expected names, or else the first of the fullest."""
+    keys = {name_key(name) for name in expected if not _NUMBER.fullmatch(name)}
+
+    def likeness(cells: list[str]) -> tuple[int, bool, int]:
+        words = [cell for cell in _unmarked(cells) if not _NUMBER.fullmatch(cell)]
+        matches = len(keys.intersection(map(name_key, words)))
+        return matches, not _is_marked(cells), 0 if matches else min(_filled(cells), 3)
+
+    at = max(range(len(head)), key=lambda n: likeness(head[n][1]))
+    line, header = head[at]
+    if not likeness(header)[0] and 2 * _numbers(header) >= _filled(header):
+        raise InputError(
+            f"{source}, {unit} {line}: expected column names, but found numbers. If the file has "
+            "no header, pass --no-header and give --patient-column and --label-column as numbers."
+        )
+    for above, cells in head[:at]:
+        is_full = len(cells) >= _width(header) and 2 * _filled(cells) > _width(header)
+        if is_full and _numbers(cells) and not _is_marked(cells):
+            raise InputError(
+                f"{source}, {unit} {above}: this looks like data, but the header is on {unit} "
+                f"{line}. Move the header to the top, or start this {unit} with #."
+            )
+    return at
+
+
+def _whole_rows(
+    rows: Iterable[Row], width: int, length: int, where: str, notes: list[str]
+) -> Iterator[Row]:
+    """Rows of ``width`` cells. In the source they have ``length``, the last ones empty."""
+    comments, marked_data, first_data = [], 0, 0
+    for line, cells in rows:
+        fits = len(cells) in (width, length) and not any(map(str.strip, cells[width:]))
+        if _is_marked(cells):
+            if not fits or _filled(cells) == 1:
+                comments.append(line)
+                continue
+            marked_data += 1
+        first_data = first_data or line
+        if not fits:
+            advice = (
+                "The row may be cut short: complete it, with empty cells for missing values."
+                if len(cells) < width
+                else "Remove stray separators, also from numbers, and quote text that holds one."
+            )
+            raise InputError(
+                f"{where} {line}: expected {width} cells, but found {len(cells)}. {advice}"
+            )
+        yield line, cells if len(cells) == width else cells[:width]
+    if marked_data and comments:
+        raise InputError(
+            f"{where} {comments[0]}: this may be a comment or an incomplete row, since whole rows "
+            "start with # or % too. Remove the comments, and complete the rows."
+        )
+    if marked_data:
+        notes.append(f"Lines that start with # or % but are read as data: {marked_data:,}.")
+    if among_rows := sum(line > first_data for line in comments):
+        notes.append(f"Comment lines among the rows, which are skipped: {among_rows:,}.")
+
+
+def _is_marked(cells: list[str]) -> bool:
+    return cells[0].lstrip().startswith(COMMENT_MARKS)
+
+
+def _unmarked(header: list[str]) -> list[str]:
+    """Without the mark that NumPy's savetxt puts before a header."""
+    return [header[0].removeprefix("#"), *header[1:]]
+
+
+def _width(cells: list[str]) -> int:
+    return next(n for n in range(len(cells), 0, -1) if cells[n - 1].strip())
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def _numbers(cells: list[str]) -> int:
+    return sum(1 for cell in cells if _NUMBER.fullmatch(cell.strip()))

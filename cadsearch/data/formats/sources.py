@@ -1,0 +1,72 @@
+"""Which reader opens which source."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Final
+
+import pandas as pd
+
+from cadsearch.data.formats.arff import arff_table
+from cadsearch.data.formats.delimited import delimited_table
+from cadsearch.data.formats.frames import frame_table, parquet_table
+from cadsearch.data.formats.kdd_cup import kdd_cup_table
+from cadsearch.data.formats.lines import without_gz
+from cadsearch.data.formats.medmnist import medmnist_table
+from cadsearch.data.formats.workbook import workbook_table
+from cadsearch.data.layout import TableLayout
+from cadsearch.data.parsing.table import Table
+from cadsearch.errors import InputError
+
+# Any other suffix is taken for a text table: .csv, .tsv, .txt, .data, .dat and so on.
+_UNREAD: Final = re.compile(
+    r"\.(7z|bz2|tar|xz|zip|zst|dcm|pgm|png|tiff?|dta|feather|h5|jsonl?|mat|np[yz]|ods|parquet|pkl"
+    r"|rds|sav|xlsx?)"
+)
+
+
+def open_table(
+    source: Path | pd.DataFrame, layout: TableLayout, expected: Collection[str], need_labels: bool
+) -> tuple[Table, TableLayout]:
+    """The table, and the layout with whatever the format itself settles.
+
+    ``expected`` holds names by which to tell a header from the lines above it.
+    """
+    if isinstance(source, pd.DataFrame):
+        return frame_table(source, layout.no_header), layout
+    if source.is_dir():
+        return kdd_cup_table(source, layout.encoding), layout
+    header = None if layout.no_header else expected
+    match source.suffix.lower():
+        case ".parquet" | ".pq":
+            return parquet_table(source, layout.no_header), layout
+        case ".xlsx" | ".xlsm":
+            return workbook_table(source, header), layout
+        case ".npz":
+            return _medmnist(source, layout, need_labels), layout
+    suffix = without_gz(source).suffix.lower()
+    if suffix == ".arff":
+        return arff_table(source, layout)
+    if _UNREAD.fullmatch(suffix):
+        raise InputError(
+            f"{source} is in a format that is not read. Unpack it, or save it as CSV, Parquet or "
+            ".xlsx. For mammograms, run cadsearch detect first."
+        )
+    return delimited_table(source, layout.encoding, header), layout
+
+
+def name_of(source: Path | pd.DataFrame) -> str:
+    if isinstance(source, pd.DataFrame):
+        return "dataframe"
+    return source.resolve().name if source.is_dir() else without_gz(source).stem
+
+
+def _medmnist(path: Path, layout: TableLayout, need_labels: bool) -> Table:
+    labelled = bool(layout.positive or layout.negative)
+    table = medmnist_table(path, labelled)
+    if need_labels and not labelled:
+        raise InputError(
+            f"{path} does not say which class is sick, so name it with --positive. "
+            "In BreastMNIST 0 is malignant: pass --positive 0."
+        )
+    return table

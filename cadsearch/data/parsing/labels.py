@@ -1,0 +1,81 @@
+"""From the words and numbers that people use as labels to 1, 0 and -1."""
+
+from contextlib import suppress
+from typing import Final
+
+import numpy as np
+
+from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Labels
+from cadsearch.data.layout import TableLayout
+from cadsearch.data.parsing.cells import is_blank, shown
+from cadsearch.data.parsing.table import TextColumn
+
+_POSITIVE_WORDS: Final = frozenset({"1", "true", "yes", "malignant", "positive"})
+_NEGATIVE_WORDS: Final = frozenset({"0", "-1", "false", "no", "benign", "negative"})
+
+
+def read_labels(column: TextColumn, layout: TableLayout) -> Labels:
+    column = column.respelled(label_key)
+    counts = dict(zip(column.values, np.bincount(column.codes), strict=True))
+    used = sorted(filter(None, counts), key=lambda value: -counts[value])
+    positive, negative = _meanings(column, used, layout)
+    for value in used:
+        if (value in positive) == (value in negative):
+            raise column.error(
+                column.first_row(value),
+                f"the label {shown(value)} is not known as positive or as negative. {_uses(used)} "
+                "Labels are binary: correct it, leave it empty if unknown, or say which values "
+                "are which with --positive and --negative.",
+            )
+    meaning = dict.fromkeys(positive, POSITIVE) | dict.fromkeys(negative, NEGATIVE)
+    labels = [meaning[value] if value else UNLABELLED for value in column.values]
+    return np.array(labels, np.int8)[column.codes]
+
+
+def label_key(text: str) -> str:
+    """One spelling for each label: ``'+1.0'`` is ``1``, ``Yes`` is ``yes``, ``NA`` is empty."""
+    text = text.strip("'\" ").casefold()
+    if is_blank(text):
+        return ""
+    with suppress(ValueError):
+        number = float(text.replace("−", "-").replace(",", "."))
+        return str(int(number)) if number.is_integer() else str(number)
+    return text
+
+
+def _meanings(
+    column: TextColumn, used: list[str], layout: TableLayout
+) -> tuple[set[str], set[str]]:
+    """The positive and the negative values. ``used`` has the commonest value first."""
+    positive, negative = _listed(layout.positive), _listed(layout.negative)
+    if positive and negative:
+        return positive, negative
+    if not positive and not negative:
+        if {"0", "-1"} <= set(used):
+            raise column.error(
+                column.first_row("-1"),
+                "labels are binary, but both -1 and 0 occur. If -1 means unlabelled, leave those "
+                "cells empty. If both are negative, pass --positive 1 --negative 0,-1.",
+            )
+        return set(_POSITIVE_WORDS), set(_NEGATIVE_WORDS)
+
+    named = positive or negative
+    others = [value for value in used if value not in named]
+    if used and others == used:
+        flag = f"--positive {layout.positive!r}" if positive else f"--negative {layout.negative!r}"
+        raise column.error(
+            column.first_row(used[0]),
+            f"no label matches {flag}. {_uses(used)} Correct the flag, or pass both --positive "
+            "and --negative.",
+        )
+    # Only one value may be negative by default, lest a mistyped positive pass for healthy.
+    return (positive, set(others[:1])) if positive else (set(others), negative)
+
+
+def _listed(flag: str | None) -> set[str]:
+    return {label_key(value) for value in (flag or "").split(",")} - {""}
+
+
+def _uses(used: list[str]) -> str:
+    more = f" and {len(used) - 6:,} more" if len(used) > 6 else ""
+    return f"The column holds {', '.join(map(shown, used[:6]))}{more}."

@@ -1,0 +1,121 @@
+"""Who each row belongs to, and what a patient's rows say about them."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Final
+
+import numpy as np
+
+from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Indices, Labels
+from cadsearch.data.parsing.cells import is_blank, shown
+from cadsearch.data.parsing.formulas import restore
+from cadsearch.data.parsing.table import TextColumn
+
+_FLOAT_SPELLING: Final = re.compile(r"\d+[.,]0+|\d([.,]\d+)?[eE]\+\d{1,3}")
+_NOT_PATIENTS: Final = frozenset(
+    {"total", "totals", "grand total", "sum", "mean", "average", "#n/a", "#ref!", "#value!"}
+)
+_SPLIT_WORDS: Final = {
+    **dict.fromkeys(("train", "training", "val", "valid", "validation"), "train"),
+    **dict.fromkeys(("test", "testing", "holdout", "hold-out"), "test"),
+    "": "",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Patients:
+    """The patients' ids, and each row's position among them."""
+
+    ids: list[str]
+    of_row: Indices
+
+    @classmethod
+    def one_per_row(cls, rows: int) -> "Patients":
+        return cls([str(number) for number in range(1, rows + 1)], np.arange(rows))
+
+    @classmethod
+    def named_in(cls, column: TextColumn) -> "Patients":
+        column = clean_ids(column)
+        if "" in column.values:
+            problem = "the patient id is empty. Fill it in on every row, or remove the row."
+            raise column.error(column.first_row(""), problem)
+        for word in (value for value in column.values if value.casefold() in _NOT_PATIENTS):
+            problem = f"{word!r} looks like a summary row or a failed formula, not a patient."
+            raise column.error(column.first_row(word), f"{problem} Remove or correct the row.")
+        return cls(column.values, column.codes)
+
+    def labels(self, candidates: Labels) -> Labels:
+        """Positive if any candidate is, negative if all are, else unknown."""
+        labels = np.full(len(self.ids), NEGATIVE, np.int8)
+        labels[self.of_row[candidates == UNLABELLED]] = UNLABELLED
+        labels[self.of_row[candidates == POSITIVE]] = POSITIVE
+        return labels
+
+    def stated_labels(self, column: TextColumn, stated: Labels, candidates: Labels) -> Labels:
+        """The labels in a patient label column. A positive candidate fills in an empty one."""
+        labels = self._agreed(column, stated, UNLABELLED, "labels").astype(np.int8)
+        if (clash := (candidates == POSITIVE) & (labels[self.of_row] == NEGATIVE)).any():
+            problem = "the patient is labelled negative, but this candidate is positive."
+            raise column.error(int(np.argmax(clash)), f"{problem} Correct one of the two labels.")
+        labels[self.of_row[candidates == POSITIVE]] = POSITIVE
+        return labels
+
+    def values(self, column: TextColumn, what: str) -> np.ndarray:
+        """Each patient's one value in a column, or "". It need not be repeated on every row."""
+        column = column.respelled(lambda text: "" if is_blank(text) else restore(text))
+        blank = column.values.index("") if "" in column.values else len(column.values)
+        codes = self._agreed(column, column.codes, blank, what)
+        return np.array([*column.values, ""], object)[codes]
+
+    def splits(self, column: TextColumn) -> np.ndarray:
+        """``train``, ``test`` or "" for each patient."""
+        column = column.respelled(lambda text: "" if is_blank(text) else text.casefold())
+        for value in column.values:
+            if value not in _SPLIT_WORDS:
+                problem = (
+                    f"{shown(value)} is not train or test. Correct it, or pass --ignore split."
+                )
+                raise column.error(column.first_row(value), problem)
+        return self.values(column.respelled(_SPLIT_WORDS.__getitem__), "splits")
+
+    def _agreed(self, column: TextColumn, codes: np.ndarray, blank: int, what: str) -> Indices:
+        filled = np.flatnonzero(codes != blank)
+        patients, firsts = np.unique(self.of_row[filled], return_index=True)
+        agreed = np.full(len(self.ids), blank, np.intp)
+        agreed[patients] = codes[filled[firsts]]
+        if len(clashes := filled[codes[filled] != agreed[self.of_row[filled]]]):
+            row = clashes[0]
+            first = filled[np.argmax(self.of_row[filled] == self.of_row[row])]
+            raise column.error(
+                row,
+                f"this contradicts {column.table.unit} {column.lines[first]}: one patient has two "
+                f"{what}. Make all of the patient's rows agree.",
+            )
+        return agreed
+
+
+def clean_ids(column: TextColumn) -> TextColumn:
+    """Ids stay as typed, except whole numbers that a program has respelled as 7.0 or 7.00e+00."""
+    column = column.respelled(restore)
+    whole = {}
+    for value in filter(_FLOAT_SPELLING.fullmatch, column.values):
+        number = Decimal(value.replace(",", "."))
+        if int(number.as_tuple().exponent) > 0 or number >= 2**53:
+            raise column.error(
+                column.first_row(value),
+                f"the id {shown(value)} has been rounded as a number, which can merge patients. "
+                "Export the ids again, as text.",
+            )
+        if number == int(number):
+            whole[value] = str(int(number))
+
+    spellings = {value: value for value in column.values}
+    for value, plain in whole.items():
+        if (other := spellings.setdefault(plain, value)) != value:
+            problem = f"the ids {shown(value)} and {shown(other)} may be one. Spell them alike."
+            raise column.error(column.first_row(value), problem)
+    # Among ids such as 7.1 and 7.2, the id 7.0 is no whole number.
+    if whole and all(value in whole or value.isdecimal() or not value for value in column.values):
+        return column.respelled(lambda value: whole.get(value, value))
+    return column

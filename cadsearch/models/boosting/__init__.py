@@ -1,0 +1,1 @@
+"""Boosted trees and boosted RBMs."""

@@ -1,0 +1,147 @@
+"""SMOTEBoost (Chawla et al., 2003): boosting in which every round sees fresh SMOTE rows."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Mask, Matrix
+from cadsearch.models.base import Learner, State
+from cadsearch.models.boosting.adaboost import AdaBoost
+from cadsearch.models.oversampling.smote import Segments, even_seeds, synthetic_count
+from cadsearch.models.rbm.ssrbm import SSRBM
+from cadsearch.models.semi_supervised.pool_learner import PoolLearner
+from cadsearch.models.training_set import TrainingSet
+
+SeedChooser = Callable[[Floats, int, np.random.Generator], Indices]
+"""Given the minority's boosting weights and a count, the minority rows to interpolate from."""
+
+_CHANCE = 0.5 - 1e-12
+_MEMBER = "member_"
+
+
+class SMOTEBoost(PoolLearner):
+    """AdaBoost.M2 for two classes. A score is the members' weighted vote, from -1 to 1.
+
+    A tree votes -1 or 1, which makes this discrete AdaBoost. An SSRBM votes 2 p(y = 1 | x) − 1.
+
+    Args:
+        ratio: Synthetic rows in each round, for each real positive.
+        neighbours: How many of a positive's nearest positives it may be interpolated towards.
+        rounds: The most members to train.
+        base: ``tree``, which takes ``depth``, or ``ssrbm``, which takes the remaining arguments.
+    """
+
+    stored = ("classes_", "n_features_in_", "says_")
+    says_: Floats
+
+    def __init__(
+        self,
+        ratio: float = 2.0,
+        neighbours: int = 5,
+        rounds: int = 20,
+        base: str = "tree",
+        depth: int = 2,
+        hidden: int = 32,
+        learning_rate: float = 0.05,
+        epochs: int | None = None,
+        weight_decay: float = 1e-4,
+        unlabelled_weight: float = 1e-4,
+        pixels: bool = False,
+        random_state: int | None = 0,
+        device: str = "cpu",
+    ) -> None:
+        self.ratio = ratio
+        self.neighbours = neighbours
+        self.rounds = rounds
+        self.base = base
+        self.depth = depth
+        self.hidden = hidden
+        self.learning_rate = learning_rate
+        self.epochs = epochs
+        self.weight_decay = weight_decay
+        self.unlabelled_weight = unlabelled_weight
+        self.pixels = pixels
+        self.random_state = random_state
+        self.device = device
+
+    def state(self) -> State:
+        """Adds each of the members' own arrays, stacked, with ``member_`` before its name."""
+        states = [member.state() for member in self.members_]
+        names = states[0] if states else ()
+        stacked = {_MEMBER + name: np.stack([one[name] for one in states]) for name in names}
+        return {**super().state(), **stacked}
+
+    def restore(self, state: State) -> Self:
+        super().restore(state)
+        self.members_ = [self._new_member() for _ in self.says_]
+        for index, member in enumerate(self.members_):
+            member.restore({name: state[_MEMBER + name][index] for name in member.stored})
+        return self
+
+    def _score(self, rows: Matrix) -> Floats:
+        scores = np.zeros(len(rows))
+        for say, member in zip(self.says_, self.members_, strict=True):
+            scores += say * self._vote(member, rows)
+        return scores
+
+    def _learn(self, training: TrainingSet, costs: Floats) -> list[str]:
+        notes = []
+        known = training.labels != UNLABELLED
+        if self.base == "tree" and not known.all():
+            notes.append("Trees cannot learn from unlabelled rows, so those were left out.")
+            training, costs = training.labelled(), costs[known]
+        notes += self._boost(training, costs > 0, costs[costs > 0])
+        if not self.members_:
+            return [*notes, "No member was better than chance, so every score is 0."]
+        return notes + self.members_[0].notes()
+
+    def _boost(self, training: TrainingSet, counted: Mask, weights: Floats) -> list[str]:
+        generator = np.random.default_rng(self.random_state)
+        rows = training.rows if counted.all() else training.rows[counted]
+        is_positive = training.labels[counted] == POSITIVE
+        segments = Segments(rows[is_positive], self.neighbours)
+        count = synthetic_count(self.ratio, len(segments.minority))
+        choose_seeds, notes = self._seed_chooser(rows, is_positive)
+
+        self.members_, says = [], list[float]()
+        for _ in range(self.rounds):
+            weights = weights / weights.mean()
+            seeds = choose_seeds(weights[is_positive], count, generator)
+            enlarged = _enlarged(training, counted, weights, segments.points(seeds, generator))
+            member = self._new_member(int(generator.integers(2**32))).learn(enlarged)
+            wrongness = (1 - np.where(is_positive, 1, -1) * self._vote(member, rows)) / 2
+            error = np.average(wrongness, weights=weights)  # M2's pseudo-loss, on real rows only
+            if error >= _CHANCE:
+                continue  # the next round's synthetic rows may do better
+            self.members_.append(member)
+            # A perfect member's say is infinite; outvoting all the others has the same effect.
+            says.append(math.log((1 - error) / error) if error else sum(says) + 1)
+            if not error:
+                break
+            weights = np.maximum(weights * np.exp(says[-1] * (wrongness - 1)), 1e-300)
+        self.says_ = np.array(says) / sum(says)
+        return segments.notes + notes
+
+    def _seed_chooser(self, rows: Matrix, is_positive: Mask) -> tuple[SeedChooser, list[str]]:
+        return lambda weights, count, generator: even_seeds(len(weights), count, generator), []
+
+    def _new_member(self, seed: int = 0) -> Learner:
+        if self.base == "tree":
+            return AdaBoost(rounds=1, depth=self.depth)  # one tree, whose score is its vote
+        shared = {name: getattr(self, name) for name in SSRBM().get_params()}
+        return SSRBM(**shared).set_params(random_state=seed)
+
+    def _vote(self, member: Learner, rows: Matrix) -> Floats:
+        scores = member.decision_function(rows)
+        return scores if self.base == "tree" else np.tanh(scores / 2)
+
+
+def _enlarged(training: TrainingSet, counted: Mask, weights: Floats, added: Matrix) -> TrainingSet:
+    """One round's rows. Each synthetic row weighs as much as the average real one."""
+    costs = np.zeros(len(counted))
+    costs[counted] = weights
+    enlarged = replace(training, costs=None).with_synthetic_positives(added)
+    return replace(enlarged, costs=np.append(costs, np.ones(len(added))))

@@ -1,0 +1,1 @@
+"""Learners that need only patients' labels."""

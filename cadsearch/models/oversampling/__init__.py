@@ -1,0 +1,1 @@
+"""Oversamplers, which add synthetic positive rows."""

@@ -1,0 +1,67 @@
+"""SMOTE (Chawla et al., 2002): new rows on the lines between neighbouring minority rows."""
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.neighbors import NearestNeighbors
+
+from cadsearch.arrays import POSITIVE, Indices, Matrix
+from cadsearch.models.limits import check_limits
+from cadsearch.models.strategies.labelling import require_both_classes
+from cadsearch.models.training_set import TrainingSet
+
+
+class Segments:
+    """The lines from each minority row to its nearest neighbours among the others.
+
+    OSRBM and RAMOBoost choose the rows to start from, which imbalanced-learn's SMOTE cannot.
+    """
+
+    def __init__(self, minority: Matrix, neighbours: int) -> None:
+        self.minority = minority
+        self.notes = []
+        if neighbours >= len(minority):
+            self.notes.append(
+                f"Too few positive rows for {neighbours} neighbours: used {len(minority) - 1}."
+            )
+            neighbours = len(minority) - 1
+        self.ends = np.zeros((1, 1), np.intp)  # a lone row can only be copied
+        if neighbours:
+            search = NearestNeighbors(n_neighbors=neighbours).fit(minority)
+            self.ends = search.kneighbors(return_distance=False)
+
+    def points(self, seeds: Indices, generator: np.random.Generator) -> Matrix:
+        """For each seed, a point between that row and one of its neighbours."""
+        ends = self.ends[seeds, generator.integers(self.ends.shape[1], size=len(seeds))]
+        starts, points = self.minority[seeds], self.minority[ends]
+        points -= starts
+        points *= generator.random((len(seeds), 1), np.float32)
+        return np.add(points, starts, out=points)
+
+
+def synthetic_count(ratio: float, minority: int) -> int:
+    return round(ratio * minority)
+
+
+def even_seeds(minority: int, count: int, generator: np.random.Generator) -> Indices:
+    """Every row in turn, so that a random few start one point more than the rest."""
+    return np.resize(generator.permutation(minority), count)
+
+
+class SMOTE(BaseEstimator):
+    """Adds ``ratio`` synthetic positives for each real one."""
+
+    def __init__(self, ratio: float = 2.0, neighbours: int = 5, random_state: int = 0) -> None:
+        self.ratio = ratio
+        self.neighbours = neighbours
+        self.random_state = random_state
+
+    def prepare(self, training: TrainingSet) -> TrainingSet:
+        check_limits(self)
+        require_both_classes(training.labels)
+        generator = np.random.default_rng(self.random_state)
+        minority = training.rows[training.labels == POSITIVE]
+        segments = Segments(minority, self.neighbours)
+        seeds = even_seeds(len(minority), synthetic_count(self.ratio, len(minority)), generator)
+        for note in segments.notes:
+            training = training.noting(note)
+        return training.with_synthetic_positives(segments.points(seeds, generator))

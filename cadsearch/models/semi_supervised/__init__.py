@@ -1,0 +1,1 @@
+"""Learners that also label an unlabelled pool."""

@@ -1,0 +1,171 @@
+"""Co-Forest (Li and Zhou, 2007): for each tree of a random forest, the others label pool rows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Labels, Matrix
+from cadsearch.models.semi_supervised.pool_learner import EMPTY_POOL, PoolLearner, class_costs
+from cadsearch.models.training_set import SYNTHETIC, TrainingSet
+
+_LEAF = -1  # scikit-learn's child of a node that has none
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The pool rows that the other trees labelled for one tree.
+
+    Attributes:
+        confidences: The share of those trees that agreed on each label.
+    """
+
+    rows: Indices
+    labels: Labels
+    confidences: Floats
+
+
+class CoForest(PoolLearner):
+    """A score is the trees' mean probability of the positive class, less one half.
+
+    Args:
+        trees: The size of the forest.
+        leaf_size: The fewest rows in a leaf. Larger leaves rank rare positives more finely.
+        confidence: A pool row is labelled when more than this share of the other trees agree.
+        rounds: The most rounds of labelling.
+    """
+
+    stored = (
+        *("classes_", "n_features_in_"),
+        *("roots_", "children_", "features_", "thresholds_", "probabilities_"),
+    )
+
+    def __init__(
+        self,
+        trees: int = 12,
+        leaf_size: int = 10,
+        confidence: float = 0.75,
+        rounds: int = 10,
+        random_state: int | None = 0,
+    ) -> None:
+        self.trees = trees
+        self.leaf_size = leaf_size
+        self.confidence = confidence
+        self.rounds = rounds
+        self.random_state = random_state
+
+    def _learn(self, training: TrainingSet, costs: Floats) -> list[str]:
+        generator = np.random.default_rng(self.random_state)
+        counted = np.flatnonzero(costs)
+        drawn = generator.choice(counted, (self.trees, len(counted)))
+        bags = np.array([np.bincount(bag, minlength=len(costs)) for bag in drawn])
+        forest = [
+            self._grown(training.rows, training.labels, bag * costs, generator) for bag in bags
+        ]
+        has_pool = (training.labels == UNLABELLED).any()
+        if has_pool:
+            self._teach(forest, bags, training, costs, generator)
+        self._keep(forest)
+        return [] if has_pool else [EMPTY_POOL]
+
+    def _teach(
+        self,
+        forest: list[DecisionTreeClassifier],
+        bags: Indices,
+        training: TrainingSet,
+        costs: Floats,
+        generator: np.random.Generator,
+    ) -> None:
+        """Regrow trees, in place, for as long as the others' error × added weight falls."""
+        pool = np.flatnonzero(training.labels == UNLABELLED)
+        cost_of_class = class_costs(training.labels, costs)
+        real_costs = costs * (training.patients != SYNTHETIC)
+        # The paper starts the weight at 0, from which it could never fall.
+        last = [(0.5, min(len(pool) / 10, 100.0))] * self.trees
+        for _ in range(self.rounds):
+            votes = np.array([tree.predict(training.rows, check_input=False) for tree in forest])
+            before = list(last)
+            for index, bag in enumerate(bags):
+                others = np.arange(self.trees) != index
+                error = out_of_bag_error(votes[others], bags[others], training.labels, real_costs)
+                shares = votes[others][:, pool].mean(0)
+                lesson = next_lesson(shares, error, *last[index], self.confidence, generator)
+                if lesson is None:
+                    continue
+                # Each lesson starts again from the tree's own bag: labels do not accumulate.
+                labels, weights = training.labels.copy(), bag * costs
+                labels[pool[lesson.rows]] = lesson.labels
+                weights[pool[lesson.rows]] = lesson.confidences * cost_of_class[lesson.labels]
+                forest[index] = self._grown(training.rows, labels, weights, generator)
+                last[index] = (error, lesson.confidences.sum())
+            if last == before:
+                break
+
+    def _grown(
+        self, rows: Matrix, labels: Labels, weights: Floats, generator: np.random.Generator
+    ) -> DecisionTreeClassifier:
+        tree = DecisionTreeClassifier(
+            max_features=int(math.log2(rows.shape[1])) + 1,
+            min_samples_leaf=self.leaf_size,
+            random_state=generator.integers(2**32),
+        )
+        # Rows without weight take no part, so the pool's label is immaterial.
+        is_positive = (labels == POSITIVE).astype(np.int8)
+        return tree.fit(rows, is_positive, sample_weight=weights, check_input=False)
+
+    def _keep(self, forest: list[DecisionTreeClassifier]) -> None:
+        """All the nodes in one table, in which a leaf is its own child."""
+        trees = [tree.tree_ for tree in forest]
+        sizes = [tree.node_count for tree in trees]
+        self.roots_ = np.cumsum([0, *sizes[:-1]])
+        children = np.concatenate(
+            [np.c_[tree.children_left, tree.children_right] for tree in trees]
+        )
+        own_numbers, offsets = np.arange(sum(sizes)), np.repeat(self.roots_, sizes)
+        self.children_ = np.where(
+            children == _LEAF, own_numbers[:, None], children + offsets[:, None]
+        )
+        self.features_ = np.concatenate([tree.feature.clip(0) for tree in trees])
+        self.thresholds_ = np.concatenate([tree.threshold for tree in trees])
+        self.probabilities_ = np.concatenate([tree.value[:, 0, POSITIVE] for tree in trees])
+
+    def _score(self, rows: Matrix) -> Floats:
+        nodes = np.tile(self.roots_, (len(rows), 1))
+        while True:
+            values = np.take_along_axis(rows, self.features_[nodes], axis=1)
+            deeper = self.children_[nodes, (values > self.thresholds_[nodes]).astype(np.intp)]
+            if np.array_equal(deeper, nodes):
+                return self.probabilities_[nodes].mean(1) - 0.5
+            nodes = deeper
+
+
+def out_of_bag_error(votes: Labels, bags: Indices, labels: Labels, costs: Floats) -> float:
+    """The cost-weighted error when each row is judged by the trees that never saw it."""
+    judges = bags == 0
+    weights = costs * judges.any(0)
+    if not weights.any():
+        return 0.5
+    right, total = (judges & (votes == labels)).sum(0), judges.sum(0)
+    return float(np.average(2 * right <= total, weights=weights))
+
+
+def next_lesson(
+    positive_shares: Floats,
+    error: float,
+    last_error: float,
+    last_weight: float,
+    confidence: float,
+    generator: np.random.Generator,
+) -> Lesson | None:
+    """The confident rows of a subsample of the pool, if error × their weight is below the last."""
+    if error >= last_error:
+        return None
+    rows = generator.permutation(len(positive_shares))
+    confidences = np.maximum(positive_shares, 1 - positive_shares)[rows]
+    within_budget = error * np.cumsum(confidences) < last_error * last_weight
+    chosen = within_budget & (confidences > confidence)
+    if not chosen.any():
+        return None
+    labels = (positive_shares[rows[chosen]] > 0.5).astype(np.int8)
+    return Lesson(rows[chosen], labels, confidences[chosen])

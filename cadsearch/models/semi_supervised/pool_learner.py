@@ -1,0 +1,71 @@
+"""The scikit-learn face of the learners that can also learn from unlabelled rows."""
+
+from abc import abstractmethod
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import validate_data
+
+from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Labels, Mask, Matrix
+from cadsearch.models.cost_learner import CostLearner, checked_costs, two_classes
+from cadsearch.models.limits import check_limits, check_pixels
+from cadsearch.models.memo import Memo
+from cadsearch.models.strategies.labelling import require_both_classes
+from cadsearch.models.training_set import TrainingSet
+
+EMPTY_POOL = "There are no unlabelled rows, so the learner trained on labelled rows alone."
+
+
+class PoolLearner(CostLearner):
+    """Checks what it is given, so that a subclass holds its algorithm alone."""
+
+    pixels = False
+
+    @abstractmethod
+    def _learn(self, training: TrainingSet, costs: Floats) -> list[str]:
+        """Set the ``stored`` attributes, and return the fit's notes. The pool's costs are 0."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit on two classes, of which the greater is positive. A third label, -1, is the pool."""
+        rows, given = validate_data(self, X, y, dtype=np.float32, order="C")
+        known = ~_in_pool(given)
+        self.classes_ = two_classes(given[known])
+        labels = np.where(known, given == self.classes_[1], UNLABELLED).astype(np.int8)
+        if np.shape(np.asarray(sample_weight)) == known.shape:
+            sample_weight = np.asarray(sample_weight)[known]
+        costs = np.zeros(len(rows))
+        costs[known] = checked_costs(sample_weight, labels[known] == POSITIVE)
+        self.notes_ = self._fit_arrays(rows, labels, costs)
+        return self
+
+    def learn(self, training: TrainingSet) -> Self:
+        check_limits(self)
+        known = training.labels != UNLABELLED
+        costs = known * (1.0 if training.costs is None else training.costs)
+        require_both_classes(training.labels[costs > 0])
+        self.classes_ = np.array([NEGATIVE, POSITIVE], np.int8)
+        self.n_features_in_ = training.rows.shape[1]
+        self.notes_ = self._learn(training, costs)
+        return self
+
+    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, memo: Memo) -> list[str]:
+        return self._fit_arrays(rows, is_positive.astype(np.int8), costs)
+
+    def _fit_arrays(self, rows: Matrix, labels: Labels, costs: Floats) -> list[str]:
+        check_limits(self)
+        if self.pixels:
+            check_pixels(rows)
+        patients = np.arange(len(rows))
+        return self._learn(TrainingSet(rows, labels, patients, labels, costs, self.pixels), costs)
+
+
+def class_costs(labels: Labels, costs: Floats) -> Floats:
+    """The mean cost of a negative and of a positive: what a pool row costs once it is labelled."""
+    return np.array([costs[labels == label].mean() for label in (NEGATIVE, POSITIVE)])
+
+
+def _in_pool(labels: NDArray) -> Mask:
+    # Beside one other label only, -1 is the negative class of the usual -1 and +1.
+    marked = labels == UNLABELLED
+    return marked & (len(np.unique(labels[~marked])) > 1)

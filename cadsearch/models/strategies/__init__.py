@@ -1,0 +1,1 @@
+"""Strategies, which set each row's label and cost."""

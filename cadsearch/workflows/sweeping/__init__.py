@@ -1,0 +1,1 @@
+"""The plan, the session and the winners that the sweeping commands share."""

@@ -1,0 +1,116 @@
+"""Dividing the patients, before anything learns from them."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cadsearch.arrays import UNLABELLED
+from cadsearch.data.audit.leaks import audit
+from cadsearch.data.cohort import Cohort
+from cadsearch.data.layout import TableLayout
+from cadsearch.data.loading import load_cohort
+from cadsearch.data.splits import held_out_patients
+from cadsearch.errors import InputError
+from cadsearch.spec.options import SplitOptions
+
+Data = str | Path | pd.DataFrame | Cohort
+
+_REMEDY_BY_RULE = {
+    "split column": "mark other patients test in the split column (--ignore split drops it)",
+    "test file": "change --test",
+}
+
+
+@dataclass(frozen=True)
+class Partition:
+    """``rule`` is the share held out, ``test file`` or ``split column``."""
+
+    search: Cohort
+    holdout: Cohort
+    rule: float | str
+    warnings: tuple[str, ...]
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        return {"search": self.search.counts(), "holdout": self.holdout.counts()}
+
+
+def partition(data: Data, layout: TableLayout, split: SplitOptions) -> Partition:
+    cohort = load_cohort(data, layout)
+    warnings = list(cohort.notes)
+    rule: float | str
+    if split.test is None:
+        held_out = held_out_patients(cohort, split.holdout, split.split_seed)
+        search, holdout = cohort.select(~held_out), cohort.select(held_out)
+        rule = "split column" if "split" in cohort.patients else split.holdout
+        warnings += audit(cohort, held_out)
+    else:
+        search, holdout, rule = cohort, _test_cohort(cohort, split.test, layout), "test file"
+        warnings += [f"In --test: {note}" for note in holdout.notes]
+        is_test = np.arange(len(search.patients) + len(holdout.patients)) >= len(search.patients)
+        warnings += audit(_one_after_the_other(search, holdout), is_test)
+    if isinstance(rule, str) and "holdout" in split.model_fields_set:
+        warnings.append(f"--holdout is not used, since the {rule} says who is held out.")
+    holdout, left_out = with_known_labels(holdout)
+    sides = Partition(search, holdout, rule, (*warnings, *left_out))
+    _require_both_classes(sides, split.folds)
+    return sides
+
+
+def with_known_labels(cohort: Cohort) -> tuple[Cohort, list[str]]:
+    """The patients who can be scored, and a warning about the others."""
+    is_known = cohort.patient_labels != UNLABELLED
+    if is_known.all():
+        return cohort, []
+    warning = f"{np.sum(~is_known)} patients of unknown label are left out of the figures."
+    return cohort.select(is_known), [warning]
+
+
+def _test_cohort(cohort: Cohort, test: Data, layout: TableLayout) -> Cohort:
+    if "split" in cohort.patients and (cohort.patients["split"] == "test").any():
+        raise InputError(
+            "Both --test and the split column name hold-out patients. Leave out --test, or add "
+            "--ignore split."
+        )
+    own_labels = layout.model_copy(update={"labels": None})
+    is_read = isinstance(test, Cohort)
+    held_out = load_cohort(
+        test, TableLayout() if is_read else own_labels, features=cohort.feature_names
+    )
+    shared = sorted(set(cohort.patient_ids) & set(held_out.patient_ids))
+    ids_are_row_numbers = (layout.patient_column or "").casefold() == "none"
+    if shared and not ids_are_row_numbers:
+        raise InputError(
+            f"{len(shared)} patients are in both --data and --test, such as {shared[0]!r}. "
+            "Remove them from one side, or make the ids differ if they are different people."
+        )
+    widths = [{name: v.shape[1] for name, v in each.views.items()} for each in (cohort, held_out)]
+    if widths[0] != widths[1]:
+        raise InputError(f"--data has {widths[0]} per candidate, and --test has {widths[1]}.")
+    return held_out
+
+
+def _one_after_the_other(first: Cohort, second: Cohort) -> Cohort:
+    later = second.candidates.assign(
+        patient=second.candidate_patients + len(first.patients),
+        row=second.candidates["row"] + first.candidates["row"].max() + 1,
+    )
+    return replace(
+        first,
+        patients=pd.concat([first.patients, second.patients]),
+        candidates=pd.concat([first.candidates, later], ignore_index=True),
+        views={name: np.vstack([view, second.views[name]]) for name, view in first.views.items()},
+    )
+
+
+def _require_both_classes(sides: Partition, folds: int) -> None:
+    for kind in ("positive", "negative"):
+        search, holdout = (counts[f"{kind}_patients"] for counts in sides.counts().values())
+        if search < folds or not holdout:
+            remedy = _REMEDY_BY_RULE.get(str(sides.rule), "change --holdout")
+            raise InputError(
+                f"Too few {kind} patients for the split: {search} to search on and {holdout} held "
+                f"out. Each of the {folds} folds needs one, and so does the hold-out. Add "
+                f"patients, lower --folds or {remedy}, and check --positive."
+            )

@@ -1,0 +1,119 @@
+"""Everything about a sweep that can be settled, or refused, before anything is written."""
+
+import platform
+import shlex
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from cadsearch.data.layout import TableLayout
+from cadsearch.errors import InputError
+from cadsearch.evaluation.folds import SearchData
+from cadsearch.evaluation.records import SweepFacts
+from cadsearch.metrics.threshold import threshold_rank
+from cadsearch.spec.arguments import Arguments, source_word
+from cadsearch.spec.domains import Value
+from cadsearch.spec.names import model_name_from
+from cadsearch.spec.options import (
+    RegistryOptions,
+    SearchOptions,
+    SplitOptions,
+    ThresholdOptions,
+)
+from cadsearch.spec.space import Space
+from cadsearch.spec.specification import Specification, short_hash
+from cadsearch.version import __version__
+from cadsearch.workflows.sweeping import suitability
+from cadsearch.workflows.sweeping.partition import Data, Partition
+
+MOST_GRID_POINTS = 100_000
+_LIBRARIES = ("ray", "optuna", "mlflow", "numpy", "scikit-learn", "numba", "liblinear-official")
+
+
+@dataclass(frozen=True)
+class Plan:
+    arguments: Arguments
+    space: Space
+    sides: Partition
+    data: SearchData
+    facts: SweepFacts
+    budget: int
+    model_name: str
+
+    @property
+    def spec(self) -> Specification:
+        return self.facts.specification
+
+
+@dataclass(frozen=True)
+class Heat:
+    """One method under one condition: its plan, or the reason that it has none."""
+
+    method: str
+    condition: dict[str, Value]
+    plan: Plan | None = None
+    reason: str | None = None
+
+
+def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: str) -> Plan:
+    search, split, cohort = arguments[SearchOptions], arguments[SplitOptions], sides.search
+    holdout = sides.holdout
+    view = suitability.choose_view(space, cohort)
+    space, warnings = suitability.fitted_to(space, cohort, split.folds)
+    spec = Specification(
+        search_data=cohort.fingerprint,
+        holdout_data=holdout.fingerprint,
+        holdout=sides.rule,
+        objective=search.objective or space.objective,
+        view=view,
+        space=space.describe_steps(),
+        **split.model_dump(include={"split_seed", "folds", "repeats"}),
+        **search.model_dump(include={"unlabelled_rate", "sampler", "prune", "lag", "seed"}),
+    )
+    data = SearchData.of(cohort, spec)
+    suitability.require_workable_folds(space, spec.objective, data)
+    warnings += suitability.remarks(space, cohort, view, spec.unlabelled_rate)
+    facts = SweepFacts(
+        name=search.name or f"{space.name}-{spec.hash}",
+        space=space.name,
+        data=cohort.name,
+        simulated=cohort.simulated,
+        specification=spec,
+        holdout_patients=short_hash([holdout.patient_ids, holdout.patient_labels.tolist()]),
+        searched=space.searched_paths(),
+        counts=sides.counts(),
+        warnings=[*sides.warnings, *warnings],
+        command=command,
+        versions=_versions(space),
+    )
+    model_name = arguments[RegistryOptions].model_name or model_name_from(cohort.name, space.name)
+    return Plan(arguments, space, sides, data, facts, _budget(space, search), model_name)
+
+
+def require_reachable_guarantee(sides: Partition, guarantee: ThresholdOptions) -> None:
+    positives = sides.holdout.counts()["positive_patients"]
+    threshold_rank(positives, guarantee.sensitivity, guarantee.confidence)
+
+
+def sweep_command(space: str | Path, data: Data, arguments: Arguments) -> str:
+    flags = arguments.flags(TableLayout, SplitOptions, SearchOptions, without={"trials", "timeout"})
+    return shlex.join(["cadsearch", "sweep", str(space), "--data", source_word(data), *flags])
+
+
+def _budget(space: Space, search: SearchOptions) -> int:
+    if search.sampler != "grid":
+        return search.trials or space.trials
+    points = space.grid_size()
+    if points > MOST_GRID_POINTS:
+        raise InputError(
+            f"The grid of {space.name} has {points:,} points, and the limit is "
+            f"{MOST_GRID_POINTS:,}. Narrow the space, or use --sampler tpe or random."
+        )
+    return min(search.trials or points, points)
+
+
+def _versions(space: Space) -> dict[str, str]:
+    uses_torch = any("rbm" in alternative.extras for alternative in space.alternatives)
+    libraries = (*_LIBRARIES, *(["torch"] if uses_torch else []))
+    own = {"cadsearch": __version__, "python": platform.python_version()}
+    return own | {library: version(library) for library in libraries}

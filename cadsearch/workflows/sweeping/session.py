@@ -1,0 +1,139 @@
+"""Carrying out plans on one store and one Ray runtime."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from cadsearch.environment import environment
+from cadsearch.evaluation.records import Trial, ranked
+from cadsearch.spec.arguments import Arguments
+from cadsearch.spec.options import ComputeOptions, SearchOptions, StoreOptions
+from cadsearch.tracking.champion import challenge
+from cadsearch.tracking.ledger import Ledger
+from cadsearch.tracking.registry import Registry, uri_of
+from cadsearch.tracking.store import open_store
+from cadsearch.tracking.sweeps import Sweeps
+from cadsearch.workflows.results import Holdout, RunnerUp, SweepResult, count_trials
+from cadsearch.workflows.sweeping.plan import Plan
+from cadsearch.workflows.sweeping.progress import OnProgress, Tally
+from cadsearch.workflows.sweeping.winners import Winner, register_winners
+
+log = logging.getLogger(__name__)
+
+_UTILISATION = "worker_utilisation"
+
+
+class Session:
+    def __init__(self, arguments: Arguments, resources: ExitStack) -> None:
+        self._compute, self._resources = arguments[ComputeOptions], resources
+        self._can_grow: bool | None = None
+        if self._compute.gpus_per_trial or self._compute.cpus_per_trial > (os.cpu_count() or 1):
+            self._start_ray()  # so that hardware that is not there is refused with nothing written
+        self.store = resources.enter_context(open_store(arguments[StoreOptions], create=True))
+        self.registry = Registry(self.store)
+
+    def conduct(
+        self, plan: Plan, on_progress: OnProgress | None, *, only_budget: bool = False
+    ) -> SweepResult:
+        """With ``only_budget``, trials past the budget, from a longer run, take no part."""
+        with Sweeps(self.store).writing(plan.facts) as ledger, ledger.running():
+            ended = self._complete_trials(plan, ledger, on_progress)
+            trials = [trial for trial in ended if trial.number < plan.budget or not only_budget]
+            winners = register_winners(plan, trials, ledger)
+            objection = challenge(self.registry, winners[0].version)
+            if len(trials) == len(ended) or not ledger.model_uri:
+                ledger.set_model(uri_of(winners[0].version))
+                ledger.log_metrics(_headline(winners[0]))
+            return _result(plan, ledger, trials, winners, objection)
+
+    def _start_ray(self) -> bool:
+        from cadsearch.search.on_ray.runtime import ray_runtime
+
+        if self._can_grow is None:
+            self._can_grow = self._resources.enter_context(ray_runtime(self._compute))
+        return self._can_grow
+
+    def _complete_trials(
+        self, plan: Plan, ledger: Ledger, on_progress: OnProgress | None
+    ) -> list[Trial]:
+        trials = ledger.trials(mend=True)
+        done = sum(trial.number < plan.budget for trial in trials)
+        if done == plan.budget:
+            return trials
+        simulated = " (simulated)" if plan.facts.simulated else ""
+        start = (
+            f"Resuming {plan.facts.name} at {done} of" if done else f"Starting {plan.facts.name}:"
+        )
+        log.info(f"{start} {plan.budget} trials on {plan.facts.data}{simulated}.")
+        can_grow = self._start_ray()
+        from cadsearch.search.on_ray.running import Search
+
+        tally = Tally(trials, plan.budget, plan.spec.objective, on_progress)
+
+        def record(trial: Trial) -> None:
+            ledger.record(trial)
+            trials.append(trial)
+            tally.count(trial)
+
+        timeout = plan.arguments[SearchOptions].timeout
+        search = Search(plan.space, plan.spec, plan.data, self._compute, plan.budget, timeout)
+        usage = search.run(tuple(trials), record, can_grow=can_grow)
+        ledger.log_metrics({_UTILISATION: usage.utilisation})
+        if (done := sum(trial.number < plan.budget for trial in trials)) < plan.budget:
+            log.info(f"--timeout ended the search at {done} of {plan.budget} trials.")
+        return sorted(trials, key=lambda trial: trial.number)
+
+
+@contextmanager
+def open_session(arguments: Arguments) -> Iterator[Session]:
+    with environment({}), ExitStack() as resources:
+        yield Session(arguments, resources)
+
+
+def _headline(winner: Winner) -> dict[str, float]:
+    assessment = winner.verdict.assessment
+    return {
+        "holdout_osps": assessment.osps,
+        "holdout_auc": assessment.auc,
+        "sensitivity_bound": winner.verdict.threshold.sensitivity_bound,
+        "best_trial": winner.trial.number,
+    }
+
+
+def _result(
+    plan: Plan, ledger: Ledger, trials: list[Trial], winners: list[Winner], objection: str | None
+) -> SweepResult:
+    (winner, *others), facts = winners, plan.facts
+    verdict = winner.verdict
+    return SweepResult(
+        sweep=facts.name,
+        space=facts.space,
+        data=facts.data,
+        simulated=facts.simulated,
+        objective=plan.spec.objective,
+        searched=facts.searched,
+        tracking_uri=ledger.store.shown_uri,
+        run_id=ledger.run_id,
+        trials=count_trials(trials),
+        best=winner.trial,
+        leaderboard=ranked(trials)[:10],
+        holdout=Holdout(**dict(verdict.assessment), patients=plan.sides.holdout.patient_ids),
+        threshold=verdict.threshold,
+        outcome=verdict.outcome,
+        model_name=plan.model_name,
+        model_uri=uri_of(winner.version),
+        not_champion_because=objection,
+        runners_up=[
+            RunnerUp(
+                model_uri=uri_of(other.version),
+                trial=other.trial.number,
+                holdout_osps=other.verdict.assessment.osps,
+            )
+            for other in others
+        ],
+        holdout_scorings=ledger.holdout_scorings(),
+        seconds=sum(trial.seconds for trial in trials),
+        utilisation=ledger.metrics.get(_UTILISATION),
+        warnings=facts.warnings,
+    )

@@ -1,0 +1,111 @@
+"""Whether a space can run on the data, found out before Ray starts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
+from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
+from cadsearch.errors import InputError, require_extra
+from cadsearch.evaluation.folds import SearchData
+from cadsearch.spec.methods import IMPORTED_LEARNER
+from cadsearch.spec.methods.method import TrainingSize
+from cadsearch.spec.objective import tolerated_misses
+from cadsearch.spec.space import Pipeline, Space
+
+_FOR_PATIENT_LABELS = "sil-svm, sil-adaboost, diverse-density and em-dd"
+
+
+def choose_view(space: Space, cohort: Cohort) -> str:
+    available = [name for name in (FEATURES, PIXELS) if cohort.views.get(name, np.empty(0)).size]
+    if space.view in (FEATURES, PIXELS):
+        if space.view not in available:
+            raise InputError(f"{space.name} learns from {space.view}, and {cohort.name} has none.")
+        return space.view
+    if not available:
+        raise InputError(f"{cohort.name} has no candidate to learn from.")
+    return available[-1] if space.view == "prefer-pixels" else available[0]
+
+
+def fitted_to(space: Space, cohort: Cohort, folds: int) -> tuple[Space, list[str]]:
+    """The space with its ``auto`` ranges resolved, less what the labels cannot support."""
+    _require_installed(space)
+    labels, warnings = cohort.candidate_labels, []
+    if POSITIVE not in labels:
+        usable = _for_patient_labels(space)
+        if dropped := [a.method.name for a in space.alternatives if a not in usable.alternatives]:
+            warnings.append(f"Left out, for want of candidate labels: {', '.join(dropped)}.")
+        space = usable
+    share = 1 - 1 / folds
+    size = TrainingSize(int(share * len(labels)), int(share * np.sum(labels == POSITIVE)))
+    return space.sized_for(size), warnings
+
+
+def require_workable_folds(space: Space, objective: str, data: SearchData) -> None:
+    needed = tolerated_misses(objective) + 1
+    needs_candidates = not any(map(_takes_patient_labels, space.pipelines()))
+    for fold in data.folds:
+        positives = np.sum(data.patient_labels[~fold.trains] == POSITIVE)
+        if positives < needed:
+            raise InputError(
+                f"{objective} needs {needed} positive patients in each fold, and one has "
+                f"{positives}. Lower K or --folds."
+            )
+        validated = data.labels[~fold.trains[data.patients]]
+        if objective == "gmean" and not (POSITIVE in validated and NEGATIVE in validated):
+            raise InputError(
+                "G-mean needs positive and negative candidates in every fold, and one lacks "
+                "them. Use --objective osps or auc, or lower --folds."
+            )
+        seen = data.training_labels(fold)[0 if needs_candidates else 1]
+        if not (POSITIVE in seen and NEGATIVE in seen):
+            raise InputError(
+                "A fold has labelled candidates of one class only to train on. Add labels, or "
+                f"lower --unlabelled-rate. Patient labels are enough for {_FOR_PATIENT_LABELS}."
+            )
+
+
+def remarks(space: Space, cohort: Cohort, view: str, unlabelled_rate: float) -> Iterator[str]:
+    """What a user might wrongly assume about this space on this data."""
+    labels, owners = cohort.candidate_labels, cohort.patient_labels[cohort.candidate_patients]
+    methods = [alternative.method for alternative in space.alternatives]
+    tolerates = any(method.name == "fp-tolerance" for method in methods)
+    if tolerates and not np.any((labels == NEGATIVE) & (owners == POSITIVE)):
+        yield "gamma can have no effect: no positive patient has a negative candidate."
+    if not any(method.uses_unlabelled for method in methods):
+        by_patient = all(map(_takes_patient_labels, space.pipelines()))
+        if unused := np.sum((owners if by_patient else labels) == UNLABELLED):
+            yield f"{space.name} leaves {unused} unlabelled candidates out of training."
+        if unlabelled_rate:
+            yield f"{space.name} cannot learn from the patients whose labels are hidden."
+    for name in (method.name for method in methods if method.name.endswith((".SVC", ".NuSVC"))):
+        yield f"{name} keeps training rows, which will go to MLflow inside the registered model."
+    if space.view == "prefer-pixels" and view == PIXELS and cohort.feature_names:
+        yield f"{space.name} learns from the ROIs' pixels. For the features, --set view=features."
+
+
+def _takes_patient_labels(pipeline: Pipeline) -> bool:
+    return any(not alternative.method.needs_candidate_labels for alternative in pipeline)
+
+
+def _for_patient_labels(space: Space) -> Space:
+    kept = [a for p in space.pipelines() if _takes_patient_labels(p) for a in p]
+    if not kept:
+        raise InputError(
+            f"{space.name} needs candidate labels, and no candidate is labelled positive. "
+            f"Patient labels are enough for {_FOR_PATIENT_LABELS}."
+        )
+    steps = {step: tuple(a for a in each if a in kept) for step, each in space.steps.items()}
+    return replace(space, steps={step: each for step, each in steps.items() if each})
+
+
+def _require_installed(space: Space) -> None:
+    for alternative in space.alternatives:
+        method = alternative.method
+        for extra in alternative.extras:
+            require_extra(extra, space.name)
+        if method.implementation == IMPORTED_LEARNER:
+            from cadsearch.models.external.imported import check_classifier
+
+            check_classifier(method.name, alternative.domains)

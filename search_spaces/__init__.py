@@ -1,1 +1,0 @@
-"""The built-in search spaces, installed as cadsearch.search_spaces."""
