@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, Indices, Labels, Mask
+from cadsearch.data.categories import Category
 from cadsearch.data.names import name_key
 
 FEATURES: Final = "features"
@@ -37,6 +38,8 @@ class Cohort:
         feature_names: The columns of the ``features`` view.
         simulated: Whether the simulator made it.
         notes: What the reader wants the user to know. Never holds a patient's id or values.
+        categories: The features that are categorical, whose values are ``level_code``s.
+        missing_values: The codes that were read as missing, as ``--missing-values`` takes them.
     """
 
     name: str
@@ -46,6 +49,8 @@ class Cohort:
     feature_names: tuple[str, ...]
     simulated: bool = False
     notes: tuple[str, ...] = ()
+    categories: tuple[Category, ...] = ()
+    missing_values: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"Cohort({self.name!r}, {self.counts()})"
@@ -65,6 +70,12 @@ class Cohort:
     @property
     def candidate_patients(self) -> Indices:
         return self.candidates["patient"].to_numpy(np.intp)
+
+    @property
+    def is_categorical(self) -> Mask:
+        """For each feature."""
+        names = {category.name for category in self.categories}
+        return np.array([name in names for name in self.feature_names], bool)
 
     def counts(self) -> dict[str, int]:
         return {

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from cadsearch.arrays import UNLABELLED, Floats
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
+from cadsearch.data.columns import Columns
 from cadsearch.data.datasets.built_in import BUILT_IN
 from cadsearch.data.formats.sources import name_of, open_table
 from cadsearch.data.layout import TableLayout
@@ -33,7 +34,7 @@ def load_cohort(
     source: str | Path | pd.DataFrame | Cohort,
     layout: TableLayout = _DEFAULT_LAYOUT,
     *,
-    features: Sequence[str] | None = None,
+    columns: Columns | None = None,
     need_labels: bool = True,
 ) -> Cohort:
     """Read a cohort, in canonical order.
@@ -41,10 +42,10 @@ def load_cohort(
     Args:
         source: ``demo``, ``kdd``, ``wdbc``, a path, a DataFrame or a cohort.
         layout: How to read a table.
-        features: A stored model's columns, to be matched by name while all others are ignored.
-            Empty for a model that reads pixels.
+        columns: A stored model's, to be matched by name while all others are ignored.
         need_labels: If false, labels that are absent or unreadable count as unknown.
     """
+    features = columns.names if columns else None
     if isinstance(source, Cohort):
         cohort = _with_features(_as_it_is(source, layout), layout, features)
     elif isinstance(source, str | Path) and _names_built_in(source):

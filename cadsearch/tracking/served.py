@@ -14,6 +14,7 @@ from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType, Array
 
 from cadsearch.data.cohort import PIXELS
+from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.screening.screener import Screener
@@ -32,7 +33,9 @@ class ServedScreener:
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         features = self.screener.scorer.feature_names
-        cohort = load_cohort(model_input, TableLayout(), features=features, need_labels=False)
+        cohort = load_cohort(
+            model_input, TableLayout(), columns=Columns(features), need_labels=False
+        )
         decisions = self.screener.decide(cohort)
         # JSON has no infinity, and a null would compare as below the threshold in most languages.
         return decisions.assign(score=decisions["score"].clip(upper=sys.float_info.max))

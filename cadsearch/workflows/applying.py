@@ -9,6 +9,7 @@ import pandas as pd
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Mask
 from cadsearch.data.cohort import Cohort
+from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.data.names import name_key
@@ -36,7 +37,7 @@ def predict(model_uri: str, data: Data, **options: Any) -> pd.DataFrame:
     arguments = Arguments(options, StoreOptions, TableLayout)
     _, screener = _fetch(model_uri, arguments)
     features = screener.scorer.feature_names
-    cohort = load_cohort(data, arguments[TableLayout], features=features, need_labels=False)
+    cohort = load_cohort(data, arguments[TableLayout], columns=Columns(features), need_labels=False)
     decisions = screener.decide(cohort)
     _warn(_doubts(screener.scorer, cohort))
     return decisions
@@ -55,7 +56,9 @@ def evaluate(
     uri, screener = _fetch(model_uri, arguments)
     scorer, layout = screener.scorer, arguments[TableLayout]
     layout = layout.model_copy(update={"keep": (by,)}) if by else layout
-    cohort, warnings = with_known_labels(load_cohort(data, layout, features=scorer.feature_names))
+    cohort, warnings = with_known_labels(
+        load_cohort(data, layout, columns=Columns(scorer.feature_names))
+    )
     known = scorer.recognises(cohort, np.r_[scorer.training_rows, screener.threshold_rows])
     if known.any() and skip_known:
         cohort = _without(cohort, known, warnings)
@@ -136,7 +139,9 @@ def _fetch(model_uri: str, arguments: Arguments) -> tuple[str, Screener]:
 def _calibration_cohort(
     scorer: Scorer, data: Data, layout: TableLayout, skip_known: bool
 ) -> tuple[Cohort, list[str]]:
-    cohort, warnings = with_known_labels(load_cohort(data, layout, features=scorer.feature_names))
+    cohort, warnings = with_known_labels(
+        load_cohort(data, layout, columns=Columns(scorer.feature_names))
+    )
     trained = scorer.recognises(cohort, scorer.training_rows)
     if trained.any() and not skip_known:
         raise InputError(

@@ -4,6 +4,7 @@ import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE
 from cadsearch.data.cohort import Cohort
+from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.data.splits import held_out_patients
@@ -19,7 +20,9 @@ from cadsearch.workflows.sweeping.partition import Data, with_known_labels
 def holdout_of(facts: SweepFacts, screener: Screener, data: Data, layout: TableLayout) -> Cohort:
     """The sweep's own hold-out patients, or else an error."""
     spec, is_test_file = facts.specification, facts.specification.holdout == "test file"
-    cohort = load_cohort(data, layout, features=screener.scorer.feature_names or None)
+    cohort = load_cohort(
+        data, layout, columns=Columns(names) if (names := screener.scorer.feature_names) else None
+    )
     if not is_test_file:
         share = 0.0 if isinstance(spec.holdout, str) else spec.holdout
         cohort = cohort.select(held_out_patients(cohort, share, spec.split_seed))

@@ -1,5 +1,6 @@
 import pytest
 
+from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 
@@ -22,6 +23,7 @@ def read(save):
 
     def read(content, name="table.csv", features=None, need_labels=True, **flags):
         path, layout = save(content, name), TableLayout(**flags)
-        return load_cohort(path, layout, features=features, need_labels=need_labels)
+        columns = None if features is None else Columns(tuple(features))
+        return load_cohort(path, layout, columns=columns, need_labels=need_labels)
 
     return read

@@ -9,6 +9,7 @@ import pandas as pd
 from cadsearch.arrays import UNLABELLED
 from cadsearch.data.audit.leaks import audit
 from cadsearch.data.cohort import Cohort
+from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.data.splits import held_out_patients
@@ -76,7 +77,7 @@ def _test_cohort(cohort: Cohort, test: Data, layout: TableLayout) -> Cohort:
     own_labels = layout.model_copy(update={"labels": None})
     is_read = isinstance(test, Cohort)
     held_out = load_cohort(
-        test, TableLayout() if is_read else own_labels, features=cohort.feature_names
+        test, TableLayout() if is_read else own_labels, columns=Columns.of(cohort)
     )
     shared = sorted(set(cohort.patient_ids) & set(held_out.patient_ids))
     ids_are_row_numbers = (layout.patient_column or "").casefold() == "none"

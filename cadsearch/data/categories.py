@@ -1,0 +1,32 @@
+"""Categorical features. In a cohort's matrix a level is a number made from its own text.
+
+So a level has the same number in every file, whichever other levels come with it, and a model
+can know a rare level without holding its name.
+"""
+
+import hashlib
+import unicodedata
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Category:
+    """A categorical feature, and one spelling of each level that occurs in it."""
+
+    name: str
+    levels: tuple[str, ...]
+
+    @property
+    def level_of_code(self) -> dict[float, str]:
+        return {level_code(level): level for level in self.levels}
+
+
+def level_key(level: str) -> str:
+    """Case and outer spaces do not count."""
+    return unicodedata.normalize("NFC", level.strip().casefold())
+
+
+def level_code(level: str) -> float:
+    """A whole number that float32 holds exactly. Stored models hold these: the recipe is fixed."""
+    digest = hashlib.blake2b(level_key(level).encode(), digest_size=4).digest()
+    return float(int.from_bytes(digest, "little", signed=True) >> 7)
