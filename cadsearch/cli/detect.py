@@ -1,6 +1,5 @@
 """cadsearch detect"""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -59,7 +58,7 @@ def detect(
             on_progress=update,
         )
     if as_json:
-        print_json(asdict(found) | {"out": str(found.out)})
+        print_json(found.to_dict())
     else:
         say(f"Images      {found.images:,}")
         say(f"Candidates  {found.candidates:,} ({found.candidates / found.images:.1f} per image)")

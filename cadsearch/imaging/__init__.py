@@ -1,1 +1,1 @@
-"""From mammograms to candidate regions."""
+"""From images to cohorts."""

@@ -1,9 +1,11 @@
 """From a folder of mammograms to a cohort."""
 
+import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
 from cadsearch.errors import CadsearchError, InputError, require_extra
@@ -36,6 +38,10 @@ class Detection:
     missed_lesions: tuple[str, ...]
     assumed_spacing: tuple[str, ...]
     unreadable: Mapping[str, str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What ``--json`` prints."""
+        return json.loads(json.dumps(asdict(self), default=str))
 
 
 def detect(
@@ -71,12 +77,12 @@ def detect(
     """
     require_extra("imaging", "detect")
     from cadsearch.data.writing import write_cohort
-    from cadsearch.imaging.assembly import assemble, lesions_found
-    from cadsearch.imaging.batch import examine_all
-    from cadsearch.imaging.examination import Settings
-    from cadsearch.imaging.folder import find_images
-    from cadsearch.imaging.roster import enrol
-    from cadsearch.imaging.truth_file import read_truth
+    from cadsearch.imaging.detection.assembly import assemble, lesions_found
+    from cadsearch.imaging.detection.batch import examine_all
+    from cadsearch.imaging.detection.examination import Settings
+    from cadsearch.imaging.detection.roster import enrol
+    from cadsearch.imaging.detection.truth_file import read_truth
+    from cadsearch.imaging.reading.folder import find_images
 
     images, out = Path(images).expanduser(), Path(out).expanduser()
     truth, overlays = (Path(path).expanduser() if path else None for path in (truth, overlays))

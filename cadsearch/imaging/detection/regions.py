@@ -9,7 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 from cadsearch.arrays import Mask, Matrix
-from cadsearch.imaging.breast import SPACING_MM
+from cadsearch.imaging.detection.breast import SPACING_MM
 
 PERCENTILE: Final = 95
 ROI_SIDE: Final = 80

@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 
 from joblib import Parallel, cpu_count, delayed
 
-from cadsearch.imaging.examination import (
+from cadsearch.imaging.detection.examination import (
     USUAL_LENGTH_MM,
     Examination,
     Settings,
     Unreadable,
     examine,
 )
-from cadsearch.imaging.folder import some_of
-from cadsearch.imaging.roster import Patient
+from cadsearch.imaging.detection.roster import Patient
+from cadsearch.imaging.reading.folder import some_of
 
 _MOST_WORKERS_UNASKED = 16  # each holds a whole image, of some hundred megabytes
 

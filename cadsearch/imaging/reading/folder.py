@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Final
 
 from cadsearch.errors import InputError
-from cadsearch.imaging.reading import DICOM_SUFFIXES, OTHER_SUFFIXES, holds_dicom
+from cadsearch.imaging.reading.mammogram import DICOM_SUFFIXES, OTHER_SUFFIXES, holds_dicom
 
 OVERLAY_SUFFIX: Final = ".overlay.png"
 _NEVER_IMAGES = (OVERLAY_SUFFIX, "dicomdir", ".txt", ".csv", ".xlsx", ".parquet", ".json", ".md")

@@ -10,9 +10,9 @@ from skimage.segmentation import find_boundaries
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Labels
 from cadsearch.errors import CadsearchError
-from cadsearch.imaging.breast import Breast
-from cadsearch.imaging.regions import Region
-from cadsearch.imaging.truth import Finding
+from cadsearch.imaging.detection.breast import Breast
+from cadsearch.imaging.detection.regions import Region
+from cadsearch.imaging.detection.truth import Finding
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BREAST: Final = (0, 114, 178)

@@ -11,8 +11,8 @@ from skimage.feature import graycomatrix, graycoprops
 from skimage.measure import regionprops
 
 from cadsearch.arrays import Mask, Matrix
-from cadsearch.imaging.breast import SPACING_MM, Breast
-from cadsearch.imaging.regions import Region
+from cadsearch.imaging.detection.breast import SPACING_MM, Breast
+from cadsearch.imaging.detection.regions import Region
 
 NAMES: Final = (
     *("iris_peak", "iris_mean", "iris_surround", "iris_z"),

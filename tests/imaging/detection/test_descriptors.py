@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from cadsearch.imaging.breast import Breast
-from cadsearch.imaging.descriptors import NAMES, describe
-from cadsearch.imaging.regions import Region
+from cadsearch.imaging.detection.breast import Breast
+from cadsearch.imaging.detection.descriptors import NAMES, describe
+from cadsearch.imaging.detection.regions import Region
 
 Y, X = np.mgrid[-100:101, -100:101] * 0.4
 CONE = 1 - np.hypot(X, Y) / 100  # falls by 0.01 a millimetre

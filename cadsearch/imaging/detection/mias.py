@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from typing import Final
 
 from cadsearch.errors import InputError
-from cadsearch.imaging.truth import Circle, Finding, Kind
+from cadsearch.imaging.detection.truth import Circle, Finding, Kind
 
 SHAPE: Final = (1024, 1024)
 SPACING_MM: Final = 0.2

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from cadsearch.errors import InputError
-from cadsearch.imaging.roster import enrol
-from cadsearch.imaging.truth import Finding, Kind
+from cadsearch.imaging.detection.roster import enrol
+from cadsearch.imaging.detection.truth import Finding, Kind
 
 
 def enrolled(images, *rows):

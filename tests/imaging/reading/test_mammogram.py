@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image
 
 from cadsearch.errors import InputError
-from cadsearch.imaging.reading import read_mammogram, stated_patient
+from cadsearch.imaging.reading.mammogram import read_mammogram, stated_patient
 
 
 def ramp(dtype):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Indices, Labels
-from cadsearch.imaging.truth import Finding, Kind
+from cadsearch.imaging.detection.truth import Finding, Kind
 
 
 @dataclass(frozen=True, eq=False)

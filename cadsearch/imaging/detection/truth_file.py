@@ -17,8 +17,8 @@ from cadsearch.data.parsing.patients import Patients, clean_ids
 from cadsearch.data.parsing.roles import Roles
 from cadsearch.data.parsing.table import Table, TextColumn
 from cadsearch.errors import InputError, suggestion
-from cadsearch.imaging import mias
-from cadsearch.imaging.truth import Circle, Finding, Kind
+from cadsearch.imaging.detection import mias
+from cadsearch.imaging.detection.truth import Circle, Finding, Kind
 
 _CIRCLE: Final[tuple[str, ...]] = ("x", "y", "radius")
 _SPELLINGS: Final = {

@@ -9,11 +9,11 @@ import pandas as pd
 
 from cadsearch.arrays import UNLABELLED
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
-from cadsearch.imaging.descriptors import NAMES
-from cadsearch.imaging.examination import Examination
-from cadsearch.imaging.reading import OTHER_SUFFIXES
-from cadsearch.imaging.regions import ROI_SIDE
-from cadsearch.imaging.roster import Entry, Patient
+from cadsearch.imaging.detection.descriptors import NAMES
+from cadsearch.imaging.detection.examination import Examination
+from cadsearch.imaging.detection.regions import ROI_SIDE
+from cadsearch.imaging.detection.roster import Entry, Patient
+from cadsearch.imaging.reading.mammogram import OTHER_SUFFIXES
 
 logger = logging.getLogger("cadsearch")
 

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from cadsearch.cli.detect import detect as detect_command
 from cadsearch.data.loading import load_cohort
 from cadsearch.errors import CadsearchError, InputError
-from cadsearch.imaging import overlay
-from cadsearch.imaging.descriptors import NAMES
+from cadsearch.imaging.detection import overlay
+from cadsearch.imaging.detection.descriptors import NAMES
 from cadsearch.workflows.detect import detect
 
 TRUTH = """image,patient,finding,x,y,radius
@@ -221,11 +221,14 @@ def command(*arguments):
     return CliRunner().invoke(app, [*map(str, arguments), "--pixel-spacing=0.4", "--workers=1"])
 
 
-def test_the_command_prints_its_counts_and_then_fails_on_an_unreadable_image(clinic, tmp_path):
+def test_the_command_prints_its_counts_and_then_fails_on_an_unreadable_image(
+    result, clinic, tmp_path
+):
     out = tmp_path / "cohort.parquet"
     ran = command(clinic, "--truth", clinic / "truth.csv", "--out", out, "--json")
     printed = json.loads(ran.stdout)
     assert (printed["images"], printed["lesions"], printed["lesions_found"]) == (10, 3, 1)
+    assert printed == result.to_dict() | {"out": str(out)}
     assert type(ran.exception) is CadsearchError
     assert "1 of 11 images" in str(ran.exception)
     assert pd.read_parquet(out)["iris_peak"].count() == printed["candidates"]

@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
 from cadsearch.errors import InputError
-from cadsearch.imaging import mias
-from cadsearch.imaging.folder import some_of, without_suffix
-from cadsearch.imaging.reading import stated_patient
-from cadsearch.imaging.truth import Finding, Kind
+from cadsearch.imaging.detection import mias
+from cadsearch.imaging.detection.truth import Finding, Kind
+from cadsearch.imaging.reading.folder import some_of, without_suffix
+from cadsearch.imaging.reading.mammogram import stated_patient
 
 logger = logging.getLogger("cadsearch")
 

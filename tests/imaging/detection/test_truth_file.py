@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from cadsearch.errors import InputError
-from cadsearch.imaging.truth import Circle, Finding, Kind
-from cadsearch.imaging.truth_file import read_truth
+from cadsearch.imaging.detection.truth import Circle, Finding, Kind
+from cadsearch.imaging.detection.truth_file import read_truth
 
 CLEAN = "image,patient,x,y,radius\na.png,007,10.5,20,5\nb.png,7,,,\n"
 FINDINGS = [

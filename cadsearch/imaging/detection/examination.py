@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from cadsearch.arrays import Matrix
 from cadsearch.errors import InputError
-from cadsearch.imaging import mias
-from cadsearch.imaging.breast import SPACING_MM, find_breast
-from cadsearch.imaging.descriptors import describe
-from cadsearch.imaging.folder import OVERLAY_SUFFIX
-from cadsearch.imaging.iris import iris_filter
-from cadsearch.imaging.matching import Match, match
-from cadsearch.imaging.overlay import draw_overlay
-from cadsearch.imaging.reading import Mammogram, read_mammogram
-from cadsearch.imaging.regions import ROI_SIDE, find_regions
-from cadsearch.imaging.roster import Entry
+from cadsearch.imaging.detection import mias
+from cadsearch.imaging.detection.breast import SPACING_MM, find_breast
+from cadsearch.imaging.detection.descriptors import describe
+from cadsearch.imaging.detection.iris import iris_filter
+from cadsearch.imaging.detection.matching import Match, match
+from cadsearch.imaging.detection.overlay import draw_overlay
+from cadsearch.imaging.detection.regions import ROI_SIDE, find_regions
+from cadsearch.imaging.detection.roster import Entry
+from cadsearch.imaging.reading.folder import OVERLAY_SUFFIX
+from cadsearch.imaging.reading.mammogram import Mammogram, read_mammogram
 
 USUAL_LENGTH_MM: Final = 240.0  # the long side of 18 × 24 cm film
 _POSSIBLE_SIDE_MM: Final = (10.0, 600.0)

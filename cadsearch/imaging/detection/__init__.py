@@ -1,0 +1,1 @@
+"""From mammograms to candidate regions."""
