@@ -17,7 +17,10 @@ from cadsearch.data.names import name_key
 
 FEATURES: Final = "features"
 PIXELS: Final = "pixels"
+EMBEDDING_PREFIX: Final = "embedding_"  # of the features that a pretrained backbone made
 SIMULATED_ID_PREFIX: Final = "simulated-"  # ids carry the mark, so it survives every file format
+
+Provenance = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,8 +34,8 @@ class Cohort:
         patients: Indexed by id, as text. Has ``label`` (1, 0, or -1 when unknown), and may have
             ``split`` (``train`` or ``test``) and kept columns.
         candidates: Has ``patient`` (a position in ``patients``), ``label`` (1, 0 or -1) and
-            ``row`` (its position in the source), and may have ``image_id`` and ``lesion_id``
-            (text, null where there is none).
+            ``row`` (its position in the source), and may have ``image_id``, ``lesion_id`` and
+            ``roi_xywh`` (text, null where there is none).
         views: ``features`` is float32, NaN where missing, and may have no columns.
             ``pixels``, where there are ROIs, is float32 in [0, 1].
         feature_names: The columns of the ``features`` view.
@@ -40,6 +43,7 @@ class Cohort:
         notes: What the reader wants the user to know. Never holds a patient's id or values.
         categories: The features that are categorical, whose values are ``level_code``s.
         missing_values: The codes that were read as missing, as ``--missing-values`` takes them.
+        provenance: Keys and values that say what made the features. No part of the fingerprint.
     """
 
     name: str
@@ -51,6 +55,7 @@ class Cohort:
     notes: tuple[str, ...] = ()
     categories: tuple[Category, ...] = ()
     missing_values: tuple[str, ...] = ()
+    provenance: Provenance = ()
 
     def __repr__(self) -> str:
         return f"Cohort({self.name!r}, {self.counts()})"

@@ -101,7 +101,7 @@ def _read(
         cause = error.strerror or error
         raise InputError(f"{error.filename or source} cannot be read: {cause}.") from None
     cohort = assemble(name_of(source), contents, tuple(roles.features), layout, need_labels)
-    return cohort, contents.numbers
+    return replace(cohort, provenance=table.provenance), contents.numbers
 
 
 def _names_built_in(source: str | Path) -> bool:

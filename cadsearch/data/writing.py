@@ -1,7 +1,7 @@
 """The way out: cohorts that read back the same, and CSV that is safe in a spreadsheet."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,18 +14,18 @@ import pyarrow.parquet as pq
 
 from cadsearch.arrays import UNLABELLED, Indices, Labels, Mask, Matrix
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
-from cadsearch.data.formats.frames import KEPT_COLUMNS_KEY
+from cadsearch.data.formats.frames import ATTRS_KEY, KEPT_COLUMNS_KEY
 from cadsearch.data.formats.lines import without_gz
 from cadsearch.data.parsing.formulas import defuse
 from cadsearch.data.parsing.roles import (
-    IMAGE_ID,
+    CANDIDATE_TEXT,
     LABEL,
-    LESION_ID,
     PATIENT_ID,
     PATIENT_LABEL,
     ROI,
     SPLIT,
 )
+from cadsearch.data.provenance import as_attrs
 from cadsearch.errors import InputError
 
 _SEPARATORS: Final = {".csv": ",", ".tsv": "\t"}
@@ -55,7 +55,8 @@ def write_cohort(cohort: Cohort, path: str | Path, *, split: Mask | None = None)
             _to_csv(pd.concat([columns, features], axis=1), draft, separator)
         else:
             kept = [name for name in patients.columns if name not in (LABEL, SPLIT)]
-            _to_parquet(_row_groups(cohort, rows, columns), kept, draft)
+            metadata = {KEPT_COLUMNS_KEY: kept, ATTRS_KEY: as_attrs(cohort.provenance)}
+            _to_parquet(_row_groups(cohort, rows, columns), metadata, draft)
 
 
 def write_csv(frame: pd.DataFrame, target: str | Path | TextIO) -> None:
@@ -97,7 +98,7 @@ def _rows_and_columns(cohort: Cohort, patients: pd.DataFrame) -> tuple[Indices, 
     rows, owners = rows[order], owners[order]
 
     candidates = cohort.candidates.reset_index(drop=True).reindex(rows).reset_index(drop=True)
-    columns = candidates.filter([IMAGE_ID, LESION_ID]).astype("string")
+    columns = candidates.filter(CANDIDATE_TEXT).astype("string")
     columns.insert(0, PATIENT_ID, patients.index[owners])
     columns[LABEL] = _blank_if_unknown(np.append(cohort.candidate_labels, UNLABELLED)[rows])
     columns[PATIENT_LABEL] = _blank_if_unknown(cohort.patient_labels[owners])
@@ -130,10 +131,10 @@ def _row_groups(cohort: Cohort, rows: Indices, columns: pd.DataFrame) -> Iterato
         yield pa.table(arrays)
 
 
-def _to_parquet(groups: Iterable[pa.Table], kept: list[str], path: Path) -> None:
+def _to_parquet(groups: Iterable[pa.Table], metadata: Mapping[bytes, object], path: Path) -> None:
     groups = iter(groups)
     first = next(groups)
-    schema = first.schema.with_metadata({KEPT_COLUMNS_KEY: json.dumps(kept)})
+    schema = first.schema.with_metadata({key: json.dumps(metadata[key]) for key in metadata})
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         writer.write_table(first)
         for group in groups:

@@ -13,9 +13,11 @@ import pyarrow.parquet as pq
 
 from cadsearch.data.limits import require_memory, require_roi_size
 from cadsearch.data.parsing.table import Batch, Table, header_names, numbered_names
+from cadsearch.data.provenance import from_attrs
 from cadsearch.errors import InputError
 
 KEPT_COLUMNS_KEY: Final = b"cadsearch.keep"  # in a Parquet file's metadata, as a JSON list
+ATTRS_KEY: Final = b"PANDAS_ATTRS"  # there too, as pandas writes it
 
 _BATCH_CELLS: Final = 4_000_000
 
@@ -33,7 +35,8 @@ def frame_table(frame: pd.DataFrame, numbered: bool, source: str = "The DataFram
         )
         for start in range(0, len(frame), step)
     )
-    return Table(source, names, batches, "row", len(frame), numbered, tuple(header_names(index)))
+    indexed, made_by = tuple(header_names(index)), from_attrs(frame.attrs)
+    return Table(source, names, batches, "row", len(frame), numbered, indexed, provenance=made_by)
 
 
 def parquet_table(path: Path, numbered: bool) -> Table:
@@ -55,6 +58,7 @@ def parquet_table(path: Path, numbered: bool) -> Table:
         numbered,
         index=tuple(name for name in index if isinstance(name, str)),
         kept=tuple(json.loads((schema.metadata or {}).get(KEPT_COLUMNS_KEY, "[]"))),
+        provenance=from_attrs(json.loads((schema.metadata or {}).get(ATTRS_KEY, "{}"))),
     )
 
 

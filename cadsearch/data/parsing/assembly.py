@@ -15,7 +15,7 @@ from cadsearch.data.parsing.formulas import restore
 from cadsearch.data.parsing.labels import read_labels
 from cadsearch.data.parsing.patients import Patients
 from cadsearch.data.parsing.roles import (
-    IMAGE_ID,
+    CANDIDATE_TEXT,
     LABEL,
     LESION_ID,
     PATIENT_ID,
@@ -114,7 +114,7 @@ def _image_and_lesion_ids(
     columns: Mapping[str, TextColumn], labels: Labels
 ) -> dict[str, np.ndarray]:
     ids = {}
-    for role in (role for role in (IMAGE_ID, LESION_ID) if role in columns):
+    for role in (role for role in CANDIDATE_TEXT if role in columns):
         values = [None if is_blank(value) else restore(value) for value in columns[role].values]
         ids[role] = np.array(values, object)[columns[role].codes]
     if LESION_ID in ids:  # 0 is the customary lesion of a candidate that hits none

@@ -16,7 +16,9 @@ IMAGE_ID: Final = "image_id"
 LESION_ID: Final = "lesion_id"
 SPLIT: Final = "split"
 ROI: Final = "roi"
-ROLES: Final = (PATIENT_ID, LABEL, PATIENT_LABEL, IMAGE_ID, LESION_ID, SPLIT, ROI)
+ROI_XYWH: Final = "roi_xywh"  # "left,top,width,height", in the pixels of the image's file
+CANDIDATE_TEXT: Final = (IMAGE_ID, LESION_ID, ROI_XYWH)
+ROLES: Final = (PATIENT_ID, LABEL, PATIENT_LABEL, *CANDIDATE_TEXT, SPLIT, ROI)
 
 _FLAGS: Final = {
     PATIENT_ID: "--patient-column",
@@ -116,7 +118,7 @@ def _special_columns(
                 "and the label. Check --patient-column and --label-column."
             )
         special[PATIENT_ID] = patient
-    for role in (IMAGE_ID, LESION_ID, SPLIT, ROI):
+    for role in (*CANDIDATE_TEXT, SPLIT, ROI):
         if (position := table.find(role)) is not None:
             special[role] = position
     flagged = {PATIENT_ID, *(role for role, name in named_columns(layout).items() if name)}

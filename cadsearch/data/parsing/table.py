@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cadsearch.arrays import Indices
+from cadsearch.data.cohort import Provenance
 from cadsearch.data.limits import require_columns
 from cadsearch.data.names import name_key
 from cadsearch.errors import InputError
@@ -37,6 +38,7 @@ class Table:
         kept: Columns that the file itself marks as kept.
         semicolons: Whether semicolons part the cells, as where 1.234 means 1234.
         notes: What the reader wants the user to know. It grows while the batches are read.
+        provenance: What the source says made its features.
     """
 
     source: str
@@ -49,6 +51,7 @@ class Table:
     kept: tuple[str, ...] = ()
     semicolons: bool = False
     notes: list[str] = field(default_factory=list)
+    provenance: Provenance = ()
 
     def __post_init__(self) -> None:
         require_columns(len(self.names), self.source)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cadsearch.arrays import UNLABELLED
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
+from cadsearch.data.parsing.roles import IMAGE_ID, LESION_ID, ROI_XYWH
 from cadsearch.imaging.detection.descriptors import NAMES
 from cadsearch.imaging.detection.examination import Examination
 from cadsearch.imaging.detection.regions import ROI_SIDE
@@ -23,7 +24,7 @@ def assemble(name: str, patients: Sequence[Patient], examined: Mapping[str, Exam
 
     A model sends a patient with such a row to review, whatever their other rows score.
     """
-    rows: list[tuple[int, int, str | None, str | None]] = []
+    rows: list[tuple[int, int, str | None, str | None, str | None]] = []
     sources = []
     in_doubt = _possible_owners_of_lost_images(patients, examined)
     for position, patient in enumerate(patients):
@@ -31,20 +32,21 @@ def assemble(name: str, patients: Sequence[Patient], examined: Mapping[str, Exam
             result = examined.get(entry.image)
             if result and result.candidates:
                 sources.append((len(rows), result))
-                for label, lesion in zip(result.match.labels, result.match.lesions, strict=True):
+                found = zip(result.match.labels, result.match.lesions, result.boxes, strict=True)
+                for label, lesion, box in found:
                     lesion_id = lesion_name(entry, lesion) if lesion >= 0 else None
-                    rows.append((position, label, entry.image, lesion_id))
+                    rows.append((position, label, entry.image, lesion_id, ",".join(map(str, box))))
             else:
-                rows.append((position, UNLABELLED, entry.image, None))
+                rows.append((position, UNLABELLED, entry.image, None, None))
         if patient.id in in_doubt:
-            rows.append((position, UNLABELLED, None, None))
+            rows.append((position, UNLABELLED, None, None, None))
 
     features = np.full((len(rows), len(NAMES)), np.nan, np.float32)
     pixels = np.full((len(rows), ROI_SIDE**2), np.nan, np.float32)
     for start, result in sources:
         block = slice(start, start + result.candidates)
         features[block], pixels[block] = result.descriptors, result.rois / np.float32(255)
-    candidates = pd.DataFrame(rows, columns=["patient", "label", "image_id", "lesion_id"])
+    candidates = pd.DataFrame(rows, columns=["patient", "label", IMAGE_ID, LESION_ID, ROI_XYWH])
     return Cohort(
         name=name,
         patients=pd.DataFrame(

@@ -37,6 +37,7 @@ class Examination:
 
     descriptors: Matrix
     rois: NDArray[np.uint8]
+    boxes: tuple[tuple[int, ...], ...]
     match: Match
     assumed_spacing: bool
 
@@ -71,6 +72,7 @@ def examine(path: Path, entry: Entry, settings: Settings) -> Examination | Unrea
     return Examination(
         descriptors=describe(regions, breast, response),
         rois=rois.reshape(-1, ROI_SIDE**2),
+        boxes=tuple(region.box(breast.zoom) for region in regions),
         match=matched,
         assumed_spacing=known_spacing is None,
     )

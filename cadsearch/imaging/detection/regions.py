@@ -30,6 +30,12 @@ class Region:
         offsets = np.abs([self.rows - self.peak[0], self.columns - self.peak[1]])
         return int(offsets.max()) + round(_MARGIN_MM / SPACING_MM)
 
+    def box(self, zoom: tuple[float, float]) -> tuple[int, ...]:
+        """That square's left, top, width and height in the file's pixels. It may overhang."""
+        top, left = np.multiply(np.subtract(self.peak, self.reach), zoom)
+        height, width = np.multiply(2 * self.reach + 1, zoom)
+        return tuple(map(round, (left, top, width, height)))
+
     def window(self, image: NDArray[Any]) -> NDArray[Any]:
         """That square of ``image``, whose edge is repeated where the square leaves it."""
         steps = np.arange(-self.reach, self.reach + 1)

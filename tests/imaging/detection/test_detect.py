@@ -96,6 +96,15 @@ def test_the_positive_candidate_shows_the_mass(result):
     assert table.loc[table["patient_id"].isin(["unlocated", "unlisted"]), "label"].isna().all()
 
 
+def test_a_candidate_says_where_its_roi_lies_in_the_file(tmp_path, phantom, save):
+    image = save(tmp_path / "a.png", phantom((20, 60), spacing=0.1))
+    found = run(image, tmp_path, pixel_spacing=0.1, max_candidates=1)
+    (box,) = load_cohort(found.out, need_labels=False).candidates["roi_xywh"]
+    left, top, width, height = map(int, box.split(","))
+    np.testing.assert_allclose([left + width / 2, top + height / 2], [200, 600], atol=12)
+    assert 200 < width == height < 600
+
+
 def test_the_descriptors_are_the_only_features(result):
     assert load_cohort(result.out).feature_names == NAMES
     assert load_cohort(pd.read_parquet(result.out)).feature_names == NAMES

@@ -1,0 +1,69 @@
+"""What made a cohort's features, and whether a model was trained on features made alike."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, Final
+
+from cadsearch.data.cohort import EMBEDDING_PREFIX, Provenance
+from cadsearch.errors import InputError
+
+DETECT: Final = "detect"  # its version
+BACKBONE: Final = "backbone"  # as --backbone takes it
+WEIGHTS: Final = "weights"  # their hash, which a copy under another name shares
+PREPROCESSING: Final = "preprocessing"
+
+_ATTRIBUTE: Final = "cadsearch.provenance"
+
+
+def as_attrs(provenance: Provenance) -> dict[str, dict[str, str]]:
+    """As a DataFrame's ``attrs``, which pandas keeps while it reads, filters and writes Parquet."""
+    return {_ATTRIBUTE: dict(provenance)} if provenance else {}
+
+
+def from_attrs(attrs: Mapping[Hashable, Any]) -> Provenance:
+    return tuple(attrs.get(_ATTRIBUTE, {}).items())
+
+
+def check_provenance(model: Provenance, cohort: Provenance, features: Iterable[str]) -> list[str]:
+    """Warnings for a model that reads these features. Another backbone's features are refused."""
+    trained, given = dict(model), dict(cohort)
+    warnings = _on_detect(trained.get(DETECT), given.get(DETECT))
+    if any(name.startswith(EMBEDDING_PREFIX) for name in features):
+        warnings += _on_backbone(trained, given)
+    return warnings
+
+
+def _on_detect(trained: str | None, given: str | None) -> list[str]:
+    if trained == given:
+        return []
+    # Version 1 left no record, but neither does a copy saved as CSV.
+    trained, given = (
+        f"version {version} of detect" if version else "an unrecorded source (as version 1 was)"
+        for version in (trained, given)
+    )
+    return [
+        f"The model's training cohort came from {trained}, and this one from {given}. Versions "
+        "of detect can describe one image differently: make both cohorts with the same one."
+    ]
+
+
+def _on_backbone(trained: Mapping[str, str], given: Mapping[str, str]) -> list[str]:
+    if (WEIGHTS in trained) != (WEIGHTS in given):
+        silent = "This cohort" if WEIGHTS in trained else "The model"
+        backbone = trained.get(BACKBONE) or given[BACKBONE]
+        return [
+            f"{silent} does not record the backbone of its embeddings, so nothing shows that it is "
+            f"{backbone}. Only Parquet keeps the record."
+        ]
+    if trained.get(WEIGHTS) != given.get(WEIGHTS):
+        raise InputError(
+            f"The model was trained on embeddings from {trained[BACKBONE]} (weights "
+            f"{trained[WEIGHTS]}), but these are from {given[BACKBONE]} (weights "
+            f"{given[WEIGHTS]}). Run embed again with the model's --backbone."
+        )
+    if trained.get(PREPROCESSING) != given.get(PREPROCESSING):
+        raise InputError(
+            f"The model's images were prepared for the backbone as '{trained[PREPROCESSING]}', "
+            f"but these as '{given[PREPROCESSING]}'. Run embed again on the same kind of source, "
+            "with the same --size."
+        )
+    return []
