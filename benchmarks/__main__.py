@@ -15,8 +15,10 @@ NAMES = (
     "driver",
 )
 
+if sys.argv[1:2] == ["accuracy"]:  # it needs real data, and has options and a table of its own
+    sys.exit(import_module("benchmarks.accuracy.command").main(sys.argv[2:]))
 if unknown := set(sys.argv[1:]) - set(NAMES):
-    sys.exit(f"Choose from {', '.join(NAMES)}; got {', '.join(unknown)}.")
+    sys.exit(f"Choose accuracy, or from {', '.join(NAMES)}; got {', '.join(unknown)}.")
 print("| Work | Peer | cadsearch | Peer's | Ratio | Target | Quality |")
 print("|---|---|---|---|---|---|---|")
 for name in sys.argv[1:] or NAMES:

@@ -1,0 +1,1 @@
+"""cadsearch beside LightGBM and AutoGluon, on the same patients, with one core and equal time."""
