@@ -8,20 +8,13 @@ from pathlib import Path
 
 import sqlalchemy
 from filelock import FileLock
-from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryDatabase
-from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+from cadsearch.tracking import internals
 
 log = logging.getLogger(__name__)
 
 ARTIFACT_FOLDER = "mlartifacts"
 ROOT_TAG = "cadsearch.artifact_root"
-
-_COLUMNS_WITH_PATHS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("model_versions", "source"),
-    ("model_versions", "storage_location"),
-)
 
 
 def sqlite_uri(database: Path) -> str:
@@ -51,41 +44,14 @@ def create_database(database: Path) -> None:
     with FileLock(folder / "store.lock"):
         if not database.exists():
             shutil.rmtree(draft.parent, ignore_errors=True)  # an earlier, interrupted attempt
-            uri = sqlite_uri(draft)
-            try:
-                SqlAlchemyStore(uri, artifact_root(database))
-            finally:
-                close_connections(uri)
+            internals.create_tables(sqlite_uri(draft), artifact_root(database))
             draft.rename(database)
             draft.parent.rmdir()
 
 
-def close_connections(uri: str) -> None:
-    """MLflow pools them for good, and would go on using a database file that has been replaced."""
-    for kind in (SqlAlchemyStore, RegistryDatabase):
-        if engine := kind._engine_map.get(uri):
-            engine.dispose()
-
-
 def follow_move(database: Path) -> None:
     """MLflow stores absolute paths, so a moved or copied workspace would write to the old place."""
-    root = artifact_root(database)
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-        old_roots = connection.execute(
-            "SELECT DISTINCT value FROM experiment_tags WHERE key = ? AND value != ?",
-            (ROOT_TAG, root),
-        ).fetchall()
-        for (old_root,) in old_roots:
-            paths = {"old": f"{old_root}/", "new": f"{root}/"}
-            for table, column in _COLUMNS_WITH_PATHS:
-                connection.execute(
-                    f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                    f"WHERE substr({column}, 1, length(:old)) = :old",
-                    paths,
-                )
-        if old_roots:
-            connection.execute(
-                "UPDATE experiment_tags SET value = ? WHERE key = ?", (root, ROOT_TAG)
-            )
+        if internals.move_artifact_root(connection, ROOT_TAG, artifact_root(database)):
             folder = database.parent / ARTIFACT_FOLDER
             log.info(f"This workspace has moved. Its artifacts are now looked for in {folder}.")

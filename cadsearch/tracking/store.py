@@ -7,23 +7,20 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Run, ViewType
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.store.db.db_types import DATABASE_ENGINES
-from mlflow.store.entities import PagedList
 
 from cadsearch.environment import environment, silenced
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.spec.names import without_credentials
 from cadsearch.spec.options import StoreOptions
 from cadsearch.spec.specification import short_hash
-from cadsearch.tracking import SETTINGS, local_store
+from cadsearch.tracking import SETTINGS, internals, local_store
 from cadsearch.tracking.location import tracking_uri
 from cadsearch.tracking.outages import hurried, patiently
 
@@ -87,10 +84,9 @@ class Store:
     @contextmanager
     def downloaded(self, artifacts: str, path: str, if_missing: str) -> Iterator[Path]:
         """``if_missing`` is the error's message when the store has no such file."""
-        repository = get_artifact_repository(artifacts, tracking_uri=self.uri)
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                local = repository.download_artifacts(path, scratch)
+                local = internals.download(artifacts, path, scratch, self.uri)
             except MlflowException as error:
                 if error.error_code == "RESOURCE_DOES_NOT_EXIST" or "404 Client" in str(error):
                     raise CadsearchError(if_missing) from None
@@ -120,7 +116,7 @@ def open_store(options: StoreOptions, *, create: bool = False) -> Iterator[Store
             "--workspace or --tracking-uri."
         )
     with environment(SETTINGS), silenced(*_CHATTY_LOGGERS), ExitStack() as stack:
-        stack.callback(local_store.close_connections, uri)
+        stack.callback(internals.close_connections, uri)
         yield patiently(uri, lambda: _connect(uri, database), _FIRST_CONTACT_SECONDS)
 
 
@@ -129,7 +125,7 @@ def _connect(uri: str, database: Path | None) -> Store:
         if not database.exists():
             local_store.create_database(database)
         local_store.follow_move(database)
-    elif uri.startswith(tuple(DATABASE_ENGINES)):
+    elif internals.is_database(uri):
         _try_database(uri)
     client = MlflowClient(tracking_uri=uri, registry_uri=uri)
     with hurried(10):
@@ -177,7 +173,7 @@ def ignoring(*error_codes: str) -> Iterator[None]:
             raise
 
 
-def every_page(search: Callable[..., PagedList[Result]]) -> list[Result]:
+def every_page(search: Callable[..., Any]) -> list[Any]:
     page = search()
     found = list(page)
     while page.token:

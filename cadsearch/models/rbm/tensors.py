@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 import torch
@@ -36,9 +37,23 @@ class Noise:
 def product(left: Tensor, right: Tensor) -> Tensor:
     """``left @ right``. On AMD processors, torch's oneDNN is twice as fast as its default, MKL."""
     is_large = len(left) * right.numel() >= _WORTH_ONEDNN
-    if is_large and left.is_cpu and torch.backends.mkldnn.is_available():
-        return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
+    if is_large and left.is_cpu and has_onednn_product():
+        return _onednn_product(left, right)
     return left @ right
+
+
+@cache
+def has_onednn_product() -> bool:
+    """It is a private operator, which a release of torch may drop or change."""
+    left, right = torch.arange(6.0).view(2, 3), torch.arange(12.0).view(3, 4)
+    try:
+        return torch.equal(_onednn_product(left, right), left @ right)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+def _onednn_product(left: Tensor, right: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left, right.T, None, "none", [], "")
 
 
 @contextmanager

@@ -9,9 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from ray._private import services
-
 from cadsearch.errors import CadsearchError
+from cadsearch.search.on_ray import internals
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +24,7 @@ def await_head(address: str, patience: float) -> str:
             f"No Ray cluster answered at {address} in {patience:g} s. Start it, or leave out "
             "--address to use this machine alone."
         )
-    if not _await(services.find_node_ids, f"this machine to join {address}", patience):
+    if not _await(internals.is_this_machine_a_node, f"this machine to join {address}", patience):
         raise CadsearchError(
             f"This machine is not a node of the cluster at {address}. Run cadsearch on one of its "
             "nodes, or through ray job submit."
@@ -86,7 +85,7 @@ def _resolved(address: str) -> str:
     # RAY_ADDRESS may name the dashboard, for ray job submit.
     if (named := os.environ.get("RAY_ADDRESS")) and "://" not in named and named != "auto":
         return named
-    return next(iter(services.find_gcs_addresses()), None) or address
+    return internals.head_of_this_machine() or address
 
 
 def _answers(address: str) -> bool:

@@ -9,12 +9,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import ray
-from ray._private import ray_constants, utils, worker
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
-from cadsearch.environment import environment, replaced, silenced
+from cadsearch.environment import environment, silenced
 from cadsearch.errors import CadsearchError, InputError
+from cadsearch.search.on_ray import internals
 from cadsearch.search.on_ray.head import await_head, watching_head
 from cadsearch.search.on_ray.nodes import can_launch_gpus
 from cadsearch.search.on_ray.tether import tethered
@@ -35,8 +34,7 @@ def ray_runtime(compute: ComputeOptions) -> Iterator[bool]:
         is_embedded = not (ray.is_initialized() or compute.address)
         if not ray.is_initialized():
             stack.enter_context(silenced("ray"))
-            # Ray reports a worker's death on stdout, in the middle of the result.
-            stack.enter_context(replaced(worker, "_worker_logs_enabled", False))
+            stack.enter_context(internals.without_worker_logs())
             stack.enter_context(_embedded(compute) if is_embedded else _joined(compute))
         gpus = ray.cluster_resources().get("GPU", 0)
         if compute.gpus_per_trial > gpus and (is_embedded or not can_launch_gpus()):
@@ -55,7 +53,7 @@ def _embedded(compute: ComputeOptions) -> Iterator[None]:
     with (
         tempfile.TemporaryDirectory(prefix="cs", dir=parent, ignore_cleanup_errors=True) as folder,
         environment({**_PRIVACY, "RAY_AUTH_TOKEN": secrets.token_hex(32)}),
-        _rereading_settings(),
+        internals.on_loopback_with_a_fresh_token(),
         tethered(folder),
         ExitStack() as stack,
     ):
@@ -85,18 +83,6 @@ def _private_home(folder: Path) -> dict[str, str]:
 
 
 @contextmanager
-def _rereading_settings() -> Iterator[None]:
-    """Ray reads these two settings once per process, perhaps before they were made."""
-    may_listen, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
-    AuthenticationTokenLoader.instance().reset_cache()
-    try:
-        yield
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER = may_listen
-        AuthenticationTokenLoader.instance().reset_cache()
-
-
-@contextmanager
 def _joined(compute: ComputeOptions) -> Iterator[None]:
     address = await_head(str(compute.address), compute.wait)
     with environment({}), watching_head(address, compute.wait), ExitStack() as stack:
@@ -114,10 +100,5 @@ def _joined(compute: ComputeOptions) -> Iterator[None]:
 
 
 def _init(**arguments: object) -> None:
-    # On SIGTERM, Ray's own handlers would wait 30 s or print a native stack, and not clean up.
-    with (
-        replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
-        replaced(utils, "set_sigterm_handler", lambda handler: None),
-        warnings.catch_warnings(action="ignore"),
-    ):
+    with internals.without_signal_handlers(), warnings.catch_warnings(action="ignore"):
         ray.init(configure_logging=False, log_to_driver=False, **arguments)  # type: ignore[arg-type]

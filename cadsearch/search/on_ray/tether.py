@@ -11,9 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ray._private import services
-
-from cadsearch.environment import replaced
+from cadsearch.search.on_ray import internals
 
 # Its input ends when this process does, even by kill -9. Then it ends its own process group.
 _KEEPER = 'read _; rm -rf "$0"; kill -s KILL 0'
@@ -36,7 +34,7 @@ def tethered(folder: str) -> Iterator[None]:
         def terminate(self) -> None:
             self.kill()
 
-    with keeper, replaced(services, "ConsolePopen", Tethered):
+    with keeper, internals.starting_processes_with(Tethered):
         try:
             yield
         finally:

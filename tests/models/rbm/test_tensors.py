@@ -4,7 +4,7 @@ import torch
 
 from cadsearch.models.oversampling.osrbm import OSRBM
 from cadsearch.models.rbm.ssrbm import SSRBM
-from cadsearch.models.rbm.tensors import Noise, product
+from cadsearch.models.rbm.tensors import Noise, has_onednn_product, product
 
 
 def seeded():
@@ -43,3 +43,16 @@ def test_the_callers_thread_count_is_kept_and_changes_nothing():
         np.testing.assert_array_equal(trained_on(1), trained_on(2))
     finally:
         torch.set_num_threads(before)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
+def test_torch_still_has_the_private_product():
+    assert has_onednn_product()
+
+
+def test_without_the_private_product_the_public_one_is_used(monkeypatch, request):
+    monkeypatch.setattr(torch.ops, "mkldnn", None)
+    has_onednn_product.cache_clear()
+    request.addfinalizer(has_onednn_product.cache_clear)
+    left, right = torch.rand(256, 256), torch.rand(256, 256)
+    assert torch.equal(product(left, right), left @ right)

@@ -1,0 +1,48 @@
+"""Every use of Ray's private parts, for what it has no setting. They hold Ray to one release."""
+
+import subprocess
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from ray._private import ray_constants, services, utils, worker
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+from cadsearch.environment import replaced
+
+
+def is_this_machine_a_node() -> bool:
+    return bool(services.find_node_ids())
+
+
+def head_of_this_machine() -> str | None:
+    return next(iter(services.find_gcs_addresses()), None)
+
+
+def starting_processes_with(popen: type[subprocess.Popen[bytes]]) -> AbstractContextManager[None]:
+    return replaced(services, "ConsolePopen", popen)
+
+
+def without_worker_logs() -> AbstractContextManager[None]:
+    """Ray reports a worker's death on stdout, in the middle of the result."""
+    return replaced(worker, "_worker_logs_enabled", False)
+
+
+@contextmanager
+def without_signal_handlers() -> Iterator[None]:
+    """On SIGTERM, Ray's own would wait 30 s or print a native stack, and not clean up."""
+    with (
+        replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+        replaced(utils, "set_sigterm_handler", lambda handler: None),
+    ):
+        yield
+
+
+@contextmanager
+def on_loopback_with_a_fresh_token() -> Iterator[None]:
+    """Ray reads these two settings once per process, perhaps before they were made."""
+    AuthenticationTokenLoader.instance().reset_cache()
+    try:
+        with replaced(ray_constants, "ENABLE_RAY_CLUSTER", False):
+            yield
+    finally:
+        AuthenticationTokenLoader.instance().reset_cache()

@@ -1,0 +1,56 @@
+"""Every use of MLflow's private parts, for what its client cannot do."""
+
+import sqlite3
+
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.db.db_types import DATABASE_ENGINES
+from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryDatabase
+from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+COLUMNS_WITH_PATHS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
+
+
+def is_database(uri: str) -> bool:
+    return uri.startswith(tuple(DATABASE_ENGINES))
+
+
+def create_tables(uri: str, artifact_root: str) -> None:
+    try:
+        SqlAlchemyStore(uri, artifact_root)
+    finally:
+        close_connections(uri)
+
+
+def close_connections(uri: str) -> None:
+    """MLflow pools them for good, and would go on using a database file that has been replaced."""
+    for kind in (SqlAlchemyStore, RegistryDatabase):
+        if engine := kind._engine_map.get(uri):
+            engine.dispose()
+
+
+def download(artifacts: str, path: str, folder: str, tracking_uri: str) -> str:
+    """The public function would look for a server's artifacts at the caller's own MLflow."""
+    repository = get_artifact_repository(artifacts, tracking_uri=tracking_uri)
+    return repository.download_artifacts(path, folder)
+
+
+def move_artifact_root(connection: sqlite3.Connection, root_tag: str, root: str) -> bool:
+    """Rewrite every stored path under another root. Returns whether there was any."""
+    old_roots = connection.execute(
+        "SELECT DISTINCT value FROM experiment_tags WHERE key = ? AND value != ?", (root_tag, root)
+    ).fetchall()
+    for (old_root,) in old_roots:
+        for table, column in COLUMNS_WITH_PATHS:
+            connection.execute(
+                f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                f"WHERE substr({column}, 1, length(:old)) = :old",
+                {"old": f"{old_root}/", "new": f"{root}/"},
+            )
+    if old_roots:
+        connection.execute("UPDATE experiment_tags SET value = ? WHERE key = ?", (root, root_tag))
+    return bool(old_roots)

@@ -1,0 +1,54 @@
+"""These fail when a release of Ray changes a private part that cadsearch leans on."""
+
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+import ray._raylet
+from ray._private import services, worker
+
+import cadsearch
+from cadsearch.search.on_ray import internals
+
+
+@pytest.mark.parametrize(
+    ("reader", "use"),
+    [
+        (services.start_ray_process, "ConsolePopen("),
+        (worker.print_worker_logs, "_worker_logs_enabled"),
+        (worker.init, "utils.set_sigterm_handler("),
+        (services, "ray_constants.ENABLE_RAY_CLUSTER"),
+    ],
+)
+def test_ray_still_reads_what_is_replaced(reader, use):
+    assert use in inspect.getsource(reader)
+
+
+def test_rays_compiled_core_still_asks_whether_to_handle_signals():
+    assert b"RAY_DISABLE_FAILURE_SIGNAL_HANDLER" in Path(ray._raylet.__file__).read_bytes()
+
+
+def test_what_is_replaced_exists_and_is_put_back():
+    before = services.ConsolePopen
+    with (
+        internals.without_worker_logs(),
+        internals.without_signal_handlers(),
+        internals.on_loopback_with_a_fresh_token(),
+        internals.starting_processes_with(object),
+    ):
+        assert services.ConsolePopen is object
+    assert services.ConsolePopen is before
+    assert isinstance(internals.is_this_machine_a_node(), bool)
+    assert isinstance(internals.head_of_this_machine(), str | None)
+
+
+def test_each_librarys_private_parts_are_used_in_one_file():
+    source = Path(cadsearch.__file__).parent
+    private = re.compile(r"\bray\._|\bmlflow\.store\b|\btorch\.(ops|_)")
+    users = {path for path in source.rglob("*.py") if private.search(path.read_text())}
+    assert {str(path.relative_to(source)) for path in users} == {
+        "search/on_ray/internals.py",
+        "tracking/internals.py",
+        "models/rbm/tensors.py",
+    }
