@@ -6,8 +6,10 @@ from importlib import import_module
 from typing import Any
 
 
-def lazy_exports(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
-    """A package's ``__getattr__``, given the module below it that defines each public name."""
+def lazy_exports(
+    package: str, modules: Mapping[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's ``__getattr__`` and ``__dir__``, given the module that defines each name."""
 
     def find(name: str) -> Any:
         if name not in modules:
@@ -15,7 +17,7 @@ def lazy_exports(package: str, modules: Mapping[str, str]) -> Callable[[str], An
         module = import_module(f"{package}.{modules[name]}")
         return module if modules[name] == name else getattr(module, name)
 
-    return find
+    return find, lambda: sorted(sys.modules[package].__all__)
 
 
 def keep_resolving(package: str, former_modules: Iterable[str], *, to: str) -> None:

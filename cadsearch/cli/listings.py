@@ -9,7 +9,7 @@ from cadsearch.cli.flags import ModelUri, with_flags
 from cadsearch.cli.output import AsJson, print_json, print_table, say
 from cadsearch.spec.objective import objective_title
 from cadsearch.spec.options import StoreOptions
-from cadsearch.spec.space_files import space_text
+from cadsearch.spec.space_files import descriptions, space_text
 
 
 @with_flags(StoreOptions)
@@ -63,7 +63,7 @@ def spaces(
 
     Example: cadsearch spaces fpt-svm > mine.yaml
     """
-    described = cadsearch.spaces()
+    described = descriptions()
     if name is None and as_json:
         print_json([{"name": each, "description": text} for each, text in described.items()])
     elif name is None:

@@ -6,7 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Annotated
 
 import typer
@@ -99,8 +99,6 @@ def progress_bar(title: str) -> Iterator[Callable[..., None]]:
             left = f"about {task.time_remaining:.0f} s left" if task.time_remaining else ""
             tell(", ".join(filter(None, [f"{title} {done}/{total}", detail, left])))
 
-    if console.is_terminal:
-        with progress:
-            yield update
-    else:
+    # What a user's learner prints in this process must not end up in the result.
+    with redirect_stdout(sys.stderr), progress if console.is_terminal else nullcontext():
         yield update

@@ -4,17 +4,16 @@ import os
 import re
 import socket
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pkgutil import resolve_name
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.assessment import candidate_figures
+from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.folds import Fold, FoldMaker
 from cadsearch.evaluation.records import Trial
 from cadsearch.metrics.ranking import auc, osps
@@ -27,16 +26,19 @@ from cadsearch.spec.objective import metric_name, tolerated_misses
 _ARRAY_OR_MEASUREMENT = re.compile(r"\[[-+.\d\s\[,]*\d.*|\d*\.\d{3,}(e[-+]?\d+)?", re.DOTALL)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Ending:
+    trial: Trial
+
+
 class Validator:
     """Cross-validates configurations on one sweep's folds."""
 
-    maker: FoldMaker
-    objective: str
-    seed: int
-    device: str = "cpu"
+    def __init__(self, brief: Brief) -> None:
+        self.brief, self.maker = brief, FoldMaker(brief.data)
+        self.objective, self.seed, self.device = brief.objective, brief.seed, brief.device
 
-    def run(self, number: int, params: Params, bars: Mapping[int, float]) -> Trial:
+    def run(self, number: int, params: Params, bars: Mapping[int, float]) -> Ending:
         """Never raises: a model's error is a failed trial.
 
         Args:
@@ -50,7 +52,7 @@ class Validator:
             outcome = {"state": "finished", "value": 0.0, "notes": [str(reason)]}
         except Exception as error:
             outcome = {"state": "failed", "error": describe_error(error)}
-        return Trial(
+        trial = Trial(
             number=number,
             params=dict(params),
             host=socket.gethostname(),
@@ -59,6 +61,7 @@ class Validator:
             seconds=time.time() - started,
             **outcome,
         )
+        return Ending(trial)
 
     def fit(self, params: Params, fold: Fold) -> Ranker:
         seed = int(np.random.SeedSequence([self.seed, fold.number]).generate_state(1)[0])
@@ -94,13 +97,6 @@ class Validator:
         if candidates := candidate_figures(data.labels[validates], scores):
             result |= {"gmean": candidates.gmean, "candidate_auc": candidates.auc}
         return result
-
-
-def limit_threads(threads: int, implementations: Iterable[str]) -> threadpool_limits:
-    """For good, or as a context. A limit reaches only the libraries that are loaded already."""
-    for implementation in implementations:
-        resolve_name(implementation)
-    return threadpool_limits(threads)
 
 
 def describe_error(error: BaseException) -> str:

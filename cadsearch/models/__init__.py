@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 __all__ = ["OSRBM", "SSRBM", "AdaBoost", "LinearSVM", "fp_tolerance_costs"]
 
-__getattr__ = lazy_exports(
+__getattr__, __dir__ = lazy_exports(
     __name__,
     {
         "AdaBoost": "boosting.adaboost",

@@ -1,1 +1,1 @@
-"""Running trials on Ray Tune, as Optuna proposes them. The only importer of Ray."""
+"""Which trials run, as Optuna proposes them, and where: on Ray Tune or in this process."""

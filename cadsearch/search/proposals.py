@@ -4,6 +4,7 @@ Trial n is a function of the seed, n, the results of the trials below n - lag, a
 of those between. So it must wait for those results, and at most lag + 1 trials overlap.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from statistics import fmean, median
 
 import numpy as np
 
+from cadsearch.evaluation.cross_validation import Ending, Validator
 from cadsearch.evaluation.records import Trial
 from cadsearch.search.sampling import Study
 from cadsearch.spec.domains import Params
@@ -30,6 +32,9 @@ class Assignment:
     params: Params
     bars: Mapping[int, float]
 
+    def __call__(self, validator: Validator) -> Ending:
+        return validator.run(self.number, self.params, self.bars)
+
 
 class Proposer:
     """Hands out, in order, the trials below ``budget`` that have not ended yet."""
@@ -47,6 +52,14 @@ class Proposer:
         self._untold: list[int] = []
         self._means_after_folds: dict[int, list[float]] = defaultdict(list)
         self._skip_ended()
+
+    @property
+    def missing(self) -> int:
+        return self._budget - sum(number < self._budget for number in self.ended)
+
+    @property
+    def most_at_once(self) -> float:
+        return math.inf if self.lag is None else self.lag + 1
 
     @property
     def is_exhausted(self) -> bool:

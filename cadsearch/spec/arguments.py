@@ -62,10 +62,15 @@ def _words(name: str, value: Any) -> list[str]:
 
 
 def _validated(group: type[BaseModel], given: Mapping[str, Any]) -> BaseModel:
+    for name, field in group.model_fields.items():
+        if isinstance(given.get(name), bool) and field.annotation is not bool:
+            raise InputError(f"{flag(name)} takes a value, and is no switch; got {given[name]}.")
     try:
         return group(**{name: given[name] for name in group.model_fields if name in given})
     except ValidationError as error:
         problem = error.errors()[0]
+        if not problem["loc"]:  # options that do not go together
+            raise InputError(str(problem["ctx"]["error"])) from None
         option = flag(str(problem["loc"][0]))
         if problem["type"] == "value_error":
             raise InputError(f"{option}: {problem['ctx']['error']}") from None

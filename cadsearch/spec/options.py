@@ -1,11 +1,11 @@
 """Groups of options. Each field is a keyword argument in Python and a flag on the command line."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from cadsearch.data.layout import TableLayout
 from cadsearch.errors import InputError
@@ -19,6 +19,8 @@ Seconds = Annotated[float, Field(gt=0, le=1e8)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 ModelName = Annotated[Name, AfterValidator(checked_model_name)]
+
+_USUAL_WAIT = 120.0
 
 
 class Options(BaseModel):
@@ -64,8 +66,9 @@ class SearchOptions(Options):
     @field_validator("set", mode="before")
     @classmethod
     def _assignments(cls, value: Any) -> Any:
-        assignments = [value] if isinstance(value, str) else value
-        return value if isinstance(value, Mapping) else dict(map(parse_assignment, assignments))
+        if isinstance(value, Mapping) or not isinstance(value, Iterable):
+            return value
+        return dict(map(parse_assignment, [value] if isinstance(value, str) else map(str, value)))
 
 
 class HoldoutOptions(Options):
@@ -112,6 +115,7 @@ class ComputeOptions(Options):
 
     model_config = ConfigDict(title="Workers")
 
+    in_process: bool = Field(False, description="Run the same trials in this process, without Ray.")
     workers: int | None = Field(None, ge=1, description="Trials at once (default: all cores).")
     cpus_per_trial: int = Field(1, ge=1, description="Cores, and threads, for each trial.")
     gpus_per_trial: float = Field(0.0, ge=0, le=1, description="The share of a GPU for each trial.")
@@ -119,7 +123,9 @@ class ComputeOptions(Options):
     trial_timeout: Seconds | None = Field(
         None, description="Fail a trial that takes more seconds than this."
     )
-    wait: Seconds = Field(120.0, description="Seconds to wait for a cluster or for any worker.")
+    wait: Seconds = Field(
+        _USUAL_WAIT, description="Seconds to wait for a cluster or for any worker."
+    )
 
     @field_validator("address")
     @classmethod
@@ -131,6 +137,19 @@ class ComputeOptions(Options):
                 "To reach a cluster from outside, use ray job submit."
             )
         return value
+
+    @model_validator(mode="after")
+    def _nothing_that_needs_ray(self) -> Self:
+        needing_ray = {
+            "--workers": (self.workers or 1) > 1,
+            "--gpus-per-trial": self.gpus_per_trial,
+            "--address": self.address,
+            "--trial-timeout": self.trial_timeout,
+            "--wait": self.wait != _USUAL_WAIT,
+        }
+        if self.in_process and (flags := [flag for flag, given in needing_ray.items() if given]):
+            raise InputError(f"--in-process starts no Ray. Leave it out, or {' and '.join(flags)}.")
+        return self
 
     @property
     def device(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 from cadsearch.spec.domains import Domain, Params, Range, Value, contains, grid_points
-from cadsearch.spec.methods import CATALOGUE
+from cadsearch.spec.methods import CATALOGUE, IMPORTED_LEARNER
 from cadsearch.spec.methods.method import Method, Step, TrainingSize
 
 View = Literal["features", "pixels", "prefer-pixels"]
@@ -73,8 +73,11 @@ class Space:
         return [alternative for step in self.steps.values() for alternative in step]
 
     @property
-    def implementations(self) -> list[str]:
-        return sorted({alternative.method.implementation for alternative in self.alternatives})
+    def imports(self) -> tuple[str, ...]:
+        """With users' own learners, so that a node that lacks one cannot start and fail trials."""
+        methods = [alternative.method for alternative in self.alternatives]
+        own = [method.name for method in methods if method.implementation == IMPORTED_LEARNER]
+        return (*sorted({method.implementation for method in methods}), *own)
 
     def steps_before(self, learner: Alternative) -> list[Step]:
         """A multi-instance learner takes the patients as they are."""

@@ -23,7 +23,7 @@ def built_in_spaces() -> dict[str, str]:
     }
 
 
-def spaces() -> dict[str, str]:
+def descriptions() -> dict[str, str]:
     """The description of each built-in space, by name."""
     return {name: parse_yaml(text)["description"] for name, text in built_in_spaces().items()}
 

@@ -25,7 +25,9 @@ from cadsearch.spec.overrides import load_space, paths_meant
 from cadsearch.spec.presets import Entry, Variations, conditions, gather, parse_variations
 from cadsearch.spec.space import Space
 from cadsearch.spec.specification import short_hash
-from cadsearch.workflows.sweeping.partition import Data, Partition, partition
+from cadsearch.workflows.inputs import Data
+from cadsearch.workflows.signatures import public
+from cadsearch.workflows.sweeping.partition import Partition, partition
 from cadsearch.workflows.sweeping.plan import (
     Heat,
     Plan,
@@ -41,27 +43,30 @@ DEFAULT_TRIALS = 30
 _OPTIONS_THAT_VARY = ("unlabelled_rate", "seed", "sampler", "prune")
 
 
+@public(*COMPARE_OPTIONS)
 def compare(
     spaces: str | Path | Sequence[str | Path],
     data: Data = "demo",
     *,
     vary: Variations = (),
     on_progress: OnProgress | None = None,
-    **options: Any,
+    options: Arguments,
 ) -> Comparison:
     """Sweep several spaces on one split with one budget, and register each one's best model.
+
+    ``name`` names the comparison, and ``trials`` is for each method, 30 by default.
 
     Args:
         spaces: Names or files, or a preset: ``osps-paper``, ``rbm-paper``, ``rbm-oversampling``.
         vary: Conditions to repeat it under, such as ``{"unlabelled_rate": [0.2, 0.8]}``.
-        options: As for ``sweep``. ``name`` names the comparison, and ``trials`` is per method.
     """
     listed = [spaces] if isinstance(spaces, str | Path) else list(spaces)
     preset = gather(listed)
-    given = Arguments(options, *COMPARE_OPTIONS)
-    unfixed = {name: values for name, values in preset.vary.items() if name not in options}
+    unfixed = {name: values for name, values in preset.vary.items() if name not in options.given}
     varied = unfixed | parse_variations(vary)
-    arguments = Arguments({"trials": DEFAULT_TRIALS, **preset.options, **options}, *SWEEP_OPTIONS)
+    arguments = Arguments(
+        {"trials": DEFAULT_TRIALS, **preset.options, **options.given}, *SWEEP_OPTIONS
+    )
     _require_known_names({**arguments[SearchOptions].set, **varied}, preset.entries)
     sides = partition(data, arguments[TableLayout], arguments[SplitOptions])
     require_reachable_guarantee(sides, arguments[ThresholdOptions])
@@ -78,7 +83,7 @@ def compare(
     from cadsearch.workflows.sweeping.contest import hold_contest
 
     title = "-".join(Path(space).stem for space in listed) if len(listed) < 3 else "compare"
-    name = given[SearchOptions].name or f"{title}-{short_hash([p.facts.name for p in plans])}"
+    name = options[SearchOptions].name or f"{title}-{short_hash([p.facts.name for p in plans])}"
     return hold_contest(name, heats, _command(listed, data, varied, arguments), on_progress)
 
 

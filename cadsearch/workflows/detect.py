@@ -9,6 +9,7 @@ from typing import Any
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
 from cadsearch.errors import CadsearchError, InputError, require_extra
+from cadsearch.workflows.signatures import public
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Detection:
         return json.loads(json.dumps(asdict(self), default=str))
 
 
+@public()
 def detect(
     images: str | Path,
     *,

@@ -14,7 +14,7 @@ from cadsearch.evaluation.records import SweepFacts
 from cadsearch.reporting.sentences import figure
 from cadsearch.reporting.tables import Table
 from cadsearch.screening.screener import Screener
-from cadsearch.workflows.sweeping.partition import Data, with_known_labels
+from cadsearch.workflows.inputs import Data, with_known_labels
 
 
 def holdout_of(facts: SweepFacts, screener: Screener, data: Data, layout: TableLayout) -> Cohort:

@@ -3,7 +3,6 @@
 import logging
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 
@@ -22,20 +21,22 @@ from cadsearch.tracking.side_runs import SideRuns
 from cadsearch.tracking.store import Store, open_store
 from cadsearch.tracking.sweeps import Sweeps
 from cadsearch.workflows.hardest import hardest_patients, holdout_of
-from cadsearch.workflows.sweeping.partition import Data
+from cadsearch.workflows.inputs import Data
+from cadsearch.workflows.signatures import public
 
 log = logging.getLogger(__name__)
 
 _LONGEST_STEM = 60  # at four bytes a character, still a legal file name
 
 
+@public(StoreOptions, TableLayout)
 def report(
     name: str,
     *,
     out: str | Path | None = None,
     hardest: int = 0,
     data: Data | None = None,
-    **options: Any,
+    options: Arguments,
 ) -> Path:
     """Write a sweep's or a comparison's report as one HTML file, and log it to its run.
 
@@ -43,19 +44,17 @@ def report(
         out: By default ``NAME.html``, in the current folder.
         hardest: List this many of the lowest-scoring hold-out positives, in the local file only.
         data: For ``hardest``: the sweep's data, or its ``test`` file if it had one.
-        options: ``workspace`` or ``tracking_uri``, and how to read ``data``.
     """
-    arguments = Arguments(options, StoreOptions, TableLayout)
     _require_both_or_neither(hardest, data)
     path = _destination(name, out)
-    with open_store(arguments[StoreOptions]) as store:
+    with open_store(options[StoreOptions]) as store:
         subject = _find(store, name)
         if isinstance(subject, Ledger):
             dossier, run_id, patients = _dossier(subject), subject.run_id, None
             if data is not None:
                 registry = Registry(store)
                 screener = registry.screener(registry.resolve(dossier.model_uri))
-                holdout = holdout_of(dossier.facts, screener, data, arguments[TableLayout])
+                holdout = holdout_of(dossier.facts, screener, data, options[TableLayout])
                 patients = hardest_patients(screener, holdout, hardest)
             page = sweep_page(dossier, has_finished=subject.status == "FINISHED")
             _write(with_hardest(page, patients) if patients else page, path)

@@ -2,22 +2,28 @@
 
 import logging
 from pathlib import Path
-from typing import Any
 
 from cadsearch.data.layout import TableLayout
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import SWEEP_OPTIONS, SearchOptions, SplitOptions, ThresholdOptions
 from cadsearch.spec.overrides import load_space
+from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.results import SweepResult
-from cadsearch.workflows.sweeping.partition import Data, partition
+from cadsearch.workflows.signatures import public
+from cadsearch.workflows.sweeping.partition import partition
 from cadsearch.workflows.sweeping.plan import plan_sweep, require_reachable_guarantee, sweep_command
 from cadsearch.workflows.sweeping.progress import OnProgress
 
 log = logging.getLogger(__name__)
 
 
+@public(*SWEEP_OPTIONS)
 def sweep(
-    space: str | Path, data: Data = "demo", *, on_progress: OnProgress | None = None, **options: Any
+    space: str | Path,
+    data: Data = "demo",
+    *,
+    on_progress: OnProgress | None = None,
+    options: Arguments,
 ) -> SweepResult:
     """Search a space, assess the winner on held-out patients, and register it.
 
@@ -27,18 +33,19 @@ def sweep(
         space: A built-in space's name, or a YAML file.
         data: A path, a DataFrame, a cohort, or ``demo``, ``kdd`` or ``wdbc``.
         on_progress: Called with the trials done, the trials in all, and a line about the best.
-        options: The command's flags, such as ``trials=100`` or ``set={"learner.depth": 2}``.
+
+    Example:
+        >>> result = cadsearch.sweep("fpt-svm", "wdbc", trials=10, set={"learner.solver": "exact"})
     """
-    arguments = Arguments(options, *SWEEP_OPTIONS)
-    searched = load_space(space, arguments[SearchOptions].set)
-    sides = partition(data, arguments[TableLayout], arguments[SplitOptions])
-    require_reachable_guarantee(sides, arguments[ThresholdOptions])
-    plan = plan_sweep(searched, sides, arguments, sweep_command(space, data, arguments))
+    searched = load_space(space, options[SearchOptions].set)
+    sides = partition(data, options[TableLayout], options[SplitOptions])
+    require_reachable_guarantee(sides, options[ThresholdOptions])
+    plan = plan_sweep(searched, sides, options, sweep_command(space, data, options))
     for warning in plan.facts.warnings:
         log.warning(warning)
 
     # Only now that the input is known to be good do Ray and MLflow take their seconds to load.
     from cadsearch.workflows.sweeping.session import open_session
 
-    with open_session(arguments) as session:
+    with open_session(options) as session:
         return session.conduct(plan, on_progress)

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.cross_validation import Validator
 from cadsearch.evaluation.folds import FoldMaker, SearchData
 from cadsearch.evaluation.records import ranked
@@ -24,7 +25,7 @@ def search_data(cohort=None, **changes):
 
 
 def validate(params, data=None, bars=None, objective="osps"):
-    return Validator(FoldMaker(data or search_data()), objective, seed=0).run(0, params, bars or {})
+    return Validator(Brief(data or search_data(), objective)).run(0, params, bars or {}).trial
 
 
 def test_folds_match_a_plain_scikit_learn_script():
@@ -63,9 +64,9 @@ def test_negative_patients_with_a_missing_value_are_never_cleared_in_a_fold():
 
 
 def test_earlier_trials_in_the_process_change_nothing():
-    validator = Validator(FoldMaker(search_data()), "osps", seed=0)
+    validator = Validator(Brief(search_data(), "osps"))
     validator.run(0, BOOSTING | {"learner.depth": 3, "strategy.gamma": 0.9}, {})
-    assert validator.run(1, BOOSTING, {}).folds == validate(BOOSTING).folds
+    assert validator.run(1, BOOSTING, {}).trial.folds == validate(BOOSTING).folds
 
 
 def test_hidden_labels_are_a_stratified_share_of_the_training_patients_only():

@@ -8,19 +8,20 @@ lag holds up keeps its process and its prepared folds.
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import count, islice
 
-from cadsearch.errors import CadsearchError, NoUsableTrial
+from cadsearch.errors import CadsearchError
+from cadsearch.evaluation.cross_validation import Ending
 from cadsearch.evaluation.records import Trial
-from cadsearch.search.proposals import Assignment, Proposer
+from cadsearch.search.executor import Usage
+from cadsearch.search.proposals import Assignment
+from cadsearch.search.schedule import Schedule
 from cadsearch.spec.options import ComputeOptions
 
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 3
-FAILURES_BEFORE_STOPPING = 5
 _QUIET_SECONDS = 30  # without a worker, before saying so
 
 
@@ -33,48 +34,26 @@ class Job:
     since: float
 
 
-@dataclass
-class Usage:
-    """Worker-seconds: that workers were up, that they ran trials, and that the lag held them."""
-
-    available: float = 0.0
-    busy: float = 0.0
-    held_by_lag: float = 0.0
-    most_workers: int = 0
-
-    @property
-    def utilisation(self) -> float:
-        return min(self.busy / self.available, 1.0) if self.available else 0.0
-
-
 class Dispatcher:
     """Jobs are known by the id of the Tune trial that carries them."""
 
     def __init__(
-        self,
-        proposer: Proposer,
-        compute: ComputeOptions,
-        timeout: float | None,
-        workers_wanted: Callable[[], int],
-        record: Callable[[Trial], None],
+        self, schedule: Schedule, compute: ComputeOptions, workers_wanted: Callable[[], int]
     ) -> None:
         self.usage = Usage()
-        self._proposer, self._compute, self._timeout = proposer, compute, timeout
-        self._workers_wanted, self._record = workers_wanted, record
+        self._schedule, self._compute, self._workers_wanted = schedule, compute, workers_wanted
         self._jobs: dict[str, Job] = {}
         self._free_workers = 0
         self._retries: deque[Assignment] = deque()
         self._deaths: Counter[int] = Counter()
         self._failed_starts = 0
-        self._on_probation = _first_trials(proposer.ended)
-        self._deadline: float | None = None
         self._last_tick = self._last_worker_seen = time.monotonic()
         self._has_warned = False
 
     @property
     def is_done(self) -> bool:
         is_running = any(job.assignment for job in self._jobs.values())
-        return not (is_running or self._retries or self._has_more_to_start())
+        return not (is_running or self._retries or self._schedule.has_more)
 
     def next_job(self, job_id: str) -> Job | None:
         if self._free_workers:
@@ -91,14 +70,14 @@ class Dispatcher:
         """A waiting worker has reported. Returns whether its wait is over."""
         self._jobs[job_id].has_worker = True
         self._failed_starts = 0
-        if self._retries or (self._has_more_to_start() and self._proposer.is_ready):
+        if self._retries or self._schedule.is_ready:
             self._release(job_id)
         return job_id not in self._jobs
 
-    def on_result(self, job_id: str, trial: Trial) -> None:
+    def on_result(self, job_id: str, ending: Ending) -> None:
         self._release(job_id)
-        self.usage.busy += trial.seconds
-        self._end(trial)
+        self.usage.busy += ending.trial.seconds
+        self._schedule.end(ending)
 
     def on_worker_lost(self, job_id: str, cause: str) -> None:
         job = self._jobs.pop(job_id)
@@ -119,25 +98,15 @@ class Dispatcher:
         workers = len(up) + self._free_workers
         self.usage.available += elapsed * workers
         self.usage.most_workers = max(self.usage.most_workers, workers)
-        if self._has_more_to_start() and not self._proposer.is_ready:
+        if self._schedule.has_more and not self._schedule.is_ready:
             self.usage.held_by_lag += elapsed * sum(job.assignment is None for job in up)
         if workers:
             self._last_worker_seen, self._has_warned = now, False
         else:
             self._mind_the_wait(now - self._last_worker_seen)
 
-    def _has_more_to_start(self) -> bool:
-        is_late = self._deadline is not None and time.monotonic() > self._deadline
-        return not (is_late or self._proposer.is_exhausted)
-
     def _take_work(self) -> Assignment | None:
-        if self._retries:
-            return self._retries.popleft()
-        if not (self._has_more_to_start() and self._proposer.is_ready):
-            return None
-        if self._timeout and self._deadline is None:
-            self._deadline = time.monotonic() + self._timeout
-        return self._proposer.propose()
+        return self._retries.popleft() if self._retries else self._schedule.take()
 
     def _release(self, job_id: str) -> None:
         del self._jobs[job_id]
@@ -155,27 +124,15 @@ class Dispatcher:
             self._retries.append(assignment)
             return
         params, started = dict(assignment.params), time.time() - seconds
-        self._end(
-            Trial(
-                number=number,
-                state="failed",
-                params=params,
-                error=error,
-                started=started,
-                seconds=seconds,
-            )
+        failed = Trial(
+            number=number,
+            state="failed",
+            params=params,
+            error=error,
+            started=started,
+            seconds=seconds,
         )
-
-    def _end(self, trial: Trial) -> None:
-        self._record(trial)
-        self._proposer.learn(trial)
-        first = [self._proposer.ended.get(number) for number in self._on_probation]
-        failed = [each for each in first if each and each.state == "failed"]
-        if len(failed) == FAILURES_BEFORE_STOPPING:
-            raise NoUsableTrial(
-                f"The sweep stopped because its first {len(failed)} trials all failed. "
-                f"Trial {failed[0].number}: {failed[0].error}"
-            )
+        self._schedule.end(Ending(failed))
 
     def _mind_the_wait(self, waited: float) -> None:
         compute = self._compute
@@ -191,12 +148,3 @@ class Dispatcher:
             log.warning(
                 f"Waiting for a worker with {needs}. Giving up after {compute.wait:g} s (--wait)."
             )
-
-
-def _first_trials(ended: Mapping[int, Trial]) -> list[int]:
-    """Until a trial has worked, the next few decide whether to go on, in any order of ending."""
-    if any(trial.state != "failed" for trial in ended.values()):
-        return []
-    return list(
-        islice((number for number in count() if number not in ended), FAILURES_BEFORE_STOPPING)
-    )

@@ -17,7 +17,6 @@ from ray.tune.search import Searcher
 
 from cadsearch.environment import environment, silenced
 from cadsearch.errors import CadsearchError
-from cadsearch.evaluation.records import Trial
 from cadsearch.search.on_ray.dispatch import Dispatcher
 from cadsearch.search.on_ray.worker import Worker
 from cadsearch.signals import handling
@@ -101,9 +100,9 @@ class _Results(_Hook, tune.Stopper):
                     f"The node {result['host']} has cadsearch {result['version']}, and this one "
                     f"has {__version__}. Install one version everywhere, then run this again."
                 )
-            if "trial" not in result:
+            if "ending" not in result:
                 return self.session.dispatcher.on_waiting(trial_id)
-            self.session.dispatcher.on_result(trial_id, Trial.model_validate_json(result["trial"]))
+            self.session.dispatcher.on_result(trial_id, result["ending"])
         return True
 
     def stop_all(self) -> bool:

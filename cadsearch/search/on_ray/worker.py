@@ -5,14 +5,15 @@ import os
 import signal
 import socket
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import ray
 from ray import tune
 
-from cadsearch.evaluation.cross_validation import Validator, limit_threads
-from cadsearch.evaluation.folds import FoldMaker
+from cadsearch.evaluation.cross_validation import Validator
+from cadsearch.evaluation.threads import limited_threads
 from cadsearch.version import __version__
 
 _SECONDS_PER_WAIT = 0.1
@@ -30,10 +31,11 @@ class Worker(tune.Trainable):
             return
         # Undoes the tether, so that a learner can end processes of its own.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
-        limit_threads(config["threads"], config["implementations"])
-        [data] = config["data"]
-        maker = FoldMaker(ray.get(data))
-        self._validator = Validator(maker, config["objective"], config["seed"], config["device"])
+        [shared] = config["brief"]
+        brief = ray.get(shared)
+        self._for_life = ExitStack()
+        self._for_life.enter_context(limited_threads(brief.threads, brief.imports))
+        self._validator = Validator(brief)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
@@ -48,6 +50,6 @@ class Worker(tune.Trainable):
             # This watchdog needs no interpreter lock, so it also ends a fit stuck in native code.
             if limit:
                 faulthandler.dump_traceback_later(limit, file=nowhere, exit=True)
-            trial = self._validator.run(assignment.number, assignment.params, assignment.bars)
+            ending = assignment(self._validator)
             faulthandler.cancel_dump_traceback_later()
-        return {**report, "trial": trial.model_dump_json()}
+        return {**report, "ending": ending}

@@ -1,12 +1,10 @@
 """Dividing the patients, before anything learns from them."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cadsearch.arrays import UNLABELLED
 from cadsearch.data.audit.leaks import audit
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.columns import Columns
@@ -15,8 +13,7 @@ from cadsearch.data.loading import load_cohort
 from cadsearch.data.splits import held_out_patients
 from cadsearch.errors import InputError
 from cadsearch.spec.options import SplitOptions
-
-Data = str | Path | pd.DataFrame | Cohort
+from cadsearch.workflows.inputs import Data, with_known_labels
 
 _REMEDY_BY_RULE = {
     "split column": "mark other patients test in the split column (--ignore split drops it)",
@@ -57,15 +54,6 @@ def partition(data: Data, layout: TableLayout, split: SplitOptions) -> Partition
     sides = Partition(search, holdout, rule, (*warnings, *left_out))
     _require_both_classes(sides, split.folds)
     return sides
-
-
-def with_known_labels(cohort: Cohort) -> tuple[Cohort, list[str]]:
-    """The patients who can be scored, and a warning about the others."""
-    is_known = cohort.patient_labels != UNLABELLED
-    if is_known.all():
-        return cohort, []
-    warning = f"{np.sum(~is_known)} patients of unknown label are left out of the figures."
-    return cohort.select(is_known), [warning]
 
 
 def _test_cohort(cohort: Cohort, test: Data, layout: TableLayout) -> Cohort:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cadsearch.data.layout import TableLayout
 from cadsearch.errors import InputError
+from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.records import SweepFacts
 from cadsearch.metrics.threshold import threshold_rank
@@ -15,6 +16,7 @@ from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
 from cadsearch.spec.names import model_name_from
 from cadsearch.spec.options import (
+    ComputeOptions,
     RegistryOptions,
     SearchOptions,
     SplitOptions,
@@ -23,8 +25,9 @@ from cadsearch.spec.options import (
 from cadsearch.spec.space import Space
 from cadsearch.spec.specification import Specification, short_hash
 from cadsearch.version import __version__
+from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.sweeping import suitability
-from cadsearch.workflows.sweeping.partition import Data, Partition
+from cadsearch.workflows.sweeping.partition import Partition
 
 MOST_GRID_POINTS = 100_000
 _LIBRARIES = ("ray", "optuna", "mlflow", "numpy", "scikit-learn", "numba", "liblinear-official")
@@ -35,7 +38,7 @@ class Plan:
     arguments: Arguments
     space: Space
     sides: Partition
-    data: SearchData
+    brief: Brief
     facts: SweepFacts
     budget: int
     model_name: str
@@ -87,7 +90,11 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         versions=_versions(space),
     )
     model_name = arguments[RegistryOptions].model_name or model_name_from(cohort.name, space.name)
-    return Plan(arguments, space, sides, data, facts, _budget(space, search), model_name)
+    compute = arguments[ComputeOptions]
+    brief = Brief(
+        data, spec.objective, spec.seed, space.imports, compute.cpus_per_trial, compute.device
+    )
+    return Plan(arguments, space, sides, brief, facts, _budget(space, search), model_name)
 
 
 def require_reachable_guarantee(sides: Partition, guarantee: ThresholdOptions) -> None:

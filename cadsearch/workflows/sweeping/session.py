@@ -1,12 +1,15 @@
-"""Carrying out plans on one store and one Ray runtime."""
+"""Carrying out plans on one store and one executor."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from cadsearch.environment import environment
+from cadsearch.evaluation.cross_validation import Ending
 from cadsearch.evaluation.records import Trial, ranked
+from cadsearch.search.executor import open_executor
+from cadsearch.search.proposals import Proposer
+from cadsearch.search.schedule import Schedule
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import ComputeOptions, SearchOptions, StoreOptions
 from cadsearch.tracking.champion import challenge
@@ -26,10 +29,7 @@ _UTILISATION = "worker_utilisation"
 
 class Session:
     def __init__(self, arguments: Arguments, resources: ExitStack) -> None:
-        self._compute, self._resources = arguments[ComputeOptions], resources
-        self._can_grow: bool | None = None
-        if self._compute.gpus_per_trial or self._compute.cpus_per_trial > (os.cpu_count() or 1):
-            self._start_ray()  # so that hardware that is not there is refused with nothing written
+        self.executor = resources.enter_context(open_executor(arguments[ComputeOptions]))
         self.store = resources.enter_context(open_store(arguments[StoreOptions], create=True))
         self.registry = Registry(self.store)
 
@@ -40,19 +40,12 @@ class Session:
         with Sweeps(self.store).writing(plan.facts) as ledger, ledger.running():
             ended = self._complete_trials(plan, ledger, on_progress)
             trials = [trial for trial in ended if trial.number < plan.budget or not only_budget]
-            winners = register_winners(plan, trials, ledger)
+            winners = register_winners(plan, trials, ledger, self.executor)
             objection = challenge(self.registry, winners[0].version)
             if len(trials) == len(ended) or not ledger.model_uri:
                 ledger.set_model(uri_of(winners[0].version))
                 ledger.log_metrics(_headline(winners[0]))
             return _result(plan, ledger, trials, winners, objection)
-
-    def _start_ray(self) -> bool:
-        from cadsearch.search.on_ray.runtime import ray_runtime
-
-        if self._can_grow is None:
-            self._can_grow = self._resources.enter_context(ray_runtime(self._compute))
-        return self._can_grow
 
     def _complete_trials(
         self, plan: Plan, ledger: Ledger, on_progress: OnProgress | None
@@ -66,19 +59,16 @@ class Session:
             f"Resuming {plan.facts.name} at {done} of" if done else f"Starting {plan.facts.name}:"
         )
         log.info(f"{start} {plan.budget} trials on {plan.facts.data}{simulated}.")
-        can_grow = self._start_ray()
-        from cadsearch.search.on_ray.running import Search
-
         tally = Tally(trials, plan.budget, plan.spec.objective, on_progress)
 
-        def record(trial: Trial) -> None:
-            ledger.record(trial)
-            trials.append(trial)
-            tally.count(trial)
+        def record(ending: Ending) -> None:
+            ledger.record(ending.trial)
+            trials.append(ending.trial)
+            tally.count(ending.trial)
 
-        timeout = plan.arguments[SearchOptions].timeout
-        search = Search(plan.space, plan.spec, plan.data, self._compute, plan.budget, timeout)
-        usage = search.run(tuple(trials), record, can_grow=can_grow)
+        proposer = Proposer(plan.space, plan.spec, plan.budget, trials)
+        schedule = Schedule(proposer, record, plan.arguments[SearchOptions].timeout)
+        usage = self.executor.search(plan.brief, schedule)
         ledger.log_metrics({_UTILISATION: usage.utilisation})
         if (done := sum(trial.number < plan.budget for trial in trials)) < plan.budget:
             log.info(f"--timeout ended the search at {done} of {plan.budget} trials.")

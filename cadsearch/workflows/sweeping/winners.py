@@ -2,17 +2,20 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 
 from cadsearch.data.cohort import FEATURES
 from cadsearch.errors import CadsearchError, NoUsableTrial
 from cadsearch.evaluation.assessment import judge
-from cadsearch.evaluation.cross_validation import Validator, describe_error, limit_threads
+from cadsearch.evaluation.cross_validation import Validator, describe_error
 from cadsearch.evaluation.folds import FoldMaker
 from cadsearch.evaluation.records import Trial, Verdict, ranked
 from cadsearch.models.base import NothingToLearn
 from cadsearch.models.ranker import Ranker
 from cadsearch.screening.screener import Scorer, Screener, identifying_rows
-from cadsearch.spec.options import ComputeOptions, RegistryOptions, ThresholdOptions
+from cadsearch.search.executor import Executor
+from cadsearch.spec.domains import Params
+from cadsearch.spec.options import RegistryOptions, ThresholdOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking.champion import entry_tags
 from cadsearch.tracking.ledger import Ledger
@@ -31,7 +34,9 @@ class Winner:
     verdict: Verdict
 
 
-def register_winners(plan: Plan, trials: list[Trial], ledger: Ledger) -> list[Winner]:
+def register_winners(
+    plan: Plan, trials: list[Trial], ledger: Ledger, executor: Executor
+) -> list[Winner]:
     """Best first. A version that exists already is neither refitted nor scored again."""
     registry, top = Registry(ledger.store), plan.arguments[RegistryOptions].top
     guarantee = plan.arguments[ThresholdOptions]
@@ -40,7 +45,7 @@ def register_winners(plan: Plan, trials: list[Trial], ledger: Ledger) -> list[Wi
         key = short_hash([plan.model_name, ledger.run_id, trial.number, guarantee.model_dump()])
         if version := registry.find(key):
             winners.append(Winner(trial, version, registry.verdict(version)))
-        elif scorer := _refit(plan, trial):
+        elif scorer := _refit(plan, trial, executor):
             winners.append(_register(plan, trial, scorer, key, ledger))
         if len(winners) == top:
             break
@@ -54,25 +59,17 @@ def register_winners(plan: Plan, trials: list[Trial], ledger: Ledger) -> list[Wi
     return winners
 
 
-def _refit(plan: Plan, trial: Trial) -> Scorer | None:
-    compute, cohort, spec = plan.arguments[ComputeOptions], plan.sides.search, plan.spec
-    maker, whole = FoldMaker(plan.data), plan.data.whole
-    validator = Validator(maker, spec.objective, spec.seed, compute.device)
-    implementations = plan.space.implementations
+def _fit_or_explain(params: Params, validator: Validator) -> Ranker | str:
+    try:
+        return validator.fit(params, validator.brief.data.whole)
+    except (NothingToLearn, CadsearchError, ArithmeticError, ValueError) as error:
+        return describe_error(error)
 
-    def fit_or_explain() -> Ranker | str:
-        try:
-            with limit_threads(compute.cpus_per_trial, implementations):
-                return validator.fit(trial.params, whole)
-        except (NothingToLearn, CadsearchError, ArithmeticError, ValueError) as error:
-            return describe_error(error)
 
-    if compute.gpus_per_trial:
-        from cadsearch.search.on_ray.remote_call import call_on_a_worker
-
-        ranker = call_on_a_worker(fit_or_explain, compute)
-    else:
-        ranker = fit_or_explain()
+def _refit(plan: Plan, trial: Trial, executor: Executor) -> Scorer | None:
+    cohort, spec = plan.sides.search, plan.spec
+    maker, whole = FoldMaker(plan.brief.data), plan.brief.data.whole
+    [ranker] = executor.carry_out(plan.brief, [partial(_fit_or_explain, trial.params)], 0)
     if isinstance(ranker, str):
         log.warning(f"Trial {trial.number} is passed over, since its refit failed: {ranker}")
         return None

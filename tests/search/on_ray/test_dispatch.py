@@ -1,8 +1,10 @@
 import pytest
 
 from cadsearch.errors import NoUsableTrial
+from cadsearch.evaluation.cross_validation import Ending
 from cadsearch.search.on_ray.dispatch import Dispatcher
 from cadsearch.search.proposals import Proposer
+from cadsearch.search.schedule import Schedule
 from cadsearch.spec.options import ComputeOptions
 from cadsearch.spec.overrides import load_space
 from tests.records import specification, trial
@@ -11,13 +13,13 @@ from tests.records import specification, trial
 def end_in_order(states):
     """Eight trials start together, and those named end in the order given."""
     proposer = Proposer(load_space("svm"), specification(sampler="random"), 8, [])
-    dispatcher, recorded = Dispatcher(proposer, ComputeOptions(), None, lambda: 8, print), []
+    dispatcher, recorded = Dispatcher(Schedule(proposer, print), ComputeOptions(), lambda: 8), []
     for number in range(8):
         dispatcher.next_job("wait")
         assert dispatcher.on_waiting("wait")
         assert dispatcher.next_job(str(number)).assignment.number == number
     for number, state in states.items():
-        dispatcher.on_result(str(number), trial(number, state=state))
+        dispatcher.on_result(str(number), Ending(trial(number, state=state)))
         recorded.append(number)
     return recorded
 

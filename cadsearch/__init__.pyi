@@ -1,0 +1,317 @@
+# For editors and type checkers. Written by: python -m tests.stub
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from pandas import DataFrame
+
+from cadsearch import metrics, models
+from cadsearch.data.cohort import Cohort
+from cadsearch.errors import CadsearchError, InputError
+from cadsearch.evaluation.records import Comparison, Trial
+from cadsearch.version import __version__
+from cadsearch.workflows.detect import Detection
+from cadsearch.workflows.results import (
+    Calibration,
+    Evaluation,
+    Inspection,
+    Scoring,
+    SweepListing,
+    SweepResult,
+)
+
+__all__ = [
+    "CadsearchError",
+    "Calibration",
+    "Cohort",
+    "Comparison",
+    "Detection",
+    "Evaluation",
+    "InputError",
+    "Inspection",
+    "Scoring",
+    "SweepListing",
+    "SweepResult",
+    "Trial",
+    "__version__",
+    "calibrate",
+    "compare",
+    "detect",
+    "evaluate",
+    "inspect",
+    "load",
+    "metrics",
+    "models",
+    "predict",
+    "promote",
+    "report",
+    "score",
+    "simulate",
+    "spaces",
+    "sweep",
+    "sweeps",
+    "trials",
+]
+
+def calibrate(
+    model_uri: str,
+    data: str | Path | DataFrame | Cohort,
+    *,
+    model_name: str | None = None,
+    skip_known: bool = False,
+    sensitivity: float | None = None,
+    confidence: float = 0.95,
+    workspace: str | Path = ...,
+    tracking_uri: str | None = None,
+    patient_column: str | int | None = None,
+    label_column: str | int | None = None,
+    patient_label_column: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
+    no_header: bool = False,
+    labels: str | Path | None = None,
+    encoding: str | int = "utf-8-sig",
+) -> Calibration:
+    """Set a model's threshold on a new site's patients, and register that as the site's model."""
+
+def compare(
+    spaces: str | Path | Sequence[str | Path],
+    data: str | Path | DataFrame | Cohort = "demo",
+    *,
+    vary: Mapping[str, Sequence[bool | int | float | str | None]] | Sequence[str] | str = (),
+    on_progress: Callable[[int, int, str], None] | None = None,
+    trials: int | None = None,
+    timeout: float | None = None,
+    seed: int = 0,
+    objective: str | None = None,
+    sampler: Literal["tpe", "random", "grid"] = "tpe",
+    prune: bool = False,
+    lag: int | None = 8,
+    set: Mapping[str, Any] | Sequence[str] | str = ...,
+    unlabelled_rate: float = 0.0,
+    name: str | None = None,
+    holdout: float = 0.3,
+    split_seed: int = 0,
+    test: str | Path | DataFrame | Cohort | None = None,
+    folds: int = 5,
+    repeats: int = 1,
+    sensitivity: float | None = None,
+    confidence: float = 0.95,
+    in_process: bool = False,
+    workers: int | None = None,
+    cpus_per_trial: int = 1,
+    gpus_per_trial: float = 0.0,
+    address: str | None = None,
+    trial_timeout: float | None = None,
+    wait: float = 120.0,
+    workspace: str | Path = ...,
+    tracking_uri: str | None = None,
+    patient_column: str | int | None = None,
+    label_column: str | int | None = None,
+    patient_label_column: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
+    no_header: bool = False,
+    labels: str | Path | None = None,
+    encoding: str | int = "utf-8-sig",
+) -> Comparison:
+    """Sweep several spaces on one split with one budget, and register each one's best model."""
+
+def detect(
+    images: str | Path,
+    *,
+    out: str | Path,
+    truth: str | Path | None = None,
+    overlays: str | Path | None = None,
+    pixel_spacing: float | None = None,
+    max_candidates: int = 50,
+    exclude_calcifications: bool = False,
+    encoding: str = "utf-8-sig",
+    workers: int | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Detection:
+    """Find candidate masses in mammograms, and write them as a Parquet cohort."""
+
+def evaluate(
+    model_uri: str,
+    data: str | Path | DataFrame | Cohort,
+    *,
+    by: str | None = None,
+    skip_known: bool = False,
+    workspace: str | Path = ...,
+    tracking_uri: str | None = None,
+    patient_column: str | int | None = None,
+    label_column: str | int | None = None,
+    patient_label_column: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
+    no_header: bool = False,
+    labels: str | Path | None = None,
+    encoding: str | int = "utf-8-sig",
+) -> Evaluation:
+    """Validate a model on an outside cohort, at its stored threshold."""
+
+def inspect(
+    data: str | Path | DataFrame | Cohort,
+    *,
+    save_split: str | Path | None = None,
+    holdout: float = 0.3,
+    split_seed: int = 0,
+    patient_column: str | int | None = None,
+    label_column: str | int | None = None,
+    patient_label_column: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
+    no_header: bool = False,
+    labels: str | Path | None = None,
+    encoding: str | int = "utf-8-sig",
+) -> Inspection:
+    """Read a cohort as a sweep would, and audit it for leaks."""
+
+def load(
+    data: str | Path | DataFrame | Cohort,
+    *,
+    patient_column: str | int | None = None,
+    label_column: str | int | None = None,
+    patient_label_column: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
+    no_header: bool = False,
+    labels: str | Path | None = None,
+    encoding: str | int = "utf-8-sig",
+) -> Cohort:
+    """Read a table once, to pass to several calls."""
+
+def predict(
+    model_uri: str,
+    data: str | Path | DataFrame | Cohort,
+    *,
+    workspace: str | Path = ...,
+    tracking_uri: str | None = None,
+    patient_column: str | int | None = None,
+    label_column: str | int | None = None,
+    patient_label_column: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
+    no_header: bool = False,
+    labels: str | Path | None = None,
+    encoding: str | int = "utf-8-sig",
+) -> DataFrame:
+    """``patient_id``, ``score``, ``decision`` and ``reason`` for each patient. Needs no labels."""
+
+def promote(model_uri: str, *, workspace: str | Path = ..., tracking_uri: str | None = None) -> str:
+    """Give a version the alias ``champion``. Returns the version's URI."""
+
+def report(
+    name: str,
+    *,
+    out: str | Path | None = None,
+    hardest: int = 0,
+    data: str | Path | DataFrame | Cohort | None = None,
+    workspace: str | Path = ...,
+    tracking_uri: str | None = None,
+    patient_column: str | int | None = None,
+    label_column: str | int | None = None,
+    patient_label_column: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
+    no_header: bool = False,
+    labels: str | Path | None = None,
+    encoding: str | int = "utf-8-sig",
+) -> Path:
+    """Write a sweep's or a comparison's report as one HTML file, and log it to its run."""
+
+def score(
+    scores: str | Path | DataFrame,
+    *,
+    tolerate: int = 0,
+    boundary: float | None = None,
+    sensitivity: float | None = None,
+    confidence: float = 0.95,
+    patient_column: str | int | None = None,
+    label_column: str | int | None = None,
+    patient_label_column: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
+    no_header: bool = False,
+    labels: str | Path | None = None,
+    encoding: str | int = "utf-8-sig",
+) -> Scoring:
+    """Assess anyone's scores, given as ``patient_id,label,score``."""
+
+def simulate(out: str | Path | None = None, *, size: str = "demo", seed: int = 0) -> Cohort:
+    """A simulated screening cohort of size ``demo`` or ``kdd``, written to ``out`` if given."""
+
+def spaces() -> dict[str, str]:
+    """The description of each built-in space, by name."""
+
+def sweep(
+    space: str | Path,
+    data: str | Path | DataFrame | Cohort = "demo",
+    *,
+    on_progress: Callable[[int, int, str], None] | None = None,
+    trials: int | None = None,
+    timeout: float | None = None,
+    seed: int = 0,
+    objective: str | None = None,
+    sampler: Literal["tpe", "random", "grid"] = "tpe",
+    prune: bool = False,
+    lag: int | None = 8,
+    set: Mapping[str, Any] | Sequence[str] | str = ...,
+    unlabelled_rate: float = 0.0,
+    name: str | None = None,
+    holdout: float = 0.3,
+    split_seed: int = 0,
+    test: str | Path | DataFrame | Cohort | None = None,
+    folds: int = 5,
+    repeats: int = 1,
+    sensitivity: float | None = None,
+    confidence: float = 0.95,
+    top: int = 1,
+    model_name: str | None = None,
+    in_process: bool = False,
+    workers: int | None = None,
+    cpus_per_trial: int = 1,
+    gpus_per_trial: float = 0.0,
+    address: str | None = None,
+    trial_timeout: float | None = None,
+    wait: float = 120.0,
+    workspace: str | Path = ...,
+    tracking_uri: str | None = None,
+    patient_column: str | int | None = None,
+    label_column: str | int | None = None,
+    patient_label_column: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
+    no_header: bool = False,
+    labels: str | Path | None = None,
+    encoding: str | int = "utf-8-sig",
+) -> SweepResult:
+    """Search a space, assess the winner on held-out patients, and register it."""
+
+def sweeps(*, workspace: str | Path = ..., tracking_uri: str | None = None) -> list[SweepListing]:
+    """The sweeps in a store, oldest first."""
+
+def trials(
+    sweep: str, *, workspace: str | Path = ..., tracking_uri: str | None = None
+) -> list[Trial]:
+    """A sweep's trials, by number."""

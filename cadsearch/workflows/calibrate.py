@@ -1,0 +1,85 @@
+"""cadsearch calibrate"""
+
+from dataclasses import replace
+
+from cadsearch.data.cohort import Cohort
+from cadsearch.data.columns import Columns
+from cadsearch.data.layout import TableLayout
+from cadsearch.data.loading import load_cohort
+from cadsearch.errors import InputError
+from cadsearch.evaluation.assessment import judge
+from cadsearch.screening.screener import Scorer, Screener, identifying_rows
+from cadsearch.spec.arguments import Arguments
+from cadsearch.spec.names import checked_model_name, model_name_from
+from cadsearch.spec.options import StoreOptions, ThresholdOptions
+from cadsearch.spec.specification import short_hash
+from cadsearch.tracking.champion import challenge
+from cadsearch.tracking.registry import Registry, uri_of
+from cadsearch.tracking.side_runs import SideRuns
+from cadsearch.tracking.store import open_store
+from cadsearch.workflows.inputs import Data, with_known_labels
+from cadsearch.workflows.results import Calibration
+from cadsearch.workflows.signatures import public
+from cadsearch.workflows.stored_model import warn, without_known
+
+
+@public(ThresholdOptions, StoreOptions, TableLayout)
+def calibrate(
+    model_uri: str,
+    data: Data,
+    *,
+    model_name: str | None = None,
+    skip_known: bool = False,
+    options: Arguments,
+) -> Calibration:
+    """Set a model's threshold on a new site's patients, and register that as the site's model.
+
+    Args:
+        model_name: By default, the model's name followed by the data's.
+        skip_known: Leave out the model's training patients, instead of refusing the data.
+    """
+    guarantee = options[ThresholdOptions]
+    with open_store(options[StoreOptions]) as store:
+        registry = Registry(store)
+        source = registry.resolve(model_uri)
+        scorer = registry.screener(source).scorer
+        cohort, warnings = _calibration_cohort(scorer, data, options[TableLayout], skip_known)
+        name = checked_model_name(model_name or model_name_from(source.name, cohort.name))
+        if name == source.name:
+            raise InputError(f"A site's threshold needs a --model-name other than {name}.")
+        verdict = judge(cohort, scorer.candidate_scores(cohort), guarantee)
+        scorer = replace(scorer, simulated=scorer.simulated or cohort.simulated)
+        screener = Screener(scorer, verdict.threshold, identifying_rows(cohort, scorer.view))
+        key = short_hash([name, source.source, cohort.fingerprint, guarantee.model_dump()])
+        run_id = SideRuns(store).ensure("calibration", f"{name}-{key}", cohort.name)
+        labels = {"calibrated_from": uri_of(source), "calibrated_on": cohort.name}
+        version = registry.register(name, key, run_id, screener, verdict, labels)
+        return Calibration(
+            model_uri=uri_of(version),
+            model_name=name,
+            source_model_uri=uri_of(source),
+            data=cohort.name,
+            simulated=scorer.simulated,
+            ranking=verdict.assessment,
+            threshold=verdict.threshold,
+            outcome=verdict.outcome,
+            not_champion_because=challenge(registry, version),
+            warnings=warn(warnings),
+        )
+
+
+def _calibration_cohort(
+    scorer: Scorer, data: Data, layout: TableLayout, skip_known: bool
+) -> tuple[Cohort, list[str]]:
+    cohort, warnings = with_known_labels(
+        load_cohort(data, layout, columns=Columns(scorer.feature_names))
+    )
+    trained = scorer.recognises(cohort, scorer.training_rows)
+    if trained.any() and not skip_known:
+        raise InputError(
+            f"{trained.sum()} of these {len(trained)} patients, such as "
+            f"{cohort.patients.index[trained][0]!r}, have rows that the model was trained on, "
+            "which would void the threshold's promise. Remove them, or add --skip-known."
+        )
+    cohort = without_known(cohort, trained, warnings) if trained.any() else cohort
+    return cohort, [*cohort.notes, *warnings]
