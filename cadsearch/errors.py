@@ -1,6 +1,6 @@
 """The errors that cadsearch raises on purpose, and the checks that several layers share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
 
@@ -28,8 +28,12 @@ def suggestion(typed: str, known: Iterable[str], most: int = 12) -> str:
     names = {name.casefold(): name for name in known}
     if nearest := get_close_matches(typed.casefold(), names, n=1):
         return f"Did you mean {names[nearest[0]]!r}?"
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return f"Choose from: {', '.join(list(names.values())[:most])}{more}."
+    return f"Choose from: {listed(list(names.values()), most)}."
+
+
+def listed(items: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
 
 
 def require_extra(extra: str, needed_by: str) -> None:

@@ -6,7 +6,12 @@ can know a rare level without holding its name.
 
 import hashlib
 import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+import pandas as pd
+
+from cadsearch.arrays import Matrix
 
 
 @dataclass(frozen=True)
@@ -30,3 +35,11 @@ def level_code(level: str) -> float:
     """A whole number that float32 holds exactly. Stored models hold these: the recipe is fixed."""
     digest = hashlib.blake2b(level_key(level).encode(), digest_size=4).digest()
     return float(int.from_bytes(digest, "little", signed=True) >> 7)
+
+
+def as_frame(values: Matrix, names: Sequence[str], categories: Iterable[Category]) -> pd.DataFrame:
+    """Features as a table holds them, with levels as text."""
+    frame = pd.DataFrame(values, columns=list(names), copy=False)
+    for category in categories:
+        frame[category.name] = frame[category.name].map(category.level_of_code).astype("string")
+    return frame

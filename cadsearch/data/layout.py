@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 
 class TableLayout(BaseModel):
@@ -23,10 +23,24 @@ class TableLayout(BaseModel):
     negative: str | None = Field(
         None, description="The label value that means negative, where all others are positive."
     )
-    ignore: tuple[str, ...] = Field((), description="Columns to drop, as a,b.")
+    ignore: tuple[str, ...] = Field((), description="Columns to drop, as a,b or 'prefix_*'.")
     keep: tuple[str, ...] = Field((), description="Columns to keep without learning from them.")
+    categorical: tuple[str, ...] = Field(
+        (), description="Columns to read as categories whatever they hold, such as numeric codes."
+    )
+    missing_values: tuple[str, ...] = Field(
+        (), description="Codes that mean missing, as 999,-999, or in one column, as chol=0."
+    )
     no_header: bool = Field(
         False, description="The file has no header: name columns by position, from 1 or from -1."
     )
     labels: Path | None = Field(None, description="A file of labels, row for row with the data.")
     encoding: str = Field("utf-8-sig", description="The file's text encoding.")
+
+    @field_validator("ignore", "keep", "categorical", "missing_values", mode="before")
+    @classmethod
+    def _listed(cls, value: object) -> object:
+        """One string or number is read as the flag reads it."""
+        if isinstance(value, str | int | float):
+            return [item.strip() for item in str(value).split(",") if item.strip()]
+        return value

@@ -1,6 +1,8 @@
 """When two column names are the same name."""
 
 import re
+import unicodedata
+from fnmatch import fnmatchcase
 
 _SPACING = re.compile(r"[\s_\ufeff]+|(?<=[^\W\d])[-.](?=[^\W\d])")
 _UNNAMED = re.compile(r"unnamed:[\d.]+|level0|index|indexlevel\d+")
@@ -16,3 +18,27 @@ def name_key(name: str) -> str:
 def is_index_name(name: str) -> bool:
     """Whether pandas gives this name to a row index, or to a column that has no name."""
     return _UNNAMED.fullmatch(name_key(name)) is not None
+
+
+def matches(pattern: str, name: str) -> bool:
+    """``*`` is any text and ``?`` any one character. Brackets are plain, as in ``Hb [g/l]``."""
+    pattern, name = (re.sub(r"\s", "_", text.casefold()) for text in (pattern, name))
+    return fnmatchcase(name, pattern.replace("[", "[[]"))
+
+
+def rewritten_keys(name: str) -> set[str]:
+    """What is left of a name once R's make.names, janitor or SQL has had its punctuation."""
+    folded = unicodedata.normalize("NFKD", name.casefold())
+    plain = "".join(letter for letter in folded if not unicodedata.combining(letter))
+    spelled = plain.replace("%", " percent ").replace("#", " number ").replace("μ", "u")
+    prefixes = ("",) if plain[:1].isalpha() else ("", "x")
+    return {
+        prefix + name_key(re.sub(r"\W", "_", spelling))
+        for spelling in (plain, spelled)
+        for prefix in prefixes
+    }
+
+
+def is_punctuated(name: str) -> bool:
+    """Whether it has marks that no such tool leaves in a name."""
+    return re.search(r"[^\w\s.]", name) is not None

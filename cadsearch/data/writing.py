@@ -13,8 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cadsearch.arrays import UNLABELLED, Indices, Labels, Mask, Matrix
+from cadsearch.data.categories import as_frame
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
-from cadsearch.data.formats.frames import ATTRS_KEY, KEPT_COLUMNS_KEY
+from cadsearch.data.formats.frames import (
+    ATTRS_KEY,
+    CATEGORICAL_KEY,
+    KEPT_COLUMNS_KEY,
+    MISSING_VALUES_KEY,
+)
 from cadsearch.data.formats.lines import without_gz
 from cadsearch.data.parsing.formulas import defuse
 from cadsearch.data.parsing.roles import (
@@ -50,12 +56,14 @@ def write_cohort(cohort: Cohort, path: str | Path, *, split: Mask | None = None)
     rows, columns = _rows_and_columns(cohort, patients)
     with _replacing(path) as draft:
         if separator:
-            values = _gathered(cohort.views[FEATURES], rows)
-            features = pd.DataFrame(values, columns=list(cohort.feature_names), copy=False)
-            _to_csv(pd.concat([columns, features], axis=1), draft, separator)
+            _to_csv(pd.concat([columns, _features(cohort, rows)], axis=1), draft, separator)
         else:
-            kept = [name for name in patients.columns if name not in (LABEL, SPLIT)]
-            metadata = {KEPT_COLUMNS_KEY: kept, ATTRS_KEY: as_attrs(cohort.provenance)}
+            metadata = {
+                KEPT_COLUMNS_KEY: [name for name in patients.columns if name not in (LABEL, SPLIT)],
+                CATEGORICAL_KEY: [category.name for category in cohort.categories],
+                MISSING_VALUES_KEY: list(cohort.missing_values),
+                ATTRS_KEY: as_attrs(cohort.provenance),
+            }
             _to_parquet(_row_groups(cohort, rows, columns), metadata, draft)
 
 
@@ -118,13 +126,19 @@ def _gathered(view: Matrix, rows: Indices) -> Matrix:
     return values
 
 
+def _features(cohort: Cohort, rows: Indices) -> pd.DataFrame:
+    return as_frame(
+        _gathered(cohort.views[FEATURES], rows), cohort.feature_names, cohort.categories
+    )
+
+
 def _row_groups(cohort: Cohort, rows: Indices, columns: pd.DataFrame) -> Iterator[pa.Table]:
     leading = pa.Table.from_pandas(columns, preserve_index=False)
     step = max(_ROW_GROUP_CELLS // (1 + sum(view.shape[1] for view in cohort.views.values())), 1)
     for start in range(0, max(len(rows), 1), step):
         group = rows[start : start + step]
         arrays = dict(zip(leading.column_names, leading.slice(start, step).columns, strict=True))
-        arrays |= zip(cohort.feature_names, _gathered(cohort.views[FEATURES], group).T, strict=True)
+        arrays |= _features(cohort, group).items()
         if PIXELS in cohort.views:
             pixels = _gathered(cohort.views[PIXELS], group)
             arrays[ROI] = pa.FixedSizeListArray.from_arrays(pixels.ravel(), pixels.shape[1])

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort, load_scores
 from cadsearch.errors import InputError
@@ -196,7 +197,7 @@ def test_frames_follow_the_same_rules_and_are_left_alone(read):
     [
         ({"patient_id": [1.0, 2.0**60]}, r"row 2, column 'patient_id'.*rounded"),
         ({"patient_id": ["A", None]}, "row 2, column 'patient_id'.*empty"),
-        ({"x": pd.to_datetime(["2020-01-01"] * 2)}, "row 1, column 'x'.*not a number"),
+        ({"x": pd.date_range("2020-01-01", periods=2)}, "no feature columns.*dates.*'x'"),
         ({"roi": [[0.5], [0.5, 0.5]]}, "row 2, column 'roi': 2 pixels, but 1 above"),
         ({"roi": [[0.5], [200.0]]}, r"row 2, column 'roi': pixels must lie in \[0, 1\]"),
         ({"roi": [1, 2]}, "expected a list of pixels"),
@@ -211,7 +212,7 @@ def test_doubtful_frames_are_refused(change, message):
 def test_a_frame_may_hold_regions():
     regions = [np.array([[0, 255], [51, 0]], np.uint8), None]
     frame = pd.DataFrame({"patient_id": ["A", "B"], "roi": regions, "remark": ["x", "y"]})
-    cohort = load_cohort(frame, features=(), need_labels=False)
+    cohort = load_cohort(frame, columns=Columns(()), need_labels=False)
     np.testing.assert_allclose(cohort.views["pixels"], [[0, 1, 0.2, 0]])
     assert cohort.patient_ids == ["A", "B"]
 
@@ -225,7 +226,7 @@ def test_wdbc_calls_malignant_positive():
 
 def test_built_in_cohorts_and_cohorts_give_up_columns():
     demo = load_cohort("demo")
-    chosen = load_cohort(demo, features=["Feature 2", "feature_1"])
+    chosen = load_cohort(demo, columns=Columns(("Feature 2", "feature_1")))
     assert sorted(chosen.views["features"].tolist()) == sorted(
         demo.views["features"][:, [1, 0]].tolist()
     )

@@ -25,15 +25,16 @@ def arff_table(path: Path, layout: TableLayout) -> tuple[Table, TableLayout]:
     """The table, and the layout with the columns that Weka's conventions settle."""
     stripped = ((number, text.strip()) for number, text in read_lines(path, layout.encoding))
     lines = ((number, text) for number, text in stripped if text and not text.startswith("%"))
-    outer, inner, bag = _attributes(lines, path)
+    outer, inner, bag, nominal = _attributes(lines, path)
     rows = ((number, _cells(text, len(outer), f"{path}, line {number}")) for number, text in lines)
     conventions: dict[str, tuple[str, ...]]
     if bag is None:
-        table = Table(str(path), outer, batches_of(rows, len(outer)))
+        table = Table(str(path), outer, batches_of(rows, len(outer)), nominal=nominal)
         conventions = {"label_column": (LABEL, "class")}
     else:
         names = [*outer[:bag], *inner, *outer[bag + 1 :]]
-        table = Table(str(path), names, batches_of(_unbagged(rows, bag, inner, path), len(names)))
+        batches = batches_of(_unbagged(rows, bag, inner, path), len(names))
+        table = Table(str(path), names, batches, nominal=nominal)
         conventions = {
             "patient_column": (PATIENT_ID, *outer[:bag][:1]),
             "patient_label_column": (PATIENT_LABEL, "class", *outer[bag + 1 :][-1:]),
@@ -46,20 +47,25 @@ def arff_table(path: Path, layout: TableLayout) -> tuple[Table, TableLayout]:
     return table, layout.model_copy(update=settled)
 
 
-def _attributes(lines: Iterator[Line], path: Path) -> tuple[list[str], list[str], int | None]:
-    """The attributes of a line, those inside its bag, and the bag's position."""
+def _attributes(
+    lines: Iterator[Line], path: Path
+) -> tuple[list[str], list[str], int | None, tuple[str, ...]]:
+    """The attributes of a line, those inside its bag, the bag's position, and the nominal ones."""
+    nominal: list[str] = []
     outer: list[str] = []
     inner: list[str] = []
     names, bag = outer, None
     for number, text in lines:
         keyword = text.split(maxsplit=1)[0].lower()
         if keyword == "@data" and outer and names is outer and (inner or bag is None):
-            return outer, inner, bag
+            return outer, inner, bag, tuple(nominal)
         if keyword == "@end":
             names = outer
         elif attribute := _ATTRIBUTE.match(text):
             names.append(_unquoted(attribute[1]))
-            if attribute[2].lower().startswith("relational"):
+            if attribute[2].startswith("{"):
+                nominal.append(names[-1])
+            elif attribute[2].lower().startswith("relational"):
                 if bag is not None:
                     raise InputError(f"{path}, line {number}: only one attribute may be a bag.")
                 names, bag = inner, len(outer) - 1

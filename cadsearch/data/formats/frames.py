@@ -16,7 +16,10 @@ from cadsearch.data.parsing.table import Batch, Table, header_names, numbered_na
 from cadsearch.data.provenance import from_attrs
 from cadsearch.errors import InputError
 
-KEPT_COLUMNS_KEY: Final = b"cadsearch.keep"  # in a Parquet file's metadata, as a JSON list
+# In a Parquet file's metadata, each as a JSON list.
+KEPT_COLUMNS_KEY: Final = b"cadsearch.keep"
+CATEGORICAL_KEY: Final = b"cadsearch.categorical"
+MISSING_VALUES_KEY: Final = b"cadsearch.missing_values"
 ATTRS_KEY: Final = b"PANDAS_ATTRS"  # there too, as pandas writes it
 
 _BATCH_CELLS: Final = 4_000_000
@@ -35,8 +38,17 @@ def frame_table(frame: pd.DataFrame, numbered: bool, source: str = "The DataFram
         )
         for start in range(0, len(frame), step)
     )
-    indexed, made_by = tuple(header_names(index)), from_attrs(frame.attrs)
-    return Table(source, names, batches, "row", len(frame), numbered, indexed, provenance=made_by)
+    return Table(
+        source,
+        names,
+        batches,
+        "row",
+        len(frame),
+        numbered,
+        index=tuple(header_names(index)),
+        nominal=tuple(n for n, kind in zip(names, frame.dtypes, strict=True) if kind == "category"),
+        provenance=from_attrs(frame.attrs),
+    )
 
 
 def parquet_table(path: Path, numbered: bool) -> Table:
@@ -57,9 +69,16 @@ def parquet_table(path: Path, numbered: bool) -> Table:
         metadata.num_rows,
         numbered,
         index=tuple(name for name in index if isinstance(name, str)),
-        kept=tuple(json.loads((schema.metadata or {}).get(KEPT_COLUMNS_KEY, "[]"))),
+        kept=_listed(schema, KEPT_COLUMNS_KEY),
+        categorical=_listed(schema, CATEGORICAL_KEY),
+        nominal=tuple(column.name for column in schema if pa.types.is_dictionary(column.type)),
+        missing_values=_listed(schema, MISSING_VALUES_KEY),
         provenance=from_attrs(json.loads((schema.metadata or {}).get(ATTRS_KEY, "{}"))),
     )
+
+
+def _listed(schema: pa.Schema, key: bytes) -> tuple[str, ...]:
+    return tuple(json.loads((schema.metadata or {}).get(key, "[]")))
 
 
 def _batch_rows(width: int) -> int:

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from cadsearch.data.formats.delimited import delimited_table
-from cadsearch.data.parsing.cells import NumberReader
-from cadsearch.data.parsing.roles import IMAGE_ID, LABEL, LESION_ID, PATIENT_ID
+from cadsearch.data.parsing.contents import read_contents
+from cadsearch.data.parsing.roles import IMAGE_ID, LABEL, LESION_ID, PATIENT_ID, Roles
 from cadsearch.data.parsing.table import Batch, Table
 from cadsearch.errors import InputError
 
@@ -48,17 +48,12 @@ def _info(table: Table) -> dict[str, pa.Array]:
             "Use the file as it was distributed."
         )
     positions = {role: width + offset for role, offset in _INFO_BY_WIDTH[width].items()}
-    reader = NumberReader(table, advise_ignoring=False)
-    batches = list(table.batches)
-    lines = np.concatenate([batch.lines for batch in batches])
-    info = {
-        role: np.concatenate([reader.read(batch, position) for batch in batches])
-        for role, position in positions.items()
-    }
+    contents = read_contents(table, Roles({}, {}, positions), np.float64)
+    info = dict(zip(positions, contents.numbers.T, strict=True))
 
     def require(role: str, valid: np.ndarray, expected: str) -> None:
         if not valid.all():
-            place = table.place(lines[np.argmin(valid)], positions[role])
+            place = table.place(contents.lines[np.argmin(valid)], positions[role])
             raise InputError(f"{place}: expected {expected}. Use the file as it was distributed.")
 
     require(PATIENT_ID, info[PATIENT_ID] == np.round(info[PATIENT_ID]), "a whole patient id")

@@ -26,13 +26,7 @@ from cadsearch.data.parsing.table import TextColumn
 from cadsearch.errors import InputError
 
 
-def assemble(
-    name: str,
-    contents: Contents,
-    feature_names: tuple[str, ...],
-    layout: TableLayout,
-    need_labels: bool,
-) -> Cohort:
+def assemble(name: str, contents: Contents, layout: TableLayout, need_labels: bool) -> Cohort:
     """A cohort in the source's order, with a candidate for every row."""
     columns, rows, notes = contents.special, len(contents.numbers), list(contents.notes)
     if PATIENT_ID in columns:
@@ -47,7 +41,7 @@ def assemble(
     )
 
     try:
-        patient_table[LABEL], candidates[LABEL] = _labels(columns, patients, layout)
+        patient_table[LABEL], candidates[LABEL] = _labels(contents, patients, layout)
         if SPLIT in columns:
             splits = patients.splits(columns[SPLIT])
             patient_table[SPLIT] = np.where(splits == "test", "test", "train")
@@ -66,7 +60,17 @@ def assemble(
     if contents.pixels is not None:
         views[PIXELS] = contents.pixels
     simulated = all(patient.startswith(SIMULATED_ID_PREFIX) for patient in patients.ids)
-    return Cohort(name, patient_table, candidates, views, feature_names, simulated, tuple(notes))
+    return Cohort(
+        name,
+        patient_table,
+        candidates,
+        views,
+        contents.features.names,
+        simulated,
+        tuple(notes),
+        contents.features.categories,
+        contents.gaps.declared,
+    )
 
 
 def without_placeholders(cohort: Cohort) -> Cohort:
@@ -89,16 +93,15 @@ def with_observations(cohort: Cohort) -> Cohort:
     return replace(cohort, notes=(*cohort.notes, *_on_values(cohort), *_on_patients(cohort)))
 
 
-def _labels(
-    columns: Mapping[str, TextColumn], patients: Patients, layout: TableLayout
-) -> tuple[Labels, Labels]:
+def _labels(contents: Contents, patients: Patients, layout: TableLayout) -> tuple[Labels, Labels]:
     """The patients' labels and the candidates'."""
+    columns = contents.special
     candidates = np.full(len(patients.of_row), UNLABELLED, np.int8)
     if LABEL in columns:
-        candidates = read_labels(columns[LABEL], layout)
+        candidates = read_labels(columns[LABEL], layout, contents.gaps)
     if PATIENT_LABEL not in columns:
         return patients.labels(candidates), candidates
-    stated = read_labels(columns[PATIENT_LABEL], layout)
+    stated = read_labels(columns[PATIENT_LABEL], layout, contents.gaps)
     return patients.stated_labels(columns[PATIENT_LABEL], stated, candidates), candidates
 
 
@@ -139,7 +142,7 @@ def _on_values(cohort: Cohort) -> Iterator[str]:
 
 def _reviewed(cohort: Cohort, cells: Mask) -> str:
     patients = len(np.unique(cohort.candidate_patients[cells.any(axis=1)]))
-    return f"Patients who have one always go to review: {patients:,}."
+    return f"Patients who have one: {patients:,}."
 
 
 def _on_patients(cohort: Cohort) -> Iterator[str]:

@@ -8,8 +8,10 @@ from numpy.typing import DTypeLike
 
 from cadsearch.arrays import Indices, Matrix
 from cadsearch.data.limits import require_memory
-from cadsearch.data.parsing.cells import NumberReader, as_pixels, as_text
-from cadsearch.data.parsing.roles import ROI, Roles
+from cadsearch.data.parsing.cells import as_pixels, as_text
+from cadsearch.data.parsing.features import FeatureReader, Features
+from cadsearch.data.parsing.gaps import GapCodes
+from cadsearch.data.parsing.roles import PATIENT_ID, ROI, Roles
 from cadsearch.data.parsing.table import Table, TextColumn
 from cadsearch.errors import InputError
 
@@ -18,31 +20,30 @@ from cadsearch.errors import InputError
 class Contents:
     """A table's cells, with one entry per row in each array."""
 
+    lines: Indices
     special: dict[str, TextColumn]
     kept: dict[str, TextColumn]
-    numbers: np.ndarray
+    features: Features
     pixels: Matrix | None
+    gaps: GapCodes
     notes: tuple[str, ...]
 
+    @property
+    def numbers(self) -> np.ndarray:
+        return self.features.values
 
-def read_contents(
-    table: Table, roles: Roles, precision: DTypeLike = np.float32, advise_ignoring: bool = False
-) -> Contents:
+
+def read_contents(table: Table, roles: Roles, precision: DTypeLike = np.float32) -> Contents:
     special = {role: position for role, position in roles.special.items() if role != ROI}
     text: dict[int, list[pa.Array]] = {p: [] for p in (*special.values(), *roles.kept.values())}
-    reader = NumberReader(table, advise_ignoring)
-    lines, numbers, pixels = [], [], []
-    rows = overflows = 0
+    reader = FeatureReader(table, roles, precision)
+    lines, pixels = [], []
+    rows = 0
     for batch in table.batches:
         lines.append(batch.lines)
         for position, chunks in text.items():
-            chunks.append(as_text(table, batch, position))
-        exact = np.empty((len(roles.features), len(batch.lines)))
-        for column, position in zip(exact, roles.features.values(), strict=True):
-            column[:] = reader.read(batch, position)
-        with np.errstate(over="ignore"):
-            numbers.append(exact.T.astype(precision, order="C"))
-        overflows += int(np.isinf(numbers[-1]).sum() - np.isinf(exact).sum())
+            chunks.append(as_text(table, batch, position).dictionary_encode())
+        reader.read(batch)
         if ROI in roles.special:
             pixels.append(as_pixels(table, batch, roles.special[ROI]))
         rows += len(batch.lines)
@@ -50,26 +51,20 @@ def read_contents(
         require_memory(max(rows, table.rows), width, table.source, rows_held=rows)
     if not rows:
         raise InputError(f"{table.source} has no rows of data.")
-    reader.finish()
 
-    notes = [*table.notes, *roles.notes]
-    if overflows:
-        notes.append(f"Values beyond ±3.4e38, which count as infinite: {overflows:,}.")
     all_lines = np.concatenate(lines)
-    columns = {p: _text_column(table, p, chunks, all_lines) for p, chunks in text.items()}
+    columns = {p: TextColumn.of(table, p, chunks, all_lines) for p, chunks in text.items()}
+    patients = columns[special[PATIENT_ID]].codes if PATIENT_ID in special else np.arange(rows)
+    features = reader.finish(all_lines, patients)
     return Contents(
+        lines=all_lines,
         special={role: columns[position] for role, position in special.items()},
         kept={name: columns[position] for name, position in roles.kept.items()},
-        numbers=np.concatenate(numbers),
+        features=features,
         pixels=_joined(pixels, table.source) if pixels else None,
-        notes=tuple(notes),
+        gaps=roles.gaps,
+        notes=(*table.notes, *roles.notes, *features.notes),
     )
-
-
-def _text_column(table: Table, position: int, chunks: list[pa.Array], lines: Indices) -> TextColumn:
-    encoded = pa.concat_arrays(chunks).dictionary_encode()
-    codes = encoded.indices.to_numpy().astype(np.intp)
-    return TextColumn(table, position, encoded.dictionary.to_pylist(), codes, lines)
 
 
 def _joined(blocks: list[Matrix], source: str) -> Matrix:

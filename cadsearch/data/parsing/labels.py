@@ -1,5 +1,7 @@
 """From the words and numbers that people use as labels to 1, 0 and -1."""
 
+import re
+import shlex
 from contextlib import suppress
 from typing import Final
 
@@ -8,14 +10,24 @@ import numpy as np
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Labels
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.parsing.cells import is_blank, shown
+from cadsearch.data.parsing.gaps import GapCodes
 from cadsearch.data.parsing.table import TextColumn
 
 _POSITIVE_WORDS: Final = frozenset({"1", "true", "yes", "malignant", "positive"})
 _NEGATIVE_WORDS: Final = frozenset({"0", "-1", "false", "no", "benign", "negative"})
+_UNKNOWN: Final = re.compile(
+    r"[-\u2013\u2014_*?.]{2,}|[_*\u2013\u2014]|-9+|#\w+[!?]|n\.?[adk]\.?|unk(nown)?|missing|pending"
+    r"|not[ _](known|done|available|recorded)"
+)
 
 
-def read_labels(column: TextColumn, layout: TableLayout) -> Labels:
-    column = column.respelled(label_key)
+def read_labels(column: TextColumn, layout: TableLayout, gaps: GapCodes) -> Labels:
+    # A code for all columns, such as 0 or -1, does not blank a label that has a meaning.
+    meant = _POSITIVE_WORDS | _NEGATIVE_WORDS | _listed(layout.positive) | _listed(layout.negative)
+    unknown = set(map(label_key, gaps.everywhere)) - meant
+    if not layout.labels:
+        unknown |= set(map(label_key, gaps.by_position.get(column.position, ())))
+    column = column.respelled(label_key).respelled(lambda key: "" if key in unknown else key)
     counts = dict(zip(column.values, np.bincount(column.codes), strict=True))
     used = sorted(filter(None, counts), key=lambda value: -counts[value])
     positive, negative = _meanings(column, used, layout)
@@ -68,8 +80,24 @@ def _meanings(
             f"no label matches {flag}. {_uses(used)} Correct the flag, or pass both --positive "
             "and --negative.",
         )
+    doubtful = [value for value in others if _UNKNOWN.fullmatch(value)]
+    if negative:  # with --positive +, a minus is the other class
+        doubtful += [value for value in others if value == "-" or _is_far_code(value, used)]
+    for value in doubtful:
+        raise column.error(
+            column.first_row(value),
+            f"the label {shown(value)} may mean unknown. If it does, add --missing-values "
+            f"{shlex.quote(value)}. If not, name every value in --positive and --negative.",
+        )
     # Only one value may be negative by default, lest a mistyped positive pass for healthy.
     return (positive, set(others[:1])) if positive else (set(others), negative)
+
+
+def _is_far_code(value: str, used: list[str]) -> bool:
+    """99 among grades, but not among numbered lesions."""
+    if not re.fullmatch("99+", value):
+        return False
+    return not any(v.isdecimal() and int(value) // 2 < int(v) != int(value) for v in used)
 
 
 def _listed(flag: str | None) -> set[str]:

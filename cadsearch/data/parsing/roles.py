@@ -1,11 +1,14 @@
 """Which column of a table is the patient, the label, a feature, and so on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Final
 
+from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.names import is_index_name, name_key
+from cadsearch.data.parsing.gaps import GapCodes, split_code
+from cadsearch.data.parsing.matching import find_features
 from cadsearch.data.parsing.table import Table
 from cadsearch.errors import InputError, suggestion
 
@@ -25,45 +28,86 @@ _FLAGS: Final = {
     LABEL: "--label-column",
     PATIENT_LABEL: "--patient-label-column",
 }
+_ROLE_KEYS: Final = frozenset(map(name_key, ROLES))
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Column positions: by role, by kept name and by feature name."""
+    """Column positions: by role, by kept name and by feature name.
+
+    Attributes:
+        categorical: The features to read as levels whatever they hold.
+        gaps: The codes that mean missing.
+        is_open: Whether the other features' cells decide their kind. If not, they are numbers.
+    """
 
     special: dict[str, int]
     kept: dict[str, int]
     features: dict[str, int]
     notes: tuple[str, ...] = ()
+    categorical: frozenset[int] = frozenset()
+    gaps: GapCodes = field(default_factory=GapCodes)
+    is_open: bool = False
 
 
 def assign_roles(
-    table: Table, layout: TableLayout, features: Sequence[str] | None, need_labels: bool
+    table: Table, layout: TableLayout, columns: Columns | None, need_labels: bool
 ) -> Roles:
-    """With ``features`` None, every column that has no other role is a feature."""
-    ignored = {
-        _require(table, name, "--ignore") if features is None else table.find(name)
-        for name in layout.ignore
-    }
+    """Without a model's ``columns``, every column that has no other role is a feature."""
+    ignored = named_by(table, layout.ignore, "--ignore", required=columns is None)
     special = _special_columns(table, layout, ignored, need_labels)
     kept = {name: _require(table, name, "--keep") for name in layout.keep}
     for name in table.kept:
         if (position := table.find(name)) is not None and position not in ignored:
             kept.setdefault(name, position)
-    role_keys = {name_key(role) for role in ROLES}
-    kept = {name: position for name, position in kept.items() if name_key(name) not in role_keys}
-    if features is not None:
-        positions = find_features(features, table)
-        return Roles(special, kept, dict(zip(features, positions, strict=True)))
+    kept = {name: position for name, position in kept.items() if name_key(name) not in _ROLE_KEYS}
 
     taken = {*special.values(), *kept.values(), *ignored}
-    rest = {name: position for position, name in enumerate(table.names) if position not in taken}
-    reserved = role_keys | {name_key(name) for name in table.index}
-    barred = [name for name in rest if is_index_name(name) or name_key(name) in reserved]
-    notes = [
-        f"Column {name!r} is left out: an index, id or label is no feature." for name in barred
-    ]
-    return Roles(special, kept, {n: p for n, p in rest.items() if n not in barred}, tuple(notes))
+    reserved = _ROLE_KEYS | {name_key(name) for name in table.index}
+    barred = {
+        position: f"Column {name!r} is left out: an index, id or label is no feature."
+        for position, name in enumerate(table.names)
+        if position not in taken and (is_index_name(name) or name_key(name) in reserved)
+    }
+    roles = feature_roles(table, layout, columns, taken | barred.keys())
+    notes = roles.notes if columns else tuple(barred.values())
+    return replace(roles, special=special, kept=kept, notes=notes, is_open=columns is None)
+
+
+def feature_roles(
+    table: Table, layout: TableLayout, columns: Columns | None, taken: Collection[int]
+) -> Roles:
+    """The features and how to read them: a model's, or else all columns that are not taken."""
+    notes: tuple[str, ...] = ()
+    if columns is None:
+        features = {name: n for n, name in enumerate(table.names) if n not in taken}
+        categorical = named_by(table, layout.categorical, "--categorical")
+        categorical |= named_by(table, table.categorical, "--categorical", required=False)
+    else:
+        features, notes = find_features(columns.names, table, taken)
+        categorical = {features[name] for name in columns.categorical}
+
+    declared = []
+    for column, code in map(split_code, layout.missing_values):
+        if column is None:
+            declared.append(code)
+        else:
+            positions = sorted(named_by(table, [column], "--missing-values"))
+            declared += [f"{table.names[position]}={code}" for position in positions]
+    remembered = [*table.missing_values, *(columns.missing_values if columns else ())]
+    gaps = GapCodes.of([*remembered, *declared], table, features)
+    return Roles({}, {}, features, notes, frozenset(categorical), gaps)
+
+
+def named_by(table: Table, names: Iterable[str], flag: str, required: bool = True) -> set[int]:
+    """The columns that a flag names. A pattern passes over ids, labels and the split."""
+    positions = set()
+    for name in names:
+        found = table.find_all(name)
+        if table.find(name) is None:
+            found = [n for n in found if name_key(table.names[n]) not in _ROLE_KEYS]
+        positions.update(found or ([_require(table, name, flag)] if required else []))
+    return positions
 
 
 def named_columns(layout: TableLayout) -> dict[str, str | None]:
@@ -94,20 +138,8 @@ def label_columns(table: Table, layout: TableLayout, required: bool) -> dict[str
     return found
 
 
-def find_features(features: Sequence[str], table: Table) -> list[int]:
-    """The positions of a stored model's columns."""
-    found = {name: table.find(name) for name in features}
-    if missing := [name for name, position in found.items() if position is None]:
-        more = f" and {len(missing) - 10} more" if len(missing) > 10 else ""
-        raise InputError(
-            f"{table.source} lacks {len(missing)} of the {len(features)} columns needed: "
-            f"{', '.join(map(repr, missing[:10]))}{more}. Add them, or correct their names."
-        )
-    return [position for position in found.values() if position is not None]
-
-
 def _special_columns(
-    table: Table, layout: TableLayout, ignored: set[int | None], need_labels: bool
+    table: Table, layout: TableLayout, ignored: set[int], need_labels: bool
 ) -> dict[str, int]:
     special = {} if layout.labels else label_columns(table, layout, need_labels)
     if not _is_none(layout.patient_column):

@@ -11,7 +11,7 @@ import pyarrow as pa
 from cadsearch.arrays import Indices
 from cadsearch.data.cohort import Provenance
 from cadsearch.data.limits import require_columns
-from cadsearch.data.names import name_key
+from cadsearch.data.names import matches, name_key
 from cadsearch.errors import InputError
 
 
@@ -36,6 +36,9 @@ class Table:
         numbered: Whether it has no header, so that flags give positions.
         index: Columns that were a DataFrame's index, and so are never features.
         kept: Columns that the file itself marks as kept.
+        categorical: Columns that the file itself marks as categories.
+        nominal: Columns whose type lists their values, so that text among numbers is no mistake.
+        missing_values: The codes for a gap that the file itself remembers.
         semicolons: Whether semicolons part the cells, as where 1.234 means 1234.
         notes: What the reader wants the user to know. It grows while the batches are read.
         provenance: What the source says made its features.
@@ -49,6 +52,9 @@ class Table:
     numbered: bool = False
     index: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    nominal: tuple[str, ...] = ()
+    missing_values: tuple[str, ...] = ()
     semicolons: bool = False
     notes: list[str] = field(default_factory=list)
     provenance: Provenance = ()
@@ -71,6 +77,12 @@ class Table:
                 return None
             return number - 1 if number > 0 else width + number
         return self._positions.get(name_key(name))
+
+    def find_all(self, pattern: str) -> list[int]:
+        """The column of that name, or else all that match it as a pattern."""
+        if (position := self.find(pattern)) is not None:
+            return [position]
+        return [n for n, name in enumerate(self.names) if matches(pattern, name)]
 
     def flag_value(self, position: int) -> str:
         """How a flag names the column."""
@@ -99,6 +111,17 @@ class TextColumn:
     values: list[str]
     codes: Indices
     lines: Indices
+
+    @classmethod
+    def of(
+        cls, table: Table, position: int, chunks: list[pa.Array], lines: Indices
+    ) -> "TextColumn":
+        """From its text, batch by batch, each dictionary-encoded."""
+        encoded = pa.chunked_array(chunks).unify_dictionaries()
+        codes = np.concatenate(
+            [chunk.indices.to_numpy() for chunk in encoded.chunks], dtype=np.intp
+        )
+        return cls(table, position, encoded.chunk(0).dictionary.to_pylist(), codes, lines)
 
     def cells(self) -> np.ndarray:
         return np.array(self.values, object)[self.codes]

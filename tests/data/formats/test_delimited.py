@@ -60,7 +60,7 @@ def test_same_cohort_however_saved(read, text):
         ("patient_id;label;x\nA;1;2.500\nB;0;12\n", "line 2, column 'x': '2.500' is ambiguous"),
         ("patient_id\tlabel\tx\nA\t1\t2,500\nB\t0\t12\n", "'2,500' is ambiguous"),
         ("\n\n" + CLEAN.replace("2500", "big"), "line 5, column 'size': 'big' is not a number"),
-        (CLEAN.replace("2500", "#DIV/0!"), "'#DIV/0!' is not a number.*--ignore 'size'"),
+        (CLEAN.replace("2500", "#DIV/0!"), r"'#DIV/0!' is not a number.*\n.*--ignore size"),
         (CLEAN.replace("B,", '"B,'), "line 3: a quoted cell does not end"),
         (CLEAN + CLEAN, "line 5, column 'size': 'size' is not a number"),
         ("C,1,2,3\n" + CLEAN, "line 1: this looks like data"),

@@ -5,6 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
@@ -125,7 +126,10 @@ def test_medmnist(tmp_path):
     assert cohort.patient_ids == ["test-1", "train-1", "val-1"]
     assert cohort.patients.to_numpy().tolist() == [[0, "test"], [1, "train"], [0, "train"]]
     np.testing.assert_allclose(cohort.views["pixels"], [[1] * 4, [0] * 4, [0.2] * 4])
-    assert load_cohort(path, features=(), need_labels=False).patient_labels.tolist() == [-1] * 3
+    assert (
+        load_cohort(path, columns=Columns(()), need_labels=False).patient_labels.tolist()
+        == [-1] * 3
+    )
     with pytest.raises(InputError, match="--positive 0"):
         load_cohort(path)
 

@@ -1,0 +1,128 @@
+"""The feature columns of a table: numbers, categories, and those that are neither."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike
+
+from cadsearch.arrays import Indices
+from cadsearch.data.categories import Category
+from cadsearch.data.parsing.cells import as_text
+from cadsearch.data.parsing.kinds import Kind, has_long_numbers, is_measured, kind_of
+from cadsearch.data.parsing.levels import as_levels, encoded
+from cadsearch.data.parsing.numbers import NumberColumn, require_one_decimal_mark
+from cadsearch.data.parsing.obstacles import refusal
+from cadsearch.data.parsing.roles import Roles
+from cadsearch.data.parsing.table import Batch, Table, TextColumn
+from cadsearch.errors import listed
+
+_LEFT_OUT = (Kind.CONSTANT, Kind.DATE, Kind.PATH)  # no flag could make these worth learning from
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    names: tuple[str, ...]
+    values: np.ndarray
+    categories: tuple[Category, ...]
+    notes: tuple[str, ...]
+
+
+class FeatureReader:
+    """Reads numbers as they come, and settles each column's kind once it has seen all of it."""
+
+    def __init__(self, table: Table, roles: Roles, precision: DTypeLike) -> None:
+        self._table, self._roles, self._precision = table, roles, precision
+        self._index = {name: n for n, name in enumerate(roles.features)}
+        self._numeric: dict[str, NumberColumn] = {}
+        self._declared: dict[str, list[pa.Array]] = {}
+        for name, position in roles.features.items():
+            if position in roles.categorical:
+                self._declared[name] = []
+            else:
+                self._numeric[name] = NumberColumn(table, position, roles.gaps.at(position))
+        self._blocks: list[np.ndarray] = []
+        self._overflows = 0
+
+    def read(self, batch: Batch) -> None:
+        exact = np.empty((len(self._index), len(batch.lines)))
+        for name, column in self._numeric.items():
+            exact[self._index[name]] = column.read(batch)
+        for name, chunks in self._declared.items():
+            exact[self._index[name]] = np.nan
+            text = as_text(self._table, batch, self._roles.features[name])
+            chunks.append(text.dictionary_encode())
+        with np.errstate(over="ignore"):
+            self._blocks.append(exact.T.astype(self._precision, order="C"))
+        if infinite := np.count_nonzero(np.isinf(self._blocks[-1])):
+            self._overflows += int(infinite - np.isinf(exact).sum())
+
+    def finish(self, lines: Indices, patients: Indices) -> Features:
+        values = np.concatenate(self._blocks)
+        self._blocks.clear()
+        kinds = dict.fromkeys(self._index, Kind.NUMBER)
+        levels = {}
+        for name, cells in self._text_columns(values, lines):
+            if cells is None:
+                kinds[name] = Kind.STRAY
+            else:
+                levels[name] = as_levels(cells, self._roles.gaps.at(cells.position))
+        if levels:
+            has_values = ~np.isnan(values).all(axis=1)
+            for column in levels.values():
+                has_values |= np.array(list(map(bool, column.values)))[column.codes]
+        for name, column in levels.items():
+            is_declared = name in self._declared
+            kinds[name] = Kind.CATEGORY if is_declared else kind_of(column, patients, has_values)
+
+        unused = {n: kind for n, kind in kinds.items() if kind not in (Kind.NUMBER, Kind.CATEGORY)}
+        if any(kind not in _LEFT_OUT for kind in unused.values()):
+            columns = {self._numeric[name]: kind for name, kind in unused.items()}
+            raise refusal(self._table, self._roles, columns)
+        numeric = {name: c for name, c in self._numeric.items() if kinds[name] is Kind.NUMBER}
+        require_one_decimal_mark(numeric.values(), self._table.semicolons)
+
+        names = tuple(name for name in kinds if name not in unused)
+        categories = []
+        for name in (name for name in names if name in levels):
+            category, values[:, self._index[name]] = encoded(name, levels[name])
+            categories.append(category)
+        if unused:
+            values = values.take([self._index[name] for name in names], axis=1)
+        return Features(names, values, tuple(categories), tuple(self._notes(unused, numeric)))
+
+    def _text_columns(
+        self, values: np.ndarray, lines: Indices
+    ) -> Iterator[tuple[str, TextColumn | None]]:
+        """The columns that are not all numbers, with their cells unless the text is stray."""
+        for name, chunks in self._declared.items():
+            yield name, TextColumn.of(self._table, self._roles.features[name], chunks, lines)
+        for name, column in self._numeric.items():
+            if not self._roles.is_open:
+                if column.first_word:
+                    yield name, None
+            elif column.first_word or column.limits:
+                words = column.set_aside(lines)
+                is_plain = np.array([not word for word in words.values])[words.codes]
+                numbers = np.where(is_plain, values[:, self._index[name]], np.nan)
+                if not column.first_word and np.isfinite(numbers).any():
+                    continue  # measurements, some of them at a limit
+                is_nominal = name in self._table.nominal and not has_long_numbers(numbers)
+                is_stray = not is_nominal and is_measured(numbers, words)
+                yield name, None if is_stray else _with_numbers(words, numbers)
+
+    def _notes(self, unused: Mapping[str, Kind], numeric: dict[str, NumberColumn]) -> Iterator[str]:
+        for kind in _LEFT_OUT:
+            if names := [repr(name) for name in unused if unused[name] is kind]:
+                yield f"Columns of {kind.value} are no features, and are left out: {listed(names)}."
+        if limits := [f"{c.limits:,} in {name!r}" for name, c in numeric.items() if c.limits]:
+            yield f"Values given as below or above a limit are read as the limit: {listed(limits)}."
+        if self._overflows:
+            yield f"Values beyond ±3.4e38, which count as infinite: {self._overflows:,}."
+
+
+def _with_numbers(words: TextColumn, numbers: np.ndarray) -> TextColumn:
+    distinct, which = np.unique(numbers, return_inverse=True)
+    codes = np.where(np.isnan(numbers), words.codes, len(words.values) + which)
+    return replace(words, values=[*words.values, *map(str, distinct)], codes=codes)
