@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 _MODULES_OF_EXTRA = {
     "rbm": ("torch",),
-    "imaging": ("skimage", "pydicom"),
+    "imaging": ("skimage", "pydicom", "imagecodecs"),
     "postgres": ("psycopg2",),
 }
 

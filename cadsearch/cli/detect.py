@@ -32,6 +32,13 @@ def detect(
             help="Leave out patients whose only abnormalities are calcifications.",
         ),
     ] = False,
+    skip_tomosynthesis: Annotated[
+        bool,
+        typer.Option(
+            "--skip-tomosynthesis",
+            help="Judge patients who have tomosynthesis on their 2D views alone.",
+        ),
+    ] = False,
     encoding: Annotated[str, typer.Option(help="The truth file's text encoding.")] = "utf-8-sig",
     workers: Annotated[
         int | None, typer.Option(help="Images to work on at once (default: one per core).")
@@ -53,6 +60,7 @@ def detect(
             pixel_spacing=pixel_spacing,
             max_candidates=max_candidates,
             exclude_calcifications=exclude_calcifications,
+            skip_tomosynthesis=skip_tomosynthesis,
             encoding=encoding,
             workers=workers,
             on_progress=update,
@@ -66,6 +74,8 @@ def detect(
             f"Patients    {found.patients:,} ({found.positive_patients:,} positive, "
             f"{found.negative_patients:,} negative, {found.unlabelled_patients:,} unlabelled)"
         )
+        if found.skipped:
+            say(f"Skipped     {len(found.skipped):,} files that are no mammograms for presentation")
         if found.excluded_patients:
             say(f"Left out    {found.excluded_patients:,} patients with calcifications only")
         if found.lesions:

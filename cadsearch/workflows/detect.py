@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -24,6 +24,7 @@ class Detection:
         missed_lesions: The ids of the others.
         assumed_spacing: The ids of the images whose pixel spacing had to be assumed.
         unreadable: For each file that could not be read, the reason.
+        skipped: For each id that is no mammogram for presentation, what it is.
     """
 
     out: Path
@@ -39,6 +40,7 @@ class Detection:
     missed_lesions: tuple[str, ...]
     assumed_spacing: tuple[str, ...]
     unreadable: Mapping[str, str]
+    skipped: Mapping[str, str] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """What ``--json`` prints."""
@@ -55,6 +57,7 @@ def detect(
     pixel_spacing: float | None = None,
     max_candidates: int = 50,
     exclude_calcifications: bool = False,
+    skip_tomosynthesis: bool = False,
     encoding: str = "utf-8-sig",
     workers: int | None = None,
     on_progress: Callable[[int, int], None] | None = None,
@@ -73,6 +76,7 @@ def detect(
         pixel_spacing: Millimetres per pixel, for images that state none.
         max_candidates: The most to keep per image, the strongest first.
         exclude_calcifications: Leave out patients whose only abnormalities are calcifications.
+        skip_tomosynthesis: Judge patients on their 2D views, where they would go to review.
         encoding: The truth file's text encoding.
         workers: Images to work on at once. By default one per core, up to 16.
         on_progress: Called with the number of images done and their total.
@@ -82,7 +86,7 @@ def detect(
     from cadsearch.imaging.detection.assembly import assemble, lesions_found
     from cadsearch.imaging.detection.batch import examine_all
     from cadsearch.imaging.detection.examination import Settings
-    from cadsearch.imaging.detection.roster import enrol
+    from cadsearch.imaging.detection.roster import enrol, warn_of_gaps
     from cadsearch.imaging.detection.truth_file import read_truth
     from cadsearch.imaging.reading.folder import find_images
 
@@ -95,10 +99,14 @@ def detect(
         raise InputError("--exclude-calcifications leaves no patient.")
     _prepare_places(out, overlays, truth)
 
-    settings = Settings(pixel_spacing, max_candidates, overlays)
-    examined, unreadable = examine_all(patients, settings, workers, on_progress)
-    if not examined:
-        raise CadsearchError(f"No image in {images} could be read, so nothing was written.")
+    settings = Settings(pixel_spacing, max_candidates, overlays, skip_tomosynthesis)
+    outcomes = examine_all(patients, settings, workers, on_progress)
+    if not (examined := outcomes.examined):
+        raise CadsearchError(f"No image in {images} could be searched, so nothing was written.")
+    excluded = len(enrolled) - len(patients)
+    patients = [patient.skipping(outcomes.skipped) for patient in patients]
+    patients = [patient for patient in patients if patient.is_somebody]
+    warn_of_gaps(patients, has_truth=bool(truth))
     write_cohort(assemble(out.stem, patients, examined), out)
 
     labels, lesions = [patient.label for patient in patients], lesions_found(patients, examined)
@@ -110,12 +118,13 @@ def detect(
         positive_patients=labels.count(POSITIVE),
         negative_patients=labels.count(NEGATIVE),
         unlabelled_patients=labels.count(UNLABELLED),
-        excluded_patients=len(enrolled) - len(patients),
+        excluded_patients=excluded,
         lesions=len(lesions),
         lesions_found=sum(lesions.values()),
         missed_lesions=tuple(name for name, found in lesions.items() if not found),
         assumed_spacing=tuple(name for name, result in examined.items() if result.assumed_spacing),
-        unreadable=unreadable,
+        unreadable=outcomes.unreadable,
+        skipped=outcomes.skipped,
     )
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Final
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,14 @@ import pandas as pd
 from cadsearch.arrays import UNLABELLED
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
 from cadsearch.data.parsing.roles import IMAGE_ID, LESION_ID, ROI_XYWH
+from cadsearch.data.provenance import DETECT
 from cadsearch.imaging.detection.descriptors import NAMES
 from cadsearch.imaging.detection.examination import Examination
 from cadsearch.imaging.detection.regions import ROI_SIDE
 from cadsearch.imaging.detection.roster import Entry, Patient
-from cadsearch.imaging.reading.mammogram import OTHER_SUFFIXES
+from cadsearch.imaging.reading.raster import RASTER_SUFFIXES
+
+VERSION: Final = "2"  # raise it when any image's descriptors or regions change
 
 logger = logging.getLogger("cadsearch")
 
@@ -28,7 +32,7 @@ def assemble(name: str, patients: Sequence[Patient], examined: Mapping[str, Exam
     sources = []
     in_doubt = _possible_owners_of_lost_images(patients, examined)
     for position, patient in enumerate(patients):
-        for entry in patient.entries:
+        for entry in patient.views:
             result = examined.get(entry.image)
             if result and result.candidates:
                 sources.append((len(rows), result))
@@ -38,7 +42,7 @@ def assemble(name: str, patients: Sequence[Patient], examined: Mapping[str, Exam
                     rows.append((position, label, entry.image, lesion_id, ",".join(map(str, box))))
             else:
                 rows.append((position, UNLABELLED, entry.image, None, None))
-        if patient.id in in_doubt:
+        if patient.id in in_doubt or patient.has_an_unseen_breast:
             rows.append((position, UNLABELLED, None, None, None))
 
     features = np.full((len(rows), len(NAMES)), np.nan, np.float32)
@@ -56,6 +60,7 @@ def assemble(name: str, patients: Sequence[Patient], examined: Mapping[str, Exam
         candidates=candidates.astype({"label": np.int8}).assign(row=range(len(rows))),
         views={FEATURES: features, PIXELS: pixels},
         feature_names=NAMES,
+        provenance=((DETECT, VERSION),),
     )
 
 
@@ -85,9 +90,9 @@ def _possible_owners_of_lost_images(
     owners: set[str] = set()
     for patient in patients:
         image, path = patient.entries[0].image, patient.entries[0].path
-        if patient.is_named or image in examined or not path:
+        if patient.is_named or image in examined or not path or not patient.views:
             continue
-        if path.suffix.lower() in OTHER_SUFFIXES:
+        if path.suffix.lower() in RASTER_SUFFIXES:
             continue
         if nearest := _filed_nearest(path, filed):
             owners |= nearest

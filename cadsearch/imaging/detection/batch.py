@@ -1,7 +1,9 @@
 """Many images at once, each in a worker process."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from joblib import Parallel, cpu_count, delayed
 
@@ -9,6 +11,7 @@ from cadsearch.imaging.detection.examination import (
     USUAL_LENGTH_MM,
     Examination,
     Settings,
+    Skipped,
     Unreadable,
     examine,
 )
@@ -20,30 +23,49 @@ _MOST_WORKERS_UNASKED = 16  # each holds a whole image, of some hundred megabyte
 logger = logging.getLogger("cadsearch")
 
 
+@dataclass(frozen=True)
+class Outcomes:
+    """What became of each file: ``examined`` and ``skipped`` by id, ``unreadable`` by path."""
+
+    examined: dict[str, Examination]
+    skipped: dict[str, str]
+    unreadable: dict[str, str]
+
+
 def examine_all(
     patients: Sequence[Patient],
     settings: Settings,
     workers: int | None,
     on_progress: Callable[[int, int], None] | None,
-) -> tuple[dict[str, Examination], dict[str, str]]:
-    """The examined images by id, and for each unreadable file the reason."""
-    entries = [entry for patient in patients for entry in patient.entries if entry.path]
-    workers = min(workers or min(cpu_count(), _MOST_WORKERS_UNASKED), len(entries))
+) -> Outcomes:
+    files = [(entry, patient) for patient in patients for entry in patient.entries if entry.path]
+    workers = min(workers or min(cpu_count(), _MOST_WORKERS_UNASKED), len(files))
     report = on_progress or (lambda done, total: None)
-    report(0, len(entries))
+    report(0, len(files))
     results = Parallel(workers, return_as="generator")(
-        delayed(examine)(entry.path, entry, settings) for entry in entries
+        delayed(examine)(entry.path, entry, patient, settings) for entry, patient in files
     )
-    examined, unreadable = {}, {}
-    for done, (entry, result) in enumerate(zip(entries, results, strict=True), start=1):
+    outcomes = Outcomes({}, {}, {})
+    for done, ((entry, _), result) in enumerate(zip(files, results, strict=True), start=1):
         if isinstance(result, Unreadable):
-            unreadable[str(entry.path)] = result.reason
+            outcomes.unreadable[str(entry.path)] = result.reason
             logger.warning("Cannot read %s: %s", entry.path, result.reason)
+        elif isinstance(result, Skipped):
+            outcomes.skipped[entry.image] = result.kind
         else:
-            examined[entry.image] = result
-        report(done, len(entries))
-    _warn_of_doubts(examined)
-    return examined, unreadable
+            outcomes.examined[entry.image] = result
+        report(done, len(files))
+    _name_the_skipped(outcomes.skipped)
+    _warn_of_doubts(outcomes.examined)
+    return outcomes
+
+
+def _name_the_skipped(skipped: Mapping[str, str]) -> None:
+    by_kind = defaultdict(list)
+    for image, kind in skipped.items():
+        by_kind[kind].append(image)
+    for kind, images in by_kind.items():
+        logger.warning("Skipped, as %s: %s.", kind, some_of(images))
 
 
 def _warn_of_doubts(examined: dict[str, Examination]) -> None:

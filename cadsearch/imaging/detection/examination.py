@@ -16,9 +16,12 @@ from cadsearch.imaging.detection.iris import iris_filter
 from cadsearch.imaging.detection.matching import Match, match
 from cadsearch.imaging.detection.overlay import draw_overlay
 from cadsearch.imaging.detection.regions import ROI_SIDE, find_regions
-from cadsearch.imaging.detection.roster import Entry
+from cadsearch.imaging.detection.roster import Entry, Patient
+from cadsearch.imaging.detection.triage import is_mask_or_crop, is_small, kind_by_header
+from cadsearch.imaging.reading.files import read_image
 from cadsearch.imaging.reading.folder import OVERLAY_SUFFIX
-from cadsearch.imaging.reading.mammogram import Mammogram, read_mammogram
+from cadsearch.imaging.reading.header import MASK_OR_CROP, TOMOSYNTHESIS
+from cadsearch.imaging.reading.picture import Spacing
 
 USUAL_LENGTH_MM: Final = 240.0  # the long side of 18 × 24 cm film
 _POSSIBLE_SIDE_MM: Final = (10.0, 600.0)
@@ -29,6 +32,7 @@ class Settings:
     pixel_spacing: float | None
     max_candidates: int
     overlays: Path | None
+    skip_tomosynthesis: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +55,36 @@ class Unreadable:
     reason: str
 
 
-def examine(path: Path, entry: Entry, settings: Settings) -> Examination | Unreadable:
+@dataclass(frozen=True)
+class Skipped:
+    kind: str
+
+
+def examine(
+    path: Path, entry: Entry, patient: Patient, settings: Settings
+) -> Examination | Skipped | Unreadable:
+    if kind := kind_by_header(entry, patient, settings.skip_tomosynthesis):
+        return Skipped(kind)
+    if entry.header.other_kind == TOMOSYNTHESIS:
+        return Unreadable(
+            "it is tomosynthesis, which is not searched; to judge its patient on the 2D views "
+            "alone, pass --skip-tomosynthesis"
+        )
     try:
-        mammogram = read_mammogram(path)
-        known_spacing = _known_spacing(mammogram, entry.image, settings.pixel_spacing)
-        spacing = known_spacing or (USUAL_LENGTH_MM / max(mammogram.pixels.shape),) * 2
-        _check_scale(mammogram, spacing)
-        breast = find_breast(mammogram.pixels, spacing)
+        pixels, stated = _read_grey(path, entry)
+        if is_mask_or_crop(pixels, is_small(entry, patient)):
+            return Skipped(MASK_OR_CROP)
+        known_spacing = _known_spacing(pixels.shape, stated, entry.image, settings.pixel_spacing)
+        spacing = known_spacing or (USUAL_LENGTH_MM / max(pixels.shape),) * 2
+        _check_scale(pixels.shape, spacing)
+        breast = find_breast(pixels, spacing)
     except InputError as error:
         return Unreadable(str(error))
 
     response = iris_filter(breast.grey, SPACING_MM)
     regions = find_regions(response, breast.mask, settings.max_candidates)
     centres = np.reshape([breast.to_file(*region.peak) for region in regions], (-1, 2))
-    matched = match(centres, entry.findings, mammogram.pixels.shape)
+    matched = match(centres, entry.findings, pixels.shape)
     if settings.overlays:
         picture = settings.overlays / (entry.image + OVERLAY_SUFFIX)
         draw_overlay(picture, breast, regions, matched.labels, entry.findings)
@@ -78,26 +98,33 @@ def examine(path: Path, entry: Entry, settings: Settings) -> Examination | Unrea
     )
 
 
+def _read_grey(path: Path, entry: Entry) -> tuple[Matrix, Spacing | None]:
+    picture = read_image(path)
+    if entry.header.is_colour_dicom and np.ptp(picture.pixels, axis=2).any():
+        raise InputError("it is in colour")
+    return picture.grey(), picture.spacing
+
+
 def _known_spacing(
-    mammogram: Mammogram, image: str, given: float | None
-) -> tuple[float, float] | None:
-    if mammogram.spacing and (not given or _is_possible(mammogram, mammogram.spacing)):
-        return mammogram.spacing
+    shape: tuple[int, ...], stated: Spacing | None, image: str, given: float | None
+) -> Spacing | None:
+    if stated and (not given or _is_possible(shape, stated)):
+        return stated
     if given:
         return given, given
-    if mias.patient_of(image) and mammogram.pixels.shape == mias.SHAPE:
+    if mias.patient_of(image) and shape == mias.SHAPE:
         return mias.SPACING_MM, mias.SPACING_MM
     return None
 
 
-def _is_possible(mammogram: Mammogram, spacing: tuple[float, float]) -> bool:
-    sides = np.multiply(mammogram.pixels.shape, spacing)
+def _is_possible(shape: tuple[int, ...], spacing: Spacing) -> bool:
+    sides = np.multiply(shape, spacing)
     return bool(_POSSIBLE_SIDE_MM[0] <= sides.min() and sides.max() <= _POSSIBLE_SIDE_MM[1])
 
 
-def _check_scale(mammogram: Mammogram, spacing: tuple[float, float]) -> None:
-    if not _is_possible(mammogram, spacing):
-        height, width = np.multiply(mammogram.pixels.shape, spacing)
+def _check_scale(shape: tuple[int, ...], spacing: Spacing) -> None:
+    if not _is_possible(shape, spacing):
+        height, width = np.multiply(shape, spacing)
         raise InputError(
             f"at {spacing[0]:.3g} mm per pixel it would measure {width:.0f} × {height:.0f} mm; "
             "give the true spacing with --pixel-spacing"

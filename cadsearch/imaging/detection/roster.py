@@ -1,28 +1,41 @@
-"""Which patient each image belongs to, and what the truth file makes of that patient."""
+"""The patients, their images, and what the truth file makes of each patient."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
 from cadsearch.errors import InputError
-from cadsearch.imaging.detection import mias
+from cadsearch.imaging.detection.owners import find_owners
 from cadsearch.imaging.detection.truth import Finding, Kind
-from cadsearch.imaging.reading.folder import some_of, without_suffix
-from cadsearch.imaging.reading.mammogram import stated_patient
+from cadsearch.imaging.reading.folder import ImageNames, some_of
+from cadsearch.imaging.reading.header import (
+    MASK_OR_CROP,
+    NOT_AN_IMAGE,
+    RAW,
+    TOMOSYNTHESIS,
+    Header,
+    read_header,
+)
 
 logger = logging.getLogger("cadsearch")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """An image. ``path`` is None when the truth file lists it and the folder lacks it."""
+    """An image. ``path`` is None when the truth file lists it and the folder lacks it.
+
+    ``skipped_as`` says what it is instead of a mammogram, once that is known.
+    """
 
     image: str
     path: Path | None
     findings: tuple[Finding, ...]
+    header: Header = field(default_factory=Header)
+    skipped_as: str = ""
 
 
 @dataclass(frozen=True)
@@ -34,16 +47,21 @@ class Patient:
     is_named: bool
 
     @property
+    def views(self) -> list[Entry]:
+        return [entry for entry in self.entries if not entry.skipped_as]
+
+    @property
     def findings(self) -> list[Finding]:
         return [finding for entry in self.entries for finding in entry.findings]
 
     @property
     def label(self) -> int:
-        """Negative only when the truth file calls every one of their images normal."""
+        """Negative only when the truth file calls every one of their views normal."""
         if any(finding.is_abnormal for finding in self.findings):
             return POSITIVE
-        all_listed = all(entry.findings for entry in self.entries)
-        all_normal = all(finding.kind is Kind.NORMAL for finding in self.findings)
+        judged = self.views or self.entries
+        all_listed = all(entry.findings for entry in judged)
+        all_normal = all(f.kind is Kind.NORMAL for entry in judged for f in entry.findings)
         return NEGATIVE if all_listed and all_normal else UNLABELLED
 
     @property
@@ -54,41 +72,72 @@ class Patient:
     def has_only_calcifications(self) -> bool:
         return {f.kind for f in self.findings if f.is_abnormal} == {Kind.CALCIFICATION}
 
+    @property
+    def is_somebody(self) -> bool:
+        """A report or a mask that names nobody stands in for nobody."""
+        return self.is_named or self.entries[0].skipped_as not in (NOT_AN_IMAGE, MASK_OR_CROP)
+
+    @property
+    def has_an_unseen_breast(self) -> bool:
+        """Whether all their images were skipped, or all those of one breast."""
+        seen = {entry.header.breast for entry in self.views}
+        imaged = {e.header.breast for e in self.entries if e.skipped_as in (RAW, TOMOSYNTHESIS)}
+        return not seen or ("" not in seen and bool(imaged - seen - {""}))
+
+    def skipping(self, kinds: Mapping[str, str]) -> Self:
+        entries = (replace(entry, skipped_as=kinds.get(entry.image, "")) for entry in self.entries)
+        return replace(self, entries=tuple(entries))
+
 
 def enrol(images: Mapping[str, Path], findings: Sequence[Finding]) -> list[Patient]:
     """The patients who have an image in the folder, in order of id."""
     listed = _by_image(findings, images)
-    owners = _owners(images, listed)
+    headers = {image: read_header(path) for image, path in images.items()}
+    owners = find_owners(headers, listed)
     entries = defaultdict(list)
     for image in sorted({*images, *listed}):
-        entry = Entry(image, images.get(image), tuple(listed.get(image, ())))
+        found = tuple(listed.get(image, ()))
+        entry = Entry(image, images.get(image), found, headers.get(image, Header()))
         entries[owners.get(image, image)].append(entry)
     patients = [
         Patient(name, tuple(own), is_named=any(entry.image in owners for entry in own))
         for name, own in sorted(entries.items())
     ]
-    _warn_of_gaps(patients, has_truth=bool(findings))
-    return [patient for patient in patients if patient.has_a_file]
+    present = [patient for patient in patients if patient.has_a_file]
+    _warn(
+        "Patients in the truth file with no image in the folder are left out",
+        [patient.id for patient in patients if not patient.has_a_file],
+    )
+    _warn(
+        "Images in the truth file are not in the folder, so their patients cannot be cleared",
+        [entry.image for patient in present for entry in patient.entries if not entry.path],
+    )
+    return present
+
+
+def warn_of_gaps(patients: Sequence[Patient], has_truth: bool) -> None:
+    """These can be told only when it is known which files are views."""
+    _warn(
+        "Images that the truth file does not list stay unlabelled",
+        [view.image for p in patients for view in p.views if has_truth and not view.findings],
+    )
+    _warn(
+        "Nothing names the patient of these images, so each counts as a patient of its own "
+        "(a truth file can group them)",
+        [patient.id for patient in patients if not patient.is_named],
+    )
+    _warn(
+        "These patients cannot be cleared, since all their images, or all those of one breast, "
+        "were skipped",
+        [patient.id for patient in patients if patient.has_an_unseen_breast],
+    )
 
 
 def _by_image(findings: Sequence[Finding], images: Mapping[str, Path]) -> dict[str, list[Finding]]:
-    """A truth file names an image by its id, or by any unambiguous ending of its path."""
-    endings = defaultdict(list)
-    for image, path in images.items():
-        parts = PurePosixPath(without_suffix(path.absolute().as_posix()).casefold()).parts
-        for start in range(len(parts)):
-            endings[parts[start:]].append(image)
+    names = ImageNames(images, named_in="the truth file")
     listed = defaultdict(list)
     for finding in dict.fromkeys(findings):  # a repeated row is no second lesion
-        name = without_suffix(finding.image.replace("\\", "/").removeprefix("./"))
-        ending = PurePosixPath(name.casefold()).parts
-        matches = [name] if name in images else endings.get(ending, [name])
-        if len(matches) > 1:
-            raise InputError(
-                f"In the truth file, {finding.image!r} could be any of {some_of(matches)}. "
-                "Give its path from the image folder."
-            )
-        listed[matches[0]].append(finding)
+        listed[names.id_of(finding.image)].append(finding)
     if listed and listed.keys().isdisjoint(images):
         raise InputError(
             f"The truth file lists {some_of(list(listed), 3)}, "
@@ -97,45 +146,6 @@ def _by_image(findings: Sequence[Finding], images: Mapping[str, Path]) -> dict[s
     return dict(listed)
 
 
-def _owners(images: Mapping[str, Path], listed: Mapping[str, list[Finding]]) -> dict[str, str]:
-    owners = {image: _only_patient(image, findings) for image, findings in listed.items()}
-    if images.keys() <= owners.keys():
-        return owners
-    stated = {
-        image: patient
-        for image, path in images.items()
-        if (patient := mias.patient_of(image) or stated_patient(path))
-    }
-    # An unlisted image follows its listed siblings, whatever the truth file calls their patient.
-    aliases = {stated[image]: owner for image, owner in owners.items() if image in stated}
-    return {image: aliases.get(patient, patient) for image, patient in stated.items()} | owners
-
-
-def _only_patient(image: str, findings: Iterable[Finding]) -> str:
-    patients = sorted({finding.patient for finding in findings})
-    if len(patients) > 1:
-        raise InputError(
-            f"The truth file gives image {image!r} to several patients: {some_of(patients)}."
-        )
-    return patients[0]
-
-
-def _warn_of_gaps(patients: Sequence[Patient], has_truth: bool) -> None:
-    present = [p for p in patients if p.has_a_file]
-    entries = [entry for patient in present for entry in patient.entries]
-    gaps = {
-        "Patients in the truth file with no image in the folder are left out": [
-            p.id for p in patients if not p.has_a_file
-        ],
-        "Images in the truth file are not in the folder, so their patients cannot be cleared": [
-            entry.image for entry in entries if not entry.path
-        ],
-        "Images that the truth file does not list stay unlabelled": [
-            entry.image for entry in entries if has_truth and not entry.findings
-        ],
-        "Nothing names the patient of these images, so each counts as a patient of its own "
-        "(a truth file can group them)": [p.id for p in present if not p.is_named],
-    }
-    for gap, names in gaps.items():
-        if names:
-            logger.warning("%s: %s.", gap, some_of(names))
+def _warn(gap: str, names: Sequence[str]) -> None:
+    if names:
+        logger.warning("%s: %s.", gap, some_of(names))

@@ -2,12 +2,14 @@
 
 import logging
 import os
-from collections.abc import Sequence
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Final
 
 from cadsearch.errors import InputError
-from cadsearch.imaging.reading.mammogram import DICOM_SUFFIXES, OTHER_SUFFIXES, holds_dicom
+from cadsearch.imaging.reading.dicom import DICOM_SUFFIXES, holds_dicom
+from cadsearch.imaging.reading.raster import RASTER_SUFFIXES
 
 OVERLAY_SUFFIX: Final = ".overlay.png"
 _NEVER_IMAGES = (OVERLAY_SUFFIX, "dicomdir", ".txt", ".csv", ".xlsx", ".parquet", ".json", ".md")
@@ -18,7 +20,7 @@ logger = logging.getLogger("cadsearch")
 def find_images(source: Path) -> dict[str, Path]:
     """Every image in or below ``source``, which may also be one image, in order of id."""
     if not source.exists():
-        raise InputError(f"{source} does not exist. Give a folder of mammograms.")
+        raise InputError(f"{source} does not exist. Give a folder of images.")
     root, files = (source, _files_below(source)) if source.is_dir() else (source.parent, [source])
     images: dict[str, Path] = {}
     skipped = []
@@ -35,10 +37,34 @@ def find_images(source: Path) -> dict[str, Path]:
     return dict(sorted(images.items()))
 
 
+class ImageNames:
+    """A table names an image by its id, or by any unambiguous ending of its path."""
+
+    def __init__(self, images: Mapping[str, Path], named_in: str) -> None:
+        self._images, self._named_in = images, named_in
+        self._endings = defaultdict(list)
+        for image, path in images.items():
+            parts = PurePosixPath(without_suffix(path.absolute().as_posix()).casefold()).parts
+            for start in range(len(parts)):
+                self._endings[parts[start:]].append(image)
+
+    def id_of(self, written: str) -> str:
+        """For a name that fits no image, the id that such an image would have."""
+        name = without_suffix(written.replace("\\", "/").removeprefix("./"))
+        ending = PurePosixPath(name.casefold()).parts
+        matches = [name] if name in self._images else self._endings.get(ending, [name])
+        if len(matches) > 1:
+            raise InputError(
+                f"In {self._named_in}, {written!r} could be any of {some_of(matches)}. "
+                "Give its path from the image folder."
+            )
+        return matches[0]
+
+
 def without_suffix(name: str) -> str:
     """Only an image format's suffix goes: DICOM files are often named like 1.2.840.7."""
     stem, dot, suffix = name.rpartition(".")
-    return stem if (dot + suffix).lower() in DICOM_SUFFIXES + OTHER_SUFFIXES else name
+    return stem if (dot + suffix).lower() in DICOM_SUFFIXES + RASTER_SUFFIXES else name
 
 
 def some_of(names: Sequence[str], most: int = 5) -> str:
@@ -67,6 +93,6 @@ def _files_below(root: Path) -> list[Path]:
 
 def _is_image(path: Path) -> bool:
     try:
-        return path.suffix.lower() in OTHER_SUFFIXES or holds_dicom(path)
+        return path.suffix.lower() in RASTER_SUFFIXES or holds_dicom(path)
     except OSError:
         return True  # it may be one, so it must be reported as unreadable

@@ -14,6 +14,7 @@ from cadsearch.errors import CadsearchError, InputError
 from cadsearch.imaging.detection import overlay
 from cadsearch.imaging.detection.descriptors import NAMES
 from cadsearch.workflows.detect import detect
+from tests.imaging.reviewing import cannot_be_cleared
 
 TRUTH = """image,patient,finding,x,y,radius
 found,found,mass,75,75,10
@@ -52,18 +53,6 @@ def run(images, out, **options):
 def result(clinic, tmp_path_factory):
     out = tmp_path_factory.mktemp("out")
     return run(clinic, out, truth=clinic / "truth.csv", overlays=out / "overlays")
-
-
-def cannot_be_cleared(path):
-    """Read as predict reads it: patients without a candidate, or with a missing value."""
-    cohort = load_cohort(path, need_labels=False)
-    ids, owners = np.array(cohort.patient_ids), cohort.candidate_patients
-    by_view = [
-        set(ids) - set(ids[owners]) | set(ids[owners[np.isnan(view).any(axis=1)]])
-        for view in cohort.views.values()
-    ]
-    assert by_view[0] == by_view[1]
-    return by_view[0]
 
 
 def test_no_abnormal_or_unlisted_patient_is_negative(result):
@@ -108,6 +97,10 @@ def test_a_candidate_says_where_its_roi_lies_in_the_file(tmp_path, phantom, save
 def test_the_descriptors_are_the_only_features(result):
     assert load_cohort(result.out).feature_names == NAMES
     assert load_cohort(pd.read_parquet(result.out)).feature_names == NAMES
+
+
+def test_the_cohort_records_the_version_of_detect(result):
+    assert load_cohort(result.out).provenance == (("detect", "2"),)
 
 
 def test_an_overlay_draws_the_circle_and_the_hit_around_the_mass(result):

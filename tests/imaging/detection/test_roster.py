@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from cadsearch.errors import InputError
-from cadsearch.imaging.detection.roster import enrol
+from cadsearch.imaging.detection.roster import enrol, warn_of_gaps
 from cadsearch.imaging.detection.truth import Finding, Kind
 
 
 def enrolled(images, *rows):
     paths = {image: Path("/scans", f"{image}.png") for image in images.split()}
     patients = enrol(paths, [Finding(*row) for row in rows])
+    warn_of_gaps(patients, has_truth=True)
     return {p.id: (p.label, [entry.image for entry in p.entries]) for p in patients}
 
 

@@ -1,13 +1,14 @@
 import struct
 import zlib
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image
 
 from cadsearch.errors import InputError
-from cadsearch.imaging.reading.mammogram import read_mammogram, stated_patient
+from cadsearch.imaging.reading.files import read_image
 
 
 def ramp(dtype):
@@ -18,14 +19,14 @@ def ramp(dtype):
 @pytest.mark.parametrize("name", ["a.pgm", "a.png", "a.tif", "a.dcm", "IM0001"])
 def test_every_format_keeps_every_bit(tmp_path, save, name, dtype):
     path = save(tmp_path / name, ramp(dtype))
-    np.testing.assert_array_equal(read_mammogram(path).pixels, ramp(dtype))
+    np.testing.assert_array_equal(read_image(path).pixels, ramp(dtype))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 @pytest.mark.parametrize("rle", [False, True])
 def test_monochrome1_is_inverted(tmp_path, save, dtype, rle):
     path = save(tmp_path / "a.dcm", ~ramp(dtype), photometric="MONOCHROME1", rle=rle)
-    np.testing.assert_array_equal(read_mammogram(path).pixels, ramp(dtype))
+    np.testing.assert_array_equal(read_image(path).pixels, ramp(dtype))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
@@ -35,58 +36,49 @@ def test_monochrome1_is_inverted(tmp_path, save, dtype, rle):
 def test_a_tiff_is_read_as_it_is_shown(tmp_path, dtype, byteorder, photometric):
     stored = ramp(dtype) if photometric == "minisblack" else ~ramp(dtype)
     tifffile.imwrite(tmp_path / "a.tif", stored, photometric=photometric, byteorder=byteorder)
-    np.testing.assert_array_equal(read_mammogram(tmp_path / "a.tif").pixels, ramp(dtype))
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").pixels, ramp(dtype))
 
 
 def test_the_one_tiff_layout_that_pillow_lacks_is_refused_and_not_misread(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", ramp(np.uint16), photometric="miniswhite", byteorder=">")
     with pytest.raises(InputError):
-        read_mammogram(tmp_path / "a.tif")
+        read_image(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "LA"])
 def test_grey_saved_as_colour_is_the_same_grey(tmp_path, mode):
     Image.fromarray(ramp(np.uint8)).convert(mode).save(tmp_path / "a.png")
-    np.testing.assert_allclose(read_mammogram(tmp_path / "a.png").pixels, ramp(np.uint8), atol=1e-3)
+    np.testing.assert_allclose(read_image(tmp_path / "a.png").grey(), ramp(np.uint8), atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("tags", "spacing"),
-    [
-        ({}, None),
-        ({"PixelSpacing": [0, 0]}, None),
-        ({"ImagerPixelSpacing": [0.07, 0.1]}, (0.07, 0.1)),
-        ({"PixelSpacing": [0.05, 0.05], "ImagerPixelSpacing": [0.1, 0.1]}, (0.05, 0.05)),
-    ],
-)
-def test_dicom_spacing(tmp_path, save, tags, spacing):
-    assert read_mammogram(save(tmp_path / "a.dcm", ramp(np.uint8), **tags)).spacing == spacing
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_a_16_bit_colour_png_keeps_its_low_byte(tmp_path, channels):
+    twelve_bits = ramp(np.uint16) // 16
+    (tmp_path / "a.png").write_bytes(imagecodecs.png_encode(np.dstack([twelve_bits] * channels)))
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png").grey(), twelve_bits)
+
+
+@pytest.mark.parametrize(("planes", "axis"), [("contig", 2), ("separate", 0)])
+def test_a_16_bit_colour_tiff_keeps_its_low_byte(tmp_path, planes, axis):
+    colours = [ramp(np.uint16) // part for part in (16, 32, 64)]
+    stored = np.stack(colours, axis)
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", planarconfig=planes)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").pixels, np.dstack(colours))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(("step", "subfiletype"), [(3, 0), (1, 1)])
+def test_a_tiffs_thumbnail_is_passed_over(tmp_path, order, step, subfiletype):
+    thumbnail = np.dstack([ramp(np.uint8)[1::step, ::step]] * 3)
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        for pixels, kind in [(ramp(np.uint16), 0), (thumbnail, subfiletype)][::order]:
+            file.write(pixels, subfiletype=kind)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").pixels, ramp(np.uint16))
 
 
 def test_dots_per_inch_are_not_trusted(tmp_path):
     Image.fromarray(ramp(np.uint8)).save(tmp_path / "a.png", dpi=(96, 96))
-    assert read_mammogram(tmp_path / "a.png").spacing is None
-
-
-@pytest.mark.parametrize(
-    ("stated", "patient"),
-    [
-        ("007", "007"),
-        ("", None),
-        ("Mass-Test_P_00001_RIGHT_CC", "P_00001"),
-        ("Calc-Training_P_00001_LEFT_MLO_1", "P_00001"),
-        ("P_00001_LEFT_CC.dcm", "P_00001"),
-    ],
-)
-def test_a_patient_id_that_names_the_view_is_cut_to_the_person(tmp_path, save, stated, patient):
-    assert stated_patient(save(tmp_path / "a.dcm", ramp(np.uint8), PatientID=stated)) == patient
-
-
-def test_a_header_cut_inside_the_id_names_nobody(tmp_path, save):
-    path = save(tmp_path / "a.dcm", ramp(np.uint8), PatientID="ABCDEF")
-    content = path.read_bytes()
-    path.write_bytes(content[: content.index(b"DEF")])
-    assert stated_patient(path) is None
+    assert read_image(tmp_path / "a.png").spacing is None
 
 
 @pytest.mark.parametrize("name", ["a.pgm", "a.png", "a.tif", "a.dcm"])
@@ -95,7 +87,7 @@ def test_a_truncated_file_is_refused(tmp_path, save, phantom, name, kept):
     path = save(tmp_path / name, phantom())
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     with pytest.raises(InputError):
-        read_mammogram(path)
+        read_image(path)
 
 
 @pytest.mark.parametrize("side", [9_000, 12_000, 60_000])
@@ -106,7 +98,7 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path, save, side):
     png.write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
     for path in png, save(tmp_path / "a.dcm", ramp(np.uint8), Rows=side, Columns=side):
         with pytest.raises(InputError, match="more than 80 million pixels"):
-            read_mammogram(path)
+            read_image(path)
 
 
 def test_no_frame_is_dropped_in_silence(tmp_path, save):
@@ -114,9 +106,9 @@ def test_no_frame_is_dropped_in_silence(tmp_path, save):
     tifffile.imwrite(tmp_path / "a.tif", frames, photometric="minisblack")
     for path in tmp_path / "a.tif", save(tmp_path / "a.dcm", frames):
         with pytest.raises(InputError, match="2 frames"):
-            read_mammogram(path)
+            read_image(path)
 
 
 def test_pixels_that_are_not_numbers_are_refused(tmp_path, save):
     with pytest.raises(InputError, match="not finite"):
-        read_mammogram(save(tmp_path / "a.tif", np.full((4, 4), np.nan, np.float32)))
+        read_image(save(tmp_path / "a.tif", np.full((4, 4), np.nan, np.float32)))

@@ -1,0 +1,89 @@
+"""Which patient each image belongs to."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Final
+
+from cadsearch.errors import InputError
+from cadsearch.imaging.detection import mias
+from cadsearch.imaging.detection.truth import Finding
+from cadsearch.imaging.reading.folder import some_of
+from cadsearch.imaging.reading.header import NOT_AN_IMAGE, Header
+
+_PLACEHOLDER: Final = re.compile(
+    r"anon(ym[a-z]*)?|unknown|none|null|n/?a|no.?id|removed|redacted|de.?identified|patient(.?id)?"
+    r"|0+|x+|\W+",
+    re.IGNORECASE,
+)
+_MOST_STUDIES: Final = 60  # more than a lifetime of screening and recalls
+_MOST_SPELLINGS: Final = 2  # of one person's name and birth date
+
+logger = logging.getLogger("cadsearch")
+
+
+def find_owners(
+    headers: Mapping[str, Header], listed: Mapping[str, Sequence[Finding]]
+) -> dict[str, str]:
+    """The patient of each image that has one: the truth file's, or else its own word."""
+    owners = {image: _only_patient(image, findings) for image, findings in listed.items()}
+    stated = {image: mias.patient_of(image) or header.patient for image, header in headers.items()}
+    # An unlisted image follows its listed siblings, whatever the truth file calls their patient.
+    of_id, of_study = defaultdict(set), defaultdict(set)
+    for image in owners.keys() & headers.keys():
+        of_id[stated[image]].add(owners[image])
+        of_study[stated[image], headers[image].study].add(owners[image])
+    unlisted = [image for image in headers if image not in owners and stated[image]]
+    shared = _shared_ids(headers.values(), {headers[image].stated_id for image in unlisted})
+    for image in unlisted:
+        header, patient = headers[image], stated[image]
+        in_study = of_study[patient, header.study] if header.study else set()
+        if len(in_study) == 1:
+            owners[image] = min(in_study)
+        elif header.stated_id not in shared and len(of_id[patient]) <= 1:
+            owners[image] = min(of_id[patient], default=patient)
+        elif header.other_kind != NOT_AN_IMAGE:
+            raise InputError(
+                f"The id {patient!r} of {image} stands for several people, as anonymisers can "
+                "leave it. Give --truth a table with the columns image and patient, and a row "
+                "for each image."
+            )
+    return owners
+
+
+def _shared_ids(headers: Iterable[Header], wanted: set[str]) -> set[str]:
+    """Those of the wanted ids that cannot be one person's."""
+    people, studies = defaultdict(set), defaultdict(set)
+    for header in headers:
+        if header.stated_id and header.stated_id in wanted and header.other_kind != NOT_AN_IMAGE:
+            people[header.stated_id].add(header.person)
+            studies[header.stated_id].add(header.study)
+    spellings = {name: _spellings(persons) for name, persons in people.items()}
+    shared = {
+        name
+        for name in people
+        if spellings[name] > _MOST_SPELLINGS
+        or len(studies[name]) > _MOST_STUDIES
+        or (_PLACEHOLDER.fullmatch(name) and max(spellings[name], len(studies[name])) > 1)
+    }
+    if doubtful := [name for name in people if spellings[name] > 1 and name not in shared]:
+        logger.warning(
+            "Each of these ids goes with two names, birth dates or issuers, and counts as one "
+            "patient (a truth file can part them): %s.",
+            some_of(doubtful),
+        )
+    return shared
+
+
+def _spellings(persons: Iterable[tuple[str, ...]]) -> int:
+    return max(len(set(values) - {""}) for values in zip(*persons, strict=True))
+
+
+def _only_patient(image: str, findings: Iterable[Finding]) -> str:
+    patients = sorted({finding.patient for finding in findings})
+    if len(patients) > 1:
+        raise InputError(
+            f"The truth file gives image {image!r} to several patients: {some_of(patients)}."
+        )
+    return patients[0]

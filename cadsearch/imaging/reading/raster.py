@@ -1,0 +1,72 @@
+"""PGM, PNG, TIFF, JPEG and the like. Their dots per inch are ignored: most hold a default."""
+
+from pathlib import Path
+from typing import Any, Final
+
+import imagecodecs
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+from PIL import Image, ImageSequence
+from PIL.ExifTags import Base as Tag
+from PIL.TiffImagePlugin import TiffImageFile
+
+from cadsearch.imaging.reading.picture import Picture, check_size
+
+RASTER_SUFFIXES: Final = (".pgm", ".png", ".tif", ".tiff", ".jpg", ".jpeg")
+
+_FORMATS: Final = ("PPM", "PNG", "TIFF", "JPEG", "BMP", "WEBP")
+_THUMBNAIL_SIDE: Final = 512
+_PNG_DEPTH_AT: Final = 24  # the byte of the file that gives the bits per sample
+
+
+def read_raster(path: Path) -> Picture:
+    with Image.open(path, formats=_FORMATS) as image:
+        frames = _seek_main_frame(image)
+        check_size(*image.size, frames)
+        if Image.getmodebase(image.mode) == "L":
+            return _grey(image)
+        if (deep := _deep_colour(image, path)) is not None:
+            return Picture((deep[..., :3] if deep.shape[2] > 2 else deep[..., 0]).astype("f4"))
+        return Picture(np.asarray(image.convert("RGB"), np.float32), white=255)
+
+
+def raster_side(path: Path) -> int:
+    """The longer side in pixels, from the header."""
+    with Image.open(path, formats=_FORMATS) as image:
+        _seek_main_frame(image)
+        return max(image.size)
+
+
+def _seek_main_frame(image: Image.Image) -> int:
+    """Go to the largest frame, and count the frames that are not mere previews of it."""
+    if not isinstance(image, TiffImageFile):  # a camera's JPEG file holds previews too
+        return 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+    sides, is_reduced = [], []
+    for page in ImageSequence.Iterator(image):
+        sides.append(max(page.size))
+        is_reduced.append(bool(image.tag_v2.get(Tag.NewSubfileType, 0) & 1))
+    image.seek(int(np.argmax(sides)))
+    is_thumbnail = np.array(sides) <= min(_THUMBNAIL_SIDE, max(sides) / 2)
+    return int(np.sum(~(is_thumbnail | is_reduced)))
+
+
+def _grey(image: Image.Image) -> Picture:
+    pixels = np.asarray(image.convert("F"))
+    if image.mode in ("1", "L", "LA"):
+        return Picture(pixels, white=255)
+    # Pillow applies a TIFF's "white is zero" to 8-bit pixels only.
+    if isinstance(image, TiffImageFile) and image.tag_v2.get(Tag.PhotometricInterpretation) == 0:
+        return Picture(pixels.max() - pixels)
+    return Picture(pixels)
+
+
+def _deep_colour(image: Image.Image, path: Path) -> NDArray[Any] | None:
+    """The samples of a 16-bit colour file, of which Pillow would keep only the high byte."""
+    if isinstance(image, TiffImageFile) and max(image.tag_v2[Tag.BitsPerSample]) > 8:
+        with tifffile.TiffFile(path) as file:
+            page = file.pages[image.tell()]
+            return np.moveaxis(page.asarray(), page.axes.index("S"), -1)
+    if image.format == "PNG" and (content := path.read_bytes())[_PNG_DEPTH_AT] > 8:
+        return imagecodecs.png_decode(content)
+    return None

@@ -1,0 +1,184 @@
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pydicom
+import pytest
+from pydicom import Dataset, uid
+from pydicom.data import get_testdata_file
+from pydicom.encaps import encapsulate
+
+from cadsearch.errors import InputError
+from cadsearch.imaging.reading.files import read_image
+from cadsearch.imaging.reading.folder import find_images
+
+LEVELS = np.arange(4096, dtype=np.uint16).reshape(64, 64)
+TWELVE_BITS = {"BitsStored": 12, "HighBit": 11}
+
+
+@pytest.fixture
+def shown(tmp_path, save):
+    """From 0 for black to 1 for white."""
+
+    def show(**tags):
+        picture = read_image(save(tmp_path / "a.dcm", LEVELS, **TWELVE_BITS | tags))
+        return picture.pixels / (picture.white or 4095)
+
+    return show
+
+
+def linear_window(values, centre, width):
+    """PS3.3 C.11.2.1.2.1"""
+    return np.clip((values - (centre - 0.5)) / (width - 1) + 0.5, 0, 1)
+
+
+def test_the_first_window_applies_after_the_rescale_and_before_the_inversion(shown):
+    window = {"WindowCenter": [3000, 10], "WindowWidth": [2000, 10]}
+    actual = shown(photometric="MONOCHROME1", RescaleSlope=2, RescaleIntercept=-100, **window)
+    np.testing.assert_allclose(actual, 1 - linear_window(2.0 * LEVELS - 100, 3000, 2000), atol=1e-6)
+
+
+def test_a_sigmoid_window(shown):
+    expected = 1 / (1 + np.exp(-4 * (LEVELS - 2000.0) / 400))
+    actual = shown(WindowCenter=2000, WindowWidth=400, VOILUTFunction="SIGMOID")
+    np.testing.assert_allclose(actual, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+def test_a_lookup_table_wins_over_the_window(shown, bits):
+    curve = np.rint(np.linspace(0, 1, 1000) ** 2 * (2**bits - 1)).astype("<u2")
+    table = Dataset()
+    table.add_new("LUTDescriptor", "US", [1000, 500, bits])
+    table.add_new("LUTData", "OW", curve.tobytes())
+    expected = np.interp(LEVELS, np.arange(500, 1500), curve / curve.max())
+    actual = shown(VOILUTSequence=[table], WindowCenter=10, WindowWidth=10)
+    np.testing.assert_allclose(actual, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
+def test_an_inverse_shape_inverts_once(shown, photometric):
+    actual = shown(photometric=photometric, PresentationLUTShape="INVERSE")
+    np.testing.assert_allclose(actual, 1 - LEVELS / 4095, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"RescaleSlope": None, "RescaleIntercept": None},
+        {"RescaleSlope": 0, "RescaleIntercept": 0},
+        {"WindowCenter": None, "WindowWidth": None},
+        {"WindowCenter": 0, "WindowWidth": 0},
+        {"WindowWidth": 100},
+        {"WindowCenter": 2048, "WindowWidth": 4096, "VOILUTFunction": ""},
+        {"VOILUTSequence": [], "ModalityLUTSequence": [], "PresentationLUTShape": ""},
+    ],
+)
+def test_empty_and_senseless_attributes_change_nothing(shown, tags):
+    np.testing.assert_allclose(shown(**tags), LEVELS / 4095, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "air", "elements"),
+    [
+        (np.uint16, 4095, [("PixelPaddingValue", "US", 4095)]),
+        (np.int16, -2000, [("PixelPaddingValue", "SS", -2000)]),
+        (np.int16, -2000, [("PixelPaddingValue", "US", 2**16 - 2000)]),
+        (
+            np.uint16,
+            4050,
+            [("PixelPaddingValue", "US", 4095), ("PixelPaddingRangeLimit", "US", 4000)],
+        ),
+    ],
+)
+def test_padding_is_black(tmp_path, save, phantom, dtype, air, elements):
+    clean = 16 * phantom((30, 30)).astype(dtype)
+    dicom = pydicom.dcmread(path := save(tmp_path / "a.dcm", np.where(clean, clean, dtype(air))))
+    for element in elements:
+        dicom.add_new(*element)
+    dicom.save_as(path)
+    np.testing.assert_array_equal(read_image(path).pixels, clean)
+
+
+def test_a_mass_that_saturates_at_the_padding_value_stays_white(tmp_path, save, phantom):
+    clean = 16 * phantom().astype(np.uint16)
+    clean[70:80, 70:80] = 4095
+    path = save(tmp_path / "a.dcm", np.where(clean, clean, 4095), PixelPaddingValue=4095)
+    np.testing.assert_array_equal(read_image(path).pixels, clean)
+
+
+DETECTOR = {"ImagerPixelSpacing": [0.09, 0.18]}
+MAGNIFIED = DETECTOR | {"EstimatedRadiographicMagnificationFactor": 1.8}
+
+
+@pytest.mark.parametrize(
+    ("tags", "spacing"),
+    [
+        ({}, None),
+        ({"PixelSpacing": [0, 0]}, None),
+        (DETECTOR, (0.09, 0.18)),
+        (DETECTOR | {"PixelSpacing": [0, 0]}, (0.09, 0.18)),
+        (DETECTOR | {"EstimatedRadiographicMagnificationFactor": 0}, (0.09, 0.18)),
+        ({"NominalScannedPixelSpacing": [0.05, 0.05], "PixelSpacing": None}, (0.05, 0.05)),
+        (MAGNIFIED, (0.05, 0.1)),
+        (MAGNIFIED | {"PixelSpacing": [0.09, 0.18]}, (0.05, 0.1)),
+        (MAGNIFIED | {"PixelSpacing": [0.06, 0.12]}, (0.06, 0.12)),
+        (DETECTOR | {"DistanceSourceToDetector": 720, "DistanceSourceToPatient": 400}, (0.05, 0.1)),
+    ],
+)
+def test_spacing_is_in_the_patient(tmp_path, save, tags, spacing):
+    assert read_image(save(tmp_path / "a.dcm", LEVELS, **tags)).spacing == pytest.approx(spacing)
+
+
+@pytest.mark.parametrize("has_meta", [False, True])
+@pytest.mark.parametrize("implicit", [False, True])
+def test_a_file_with_no_preamble_is_found_and_read(tmp_path, save, has_meta, implicit):
+    dicom = pydicom.dcmread(path := save(tmp_path / "IM1", LEVELS))
+    dicom.preamble = None
+    syntaxes = uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian
+    dicom.file_meta.TransferSyntaxUID = syntaxes[implicit]
+    if not has_meta:
+        del dicom.file_meta
+    dicom.save_as(path, implicit_vr=implicit, little_endian=True)
+    assert b"DICM" not in path.read_bytes()
+    np.testing.assert_array_equal(read_image(find_images(tmp_path)["IM1"]).pixels, LEVELS)
+
+
+def compress(path, syntax, frame):
+    dicom = pydicom.dcmread(path)
+    dicom.file_meta.TransferSyntaxUID, dicom.PixelData = syntax, encapsulate([frame])
+    dicom["PixelData"].VR = "OB"
+    dicom.save_as(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("syntax", "codec", "options", "error"),
+    [
+        (uid.JPEGLosslessSV1, "jpeg8", {"lossless": True, "bitspersample": 12, "predictor": 1}, 0),
+        (uid.JPEGLossless, "ljpeg", {"bitspersample": 12}, 0),
+        (uid.JPEGExtended12Bit, "jpeg8", {"level": 100, "bitspersample": 12}, 2),
+        (uid.JPEGLSLossless, "jpegls", {}, 0),
+        (uid.JPEG2000Lossless, "jpeg2k", {"codecformat": "j2k", "bitspersample": 12}, 0),
+        (uid.HTJ2KLossless, "htj2k", {"reversible": True}, 0),
+    ],
+)
+def test_compressed_pixels_are_read_whole_or_not_at_all(
+    tmp_path, save, syntax, codec, options, error
+):
+    path = save(tmp_path / "a.dcm", LEVELS, **TWELVE_BITS)
+    frame = bytes(getattr(imagecodecs, f"{codec}_encode")(LEVELS, **options))
+    np.testing.assert_allclose(read_image(compress(path, syntax, frame)).pixels, LEVELS, atol=error)
+    with pytest.raises(InputError):
+        read_image(compress(path, syntax, frame[: len(frame) * 3 // 4]))
+
+
+@pytest.mark.parametrize(
+    ("name", "twin"),
+    [
+        ("MR_small_jpeg_ls_lossless.dcm", "MR_small.dcm"),
+        ("SC_rgb_jpeg_gdcm.dcm", "SC_rgb_rle.dcm"),
+    ],
+)
+def test_other_programs_compressed_files(name, twin):
+    compressed, plain = (Path(get_testdata_file(n, download=False)) for n in (name, twin))
+    np.testing.assert_array_equal(read_image(compressed).pixels, read_image(plain).pixels)
