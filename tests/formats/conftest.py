@@ -1,0 +1,26 @@
+import json
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+FORMATS = sorted(Path(__file__).parent.glob("v[0-9]*"))
+
+
+@dataclass(frozen=True)
+class Release:
+    fixtures: Path
+    answers: dict
+
+
+@pytest.fixture(scope="module", params=FORMATS, ids=lambda folder: folder.name)
+def release(request, tmp_path_factory):
+    """Runs a module's tests in a copy of the folder that a release left behind."""
+    fixtures, folder = request.param, tmp_path_factory.mktemp("study")
+    with tarfile.open(fixtures / "study.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("CADSEARCH_TRUSTED_PACKAGES", "cadsearch")  # one learner is named by its path
+        yield Release(fixtures, json.loads((fixtures / "answers.json").read_text()))

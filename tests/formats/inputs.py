@@ -1,0 +1,68 @@
+"""The simulated files that the program reads. They are stored with the release's fixtures."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from scipy.special import expit
+
+from cadsearch.data.datasets.simulator import CohortShape, simulate
+from cadsearch.data.writing import write_cohort
+from tests.running import QUICK_SPACE
+
+SHAPE = CohortShape(patients=60, positive_patients=24, candidates=200, features=4)
+
+
+def write_inputs():
+    old, new = simulate(SHAPE, 1), simulate(SHAPE, 2)
+    write_cohort(old, "cohort.csv")
+    write_cohort(new, "new.csv")
+    write_cohort(_with_pixels(old), "pixels.parquet")
+    write_cohort(_with_pixels(new), "new-pixels.parquet")
+    features = list(old.feature_names)
+    cohort, outside = pd.read_csv("cohort.csv"), pd.read_csv("new.csv")
+
+    outside.loc[[3, 90], features[0]] = np.nan
+    outside.to_csv("new.csv", index=False)
+    _as_a_clinic_writes(cohort, "clinic.csv")
+    _as_a_clinic_writes(outside, "site-b.csv")
+    scores = cohort.drop(columns=features).assign(score=cohort[features].sum(axis=1))
+    _as_a_clinic_writes(scores, "scores.csv")
+    cohort[["patient_id", *features]].to_csv("bare.csv", index=False, header=False)
+    cohort["label"].to_csv("labels.txt", index=False, header=False)
+    Path("space.yaml").write_text(QUICK_SPACE.lstrip())
+    _write_mammograms()
+
+
+def _with_pixels(cohort):
+    rows = cohort.views["features"]
+    mixing = np.random.default_rng(0).normal(size=(rows.shape[1], 16))
+    pixels = expit((rows - rows.mean(axis=0)) / rows.std(axis=0) @ mixing)
+    return replace(cohort, views={**cohort.views, "pixels": np.float32(pixels)})
+
+
+def _as_a_clinic_writes(table, name):
+    words = {0: "normal", 1: "lésion"}
+    patients = table.groupby("patient_id")
+    table.drop(columns=["patient_id", "label", "patient_label"], errors="ignore").assign(
+        case=table["patient_id"],
+        finding=table["label"].map(words),
+        outcome=patients["label"].transform("max").map(words),
+        site=np.where(patients.ngroup() % 2, "north", "south"),
+        x=table.index % 7,
+        y=table.index % 11,
+    ).to_csv(name, index=False, encoding="latin-1")
+
+
+def _write_mammograms():
+    y, x = (np.indices((250, 200)) + 0.5) * 0.4
+    thickness = np.clip(8 * (1 - (x / 65) ** 2 - ((y - 50) / 47) ** 2), 0, 1)
+    mass = np.exp(-((x - 30) ** 2 + (y - 40) ** 2) / 32)
+    Path("images").mkdir()
+    for name, grey in {"a": 110 + 70 * mass, "b": 110 + 3 * np.sin(x / 3) * np.sin(y / 3)}.items():
+        Image.fromarray(np.uint8(grey * thickness)).save(f"images/{name}.png")
+    Path("truth.csv").write_text(
+        "image,patient,finding,x,y,radius\na.png,1,mass,75,100,20\nb.png,2,normal,,,\n"
+    )
