@@ -14,9 +14,10 @@ from cadsearch.data.columns import Columns
 from cadsearch.data.datasets.built_in import BUILT_IN
 from cadsearch.data.formats.sources import name_of, open_table
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.parsing.assembly import assemble, with_observations, without_placeholders
+from cadsearch.data.parsing.assembly import assemble, without_placeholders
 from cadsearch.data.parsing.contents import read_contents
 from cadsearch.data.parsing.label_file import with_labels_from
+from cadsearch.data.parsing.observations import with_observations
 from cadsearch.data.parsing.roles import ROI, assign_roles, named_columns
 from cadsearch.data.rereading import reread
 from cadsearch.errors import InputError
@@ -38,7 +39,7 @@ def load_cohort(
     """Read a cohort, in canonical order.
 
     Args:
-        source: ``demo``, ``kdd``, ``wdbc``, a path, a DataFrame or a cohort.
+        source: ``demo``, ``kdd``, ``wdbc``, a path, a pattern of paths, a DataFrame or a cohort.
         layout: How to read a table.
         columns: A stored model's, to be matched by name while all others are ignored.
         need_labels: If false, labels that are absent or unreadable count as unknown.

@@ -101,6 +101,22 @@ def test_ids_that_may_merge_or_split_patients_are_refused(read, other, message):
         read(table("7,1,1", f"{other},0,1"))
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "cause"),
+    [
+        ("007", "7", "leading zeros"),
+        ("P12", "P 12", "spaces or dashes"),
+        ("P-12", "P12", "spaces or dashes"),
+        ("P12", "p12", "case"),
+        ("R\u00c9F", "RE\u0301F", "Unicode form"),
+        ("P007", "p 7", "spelling"),
+    ],
+)
+def test_ids_that_may_be_one_persons_are_noted(read, one, other, cause):
+    (note,) = read(table("1-11,0,1", f"{one},1,1", "11-1,0,1", f"{other},0,1")).notes
+    assert f"by {cause} alone, and are kept apart: 1, first on line 3 and line 5." in note
+
+
 def test_a_missing_patient_column_is_never_a_row_level_split(read):
     text = table("A,1,1", "A,0,2", header="patient,label,x")
     with pytest.raises(InputError, match=r"Did you mean 'patient'.*--patient-column none"):
@@ -113,6 +129,15 @@ def test_ids_and_labels_never_become_features(read):
     cohort = read(text, patient_column="none", label_column="truth")
     assert cohort.feature_names == ("a_1_11", "a_11_1")
     assert len(cohort.notes) == 2
+
+
+def test_names_may_differ_by_case_alone_if_one_is_ignored(read):
+    text = table("A,1,2,3,x,y", header="patient_id,label,b,B,note,note")
+    assert read(text, ignore="note,b").views["features"].tolist() == [[3]]
+    assert read(text, ignore="note,B").views["features"].tolist() == [[2]]
+    for flags in ({"ignore": "note"}, {"ignore": "B"}, {"features": ["b"]}):
+        with pytest.raises(InputError, match="duplicate names"):
+            read(text, **flags)
 
 
 def test_split_and_kept_columns_belong_to_the_patient(read):

@@ -15,6 +15,27 @@ NEWSGROUPS = {
     "label_column": "4",
     "ignore": ["3"],
 }
+HEART = {
+    "patient_column": "id",
+    "label_column": "num",
+    "negative": "0",
+    "keep": "dataset",
+    "missing_values": "chol=0,trestbps=0",
+}
+THYROID = {"patient_column": "none", "positive": "sick"}
+CBIS = {
+    "label_column": "pathology",
+    "positive": "MALIGNANT",
+    "negative": "BENIGN,BENIGN_WITHOUT_CALLBACK",
+    "ignore": "split,abnormality id",
+}
+CTG = {
+    "patient_column": "FileName",
+    "label_column": "NSP",
+    "negative": "1",
+    "ignore": "LBE,DR,A,B,C,D,E,AD,DE,LD,FS,SUSP,CLASS,b,e",
+}
+SEPSIS = {"label_column": "SepsisLabel", "keep": "hospital", "ignore": "ICULOS"}
 
 
 def shape(cohort):
@@ -34,6 +55,11 @@ def shape(cohort):
         ("woods/mammography.csv", HEADERLESS, (6, 11_183, 260, 11_183, 260)),
         ("mammographic-masses/mammographic_masses.data", HEADERLESS, (5, 961, 445, 961, 445)),
         ("breastmnist/BreastMNIST.npz", {"positive": "0"}, (0, 780, 210, 780, 210)),
+        ("heart/heart_disease_uci.csv", HEART, (13, 920, 509, 920, 509)),
+        ("thyroid/sick.arff", THYROID, (28, 3772, 231, 3772, 231)),
+        ("cbis-ddsm/cases.csv", CBIS, (10, 3568, 1457, 1566, 752)),
+        ("ctg/ctg.csv", CTG, (21, 2126, 471, 352, 148)),
+        ("sepsis", SEPSIS, (39, 1_552_210, 27_916, 40_336, 2932)),
     ],
 )
 def test_counts(real_data, file, flags, expected):

@@ -28,9 +28,16 @@ def delimited_table(path: Path, encoding: str, expected: Collection[str] | None)
     sample = [text for _, text in head if not text.lstrip().startswith(COMMENT_MARKS)]
     sample = (sample or [text for _, text in head])[len(sample) // 2 :]  # below any title
     delimiter = _delimiter_of_header(head, expected or ()) or _sniffed_delimiter(sample)
-    table = grid_table(str(path), _rows(chain(head, lines), delimiter, path), expected)
-    rows = path.stat().st_size // max(map(len, sample))
-    return replace(table, rows=rows, semicolons=delimiter == ";")
+    rows = _rows(chain(head, lines), delimiter, path)
+    table = grid_table(str(path), rows, expected, may_name_rows=_start_as_in_r(sample, delimiter))
+    count = path.stat().st_size // max(map(len, sample))
+    return replace(table, rows=count, semicolons=delimiter == ";")
+
+
+def _start_as_in_r(sample: list[str], delimiter: str) -> bool:
+    """With a quoted name or a row number. Among commas, a cell too many is likelier a decimal."""
+    start = '"[^"]*"' if delimiter == "," else r'("[^"]*"|\d+)'
+    return all(re.match(start + re.escape(delimiter), text) for text in sample)
 
 
 def _head(lines: Iterator[Line]) -> list[Line]:

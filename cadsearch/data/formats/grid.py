@@ -26,9 +26,18 @@ _NUMBER: Final = re.compile(r"'?[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?'?")
 
 
 def grid_table(
-    source: str, rows: Iterable[Row], expected: Collection[str] | None, unit: str = "line"
+    source: str,
+    rows: Iterable[Row],
+    expected: Collection[str] | None,
+    unit: str = "line",
+    may_name_rows: bool = False,
 ) -> Table:
-    """``expected`` holds names by which to know the header, and is None where there is none."""
+    """Find the header, and see that the rows below it are whole.
+
+    Args:
+        expected: Names by which to know the header, or None where there is none.
+        may_name_rows: Whether the rows start as R's do, with a name that has no cell in the header.
+    """
     filled_rows = (row for row in rows if any(map(str.strip, row[1])))
     head = []
     for row in islice(filled_rows, HEAD_ROWS):
@@ -44,7 +53,10 @@ def grid_table(
     else:
         at = _header_position(source, head, expected, unit)
         header, head = head[at][1], head[at + 1 :]
-        names = header_names(restore(cell) for cell in _unmarked(header)[: _width(header)])
+        header = _unmarked(header)[: _width(header)]
+        if may_name_rows and _are_named(head, len(header)):
+            header = ["", *header]
+        names = header_names(map(restore, header))
         # Every row may end in a separator that the header lacks, or the other way round.
         lengths = [len(cells) for _, cells in head if _width(cells) <= len(names) <= len(cells)]
         length = Counter([len(names), *lengths, *lengths]).most_common(1)[0][0]
@@ -104,6 +116,13 @@ def _header_position(source: str, head: list[Row], expected: Collection[str], un
                 f"{line}. Move the header to the top, or start this {unit} with #."
             )
     return at
+
+
+def _are_named(rows: list[Row], width: int) -> bool:
+    """Whether each row has one cell more than the header, and starts unlike all others."""
+    is_longer = all(len(cells) == width + 1 for _, cells in rows)
+    is_distinct = len({cells[0] for _, cells in rows}) == len(rows)
+    return is_longer and is_distinct and any(cells[-1].strip() for _, cells in rows)
 
 
 def _whole_rows(

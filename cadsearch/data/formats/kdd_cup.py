@@ -21,6 +21,10 @@ _LABELLED_INFO: Final = {LABEL: -11, LESION_ID: -9, IMAGE_ID: -8, PATIENT_ID: -7
 _INFO_BY_WIDTH: Final = {11: _LABELLED_INFO, 8: {IMAGE_ID: -8, PATIENT_ID: -7}}
 
 
+def is_kdd_cup_folder(path: Path) -> bool:
+    return path.is_dir() and not {"info.txt", "features.txt"}.isdisjoint(_members(path))
+
+
 def kdd_cup_table(folder: Path, encoding: str) -> Table:
     info_path, features_path = _member(folder, "Info.txt"), _member(folder, "Features.txt")
     info = _info(delimited_table(info_path, encoding, expected=None))
@@ -30,13 +34,17 @@ def kdd_cup_table(folder: Path, encoding: str) -> Table:
     return replace(features, names=[*names, *info], batches=batches, numbered=False)
 
 
+def _members(folder: Path) -> dict[str, Path]:
+    paths = sorted(folder.iterdir(), reverse=True)
+    return {path.name.lower().removesuffix(".gz"): path for path in paths}
+
+
 def _member(folder: Path, name: str) -> Path:
-    for path in sorted(folder.iterdir()):
-        if path.name.lower().removesuffix(".gz") == name.lower():
-            return path
+    if path := _members(folder).get(name.lower()):
+        return path
     raise InputError(
         f"{folder} is a folder without {name}. Name a table, or a KDD Cup 2008 folder that holds "
-        "Features.txt and Info.txt. For a folder of mammograms, run cadsearch detect first."
+        "Features.txt and Info.txt."
     )
 
 

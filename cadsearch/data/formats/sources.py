@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Final
 
@@ -9,8 +10,9 @@ import pandas as pd
 
 from cadsearch.data.formats.arff import arff_table
 from cadsearch.data.formats.delimited import delimited_table
+from cadsearch.data.formats.folders import files_of, is_pattern, stacked_table
 from cadsearch.data.formats.frames import frame_table, parquet_table
-from cadsearch.data.formats.kdd_cup import kdd_cup_table
+from cadsearch.data.formats.kdd_cup import is_kdd_cup_folder, kdd_cup_table
 from cadsearch.data.formats.lines import without_gz
 from cadsearch.data.formats.medmnist import medmnist_table
 from cadsearch.data.formats.workbook import workbook_table
@@ -34,8 +36,24 @@ def open_table(
     """
     if isinstance(source, pd.DataFrame):
         return frame_table(source, layout.no_header), layout
-    if source.is_dir():
+    if is_kdd_cup_folder(source):
         return kdd_cup_table(source, layout.encoding), layout
+    opened = partial(_open_file, layout=layout, expected=expected, need_labels=need_labels)
+    if (paths := files_of(source)) == [source]:
+        return opened(source)
+    if not paths:
+        raise InputError(
+            f"There is no table in {source}. Name a table, a folder of CSV, Parquet, .xlsx or ARFF "
+            "tables, a pattern such as 'folder/*.txt', or a KDD Cup 2008 folder. For a folder of "
+            "mammograms, run cadsearch detect first."
+        )
+    first, settled = opened(paths[0])
+    return stacked_table(source, first, paths, lambda path: opened(path)[0]), settled
+
+
+def _open_file(
+    source: Path, layout: TableLayout, expected: Collection[str], need_labels: bool
+) -> tuple[Table, TableLayout]:
     header = None if layout.no_header else expected
     match source.suffix.lower():
         case ".parquet" | ".pq":
@@ -58,6 +76,8 @@ def open_table(
 def name_of(source: Path | pd.DataFrame) -> str:
     if isinstance(source, pd.DataFrame):
         return "dataframe"
+    while is_pattern(source):
+        source = source.parent
     return source.resolve().name if source.is_dir() else without_gz(source).stem
 
 

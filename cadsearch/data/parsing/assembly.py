@@ -1,18 +1,19 @@
 """From a table's cells to a cohort."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from cadsearch.arrays import POSITIVE, UNLABELLED, Labels, Mask, Matrix
+from cadsearch.arrays import POSITIVE, UNLABELLED, Labels, Matrix
 from cadsearch.data.cohort import FEATURES, PIXELS, SIMULATED_ID_PREFIX, Cohort
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.parsing.cells import is_blank
 from cadsearch.data.parsing.contents import Contents
 from cadsearch.data.parsing.formulas import restore
 from cadsearch.data.parsing.labels import read_labels
+from cadsearch.data.parsing.observations import on_ids
 from cadsearch.data.parsing.patients import Patients
 from cadsearch.data.parsing.roles import (
     CANDIDATE_TEXT,
@@ -31,6 +32,7 @@ def assemble(name: str, contents: Contents, layout: TableLayout, need_labels: bo
     columns, rows, notes = contents.special, len(contents.numbers), list(contents.notes)
     if PATIENT_ID in columns:
         patients = Patients.named_in(columns[PATIENT_ID])
+        notes += on_ids(columns[PATIENT_ID], patients)
     else:
         patients = Patients.one_per_row(rows)
     patient_table = pd.DataFrame(
@@ -88,11 +90,6 @@ def without_placeholders(cohort: Cohort) -> Cohort:
     )
 
 
-def with_observations(cohort: Cohort) -> Cohort:
-    """Add notes on what is missing or odd in the cohort."""
-    return replace(cohort, notes=(*cohort.notes, *_on_values(cohort), *_on_patients(cohort)))
-
-
 def _labels(contents: Contents, patients: Patients, layout: TableLayout) -> tuple[Labels, Labels]:
     """The patients' labels and the candidates'."""
     columns = contents.special
@@ -123,40 +120,3 @@ def _image_and_lesion_ids(
     if LESION_ID in ids:  # 0 is the customary lesion of a candidate that hits none
         ids[LESION_ID][np.isin(ids[LESION_ID], ["0", "0.0"]) & (labels != POSITIVE)] = None
     return ids
-
-
-def _on_values(cohort: Cohort) -> Iterator[str]:
-    features = cohort.views[FEATURES]
-    for kind, is_kind in (("Missing", np.isnan), ("Infinite", np.isinf)):
-        cells = is_kind(features)
-        if cells.any():
-            counts = cells.sum(axis=0)
-            worst = [n for n in np.argsort(-counts, kind="stable")[:3] if counts[n]]
-            where = ", ".join(f"{counts[n]:,} in {cohort.feature_names[n]!r}" for n in worst)
-            more = ", ..." if np.count_nonzero(counts) > len(worst) else ""
-            yield f"{kind} values: {counts.sum():,} ({where}{more}). {_reviewed(cohort, cells)}"
-    pixels: Matrix | None = cohort.views.get(PIXELS)
-    if pixels is not None and (cells := ~np.isfinite(pixels)).any():
-        yield f"Regions that lack pixels: {cells.any(axis=1).sum():,}. {_reviewed(cohort, cells)}"
-
-
-def _reviewed(cohort: Cohort, cells: Mask) -> str:
-    patients = len(np.unique(cohort.candidate_patients[cells.any(axis=1)]))
-    return f"Patients who have one: {patients:,}."
-
-
-def _on_patients(cohort: Cohort) -> Iterator[str]:
-    patients, labels = cohort.candidate_patients, cohort.candidate_labels
-    sick = cohort.patient_labels == POSITIVE
-    if empty := len(sick) - len(np.unique(patients)):
-        yield f"Patients without candidates, who always go to review: {empty:,}."
-    if 0 < (unknown := (cohort.patient_labels == UNLABELLED).sum()) < len(sick):
-        yield f"Patients of unknown label, who are never counted in a figure: {unknown:,}."
-    if alike := len(sick) - len({patient.casefold() for patient in cohort.patient_ids}):
-        yield f"Patient ids that differ from another by case alone, and are kept apart: {alike:,}."
-    of_sick = labels[sick[patients]]
-    if len(of_sick) > 2 * sick.sum() >= 10 and (of_sick == POSITIVE).all():
-        yield (
-            "Every candidate of every positive patient is positive. If the labels describe "
-            "patients, not candidates, name their column with --patient-label-column."
-        )

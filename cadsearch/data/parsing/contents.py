@@ -34,6 +34,8 @@ class Contents:
 
 
 def read_contents(table: Table, roles: Roles, precision: DTypeLike = np.float32) -> Contents:
+    used = (*roles.special.values(), *roles.kept.values(), *roles.features.values())
+    table.require_distinct(used, roles.ignored)
     special = {role: position for role, position in roles.special.items() if role != ROI}
     text: dict[int, list[pa.Array]] = {p: [] for p in (*special.values(), *roles.kept.values())}
     reader = FeatureReader(table, roles, precision)

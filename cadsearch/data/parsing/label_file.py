@@ -51,6 +51,6 @@ def _require_same_patients(in_labels: TextColumn, in_data: TextColumn) -> None:
         row = int(np.argmax(differs))
         raise in_labels.error(
             row,
-            f"not the patient on {in_data.table.unit} {in_data.lines[row]} of "
+            f"not the patient on {in_data.table.row_name(in_data.lines[row])} of "
             f"{in_data.table.source}. Put both files in the same order.",
         )

@@ -89,8 +89,8 @@ class Patients:
             first = filled[np.argmax(self.of_row[filled] == self.of_row[row])]
             raise column.error(
                 row,
-                f"this contradicts {column.table.unit} {column.lines[first]}: one patient has two "
-                f"{what}. Make all of the patient's rows agree.",
+                f"this contradicts {column.table.row_name(column.lines[first])}: one patient has "
+                f"two {what}. Make all of the patient's rows agree.",
             )
         return agreed
 

@@ -48,6 +48,7 @@ class Roles:
     categorical: frozenset[int] = frozenset()
     gaps: GapCodes = field(default_factory=GapCodes)
     is_open: bool = False
+    ignored: frozenset[int] = frozenset()
 
 
 def assign_roles(
@@ -71,7 +72,14 @@ def assign_roles(
     }
     roles = feature_roles(table, layout, columns, taken | barred.keys())
     notes = roles.notes if columns else tuple(barred.values())
-    return replace(roles, special=special, kept=kept, notes=notes, is_open=columns is None)
+    return replace(
+        roles,
+        special=special,
+        kept=kept,
+        notes=notes,
+        is_open=columns is None,
+        ignored=frozenset(ignored),
+    )
 
 
 def feature_roles(

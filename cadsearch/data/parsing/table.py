@@ -1,8 +1,9 @@
 """What every format is read into: named columns that arrive in batches of rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Final
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from cadsearch.data.cohort import Provenance
 from cadsearch.data.limits import require_columns
 from cadsearch.data.names import matches, name_key
 from cadsearch.errors import InputError
+
+LINES_PER_FILE: Final = 2**40  # in a table of several files, a line also says which file it is in
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Table:
         missing_values: The codes for a gap that the file itself remembers.
         semicolons: Whether semicolons part the cells, as where 1.234 means 1234.
         notes: What the reader wants the user to know. It grows while the batches are read.
+        files: Where it is made of several, their paths.
         provenance: What the source says made its features.
     """
 
@@ -57,16 +61,21 @@ class Table:
     missing_values: tuple[str, ...] = ()
     semicolons: bool = False
     notes: list[str] = field(default_factory=list)
+    files: tuple[str, ...] = ()
     provenance: Provenance = ()
 
     def __post_init__(self) -> None:
         require_columns(len(self.names), self.source)
-        for position, name in enumerate(self.names):
-            if (first := self._positions[name_key(name)]) != position:
+
+    def require_distinct(self, used: Iterable[int], ignored: Collection[int]) -> None:
+        """Two columns may share a name only if that leaves no doubt about which is read."""
+        for position in sorted(used):
+            twins = self._positions[name_key(self.names[position])]
+            if len(twins := [n for n in twins if n == position or n not in ignored]) > 1:
+                one, other = (f"{n + 1} ({self.names[n]!r})" for n in twins[:2])
                 raise InputError(
-                    f"{self.source}: columns {first + 1} ({self.names[first]!r}) and "
-                    f"{position + 1} ({name!r}) are duplicate names, as case and spacing do not "
-                    "count. Rename or remove one."
+                    f"{self.source}: columns {one} and {other} are duplicate names, as case and "
+                    "spacing do not count. Rename one, or name it exactly in --ignore."
                 )
 
     def find(self, name: str) -> int | None:
@@ -76,12 +85,12 @@ class Table:
             if not 1 <= abs(number) <= width:
                 return None
             return number - 1 if number > 0 else width + number
-        return self._positions.get(name_key(name))
+        return next(iter(self._named(name)), None)
 
     def find_all(self, pattern: str) -> list[int]:
-        """The column of that name, or else all that match it as a pattern."""
+        """The columns of that name, or else all that match it as a pattern."""
         if (position := self.find(pattern)) is not None:
-            return [position]
+            return self._named(pattern) or [position]
         return [n for n, name in enumerate(self.names) if matches(pattern, name)]
 
     def flag_value(self, position: int) -> str:
@@ -89,11 +98,25 @@ class Table:
         return str(position + 1) if self.numbered else repr(self.names[position])
 
     def place(self, line: int, position: int) -> str:
-        return f"{self.source}, {self.unit} {line}, column {self.flag_value(position)}"
+        file, line = divmod(line, LINES_PER_FILE)
+        source = self.files[file] if self.files else self.source
+        return f"{source}, {self.unit} {line}, column {self.flag_value(position)}"
+
+    def row_name(self, line: int) -> str:
+        """Without a file's name, which may be a patient's."""
+        file, line = divmod(line, LINES_PER_FILE)
+        return f"{self.unit} {line}" + (f" of file {file + 1}" if self.files else "")
+
+    def _named(self, name: str) -> list[int]:
+        alike = self._positions.get(name_key(name), [])
+        return [position for position in alike if self.names[position] == name] or alike
 
     @cached_property
-    def _positions(self) -> dict[str, int]:
-        return {name_key(name): n for n, name in reversed(list(enumerate(self.names)))}
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names):
+            positions.setdefault(name_key(name), []).append(position)
+        return positions
 
 
 @dataclass(frozen=True, eq=False)

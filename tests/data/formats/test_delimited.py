@@ -9,6 +9,9 @@ from cadsearch.errors import InputError
 
 CLEAN = "patient_id,label,size,grey\nA,1,1.5,-2\nB,0,2500,0.25\nA,0,3,\n"
 ROWS = CLEAN.split("\n", 1)[1]
+R_TABLE = (
+    '"patient_id" "label" "size" "grey"\n"1" "A" 1 1.5 -2\n"2" "B" 0 2500 0.25\n"4" "A" 0 3 NA\n'
+)
 SAME_TABLE = {
     "clean": CLEAN,
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
@@ -32,6 +35,10 @@ SAME_TABLE = {
     "pandas index": ",patient_id,label,size,grey\n0,A,1,1.5,-2\n1,B,0,2500,0.25\n2,A,0,3,\n",
     "index saved twice": "Unnamed: 0," + CLEAN.replace("\nA", "\n7,A").replace("\nB", "\n8,B"),
     "typographic minus": CLEAN.replace("-", "−"),
+    "SAS": CLEAN.replace("3,\n", "3,.\n"),
+    "R": R_TABLE,
+    "R with commas": R_TABLE.replace(" ", ","),
+    "R with tabs and no quotes": R_TABLE.replace(" ", "\t").replace('"', ""),
     "NA": CLEAN.replace("3,\n", "3,NA\n"),
 }
 
@@ -53,6 +60,7 @@ def test_same_cohort_however_saved(read, text):
     [
         (CLEAN + "C,0,1", r"table\.csv, line 5: expected 4 cells, but found 3.*cut short"),
         (CLEAN.replace("2500", "2,500"), "line 3: expected 4 cells, but found 5"),
+        ("patient_id,label,x\n1,1,1,5\n2,0,0,5\n", "line 2: expected 3 cells, but found 4"),
         (CLEAN.replace("A,0,3,", "A,0,3,000,"), "line 4: expected 4 cells, but found 5"),
         (CLEAN.replace("2500", '"2,500"'), "line 3, column 'size': '2,500' has a comma, but"),
         (CLEAN.replace("2500", '"2,500.5"'), "line 3, column 'size'.*thousands separators"),
