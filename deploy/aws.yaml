@@ -1,5 +1,5 @@
 # A Ray cluster on AWS: one head, and spot workers that come and go with the trials.
-# Fill in the four ids that end in "yours". See docs/clusters.md.
+# Create aws-iam.yaml's stack, and fill in the four ids that end in "yours". See docs/clusters.md.
 #
 #   pip wheel --no-deps --wheel-dir dist .
 #   ray up deploy/aws.yaml --disable-usage-stats
@@ -33,6 +33,8 @@ available_node_types:
           - DeviceName: /dev/sda1
             Ebs: {VolumeSize: 100, VolumeType: gp3, Encrypted: true}
       InstanceType: m6i.xlarge
+      # From aws-iam.yaml. Without a profile, Ray would make one with full access to EC2 and S3.
+      IamInstanceProfile: {Name: cadsearch-head}
 
   cpu:
     min_workers: 0

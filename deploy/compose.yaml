@@ -1,4 +1,5 @@
 # A Ray head, its workers and the tracking server, on one machine. See docs/clusters.md.
+# Its variables come from deploy/.env or the environment, and reach the included file too.
 name: cadsearch
 
 include:
@@ -10,7 +11,8 @@ x-node: &node
     dockerfile: deploy/Dockerfile
     args:
       EXTRAS: ${EXTRAS:-cluster}
-  shm_size: 2gb # Ray keeps the cohort in shared memory
+  # Ray keeps the cohort here only if --object-store-memory fits, and otherwise on the disk.
+  shm_size: 2gb
   init: true
 
 x-ray-settings: &ray-settings
@@ -22,16 +24,25 @@ x-ray-settings: &ray-settings
 services:
   head:
     <<: *node
-    # 0.0.0.0 inside the container; `ports` decides who can reach the dashboard.
-    command: ray start --block --head --port=6379 --num-cpus=0 --dashboard-host=0.0.0.0
+    # - Left alone, Ray would advertise its address on `default`, which workers cannot reach.
+    # - 0.0.0.0 is inside the container; `ports` decides who can reach the dashboard.
+    command:
+      - sh
+      - -c
+      - >-
+        exec ray start --block --head --port=6379 --num-cpus=0 --object-store-memory=2000000000
+        --node-ip-address="$$(getent hosts ray-head | cut -d ' ' -f 1)" --dashboard-host=0.0.0.0
     environment:
       <<: *ray-settings
       MLFLOW_TRACKING_URI: http://mlflow:5000
       MLFLOW_TRACKING_USERNAME: ${MLFLOW_TRACKING_USERNAME:-admin}
-      MLFLOW_TRACKING_PASSWORD: ${MLFLOW_TRACKING_PASSWORD:-${MLFLOW_AUTH_ADMIN_PASSWORD}}
+      MLFLOW_TRACKING_PASSWORD: ${MLFLOW_TRACKING_PASSWORD:-${MLFLOW_AUTH_ADMIN_PASSWORD:?set it in deploy/.env}}
     ports:
       - 127.0.0.1:8265:8265
-    networks: [default, ray]
+    networks:
+      default: {}
+      ray:
+        aliases: [ray-head] # `head` has an address on each network, and this name on one
     volumes:
       - ${DATA:?name the folder that holds your tables}:/data:ro
     depends_on:
@@ -44,7 +55,9 @@ services:
 
   worker:
     <<: *node
-    command: ray start --block --address=head:6379 --num-cpus=${WORKER_CPUS:-2}
+    command: >-
+      ray start --block --address=ray-head:6379 --num-cpus=${WORKER_CPUS:-2}
+      --object-store-memory=2000000000
     environment: *ray-settings
     networks: [ray]
     scale: ${WORKERS:-2}

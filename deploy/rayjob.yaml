@@ -15,6 +15,13 @@ spec:
     authOptions:
       mode: token
     enableInTreeAutoscaling: true
+    autoscalerOptions:
+      # Ray would choose v2 anyway, but only when it is named does KubeRay stop restarting the
+      # containers, which v2 needs: it takes each pod for one node, for life.
+      version: v2
+      securityContext: &unprivileged
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
 
     headGroupSpec:
       serviceType: ClusterIP
@@ -29,9 +36,7 @@ spec:
           containers:
             - name: head
               image: &image registry.example.org/cadsearch:0.1.0  # yours, from deploy/Dockerfile
-              securityContext: &unprivileged
-                allowPrivilegeEscalation: false
-                capabilities: {drop: [ALL]}
+              securityContext: *unprivileged
               env: &no-usage-report
                 - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
                 - {name: RAY_USAGE_STATS_REPORT_URL, value: "http://127.0.0.1:9/"}

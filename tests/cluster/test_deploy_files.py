@@ -16,10 +16,12 @@ import typer
 from ray.autoscaler._private.kuberay.autoscaling_config import (
     _derive_autoscaling_config_from_ray_cr,
 )
+from ray.autoscaler.tags import TAG_RAY_CLUSTER_NAME
 from ruamel.yaml import YAML
 
 from cadsearch import __version__
 from cadsearch.cli.main import app
+from tests.cluster.compose_file import SERVICES, words_of
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -81,6 +83,26 @@ def test_aws_workers_are_spot_start_at_none_and_sit_in_the_users_security_group(
         assert kind["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
 
 
+def test_the_aws_head_alone_has_a_role_and_can_change_only_its_clusters_instances():
+    launcher, resources = read("aws.yaml"), read("aws-iam.yaml")["Resources"]
+    profile = {"Name": resources["HeadProfile"]["Properties"]["InstanceProfileName"]}
+    for name, kind in launcher["available_node_types"].items():
+        wanted = profile if name == launcher["head_node_type"] else None
+        assert kind["node_config"].get("IamInstanceProfile") == wanted
+    assert resources["HeadRole"]["Properties"]["ManagedPolicyArns"] == [{"Ref": "NodesPolicy"}]
+    ours = [
+        {f"aws:{tag}/{TAG_RAY_CLUSTER_NAME}": launcher["cluster_name"]}
+        for tag in ("RequestTag", "ResourceTag")
+    ]
+    for statement in resources["NodesPolicy"]["Properties"]["PolicyDocument"]["Statement"]:
+        assert all(re.fullmatch(r"ec2:\w+", action) for action in statement["Action"])
+        if statement["Resource"] == ["*"]:
+            assert all(action.startswith("ec2:Describe") for action in statement["Action"])
+        elif ":instance/" in str(statement["Resource"]):
+            condition = statement["Condition"]["StringEquals"]
+            assert condition in [*ours, {"ec2:CreateAction": "RunInstances"}]
+
+
 def test_rays_autoscaler_understands_the_rayjob():
     cluster = read("rayjob.yaml")["spec"]["rayClusterSpec"]
     named = {"metadata": {"name": "cadsearch", "namespace": "default"}, "spec": cluster}
@@ -92,6 +114,7 @@ def test_rays_autoscaler_understands_the_rayjob():
 def test_the_rayjob_is_private_unprivileged_and_current():
     cluster = read("rayjob.yaml")["spec"]["rayClusterSpec"]
     assert cluster["authOptions"] == {"mode": "token"}
+    assert cluster["autoscalerOptions"]["version"] == "v2"
     assert cluster["headGroupSpec"]["serviceType"] == "ClusterIP"
     assert f"ray=={cluster['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
     for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
@@ -131,14 +154,18 @@ def test_the_image_is_built_from_the_source_and_sees_nothing_else():
 
 
 def test_compose_publishes_to_this_machine_alone_and_has_no_default_token():
-    services = read("compose.yaml")["services"]
-    assert services["head"]["ports"] == ["127.0.0.1:8265:8265"]
-    assert "ports" not in services["worker"]
-    for service in services.values():
+    assert SERVICES["head"]["ports"] == ["127.0.0.1:8265:8265"]
+    assert "ports" not in SERVICES["worker"]
+    for service in SERVICES.values():
         assert NO_USAGE_REPORT.items() <= service["environment"].items()
         assert service["environment"]["RAY_AUTH_TOKEN"].startswith("${RAY_AUTH_TOKEN:?")
-        words = shlex.split(re.sub(r"\$\{\w+:-(\w+)}", r"\1", service["command"]))
-        assert ray_start_flags(words)["block"]
+
+
+@pytest.mark.parametrize("service", SERVICES)
+def test_a_container_stays_up_and_its_object_store_fits_its_shared_memory(service):
+    flags = ray_start_flags(words_of(service))
+    assert flags["block"]
+    assert flags["object_store_memory"] < int(SERVICES[service]["shm_size"].rstrip("gb")) * 2**30
 
 
 def compose_client():
@@ -150,16 +177,33 @@ def compose_client():
     return pytest.skip("Docker Compose is not installed")
 
 
-def test_compose_accepts_the_file_and_keeps_workers_from_the_data_and_the_store(tmp_path):
-    secrets = ("RAY_AUTH_TOKEN", "MLFLOW_AUTH_ADMIN_PASSWORD", "POSTGRES_PASSWORD")
-    resolved = subprocess.run(
-        [*compose_client(), "--file", DEPLOY / "compose.yaml", "config", "--format", "json"],
-        env=os.environ | dict.fromkeys(secrets, "a-test-secret") | {"DATA": str(tmp_path)},
+def compose_config(checkout, folder_with_passwords):
+    """Compose's reading of a copy of the files, with the passwords in that folder's .env."""
+    for name in ("deploy", "tracking"):
+        shutil.copytree(ROOT / name, checkout / name, ignore=shutil.ignore_patterns(".env"))
+    passwords = "MLFLOW_AUTH_ADMIN_PASSWORD=a-test-secret\nPOSTGRES_PASSWORD=another\n"
+    (checkout / folder_with_passwords / ".env").write_text(passwords)
+    inherited = {name: os.environ[name] for name in ("PATH", "HOME")}
+    return subprocess.run(
+        [*compose_client(), "--file", "deploy/compose.yaml", "config", "--format", "json"],
+        cwd=checkout,
+        env=inherited | {"RAY_AUTH_TOKEN": "a-test-token", "DATA": str(checkout)},
         capture_output=True,
-        check=True,
+        text=True,
     )
-    services = json.loads(resolved.stdout)["services"]
+
+
+def test_compose_accepts_the_file_and_keeps_workers_from_the_data_and_the_store(tmp_path):
+    services = json.loads(compose_config(tmp_path, "deploy").stdout)["services"]
     ports = [port for service in services.values() for port in service.get("ports", [])]
     assert [port["host_ip"] for port in ports] == ["127.0.0.1"] * 2
     assert "volumes" not in services["worker"]
     assert not services["worker"]["networks"].keys() & services["mlflow"]["networks"].keys()
+    assert services["head"]["environment"]["MLFLOW_TRACKING_PASSWORD"] == "a-test-secret"
+    assert services["mlflow"]["environment"]["MLFLOW_AUTH_ADMIN_PASSWORD"] == "a-test-secret"
+
+
+def test_compose_refuses_a_password_that_only_the_included_file_would_see(tmp_path):
+    refused = compose_config(tmp_path, "tracking")
+    assert refused.returncode != 0
+    assert "set it in deploy/.env" in refused.stderr
