@@ -12,6 +12,7 @@ from cadsearch.errors import CadsearchError, InputError
 from cadsearch.evaluation.records import Comparison, Trial
 from cadsearch.version import __version__
 from cadsearch.workflows.detect import Detection
+from cadsearch.workflows.embed import Embedding
 from cadsearch.workflows.results import (
     Calibration,
     Evaluation,
@@ -27,6 +28,7 @@ __all__ = [
     "Cohort",
     "Comparison",
     "Detection",
+    "Embedding",
     "Evaluation",
     "InputError",
     "Inspection",
@@ -38,6 +40,7 @@ __all__ = [
     "calibrate",
     "compare",
     "detect",
+    "embed",
     "evaluate",
     "inspect",
     "load",
@@ -135,11 +138,36 @@ def detect(
     pixel_spacing: float | None = None,
     max_candidates: int = 50,
     exclude_calcifications: bool = False,
+    skip_tomosynthesis: bool = False,
     encoding: str = "utf-8-sig",
     workers: int | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Detection:
     """Find candidate masses in mammograms, and write them as a Parquet cohort."""
+
+def embed(
+    source: str | Path | DataFrame | Cohort,
+    *,
+    out: str | Path,
+    images: str | Path | None = None,
+    image_column: str | int | None = None,
+    backbone: str | Path = "facebook/dinov2-small",
+    size: int | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+    patient_column: str | int | None = None,
+    label_column: str | int | None = None,
+    patient_label_column: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
+    categorical: str | int | Sequence[str | int] = (),
+    missing_values: str | int | Sequence[str | int] = (),
+    no_header: bool = False,
+    labels: str | Path | None = None,
+    encoding: str | int = "utf-8-sig",
+) -> Embedding:
+    """Describe each row's image by a frozen, pretrained backbone, and write a Parquet cohort."""
 
 def evaluate(
     model_uri: str,

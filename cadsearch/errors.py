@@ -7,6 +7,7 @@ from importlib.util import find_spec
 _MODULES_OF_EXTRA = {
     "rbm": ("torch",),
     "imaging": ("skimage", "pydicom", "imagecodecs"),
+    "embed": ("skimage", "pydicom", "imagecodecs", "torch", "transformers"),
     "postgres": ("psycopg2",),
 }
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cadsearch.cli import applying, compare, detect, listings, report, sweep, tables, ui
+from cadsearch.cli import applying, compare, detect, embed, listings, report, sweep, tables, ui
 from cadsearch.cli.output import Messages, say, tell
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.signals import interruptible
@@ -56,8 +56,8 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
             tell(f"Error: {error}", style="red")
             raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
         except KeyboardInterrupt:
-            is_resumable = command.__name__ in ("sweep", "compare")
-            resume = " Finished trials are recorded: run the same command again to resume."
+            is_resumable = command.__name__ in ("sweep", "compare", "embed")
+            resume = " Finished work is kept: run the same command again to resume."
             tell("Interrupted." + resume * is_resumable)
             raise typer.Exit(INTERRUPTED) from None
 
@@ -80,6 +80,7 @@ for _command in (
     tables.score,
     tables.simulate,
     detect.detect,
+    embed.embed,
 ):
     app.command()(_with_exit_status(_command))
 

@@ -62,6 +62,22 @@ def load_cohort(
     return cohort.in_canonical_order()
 
 
+def load_image_list(
+    source: str | Path | pd.DataFrame | Cohort,
+    layout: TableLayout,
+    image_column: str,
+    *,
+    need_labels: bool,
+) -> Cohort:
+    """Read a table whose rows name images, as ``image_id``, and so need no features."""
+    if isinstance(source, Cohort):
+        raise InputError(f"--image-column is for tables, and {source.name} has been read already.")
+    cohort = _read(source, layout, None, need_labels, np.float32, image_column)[0]
+    if need_labels:
+        _require_labels(cohort, _described(source))
+    return with_observations(cohort)
+
+
 def load_scores(
     source: str | Path | pd.DataFrame, layout: TableLayout = _DEFAULT_LAYOUT
 ) -> tuple[Cohort, Floats]:
@@ -78,6 +94,7 @@ def _read(
     columns: Columns | None,
     need_labels: bool,
     precision: DTypeLike,
+    image_column: str | None = None,
 ) -> tuple[Cohort, np.ndarray]:
     """The cohort, and the source's numbers at the given precision."""
     if isinstance(source, str | Path):
@@ -88,7 +105,7 @@ def _read(
     expected += columns.names if columns else ()
     try:
         table, layout = open_table(source, layout, expected, need_labels)
-        roles = assign_roles(table, layout, columns, need_labels)
+        roles = assign_roles(table, layout, columns, need_labels, image_column)
         contents = read_contents(table, roles, precision)
         if layout.labels:
             contents = with_labels_from(layout.labels.expanduser(), contents, layout)

@@ -10,6 +10,7 @@ DETECT: Final = "detect"  # its version
 BACKBONE: Final = "backbone"  # as --backbone takes it
 WEIGHTS: Final = "weights"  # their hash, which a copy under another name shares
 PREPROCESSING: Final = "preprocessing"
+ROI_SHAPE: Final = "roi_shape"  # as 28×28×3, where the source knows it
 
 _ATTRIBUTE: Final = "cadsearch.provenance"
 

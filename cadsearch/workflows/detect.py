@@ -4,11 +4,11 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
 from cadsearch.errors import CadsearchError, InputError, require_extra
+from cadsearch.workflows.places import prepare_cohort_file, prepare_folder
 from cadsearch.workflows.signatures import public
 
 
@@ -97,7 +97,9 @@ def detect(
     patients = [p for p in enrolled if not (exclude_calcifications and p.has_only_calcifications)]
     if not patients:
         raise InputError("--exclude-calcifications leaves no patient.")
-    _prepare_places(out, overlays, truth)
+    prepare_cohort_file(out, inputs=[truth])
+    if overlays:
+        prepare_folder(overlays)
 
     settings = Settings(pixel_spacing, max_candidates, overlays, skip_tomosynthesis)
     outcomes = examine_all(patients, settings, workers, on_progress)
@@ -132,17 +134,3 @@ def _check_positive(**options: float | None) -> None:
     for name, value in options.items():
         if value is not None and not 0 < value < float("inf"):
             raise InputError(f"--{name.replace('_', '-')} must be above 0, but is {value}.")
-
-
-def _prepare_places(out: Path, overlays: Path | None, truth: Path | None) -> None:
-    """Find out now, and not after the last image, that the results have nowhere to go."""
-    if out.suffix.lower() != ".parquet" or out.is_dir():
-        raise InputError(f"--out must be a .parquet file, since it holds pixels, but is {out}.")
-    if truth and out.exists() and out.samefile(truth):
-        raise InputError(f"--out would overwrite the truth file {truth}. Give another name.")
-    for folder in filter(None, [out.parent, overlays]):
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            TemporaryFile(dir=folder).close()
-        except OSError as error:
-            raise InputError(f"Cannot write in {folder}: {error.strerror}.") from error

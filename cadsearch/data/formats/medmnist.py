@@ -12,6 +12,7 @@ import pyarrow as pa
 from cadsearch.data.limits import require_memory, require_modest_archive, require_roi_size
 from cadsearch.data.parsing.roles import LABEL, PATIENT_ID, ROI, SPLIT
 from cadsearch.data.parsing.table import Batch, Table
+from cadsearch.data.provenance import ROI_SHAPE
 from cadsearch.errors import InputError
 
 _PARTS: Final = ("train", "val", "test")
@@ -38,7 +39,8 @@ def medmnist_table(path: Path, labelled: bool) -> Table:
     require_roi_size(pixels, str(path))
     require_memory(sum(map(len, images.values())), pixels, str(path))
     names = [PATIENT_ID, ROI, *[SPLIT] * ("test" in images), *[LABEL] * labelled]
-    return Table(str(path), names, _batches(path, arrays, names), unit="image")
+    shape = ((ROI_SHAPE, "×".join(map(str, next(iter(images.values())).shape[1:]))),)
+    return Table(str(path), names, _batches(path, arrays, names), unit="image", provenance=shape)
 
 
 def _batches(path: Path, arrays: Mapping[str, np.ndarray], names: list[str]) -> Iterator[Batch]:

@@ -17,6 +17,7 @@ from cadsearch.data.formats.lines import without_gz
 from cadsearch.data.formats.medmnist import medmnist_table
 from cadsearch.data.formats.workbook import workbook_table
 from cadsearch.data.layout import TableLayout
+from cadsearch.data.parsing.roles import NoLabelColumn
 from cadsearch.data.parsing.table import Table
 from cadsearch.errors import InputError
 
@@ -85,7 +86,7 @@ def _medmnist(path: Path, layout: TableLayout, need_labels: bool) -> Table:
     labelled = bool(layout.positive or layout.negative)
     table = medmnist_table(path, labelled)
     if need_labels and not labelled:
-        raise InputError(
+        raise NoLabelColumn(
             f"{path} does not say which class is sick, so name it with --positive. "
             "In BreastMNIST 0 is malignant: pass --positive 0."
         )

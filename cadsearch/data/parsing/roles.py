@@ -31,6 +31,10 @@ _FLAGS: Final = {
 _ROLE_KEYS: Final = frozenset(map(name_key, ROLES))
 
 
+class NoLabelColumn(InputError):
+    """Nothing in the table, or in the flags, says who is sick."""
+
+
 @dataclass(frozen=True)
 class Roles:
     """Column positions: by role, by kept name and by feature name.
@@ -52,11 +56,17 @@ class Roles:
 
 
 def assign_roles(
-    table: Table, layout: TableLayout, columns: Columns | None, need_labels: bool
+    table: Table,
+    layout: TableLayout,
+    columns: Columns | None,
+    need_labels: bool,
+    image_column: str | None = None,
 ) -> Roles:
     """Without a model's ``columns``, every column that has no other role is a feature."""
     ignored = named_by(table, layout.ignore, "--ignore", required=columns is None)
     special = _special_columns(table, layout, ignored, need_labels)
+    if image_column:
+        special[IMAGE_ID] = _require(table, image_column, "--image-column")
     kept = {name: _require(table, name, "--keep") for name in layout.keep}
     for name in table.kept:
         if (position := table.find(name)) is not None and position not in ignored:
@@ -139,7 +149,7 @@ def label_columns(table: Table, layout: TableLayout, required: bool) -> dict[str
     if len(found) == 2 and found[LABEL] == found[PATIENT_LABEL]:
         del found[PATIENT_LABEL if layout.patient_label_column is None else LABEL]
     if required and not found:
-        raise InputError(
+        raise NoLabelColumn(
             f"{table.source} has no column {LABEL!r}. {_choices(table, LABEL)} Name it with "
             "--label-column, or with --patient-label-column if only patients are labelled."
         )

@@ -9,7 +9,7 @@ from typing import Final
 
 from cadsearch.errors import InputError
 from cadsearch.imaging.reading.dicom import DICOM_SUFFIXES, holds_dicom
-from cadsearch.imaging.reading.raster import RASTER_SUFFIXES
+from cadsearch.imaging.reading.raster import PHOTO_SUFFIXES, RASTER_SUFFIXES
 
 OVERLAY_SUFFIX: Final = ".overlay.png"
 _NEVER_IMAGES = (OVERLAY_SUFFIX, "dicomdir", ".txt", ".csv", ".xlsx", ".parquet", ".json", ".md")
@@ -17,7 +17,7 @@ _NEVER_IMAGES = (OVERLAY_SUFFIX, "dicomdir", ".txt", ".csv", ".xlsx", ".parquet"
 logger = logging.getLogger("cadsearch")
 
 
-def find_images(source: Path) -> dict[str, Path]:
+def find_images(source: Path, more_suffixes: tuple[str, ...] = ()) -> dict[str, Path]:
     """Every image in or below ``source``, which may also be one image, in order of id."""
     if not source.exists():
         raise InputError(f"{source} does not exist. Give a folder of images.")
@@ -26,7 +26,7 @@ def find_images(source: Path) -> dict[str, Path]:
     skipped = []
     for path in files:
         name = path.relative_to(root).as_posix()
-        if not _is_image(path):
+        if path.suffix.lower() not in more_suffixes and not _is_image(path):
             skipped.append(name)
         elif (twin := images.setdefault(without_suffix(name), path)) != path:
             raise InputError(f"{twin} and {path} would have the same image id. Rename one.")
@@ -64,7 +64,11 @@ class ImageNames:
 def without_suffix(name: str) -> str:
     """Only an image format's suffix goes: DICOM files are often named like 1.2.840.7."""
     stem, dot, suffix = name.rpartition(".")
-    return stem if (dot + suffix).lower() in DICOM_SUFFIXES + RASTER_SUFFIXES else name
+    return (
+        stem
+        if (dot + suffix).lower() in DICOM_SUFFIXES + RASTER_SUFFIXES + PHOTO_SUFFIXES
+        else name
+    )
 
 
 def some_of(names: Sequence[str], most: int = 5) -> str:

@@ -14,6 +14,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 from cadsearch.imaging.reading.picture import Picture, check_size
 
 RASTER_SUFFIXES: Final = (".pgm", ".png", ".tif", ".tiff", ".jpg", ".jpeg")
+PHOTO_SUFFIXES: Final = (".bmp", ".webp")  # in which nobody keeps mammograms
 
 _FORMATS: Final = ("PPM", "PNG", "TIFF", "JPEG", "BMP", "WEBP")
 _THUMBNAIL_SIDE: Final = 512

@@ -1,0 +1,116 @@
+"""Where each row's image comes from: the cohort's own pixels, or a file that the row names."""
+
+import math
+from pathlib import Path
+from typing import Final, Protocol
+
+import numpy as np
+
+from cadsearch.data.cohort import PIXELS, Cohort
+from cadsearch.data.parsing.roles import IMAGE_ID, ROI
+from cadsearch.data.provenance import DETECT, ROI_SHAPE
+from cadsearch.errors import InputError
+from cadsearch.imaging.detection.descriptors import NAMES
+from cadsearch.imaging.reading.files import read_image
+from cadsearch.imaging.reading.folder import ImageNames, find_images, some_of
+from cadsearch.imaging.reading.picture import Picture
+from cadsearch.imaging.reading.raster import PHOTO_SUFFIXES
+
+_SMALL, _LARGE = 112, 224  # both suit patches of 14 and of 16 pixels
+_STRETCHED: Final = ", each region stretched"
+
+
+class Source(Protocol):
+    """Images by the position of their row in the cohort.
+
+    Attributes:
+        rows: Those that should have an image.
+        usual_size: The side to embed at, unless another is asked for.
+        recipe: What is done to every image first, in words.
+    """
+
+    rows: list[int]
+    usual_size: int
+    recipe: str
+
+    def name(self, row: int) -> str: ...
+
+    def version(self, row: int) -> bytes:
+        """Changes when the image does."""
+
+    def read(self, row: int) -> Picture:
+        """Raises ``InputError``, with the reason, where there is no picture."""
+
+
+class Regions:
+    def __init__(self, cohort: Cohort) -> None:
+        if not cohort.views.get(PIXELS, np.empty(0)).size:
+            raise InputError(
+                f"{cohort.name} has no {ROI!r} column of pixels. If it names image files, pass "
+                "--images FOLDER --image-column NAME."
+            )
+        self._pixels = cohort.views[PIXELS]
+        self._shape = _region_shape(cohort)
+        self.rows = [row for row, pixels in enumerate(self._pixels) if np.isfinite(pixels).all()]
+        self.usual_size = _SMALL if max(self._shape) <= _SMALL else _LARGE
+        # A region of a mammogram spans few of its greys. Version 1 of detect left no record.
+        is_detected = DETECT in dict(cohort.provenance) or set(NAMES) <= set(cohort.feature_names)
+        self.recipe = _STRETCHED if is_detected else ""
+
+    def name(self, row: int) -> str:
+        return f"region {row + 1}"
+
+    def version(self, row: int) -> bytes:
+        return self._pixels[row].tobytes()
+
+    def read(self, row: int) -> Picture:
+        return Picture(self._pixels[row].reshape(self._shape), None if self.recipe else 1)
+
+
+class Files:
+    usual_size = _LARGE
+    recipe = ""
+
+    def __init__(self, cohort: Cohort, folder: Path) -> None:
+        images = find_images(folder, more_suffixes=PHOTO_SUFFIXES)
+        names = ImageNames(images, named_in=cohort.name)
+        self._written = cohort.candidates[IMAGE_ID].fillna("").tolist()
+        self._lines = cohort.candidates["row"].tolist()
+        self._paths = [images.get(names.id_of(name)) if name else None for name in self._written]
+        self.rows = list(range(len(self._paths)))
+        if not any(self._paths):
+            raise InputError(
+                f"{cohort.name} lists {some_of(self._written, 3)}, but {folder} holds none of "
+                f"them, only {some_of(list(images), 3)}. Check --images and --image-column."
+            )
+
+    def name(self, row: int) -> str:
+        return str(self._paths[row] or self._written[row] or f"row {self._lines[row] + 1}")
+
+    def version(self, row: int) -> bytes:
+        path = self._paths[row]
+        if not path or not path.exists():
+            return b""
+        status = path.stat()
+        return repr((path.absolute(), status.st_size, status.st_ctime_ns)).encode()
+
+    def read(self, row: int) -> Picture:
+        if path := self._paths[row]:
+            return read_image(path)
+        raise InputError("it is not in the folder" if self._written[row] else "it names no image")
+
+
+def _region_shape(cohort: Cohort) -> tuple[int, ...]:
+    """A table holds a region as a flat list, which is taken for a square unless it is known."""
+    values = cohort.views[PIXELS].shape[1]
+    if stated := dict(cohort.provenance).get(ROI_SHAPE):
+        shapes = [tuple(map(int, stated.split("×")))]
+    else:
+        shapes = [(math.isqrt(values),) * 2, (*(math.isqrt(values // 3),) * 2, 3)]
+    for shape in shapes:
+        if math.prod(shape) == values and len(shape) > 1 and shape[2:] in ((), (1,), (3,)):
+            return shape
+    raise InputError(
+        f"The regions of {cohort.name} have {stated or values} values, so they are no flat images "
+        "in grey or in RGB. Save them as files, and pass --images."
+    )

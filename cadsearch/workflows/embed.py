@@ -1,0 +1,146 @@
+"""From images to a cohort of pretrained features."""
+
+import logging
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
+from cadsearch.data.cohort import EMBEDDING_PREFIX, FEATURES, Cohort
+from cadsearch.data.layout import TableLayout
+from cadsearch.data.loading import NoKnownLabel, load_cohort, load_image_list
+from cadsearch.data.parsing.roles import NoLabelColumn
+from cadsearch.data.provenance import BACKBONE, PREPROCESSING, WEIGHTS
+from cadsearch.data.writing import write_cohort
+from cadsearch.errors import CadsearchError, InputError, require_extra
+from cadsearch.evaluation.records import Record
+from cadsearch.spec.arguments import Arguments
+from cadsearch.workflows.inputs import Data
+from cadsearch.workflows.places import prepare_cohort_file
+from cadsearch.workflows.signatures import public
+
+_SIZES = range(16, 1025)
+
+log = logging.getLogger(__name__)
+
+
+class Embedding(Record):
+    """What ``embed`` wrote.
+
+    Attributes:
+        images: Those that were embedded.
+        resumed: Those of them that an interrupted run had embedded already.
+        features: All the feature columns, of which ``embedding_features`` are new.
+        provenance: The backbone, the hash of its weights and the preprocessing.
+        unreadable: For each image that could not be read, the reason.
+    """
+
+    out: Path
+    images: int
+    resumed: int
+    patients: int
+    positive_patients: int
+    negative_patients: int
+    unlabelled_patients: int
+    features: int
+    embedding_features: int
+    device: str
+    provenance: dict[str, str]
+    unreadable: dict[str, str]
+
+
+@public(TableLayout)
+def embed(
+    source: Data,
+    *,
+    out: str | Path,
+    images: str | Path | None = None,
+    image_column: str | int | None = None,
+    backbone: str | Path = "facebook/dinov2-small",
+    size: int | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+    options: Arguments,
+) -> Embedding:
+    """Describe each row's image by a frozen, pretrained backbone, and write a Parquet cohort.
+
+    The same call resumes an interrupted one. An unreadable image does not stop the run: it is
+    logged and listed in the result, and its patient can never be cleared.
+
+    Args:
+        source: A cohort with ``roi``, a MedMNIST file, or a table that names image files.
+        out: The Parquet file to write. It keeps the source's features.
+        images: The folder of those files.
+        image_column: The table's column of their names.
+        backbone: A Hugging Face model, as ``NAME`` or ``NAME@REVISION``, or its folder.
+        size: The side to which images are resized. By default 112 for small regions, else 224.
+        on_progress: Called with the number of images done and their total.
+    """
+    require_extra("embed", "embed")
+    from cadsearch.imaging.embedding.sources import Files, Regions, Source
+    from cadsearch.imaging.embedding.weights import find_weights
+
+    if (images is None) != (image_column is None):
+        raise InputError("--images and --image-column go together. Give both, or neither.")
+    if size is not None and size not in _SIZES:
+        raise InputError(f"--size must be from {_SIZES[0]} to {_SIZES[-1]}, but is {size}.")
+    out = Path(out).expanduser()
+    prepare_cohort_file(out, inputs=[source, options[TableLayout].labels])
+    cohort = _load(source, options[TableLayout], image_column)
+    pictures: Source = Files(cohort, Path(images).expanduser()) if images else Regions(cohort)
+    weights = find_weights(backbone)
+
+    from cadsearch.imaging.embedding.backbone import Backbone  # slow, so after the checks
+    from cadsearch.imaging.embedding.batches import Embedder
+
+    network = Backbone(weights, size or pictures.usual_size)
+    made_by = (
+        (BACKBONE, weights.name),
+        (WEIGHTS, weights.digest()),
+        (PREPROCESSING, network.recipe + pictures.recipe),
+    )
+    kept = out.with_name(f".{out.name}.batches")
+    embedder = Embedder(pictures, network, made_by, kept)
+    cohort = embedder.embed(cohort, on_progress or (lambda done, total: None))
+    if embedded := int(np.isfinite(cohort.views[FEATURES][:, -1]).sum()):
+        write_cohort(cohort, out)
+    shutil.rmtree(kept)
+    if not embedded:
+        raise CadsearchError("No image could be read, so nothing was written.")
+
+    labels = cohort.patient_labels.tolist()
+    return Embedding(
+        out=out,
+        images=embedded,
+        resumed=embedder.resumed,
+        patients=len(labels),
+        positive_patients=labels.count(POSITIVE),
+        negative_patients=labels.count(NEGATIVE),
+        unlabelled_patients=labels.count(UNLABELLED),
+        features=len(cohort.feature_names),
+        embedding_features=network.width,
+        device=network.device,
+        provenance=dict(cohort.provenance),
+        unreadable=embedder.unreadable,
+    )
+
+
+def _load(source: Data, layout: TableLayout, image_column: str | int | None) -> Cohort:
+    """Labels may be absent, as for ``predict``. Those that are there must be readable."""
+    load = partial(load_cohort, source, layout)
+    if image_column is not None:
+        load = partial(load_image_list, source, layout, str(image_column))
+    try:
+        cohort = load(need_labels=True)
+    except (NoLabelColumn, NoKnownLabel) as error:
+        cohort = load(need_labels=False)
+        log.warning("The cohort will have no labels, so only predict can use it. %s", error)
+    if any(name.startswith(EMBEDDING_PREFIX) for name in cohort.feature_names):
+        raise InputError(
+            f"{cohort.name} has embeddings already. Drop them with --ignore '{EMBEDDING_PREFIX}*'."
+        )
+    for note in cohort.notes:
+        log.warning(note)
+    return cohort
