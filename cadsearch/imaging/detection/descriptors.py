@@ -1,4 +1,4 @@
-"""Twenty numbers that describe a region, in five families. docs/detect.md defines each.
+"""Twenty numbers that describe a region, in five families. docs/images.md defines each.
 
 None of them says where the region is, or in which image.
 """
