@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Indices, Labels, Matrix
+from cadsearch.data.audit.levels import rates_among_others
 from cadsearch.data.cohort import FEATURES, Cohort
 
 _LEAK_AUC: Final = 0.99  # the best honest feature of the Wisconsin set reaches 0.975
@@ -24,12 +25,15 @@ def audit_features(cohort: Cohort, id_ranks: Indices) -> Iterator[str]:
     features, patients = cohort.views[FEATURES], cohort.candidate_patients
     if not features.size:
         return
-    like_label = _like_label(features, cohort.patient_labels[patients], "the patient's label")
-    like_label |= _like_label(features, cohort.candidate_labels, "the label")
+    like_label = _like_label(cohort, cohort.patient_labels[patients], "the patient's label")
+    like_label |= _like_label(cohort, cohort.candidate_labels, "the label")
     like_id = _like_order(features, cohort.candidates["row"].to_numpy(), "the row number")
     like_id |= _like_serial_number(features, patients)
     if len(id_ranks) >= _FEWEST_FOR_ID:
         like_id |= _like_order(features, id_ranks[patients], "the patient id")
+    is_categorical = cohort.is_categorical
+    like_id = {column: text for column, text in like_id.items() if not is_categorical[column]}
+    like_id |= _like_name(cohort)
 
     for evidence, what, remedy in (
         (like_label, "the label", "If it was not known before the diagnosis, pass"),
@@ -40,21 +44,63 @@ def audit_features(cohort: Cohort, id_ranks: Indices) -> Iterator[str]:
             yield f"Feature {name!r} nearly is {what}: {evidence[column]}. {remedy} it to --ignore."
         if len(evidence) > _MOST_NAMED:
             yield f"More features that nearly are {what}: {len(evidence) - _MOST_NAMED:,}."
+    if not like_label:
+        yield from _telling_gaps(cohort)
 
 
-def _like_label(features: Matrix, labels: Labels, label: str) -> dict[int, str]:
+def _classes(labels: Labels) -> tuple[Indices, Indices] | None:
+    """Some of the positive rows and of the negative ones, if there are enough."""
     positives, negatives = (_sample(np.flatnonzero(labels == k)) for k in (POSITIVE, NEGATIVE))
     if min(len(positives), len(negatives)) < _FEWEST_PER_CLASS or len(labels) < 30:
+        return None
+    return positives, negatives
+
+
+def _like_label(cohort: Cohort, labels: Labels, label: str) -> dict[int, str]:
+    if not (classes := _classes(labels)):
         return {}
-    evidence = {}
-    for column in range(features.shape[1]):
-        sick, healthy = features[positives, column], features[negatives, column]
-        by_absence, by_value = _auc(np.isnan(sick), np.isnan(healthy)), _auc(sick, healthy)
+    rows, evidence = np.concatenate(classes), {}
+    is_sick, patients = labels[rows] == POSITIVE, cohort.candidate_patients[rows]
+    for column, is_categorical in enumerate(cohort.is_categorical):
+        values = cohort.views[FEATURES][rows, column]
+        by_absence = _auc(np.isnan(values[is_sick]), np.isnan(values[~is_sick]))
+        if is_categorical:
+            values = rates_among_others(values, is_sick, patients)
+        sick, healthy = values[is_sick], values[~is_sick]
+        by_value = _auc(sick, healthy)
         if by_absence >= _LEAK_AGREEMENT:
             evidence[column] = f"whether it is missing predicts {label}, AUC {by_absence:.3f}"
-        elif by_value >= _LEAK_AGREEMENT and _beyond_honest(sick, healthy, by_value):
+        elif by_value >= _LEAK_AGREEMENT and (
+            sick.mean() > healthy.mean()
+            if is_categorical
+            else _beyond_honest(sick, healthy, by_value)
+        ):
             evidence[column] = f"alone it predicts {label} with an AUC of {by_value:.3f}"
     return evidence
+
+
+def _telling_gaps(cohort: Cohort) -> Iterator[str]:
+    """No one column need betray that the sick had more tests."""
+    for labels in (cohort.candidate_labels, cohort.patient_labels[cohort.candidate_patients]):
+        if classes := _classes(labels):
+            sick, healthy = (np.isnan(cohort.views[FEATURES][rows]).sum(axis=1) for rows in classes)
+            if (auc := _auc(sick, healthy)) >= _LEAK_AGREEMENT:
+                yield (
+                    f"The number of gaps in a row nearly is the label: alone it has an AUC of "
+                    f"{auc:.3f}. If tests were ordered or recorded because of the diagnosis, pass "
+                    "them to --ignore."
+                )
+                return
+
+
+def _like_name(cohort: Cohort) -> dict[int, str]:
+    """Categories with a level for nearly every patient, which only --categorical lets in."""
+    patients = len(cohort.patients)
+    return {
+        cohort.feature_names.index(category.name): f"it has {levels:,} different levels"
+        for category in cohort.categories
+        if 2 * (levels := len(category.levels)) > patients >= _FEWEST_FOR_ID
+    }
 
 
 def _auc(sick: np.ndarray, healthy: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""Signs that a cohort would flatter a model. Warnings give counts, never an id or a value."""
+"""Signs that a cohort would flatter a model. Warnings never hold an id or a measurement."""
 
 import re
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Mask
+from cadsearch.data.audit.codes import audit_codes
 from cadsearch.data.audit.features import audit_features
 from cadsearch.data.cohort import Cohort
 
@@ -23,6 +24,7 @@ def audit(cohort: Cohort, held_out: Mask | None = None) -> list[str]:
     return [
         *_telling_order(cohort),
         *audit_features(cohort, _id_ranks(cohort.patient_ids)),
+        *audit_codes(cohort),
         *_shared_rows(cohort, held_out),
     ]
 

@@ -4,6 +4,7 @@ import pytest
 
 from cadsearch.data.audit.leaks import audit
 from cadsearch.data.datasets.simulator import CohortShape, simulate
+from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 
 
@@ -33,6 +34,11 @@ def only_warning(table, held_out=None):
 
 def is_sick(table):
     return table.groupby("patient_id")["label"].transform("max")
+
+
+def by_level(table):
+    """Twenty diagnoses, of which the odd ones are the sick. No order of their codes shows it."""
+    return "d" + (table["area"] % 10 * 2 + table["label"]).astype(str)
 
 
 @pytest.mark.parametrize(("patients", "positives"), [(12, 4), (40, 5), (100, 50), (600, 30)])
@@ -74,6 +80,7 @@ def test_row_order_that_predicts_the_label(patients, positives):
         (lambda t: t["label"] ^ (t.index % 41 == 1), "the label: alone it predicts the label"),
         (is_sick, "the label: alone it predicts the patient's label"),
         (lambda t: t["area"].where(t["label"] == 1), "the label: whether it is missing"),
+        (by_level, "the label: alone it predicts the label"),
         (lambda t: t["patient_id"], "an id: its rank correlation with the patient id"),
         (lambda t: t["patient_id"] * 7919 % 1009, "an id: it is one whole number per patient"),
     ],
@@ -110,3 +117,57 @@ def test_a_patients_own_repeated_rows_are_no_leak():
 def test_nothing_to_audit():
     frame = pd.DataFrame({"patient_id": ["A", "B"], "x": np.nan})
     assert audit(load_cohort(frame, need_labels=False)) == []
+
+
+@pytest.mark.parametrize(("patients", "positives"), [(40, 5), (100, 10), (300, 45)])
+def test_honest_categories_are_no_leak_however_many_levels(patients, positives):
+    for seed in range(10):
+        table = clean_table(seed, patients, positives)
+        table["ward"] = "w" + (table["age"] % (patients // 3)).astype(str)
+        table["view"] = "v" + (table["area"] % (patients // 3)).astype(str)
+        assert audit(load_cohort(table, TableLayout(categorical="ward,view"))) == []
+
+
+def test_a_category_with_a_level_for_each_patient():
+    table = clean_table(0).assign(extra=lambda t: "n" + t["patient_id"].astype(str))
+    (warning,) = audit(load_cohort(table, TableLayout(categorical="extra")))
+    assert warning.startswith("Feature 'extra' nearly is an id: it has 300 different levels")
+
+
+def test_gaps_that_give_the_label_away_only_together():
+    table, rng = clean_table(0), np.random.default_rng(1)
+    for n in range(12):
+        is_tested = rng.random(len(table)) < np.where(table["label"], 0.8, 0.2)
+        table[f"test_{n}"] = np.where(is_tested, rng.random(len(table)), np.nan)
+    assert only_warning(table).startswith("The number of gaps in a row nearly is the label")
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        (range(40, 80), [999]),
+        (range(40, 80), [888, 999]),
+        (range(-20, 80), [-999]),
+        (range(0, 5000, 7), [-99]),
+        (range(40, 80), [-1]),
+        (range(120, 300), [0]),
+        (range(18, 45), [99.9]),
+        ([1, 2, 3], [9]),
+    ],
+)
+def test_an_undeclared_code_is_named_with_a_flag_that_settles_it(values, codes):
+    table = clean_table(0)
+    table["extra"] = np.random.default_rng(1).choice(
+        [*values, *codes * (1 + len(values) // 20)], 1200
+    )
+    flag = ",".join(f"extra={code}" for code in codes)
+    assert only_warning(table).endswith(f"add --missing-values {flag}.")
+    assert audit(load_cohort(table, TableLayout(missing_values=flag))) == []
+
+
+@pytest.mark.parametrize(
+    "values", [range(18, 100), range(10), [-1, 0, 1], range(1000), range(-9, 30), range(50), [0, 1]]
+)
+def test_honest_values_that_could_be_codes(values):
+    table = clean_table(0).assign(extra=np.random.default_rng(1).choice(values, 1200))
+    assert audit(load_cohort(table)) == []
