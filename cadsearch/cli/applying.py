@@ -30,9 +30,10 @@ def predict(
 
     Example: cadsearch predict models:/demo-fpt-adaboost@champion --data new.csv
     """
+    from cadsearch.data.formats.folders import is_read_from
     from cadsearch.data.writing import write_csv
 
-    if out and out.resolve() == Path(data).resolve():
+    if out and is_read_from(out, data):
         raise InputError(f"--out would overwrite the data, {data}. Name another file.")
     decisions = cadsearch.predict(model_uri, data, **options)
     write_csv(decisions, out or sys.stdout)

@@ -1,7 +1,7 @@
 """cadsearch inspect, score and simulate"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,9 +9,14 @@ import cadsearch
 from cadsearch.cli.flags import with_flags
 from cadsearch.cli.output import AsJson, print_json, print_table, say, tell
 from cadsearch.data.layout import TableLayout
+from cadsearch.errors import listed
 from cadsearch.spec.options import HoldoutOptions, ThresholdOptions
 
-_NAMES_SHOWN = 30
+if TYPE_CHECKING:
+    from cadsearch.workflows.results import FeatureSummary
+
+_COLUMNS_SHOWN = 50
+_LEVELS_SHOWN = 5
 
 
 @with_flags(HoldoutOptions, TableLayout)
@@ -40,13 +45,32 @@ def inspect(
         for name in found.split["search"]
     ]
     print_table(["", "All", "Search", "Hold-out"], rows)
-    names = found.feature_names[:_NAMES_SHOWN] + ["..."] * (found.features > _NAMES_SHOWN)
-    say(f"\n{found.features:,} features{': ' if names else ''}{', '.join(names)}")
+    say(f"\n{found.features:,} features")
+    if found.columns:
+        _print_columns(found.columns)
     if found.pixels:
         say(f"{found.pixels:,} pixels per candidate")
     say(f"{found.missing_values:,} missing or non-finite values")
     if save_split:
         say(f"The split is written down in {save_split}. Sweep that file from now on.")
+
+
+def _print_columns(columns: list["FeatureSummary"]) -> None:
+    """A wide table is cut short, and complete columns of numbers are the first to go."""
+    first = sorted(columns, key=lambda column: (column.kind == "number", not column.gaps))
+    shown = {column.name for column in first[:_COLUMNS_SHOWN]}
+    rows = [[c.name, c.kind, f"{c.gaps:,}", _values(c)] for c in columns if c.name in shown]
+    print_table(["Feature", "Kind", "Gaps", "Values"], rows)
+    if len(columns) > len(rows):
+        say(f"--json has the other {len(columns) - len(rows):,}.")
+    say()
+
+
+def _values(column: "FeatureSummary") -> str:
+    if column.range:
+        return "{:g} to {:g}".format(*column.range)
+    levels = [f"{level} ({rows:,})" for level, rows in (column.levels or {}).items()]
+    return listed(levels, _LEVELS_SHOWN)
 
 
 @with_flags(ThresholdOptions, TableLayout)

@@ -1,11 +1,15 @@
 """cadsearch inspect"""
 
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from cadsearch.data.audit.leaks import audit
-from cadsearch.data.cohort import PIXELS
+from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
+from cadsearch.data.formats.folders import is_read_from
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import NoKnownLabel, load_cohort
 from cadsearch.data.splits import held_out_patients
@@ -14,7 +18,7 @@ from cadsearch.errors import InputError
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import HoldoutOptions
 from cadsearch.workflows.inputs import Data
-from cadsearch.workflows.results import Inspection
+from cadsearch.workflows.results import FeatureSummary, Inspection
 from cadsearch.workflows.signatures import public
 
 
@@ -43,6 +47,7 @@ def inspect(data: Data, *, save_split: str | Path | None = None, options: Argume
         **cohort.counts(),
         features=len(cohort.feature_names),
         feature_names=list(cohort.feature_names),
+        columns=list(_summaries(cohort)),
         pixels=cohort.views[PIXELS].shape[1] if PIXELS in cohort.views else 0,
         missing_values=sum(int(np.sum(~np.isfinite(view))) for view in cohort.views.values()),
         split={side: cohort.select(chosen).counts() for side, chosen in sides.items()},
@@ -50,8 +55,22 @@ def inspect(data: Data, *, save_split: str | Path | None = None, options: Argume
     )
 
 
+def _summaries(cohort: Cohort) -> Iterator[FeatureSummary]:
+    categories = {category.name: category for category in cohort.categories}
+    for name, column in zip(cohort.feature_names, cohort.views[FEATURES].T, strict=True):
+        values = column[np.isfinite(column)]
+        summary = partial(FeatureSummary, name=name, gaps=len(column) - len(values))
+        if not len(values):
+            yield summary(kind="empty")
+        elif name in categories:
+            rows = pd.Series(values).map(categories[name].level_of_code).value_counts()
+            yield summary(kind="category", levels=rows.to_dict())
+        else:  # by way of text, lest 0.1 become 0.10000000149
+            yield summary(kind="number", range=(float(str(values.min())), float(str(values.max()))))
+
+
 def _require_another_file(data: Data, target: Path) -> None:
-    if isinstance(data, str | Path) and Path(data).resolve() == target.resolve():
+    if isinstance(data, str | Path) and is_read_from(target, data):
         raise InputError(
             f"--save-split would overwrite {target} and lose its ignored columns. Name a new file."
         )

@@ -1,5 +1,7 @@
 """What the public functions return. ``to_dict()`` gives what ``--json`` prints."""
 
+from typing import Literal
+
 from cadsearch.evaluation.records import Assessment, Outcome, Record, Trial
 from cadsearch.metrics.threshold import Threshold
 
@@ -133,6 +135,16 @@ class Scoring(Assessment):
     warnings: list[str]
 
 
+class FeatureSummary(Record):
+    """``levels`` has a category's rows at each level, and ``range`` a number's finite extremes."""
+
+    name: str
+    kind: Literal["number", "category", "empty"]
+    gaps: int
+    levels: dict[str, int] | None = None
+    range: tuple[float, float] | None = None
+
+
 class Inspection(Record):
     """What was read. ``split`` counts both sides of the split that a sweep would use."""
 
@@ -147,6 +159,7 @@ class Inspection(Record):
     negative_candidates: int
     features: int
     feature_names: list[str]
+    columns: list[FeatureSummary]
     pixels: int
     missing_values: int
     split: dict[str, dict[str, int]]

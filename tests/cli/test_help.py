@@ -33,6 +33,16 @@ def test_names_in_a_file_cannot_style_or_steer_the_terminal(cli):
     assert "\x1b" not in shown
 
 
+def test_inspect_shows_each_columns_kind_levels_and_gaps(cli):
+    rows = "a,1,0.1,M,\nb,0,,m,\nc,0,7,F,\nd,0,2,,\n"
+    (cli.folder / "kinds.csv").write_text(f"patient_id,label,x,sex,tbg\n{rows}")
+    assert cli.json("inspect", "kinds.csv")["columns"] == [
+        {"name": "x", "kind": "number", "gaps": 1, "levels": None, "range": [0.1, 7]},
+        {"name": "sex", "kind": "category", "gaps": 1, "levels": {"M": 2, "F": 1}, "range": None},
+        {"name": "tbg", "kind": "empty", "gaps": 4, "levels": None, "range": None},
+    ]
+
+
 def test_a_cohort_that_awaits_its_labels_can_be_inspected(cli):
     (cli.folder / "new.csv").write_text("patient_id,label,x\na,,1\nb,,2\n")
     found = cli.json("inspect", "new.csv")

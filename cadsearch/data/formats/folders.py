@@ -35,6 +35,12 @@ def files_of(source: Path) -> list[Path]:
     )
 
 
+def is_read_from(file: Path, source: str | Path) -> bool:
+    """Whether writing the file would overwrite the source, or a part of it."""
+    parts = files_of(Path(source).expanduser())
+    return file.expanduser().resolve() in {part.resolve() for part in parts}
+
+
 def stacked_table(
     source: Path, first: Table, paths: list[Path], opened: Callable[[Path], Table]
 ) -> Table:

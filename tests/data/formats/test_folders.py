@@ -2,6 +2,7 @@
 
 import pytest
 
+import cadsearch
 from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
 
@@ -39,3 +40,11 @@ def test_the_file_that_differs_is_named(save, tmp_path, text, name, message):
     save(NORTH, "north.csv"), save(text, name)
     with pytest.raises(InputError, match=message):
         load_cohort(tmp_path)
+
+
+def test_a_split_is_never_saved_over_one_of_the_files(save, tmp_path):
+    north = save(NORTH, "north.csv")
+    save(SOUTH, "south.csv")
+    with pytest.raises(InputError, match="would overwrite"):
+        cadsearch.inspect(tmp_path, save_split=north)
+    assert north.read_text() == NORTH
