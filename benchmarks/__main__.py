@@ -10,6 +10,7 @@ NAMES = (
     "svm",
     "suspicion",
     "rbm",
+    "reading",
     "two_workers",
     "scale",
     "driver",

@@ -5,12 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Final
 
 from cadsearch.data.formats.grid import COMMENT_MARKS, HEAD_ROWS, Row, grid_table
 from cadsearch.data.formats.lines import Line, read_lines
+from cadsearch.data.formats.regular import regular_batch
 from cadsearch.data.names import name_key
 from cadsearch.data.parsing.table import Table
 from cadsearch.errors import InputError
@@ -29,7 +31,13 @@ def delimited_table(path: Path, encoding: str, expected: Collection[str] | None)
     sample = (sample or [text for _, text in head])[len(sample) // 2 :]  # below any title
     delimiter = _delimiter_of_header(head, expected or ()) or _sniffed_delimiter(sample)
     rows = _rows(chain(head, lines), delimiter, path)
-    table = grid_table(str(path), rows, expected, may_name_rows=_start_as_in_r(sample, delimiter))
+    table = grid_table(
+        str(path),
+        rows,
+        expected,
+        may_name_rows=_start_as_in_r(sample, delimiter),
+        shortcut=partial(regular_batch, lines, delimiter),
+    )
     count = path.stat().st_size // max(map(len, sample))
     return replace(table, rows=count, semicolons=delimiter == ";")
 

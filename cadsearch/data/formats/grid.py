@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 from typing import Final
@@ -17,6 +17,7 @@ from cadsearch.data.parsing.table import Batch, Table, header_names, numbered_na
 from cadsearch.errors import InputError
 
 Row = tuple[int, list[str]]  # a line number and its cells
+Shortcut = Callable[[int, int], Batch | None]  # from a row's cells without and with its padding
 
 COMMENT_MARKS: Final = ("#", "%")
 HEAD_ROWS: Final = 200  # the header must be among so many rows
@@ -31,12 +32,14 @@ def grid_table(
     expected: Collection[str] | None,
     unit: str = "line",
     may_name_rows: bool = False,
+    shortcut: Shortcut = lambda _width, _length: None,
 ) -> Table:
     """Find the header, and see that the rows below it are whole.
 
     Args:
         expected: Names by which to know the header, or None where there is none.
         may_name_rows: Whether the rows start as R's do, with a name that has no cell in the header.
+        shortcut: Takes many of the coming rows at once, where it can tell that they are whole.
     """
     filled_rows = (row for row in rows if any(map(str.strip, row[1])))
     head = []
@@ -62,16 +65,30 @@ def grid_table(
         length = Counter([len(names), *lengths, *lengths]).most_common(1)[0][0]
         if at:
             notes.append(f"Lines above the header, which are skipped: {at}.")
-    body = _whole_rows(chain(head, filled_rows), len(names), length, f"{source}, {unit}", notes)
+    rest = iter(lambda: shortcut(len(names), length) or next(filled_rows, None), None)
+    body = _whole_rows(chain(head, rest), len(names), length, f"{source}, {unit}", notes)
     batches = batches_of(body, len(names))
     return Table(source, names, batches, unit, numbered=expected is None, notes=notes)
 
 
-def batches_of(rows: Iterator[Row], width: int) -> Iterator[Batch]:
+def batches_of(rows: Iterable[Row | Batch], width: int) -> Iterator[Batch]:
     """Each row must have exactly ``width`` cells."""
-    while chunk := list(islice(rows, max(_BATCH_CELLS // width, 200))):
-        cells = pa.array([row for _, row in chunk], pa.list_(pa.string())).flatten()
-        yield Batch(np.array([line for line, _ in chunk]), partial(_every_nth, cells, width))
+    chunk: list[Row] = []
+    for row in rows:
+        if chunk and (isinstance(row, Batch) or len(chunk) >= max(_BATCH_CELLS // width, 200)):
+            yield _batch(chunk, width)
+            chunk = []
+        if isinstance(row, Batch):
+            yield row
+        else:
+            chunk.append(row)
+    if chunk:
+        yield _batch(chunk, width)
+
+
+def _batch(rows: list[Row], width: int) -> Batch:
+    cells = pa.array([row for _, row in rows], pa.list_(pa.string())).flatten()
+    return Batch(np.array([line for line, _ in rows]), partial(_every_nth, cells, width))
 
 
 def _every_nth(cells: pa.Array, width: int, position: int) -> pa.Array:
@@ -126,11 +143,16 @@ def _are_named(rows: list[Row], width: int) -> bool:
 
 
 def _whole_rows(
-    rows: Iterable[Row], width: int, length: int, where: str, notes: list[str]
-) -> Iterator[Row]:
+    rows: Iterable[Row | Batch], width: int, length: int, where: str, notes: list[str]
+) -> Iterator[Row | Batch]:
     """Rows of ``width`` cells. In the source they have ``length``, the last ones empty."""
     comments, marked_data, first_data = [], 0, 0
-    for line, cells in rows:
+    for row in rows:
+        if isinstance(row, Batch):
+            first_data = first_data or int(row.lines[0])
+            yield row
+            continue
+        line, cells = row
         fits = len(cells) in (width, length) and not any(map(str.strip, cells[width:]))
         if _is_marked(cells):
             if not fits or _filled(cells) == 1:

@@ -80,7 +80,7 @@ def without_placeholders(cohort: Cohort) -> Cohort:
     patients = cohort.candidate_patients
     placeholder = np.bincount(patients)[patients] == 1
     for view in cohort.views.values():
-        placeholder &= np.isnan(view).all(axis=1)
+        placeholder[placeholder] = np.isnan(view[placeholder]).all(axis=1)
     if not placeholder.any():
         return cohort
     return replace(

@@ -21,6 +21,8 @@ LIMIT_SIGN: Final = r"^([<>]=?|[≤≥])\s*"  # as a laboratory reports what it 
 SEPARATOR_ADVICE: Final = "Save the numbers with decimal points and no thousands separators."
 
 _MAYBE_THOUSANDS: Final = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_COMMON_GAPS: Final = pa.array(["", "NA", "N/A", "NULL", "?", "."])
+_NO_TEXT: Final = pa.scalar(None, pa.string())
 
 
 class NumberColumn:
@@ -37,6 +39,7 @@ class NumberColumn:
         self.limits = 0
         self.first_with: dict[str, str] = {}
         self.surely_decimal: set[str] = set()
+        self._may_have_gaps = False
         self._gap_words = [*BLANK, *gap_codes]
         self._gap_numbers = np.array([n for n in map(number_in, gap_codes) if n is not None])
         self._set_aside: list[pa.Array | int] = []  # for each batch, or else its length
@@ -47,7 +50,7 @@ class NumberColumn:
         self._set_aside.append(len(cells))
         if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
             cells = self._parsed(batch, cells)
-        numbers: Floats = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        numbers: Floats = np.asarray(cells.to_numpy(zero_copy_only=False), np.float64)
         if not len(self._gap_numbers):
             return numbers
         with np.errstate(over="ignore"):  # in single precision, which a file may have had too
@@ -66,11 +69,21 @@ class NumberColumn:
         return replace(column, values=[column.values[n] for n in used], codes=codes)
 
     def _parsed(self, batch: Batch, cells: pa.Array) -> pa.Array:
-        if pa.types.is_string(cells.type) and not self.first_word:
-            with suppress(pa.ArrowInvalid):  # not plain numbers throughout: take the slower way
-                numbers = cells.cast(pa.float64())
-                self._notice(".", cells, batch.lines)
-                return numbers
+        if pa.types.is_string(cells.type) and not self.first_word and "," not in self.first_with:
+            with suppress(pa.ArrowInvalid):
+                return self._plain(cells, batch.lines)
+        self._may_have_gaps = True
+        return self._spelled_anyhow(batch)
+
+    def _plain(self, cells: pa.Array, lines: Indices) -> pa.Array:
+        """The quick way, which fails on anything but bare numbers and the commonest gaps."""
+        if self._may_have_gaps:
+            cells = pc.if_else(pc.is_in(cells, _COMMON_GAPS), _NO_TEXT, cells)
+        numbers = cells.cast(pa.float64())
+        self._notice(".", cells, lines)
+        return numbers
+
+    def _spelled_anyhow(self, batch: Batch) -> pa.Array:
         encoded = as_text(self.table, batch, self.position).dictionary_encode()
         original, which = encoded.dictionary, encoded.indices.to_numpy()
         text = pc.replace_substring(pc.utf8_trim(pc.utf8_lower(original), "'"), "−", "-")

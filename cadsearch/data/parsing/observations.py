@@ -64,15 +64,15 @@ def with_observations(cohort: Cohort) -> Cohort:
 
 def _on_values(cohort: Cohort) -> Iterator[str]:
     features = cohort.views[FEATURES]
-    for kind, is_kind in (("Missing", np.isnan), ("Infinite", np.isinf)):
-        cells = is_kind(features)
+    gaps = np.isnan(features)
+    for kind, cells in (("Missing", gaps), ("Infinite", np.isinf(features))):
         if cells.any():
             counts = cells.sum(axis=0)
             worst = [n for n in np.argsort(-counts, kind="stable")[:3] if counts[n]]
             where = ", ".join(f"{counts[n]:,} in {cohort.feature_names[n]!r}" for n in worst)
             more = ", ..." if np.count_nonzero(counts) > len(worst) else ""
             yield f"{kind} values: {counts.sum():,} ({where}{more}). {_affected(cohort, cells)}"
-    if len(features) > 1 and (empty := np.flatnonzero(np.isnan(features).all(axis=0))).size:
+    if len(features) > 1 and (empty := np.flatnonzero(gaps.all(axis=0))).size:
         names = listed([repr(cohort.feature_names[column]) for column in empty])
         yield f"Columns that are empty in every row: {names}."
     pixels: Matrix | None = cohort.views.get(PIXELS)
