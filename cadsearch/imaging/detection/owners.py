@@ -35,13 +35,13 @@ def find_owners(
         of_id[stated[image]].add(owners[image])
         of_study[stated[image], headers[image].study].add(owners[image])
     unlisted = [image for image in headers if image not in owners and stated[image]]
-    shared = _shared_ids(headers.values(), {headers[image].stated_id for image in unlisted})
+    shared = _shared_ids(headers.values(), {stated[image] for image in unlisted})
     for image in unlisted:
         header, patient = headers[image], stated[image]
         in_study = of_study[patient, header.study] if header.study else set()
         if len(in_study) == 1:
             owners[image] = min(in_study)
-        elif header.stated_id not in shared and len(of_id[patient]) <= 1:
+        elif patient not in shared and len(of_id[patient]) <= 1:
             owners[image] = min(of_id[patient], default=patient)
         elif header.other_kind != NOT_AN_IMAGE:
             raise InputError(
@@ -56,7 +56,7 @@ def _shared_ids(headers: Iterable[Header], wanted: set[str]) -> set[str]:
     """Those of the wanted ids that cannot be one person's."""
     people, studies = defaultdict(set), defaultdict(set)
     for header in headers:
-        if header.stated_id and header.stated_id in wanted and header.other_kind != NOT_AN_IMAGE:
+        if header.stated_id in wanted and header.other_kind != NOT_AN_IMAGE:
             people[header.stated_id].add(header.person)
             studies[header.stated_id].add(header.study)
     spellings = {name: _spellings(persons) for name, persons in people.items()}

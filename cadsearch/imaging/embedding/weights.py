@@ -61,8 +61,8 @@ def _download(backbone: str) -> Weights:
     except OSError:
         pinned = f" --revision {revision}" if revision else ""
         raise CadsearchError(
-            f"{name} is not on this machine, and cannot be downloaded. On a machine that is "
-            f"online, run: hf download {name}{pinned} --local-dir backbone. Then copy that folder "
-            "here, and pass it as --backbone."
+            f"{name} is not on this machine, and cannot be downloaded. Check the name. Or, on a "
+            f"machine that is online, run `hf download {name}{pinned} --local-dir backbone`, copy "
+            "that folder here, and pass it as --backbone."
         ) from None
     return Weights(f"{name}@{folder.name}", folder)

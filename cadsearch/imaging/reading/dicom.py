@@ -45,7 +45,7 @@ def open_dicom(path: Path, header_only: bool = False) -> Dataset:
 
 def read_dicom(path: Path) -> Picture:
     dicom = open_dicom(path)
-    if "PixelData" not in dicom:
+    if "PixelData" not in dicom or "Rows" not in dicom:
         raise InputError("it holds no pixels, or ends before they do")
     check_size(dicom.Rows, dicom.Columns, frames=int(dicom.get("NumberOfFrames") or 1))
     if dicom.BitsStored > 16:

@@ -138,3 +138,8 @@ def test_under_a_shared_id_an_unlisted_image_follows_its_study(studies, tmp_path
     truth = [Finding(image, f"p{image}", Kind.NORMAL) for image in images]
     images["x"] = save(tmp_path / "x.dcm", DOT, PatientID="ANON", StudyInstanceUID="1.0")
     assert [len(patient.entries) for patient in enrol(images, truth)] == [2, 1, 1]
+
+
+def test_a_shared_id_does_not_matter_where_file_names_give_the_patient(studies):
+    images = dict(zip(["mdb001", "mdb002", "mdb003"], studies("ANON", "ABC").values(), strict=True))
+    assert [patient.id for patient in enrol(images, [])] == ["P001", "P002"]
