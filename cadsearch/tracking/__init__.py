@@ -1,5 +1,7 @@
 """The trial ledger and the model registry. The only importer of MLflow."""
 
+import os
+
 from cadsearch.environment import environment
 
 SETTINGS = {
@@ -10,7 +12,7 @@ SETTINGS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     # MLflow's own retries are silent, last minutes, and repeat writes that may have succeeded.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": os.environ.get("MLFLOW_HTTP_REQUEST_TIMEOUT") or "30",
 }
 
 with environment(SETTINGS):

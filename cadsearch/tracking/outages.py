@@ -15,14 +15,16 @@ from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
 from cadsearch.environment import environment
-from cadsearch.errors import CadsearchError
+from cadsearch.errors import CadsearchError, InputError
 from cadsearch.spec.names import without_credentials
 
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-PATIENCE_SECONDS = 90
+PATIENCE = "CADSEARCH_STORE_PATIENCE"
+
+_USUAL_PATIENCE = "90"
 _STORE_ERRORS = (MlflowException, SQLAlchemyError, sqlite3.Error, OSError)
 _PASSING = re.compile(
     r"API request to .* failed with (timeout )?exception|Connection broken|Read timed out"
@@ -65,9 +67,10 @@ def hurried(seconds: int) -> Iterator[None]:
         yield
 
 
-def patiently(uri: str, work: Callable[[], Result], patience: float = PATIENCE_SECONDS) -> Result:
+def patiently(uri: str, work: Callable[[], Result], patience: float | None = None) -> Result:
     """``work`` must be safe to repeat, since a request that failed may still have been obeyed."""
     shown, deadline = without_credentials(uri), None
+    patience = _chosen_patience() if patience is None else patience
     while True:
         try:
             result = work()
@@ -88,6 +91,13 @@ def patiently(uri: str, work: Callable[[], Result], patience: float = PATIENCE_S
             if deadline is not None:
                 log.info(f"MLflow at {shown} is back.")
             return result
+
+
+def _chosen_patience() -> int:
+    seconds = os.environ.get(PATIENCE, "").strip() or _USUAL_PATIENCE
+    if not re.fullmatch(r"[0-9]{1,6}", seconds):
+        raise InputError(f"{PATIENCE} must be whole seconds, below a million; got {seconds!r}.")
+    return int(seconds)
 
 
 def _passing_trouble(error: Exception) -> str | None:

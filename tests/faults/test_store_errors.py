@@ -4,6 +4,7 @@ import pytest
 
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.spec.options import StoreOptions
+from cadsearch.tracking.outages import patiently
 from cadsearch.tracking.store import open_store
 
 
@@ -28,6 +29,14 @@ def test_a_malformed_uri_is_refused_without_showing_its_password(uri):
 
     assert "top" not in message
     assert "secret" not in message
+
+
+@pytest.mark.parametrize("seconds", ["soon", "-1", "nan", "1,5"])
+def test_a_patience_that_is_no_number_of_seconds_is_named(seconds, monkeypatch):
+    monkeypatch.setenv("CADSEARCH_STORE_PATIENCE", seconds)
+
+    with pytest.raises(InputError, match="CADSEARCH_STORE_PATIENCE must be whole seconds"):
+        patiently("sqlite:///mlflow.db", list)
 
 
 def test_a_damaged_database_is_named_and_left_as_it_is(tmp_path):

@@ -1,40 +1,44 @@
 import signal
-import time
 
 import pytest
 
 pytestmark = pytest.mark.slow
 
 
-def test_a_sweep_rides_out_short_outages_and_resumes_after_a_long_one(server, postgres, clinic):
+def notices_after(job, fault, go_on):
+    warnings = job.err.count("Retrying")
+    fault()
+    go_on()
+    job.runs_until(lambda: job.err.count("Retrying") > warnings)
+
+
+def test_a_sweep_resumes_after_a_long_outage_and_rides_out_short_ones(server, postgres, clinic):
     server.start()
     server.add_user("first")
     flags = ("--tracking-uri", server.uri_of("first"))
-    later, last = clinic.order("stall", 6), clinic.order("stall", 9)
 
+    clinic.environment = {"CADSEARCH_STORE_PATIENCE": "3"}
     with clinic.stalled_at(3, *flags) as (job, _):
         server.kill()
-    job.runs_until(lambda: f"Warning: MLflow at {server.url} does not answer" in job.err)
-    time.sleep(30)
-    server.start()
-    job.runs_until(lambda: server.store.trials() == clinic.expected[:6])
-
-    postgres.stop()
-    later.unlink()
-    job.runs_until(lambda: job.err.count("Retrying") == 2)
-    postgres.start()
-    job.runs_until(lambda: job.err.count("is back") == 2)
-    job.runs_until(lambda: server.store.trials() == clinic.expected[:9])
-
-    server.kill()
-    last.unlink()
-    assert "still does not answer after 90 s" in job.ends(1, within=200).err
+    assert "still does not answer after 3 s" in job.ends(1, within=200).err
     assert "still does not answer after 5 s" in clinic.sweep(*flags).ends(1).err
 
     server.start()
-    with clinic.stalled_at(12, *flags) as (job, _):
-        server.job.signal_all(signal.SIGSTOP)
-    job.runs_until(lambda: "Retrying" in job.err)
+    clinic.environment = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
+    later, last = clinic.order("stall", 9), clinic.order("stall", 12)
+    with clinic.stalled_at(6, *flags) as (job, _):
+        server.kill()
+    warning = f"Warning: MLflow at {server.url} does not answer. Retrying for 90 s."
+    job.runs_until(lambda: warning in job.err)
+    server.start()
+    job.runs_until(lambda: server.store.trials() == clinic.expected[:9])
+
+    notices_after(job, postgres.stop, later.unlink)
+    postgres.start()
+    job.runs_until(lambda: job.err.count("is back") == job.err.count("Retrying"))
+    job.runs_until(lambda: server.store.trials() == clinic.expected[:12])
+
+    notices_after(job, lambda: server.job.signal_all(signal.SIGSTOP), last.unlink)
     server.job.signal_all(signal.SIGCONT)  # it now obeys the request that has timed out
 
     clinic.completes(job, server.store)
