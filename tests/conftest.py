@@ -1,9 +1,25 @@
+import gc
 import os
+import shutil
+from functools import wraps
 from pathlib import Path
 
 import pytest
 
 from tests.running import Cadsearch
+
+# Files are handed to the test processes in order, and a long one must not be the last to start.
+LONGEST_FIRST = ("cluster", "install", "server", "faults", "workflows", "formats")
+
+
+def pytest_configure():
+    gc.set_threshold(100_000)  # as the command does: the libraries have millions of objects
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    place = {folder: index for index, folder in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: place.get(item.path.parent.name, len(place)))
 
 
 @pytest.fixture(scope="session")
@@ -23,7 +39,27 @@ def _no_store_of_the_developers():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _migrating_once(tmp_path_factory):
+    """MLflow's migrations take seconds, so this process's new stores are copies of one."""
+    from cadsearch.tracking import internals, local_store
+
+    empty, create_tables = tmp_path_factory.mktemp("empty") / "mlflow.db", internals.create_tables
+
+    @wraps(create_tables)
+    def copy_tables(uri, artifact_root):
+        if not empty.exists():
+            create_tables(local_store.sqlite_uri(empty), local_store.artifact_root(empty))
+        database = local_store.database_of(uri)
+        database.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(empty, database)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(internals, "create_tables", copy_tables)
+        yield
+
+
 @pytest.fixture
 def cli(tmp_path):
-    """The installed command, in an empty workspace."""
+    """The command, in an empty workspace."""
     return Cadsearch(tmp_path)

@@ -1,19 +1,27 @@
 """Running cadsearch as a user does, and small inputs that make it quick."""
 
 import json
+import logging
 import os
 import socket
 import subprocess
 import sys
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from cadsearch.cli.main import app
+from cadsearch.cli.output import Messages
 from cadsearch.data.datasets.simulator import CohortShape, simulate
 from cadsearch.data.writing import write_cohort
 
 # For any MLflow that a test starts or imports itself.
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-os.environ.update(NO_TELEMETRY)
+# Tests run side by side. Ray's workers would give way to all else, and idle threads would spin.
+SHARING_CORES = {"RAY_worker_niceness": "0", "OMP_WAIT_POLICY": "PASSIVE"}
+os.environ.update(NO_TELEMETRY | SHARING_CORES)
 
 QUICK_SPACE = """
 trials: 14
@@ -39,8 +47,26 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@contextmanager
+def _showing_messages():
+    log, handler = logging.getLogger("cadsearch"), Messages()
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
 @dataclass
 class Cadsearch:
+    """``run`` and ``json`` call the command in this process, which saves seconds of imports.
+
+    ``start`` and ``run_apart`` are for tests whose subject is the process.
+    """
+
     folder: Path
     environment: dict = field(default_factory=dict)
 
@@ -53,7 +79,15 @@ class Cadsearch:
             **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **popen},
         )
 
-    def run(self, *words, status=0, timeout=900):
+    def run(self, *words, status=0):
+        with chdir(self.folder), _showing_messages():
+            ran = CliRunner(env=self.environment).invoke(
+                app, list(map(str, words)), prog_name="cadsearch", catch_exceptions=False
+            )
+        assert ran.exit_code == status, ran.output
+        return subprocess.CompletedProcess(words, status, ran.stdout, ran.stderr)
+
+    def run_apart(self, *words, status=0, timeout=900):
         with self.start(*words) as process:
             try:
                 out, err = process.communicate(timeout=timeout)

@@ -15,7 +15,7 @@ def test_the_shell_completes_commands(cli):
         "COMP_WORDS": "cadsearch sw",
         "COMP_CWORD": "1",
     }
-    assert cli.run().stdout.split() == ["sweep", "sweeps"]
+    assert cli.run_apart().stdout.split() == ["sweep", "sweeps"]
 
 
 def test_a_printed_space_can_be_swept_as_a_file(cli):

@@ -29,6 +29,7 @@ _NAMESPACES = ["--net", "--pid", "--uts", "--mount", "--ipc"]
 _SETTINGS = {
     "PIP_NO_INDEX": "1",
     "PYTHONDONTWRITEBYTECODE": "1",  # the libraries are shared with the real host
+    "RAY_worker_niceness": "0",  # or the tests that run alongside would starve them
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
 }
@@ -37,7 +38,7 @@ HostKey /tmp/key
 AuthorizedKeysFile /tmp/key.pub
 PasswordAuthentication no
 StrictModes no
-SetEnv PIP_NO_INDEX=1 PYTHONDONTWRITEBYTECODE=1
+SetEnv PIP_NO_INDEX=1 PYTHONDONTWRITEBYTECODE=1 RAY_worker_niceness=0
 """
 
 

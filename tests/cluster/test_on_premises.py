@@ -39,8 +39,8 @@ def _gates_open_afterwards(site):
 
 @pytest.fixture(scope="module")
 def undisturbed(site):
-    site.head.run(sweep("embedded", "--workers 1"))
-    trials = trials_of(site.head, "embedded")
+    site.head.run(sweep("alone", "--in-process"))
+    trials = trials_of(site.head, "alone")
     assert [trial["state"] for trial in trials] == ["finished"] * 14
     return substance(trials)
 
@@ -64,7 +64,7 @@ def refusal(command, status=1):
     return " ".join(output.split())
 
 
-def test_a_submitted_sweep_runs_on_every_worker_and_gives_the_embedded_trials(site, undisturbed):
+def test_a_submitted_sweep_runs_on_every_worker_and_gives_the_trials_of_one(site, undisturbed):
     job = site.laptop.home / "job"
     job.mkdir()
     shutil.copy(GATED, job)
@@ -175,13 +175,13 @@ def test_a_sweep_with_no_worker_left_waits_for_the_stated_time(site):
     site.second.cut_power()
     site.spare.run("ray stop")
     close_gates(site.first)
-    running = site.head.start(sweep("deserted", "--address auto --wait 60"))
+    running = site.head.start(sweep("deserted", "--address auto --wait 30"))
     await_trials_on(running, site.first)
     site.first.cut_power()
 
     said = refusal(running)
-    assert "Waiting for a worker with 1 free CPU. Giving up after 60 s" in said
-    assert "No worker with 1 free CPU came up in 60 s" in said
+    assert "Waiting for a worker with 1 free CPU. Giving up after 30 s" in said
+    assert "No worker with 1 free CPU came up in 30 s" in said
 
 
 def test_a_sweep_that_loses_its_head_gives_up_and_can_be_resumed(site, spare, undisturbed):

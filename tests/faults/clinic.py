@@ -22,6 +22,7 @@ TRIALS = 16
 
 # With a short lag, the last trials depend on the results of the earlier ones.
 SWEEP = ("sweep", "ridge.yaml", "--data=clinic.csv", "--name=ridge", "--lag=2", "--workers=1")
+IN_PROCESS = "--in-process"  # for faults of the store, in which Ray has no part
 SPACE = f"""
 trials: {TRIALS}
 learner:
@@ -58,7 +59,6 @@ class Clinic:
             "PYTHONPATH": str(REPOSITORY),
             "ORDERS": str(self.orders),
             "CADSEARCH_TRUSTED_PACKAGES": "tests",
-            "RAY_worker_niceness": "0",  # or a busy machine starves them
         }
         environment = os.environ | settings | self.environment
         self.jobs.append(Job([*self.prefix, *command], cwd=self.folder, env=environment))
@@ -70,9 +70,9 @@ class Clinic:
     def sweep(self, *flags):
         return self.start(*SWEEP, "--json", *flags)
 
-    def sweep_signalled(self, signal, after, call=1):
+    def sweep_signalled(self, signal, after, *flags, call=1):
         launcher = (sys.executable, "-m", "tests.faults.launcher", signal.name, after, call)
-        return self.launch(*launcher, *SWEEP)
+        return self.launch(*launcher, *SWEEP, *flags)
 
     def order(self, verb, trial):
         """Tells the learner to ``stall`` or ``die`` in that trial, while the file exists."""
@@ -151,12 +151,12 @@ class Recorded:
 
 @pytest.fixture(scope="session")
 def undisturbed(tmp_path_factory):
-    """A workspace whose sweep ran to its end in peace. Tests take copies."""
+    """A workspace whose sweep ran to its end in peace, without Ray. Tests take copies."""
     base = tmp_path_factory.getbasetemp()
     workspace = Clinic(base / "undisturbed", base / "no orders", [])
     if not workspace.folder.exists():  # each conftest that imports this fixture sets it up anew
         with workspace:
-            workspace.sweep().ends()
+            workspace.sweep(IN_PROCESS).ends()
     workspace.expected = workspace.store.trials()
     assert [trial["status"] for trial in workspace.expected] == ["FINISHED"] * TRIALS
     assert len({trial["metrics"]["cv_auc"] for trial in workspace.expected}) > 1

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.faults.clinic import MODEL
+from tests.faults.clinic import IN_PROCESS, MODEL
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +16,7 @@ def test_deleted_trials_run_again_even_the_winner(swept):
     for number in {winner, 13}:
         store.client.delete_run(runs[number].info.run_id)
 
-    job = swept.sweep()
+    job = swept.sweep(IN_PROCESS)
 
     swept.completes(job)
     assert f"will run again: {', '.join(map(str, sorted({winner, 13})))}" in job.err
@@ -39,14 +39,14 @@ def test_a_deleted_sweep_starts_afresh_and_says_so_if_deleted_while_it_runs(swep
     store.client.delete_registered_model(MODEL)
     assert "'ridge' was deleted in MLflow" in swept.start("trials", "ridge").ends(2).err
 
-    with swept.stalled_at(12) as (job, _):
+    with swept.stalled_at(12, IN_PROCESS) as (job, _):
         run_id = store.sweep().info.run_id
         store.client.delete_run(run_id)
     assert "so it starts afresh" in job.ends(1).err
     assert "Restore it there to keep its trials" in job.err
 
     store.client.restore_run(run_id)
-    assert swept.completes(swept.sweep())["run_id"] == run_id
+    assert swept.completes(swept.sweep(IN_PROCESS))["run_id"] == run_id
 
 
 def test_the_command_offered_for_a_deleted_experiment_brings_it_back(swept):

@@ -3,6 +3,8 @@ from signal import SIGINT, SIGTERM
 
 import pytest
 
+from tests.faults.clinic import IN_PROCESS
+
 pytestmark = pytest.mark.slow
 
 # Generous, for a busy machine. The stalled trial would never end.
@@ -39,5 +41,12 @@ def test_a_sweep_interrupted_at_every_stage_ends_as_if_undisturbed(clinic):
     in_mid_write = clinic.sweep_signalled(SIGINT, "mlflow:MlflowClient.create_run", call=3)
     assert_interrupted(in_mid_write, within=900)
     assert clinic.store.trials() == clinic.expected[:12]
+
+    with clinic.stalled_at(14, IN_PROCESS) as (job, worker):
+        assert worker == job.process.pid
+        job.press_ctrl_c()
+        assert_interrupted(job)
+    assert clinic.store.trials() == clinic.expected[:14]
+    assert clinic.store.sweep().info.status == "KILLED"
 
     clinic.completes(clinic.sweep())

@@ -4,6 +4,8 @@ from signal import SIGKILL
 
 import pytest
 
+from tests.faults.clinic import IN_PROCESS
+
 pytestmark = pytest.mark.slow
 
 CLIENT = "mlflow:MlflowClient"
@@ -11,8 +13,8 @@ MIGRATION = "alembic.runtime.migration:HeadMaintainer.update_to_step"
 
 
 def test_a_sweep_killed_at_every_stage_ends_as_if_undisturbed(clinic):
-    def kill(after, call=1):
-        clinic.sweep_signalled(SIGKILL, after, call).ends(-SIGKILL)
+    def kill(after, *flags, call=1):
+        clinic.sweep_signalled(SIGKILL, after, *flags, call=call).ends(-SIGKILL)
 
     kill(MIGRATION, call=5)
     assert not (clinic.folder / "mlflow.db").exists()
@@ -20,6 +22,12 @@ def test_a_sweep_killed_at_every_stage_ends_as_if_undisturbed(clinic):
     kill(f"{CLIENT}.create_run", call=4)
     assert sorted(clinic.store.running()) == ["ridge", "trial 2"]
     assert not list(clinic.folder.glob(".cadsearch/**/mlflow.db*"))
+
+    with clinic.stalled_at(7, IN_PROCESS) as (job, worker):
+        assert worker == job.process.pid
+        job.process.kill()
+        job.ends(-SIGKILL)
+    assert clinic.store.trials() == clinic.expected[:7]
 
     with clinic.stalled_at(12) as (job, _):
         job.process.kill()

@@ -11,7 +11,7 @@ from cadsearch.data.writing import write_cohort
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.store import open_store
 from cadsearch.tracking.sweeps import Sweeps
-from tests.faults.clinic import MODEL, TRIALS
+from tests.faults.clinic import IN_PROCESS, MODEL, TRIALS
 from tests.running import small_cohort
 
 pytestmark = pytest.mark.slow
@@ -91,7 +91,7 @@ def test_more_than_a_thousand_trials_list_and_resume_whole(swept):
         for number in range(TRIALS, 1005):
             ledger.record(worst.model_copy(update={"number": number}))
 
-    job = swept.sweep("--trials=1007").ends()
+    job = swept.sweep("--trials=1007", IN_PROCESS).ends()
 
     assert "Resuming ridge at 1005 of 1007" in job.err
     listed = json.loads(swept.start("trials", "ridge", "--json").ends().out)
@@ -131,10 +131,10 @@ def test_a_full_disk_is_named_and_the_sweep_resumes_once_there_is_room(clinic, s
     with clinic.stalled_at(5, "--workspace=disk") as (job, _):
         leave_free(0)
     assert_disk_is_full(job)
-    assert_disk_is_full(clinic.sweep("--workspace=disk"))
+    assert_disk_is_full(clinic.sweep("--workspace=disk", IN_PROCESS))
 
     leave_free(4_000_000)
-    job = clinic.sweep("--workspace=disk").ends()
+    job = clinic.sweep("--workspace=disk", IN_PROCESS).ends()
     assert "Resuming ridge at 5 of" in job.err
     shutil.copy(small_disk / "mlflow.db", clinic.folder)
     clinic.completes(job)

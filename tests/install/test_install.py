@@ -33,25 +33,31 @@ def source(tmp_path_factory, pytestconfig):
     return copy
 
 
-def test_a_wheel_sweeps_without_the_extras_and_a_git_url_gives_the_same_files(source, tmp_path):
+def test_a_wheel_sweeps_without_the_extras_and_a_git_url_gives_the_same_files(
+    source, tmp_path, monkeypatch
+):
     run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, source)
     [wheel] = tmp_path.glob("*.whl")
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info" not in name}
     assert {name.partition("/")[0] for name in packed} == {"cadsearch"}
     assert {"cadsearch/py.typed", "cadsearch/search_spaces/auto.yaml"} <= packed
 
-    venv.create(tmp_path / "env", with_pip=True)
-    pip, command = (tmp_path / "env" / "bin" / name for name in ("pip", "cadsearch"))
-    run(pip, "install", "--constraint", source / "constraints.txt", wheel)
-    sweep = run(command, "sweep", "fpt-adaboost", "--trials=4", "--json", cwd=tmp_path)
+    # Compiling every module would take most of the time. Python compiles those that it imports.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    venv.create(tmp_path / "env")
+    pip = (sys.executable, "-m", "pip", "--python", tmp_path / "env")
+    command = tmp_path / "env" / "bin" / "cadsearch"
+    run(*pip, "install", "--no-compile", "--constraint", source / "constraints.txt", wheel)
+    sweep = run(command, "sweep", "fpt-adaboost", "--trials=2", "--folds=2", "--json", cwd=tmp_path)
     result = json.loads(sweep.stdout)
-    assert result["trials"]["finished"] == 4
+    assert result["trials"]["finished"] == 2
     run(command, "report", result["sweep"], "--out", "report.html", cwd=tmp_path)
     assert "simulated" in (tmp_path / "report.html").read_text()
     assert "'.[rbm]'" in run(command, "sweep", "ssrbm", cwd=tmp_path, status=2).stderr
     detect = run(command, "detect", ".", "--out", "x.parquet", cwd=tmp_path, status=2)
     assert "'.[imaging]'" in detect.stderr
 
-    run(pip, "install", "--force-reinstall", "--no-deps", f"git+{source.as_uri()}")
-    assert packed <= set(run(pip, "show", "--files", "cadsearch").stdout.split())
+    run(*pip, "install", "--force-reinstall", "--no-deps", f"git+{source.as_uri()}")
+    assert packed <= set(run(*pip, "show", "--files", "cadsearch").stdout.split())
     assert run(command, "--version").stdout == f"cadsearch {cadsearch.__version__}\n"

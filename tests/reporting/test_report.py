@@ -1,7 +1,7 @@
 """The command, on a real store. Trials run in this process, so that no test starts Ray."""
 
 import re
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 
 import pandas as pd
 import pytest
@@ -10,24 +10,14 @@ from typer.testing import CliRunner
 import cadsearch
 from cadsearch.cli.main import app
 from cadsearch.errors import InputError
-from cadsearch.evaluation.cross_validation import Validator
-from cadsearch.evaluation.folds import FoldMaker
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.store import open_store
 from cadsearch.tracking.sweeps import Sweeps
-from cadsearch.workflows.sweeping.session import Session
 from tests.reporting.records import Reading, trial
 from tests.running import write_quick_inputs
 
 NAME = "../up/it's <b>"
 PATIENT = re.compile(r"<i>case-0-\d{3}")
-
-
-def trials_without_ray(session, plan, ledger, on_progress):
-    validator = Validator(FoldMaker(plan.data), plan.spec.objective, plan.spec.seed)
-    for number in range(len(ledger.trials()), plan.budget):
-        ledger.record(validator.run(number, plan.space.grid()[number], {}))
-    return ledger.trials()
 
 
 @pytest.fixture(scope="module")
@@ -37,15 +27,13 @@ def folder(tmp_path_factory):
     table = pd.read_csv(folder / "clinic.csv")
     table["patient_id"] = table["patient_id"].str.replace("simulated-", "<i>case-")
     table.to_csv(folder / "clinic.csv", index=False)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Session, "_complete_trials", trials_without_ray)
-        patch.chdir(folder)
+    with chdir(folder):
         yield folder
 
 
 @pytest.fixture(scope="module")
 def swept(folder):
-    return cadsearch.sweep("svm", "clinic.csv", trials=2, name=NAME)
+    return cadsearch.sweep("svm", "clinic.csv", trials=2, name=NAME, in_process=True)
 
 
 @contextmanager
@@ -83,7 +71,9 @@ def test_a_test_file_names_its_own_patients_even_after_an_interrupted_extension(
     table = pd.read_csv("clinic.csv")
     is_test = table["patient_id"].str[-1].isin([*"012"])
     table[is_test].to_csv("test.csv", index=False)
-    result = cadsearch.sweep("svm", table[~is_test], test="test.csv", trials=1, name="outside")
+    result = cadsearch.sweep(
+        "svm", table[~is_test], test="test.csv", trials=1, name="outside", in_process=True
+    )
     with ledger_of("outside") as ledger:
         ledger.record(trial(1, 1.0, {"learner.name": "svm", "learner.C": 1.0}))
         ledger.store.client.set_terminated(ledger.run_id, "KILLED")
@@ -115,7 +105,9 @@ def test_a_sweep_without_a_model_says_so(swept):
 
 def test_a_comparison_is_reported_and_logged_over_its_earlier_report(folder):
     vary = {"unlabelled_rate": [0.2, 0.4]}
-    comparison = cadsearch.compare("svm", "clinic.csv", trials=1, name="contest", vary=vary)
+    comparison = cadsearch.compare(
+        "svm", "clinic.csv", trials=1, name="contest", vary=vary, in_process=True
+    )
     (folder / "contest.html").write_text('<meta name="generator" content="cadsearch 0.0">')
     text = read(cadsearch.report("contest")).text
     assert all(f"{each.holdout.auc:.3f}" in text for each in comparison.methods)

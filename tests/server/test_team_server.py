@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from cadsearch.data.writing import write_cohort
-from tests.faults.clinic import MODEL
+from tests.faults.clinic import IN_PROCESS, MODEL
 from tests.running import small_cohort
 from tests.server.servers import DATABASE_PASSWORD, PASSWORDS
 
@@ -25,7 +25,8 @@ def test_a_team_sweeps_registers_predicts_and_restores_a_backup(
     server.add_user("first")
     server.add_user("second")
 
-    clinic.completes(clinic.sweep("--tracking-uri", server.uri_of("first")), server.store)
+    job = clinic.sweep("--tracking-uri", server.uri_of("first"), IN_PROCESS)
+    clinic.completes(job, server.store)
     assert server.store.client.get_model_version(MODEL, "1").source.startswith("mlflow-artifacts:")
 
     clinic.environment = server.login("second")

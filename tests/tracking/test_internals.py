@@ -10,7 +10,8 @@ from cadsearch.tracking import internals
 from cadsearch.tracking.store import open_store
 
 
-def test_every_stored_path_is_in_a_known_column_and_the_database_is_let_go(tmp_path):
+def test_every_stored_path_is_in_a_known_column_and_the_database_is_let_go(tmp_path, monkeypatch):
+    monkeypatch.setattr(internals, "create_tables", internals.create_tables.__wrapped__)
     with open_store(StoreOptions(workspace=tmp_path), create=True) as store:
         run = store.client.create_run(store.experiment_for("cohort")).info
         store.client.log_text(run.run_id, "kept", "model/file.txt")

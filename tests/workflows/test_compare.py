@@ -1,4 +1,5 @@
 import io
+import json
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from cadsearch.spec.presets import PRESETS
 from tests.running import Cadsearch, write_quick_inputs
 
 COMPARE = ("compare", "quick.yaml", "twin.yaml", "weak.yaml", "pixels.yaml", "--data", "clinic.csv")
-BUDGET = ("--trials", 3, "--workers", 1)
+BUDGET = ("--trials", 3, "--in-process")
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +60,16 @@ def test_it_resumes_and_prints_csv_and_markdown(compared):
     assert "\n| quick (winner) | " in cli.run(*COMPARE, *BUDGET, "--format", "markdown").stdout
 
 
+@pytest.mark.slow
+def test_methods_that_share_one_ray_get_the_same_figures(compared, tmp_path):
+    cli, result = compared
+    words = ("compare", "quick.yaml", "weak.yaml", "--data=clinic.csv", "--trials=3", "--workers=1")
+    on_ray = json.loads(cli.run_apart(*words, "--workspace", tmp_path, "--json").stdout)
+    quick, _, weak, _ = result["methods"]
+    for here, there in zip((quick, weak), on_ray["methods"], strict=True):
+        assert all(here[key] == there[key] for key in ("sweep", "search_value", "holdout"))
+
+
 def test_varied_conditions_never_compete(compared):
     cli, _ = compared
     result = cadsearch.compare(
@@ -67,6 +78,7 @@ def test_varied_conditions_never_compete(compared):
         set={"oversampler.name": "smote"},
         vary=["ratio=1,3"],
         trials=1,
+        in_process=True,
         workspace=cli.folder,
     )
     assert [each.is_winner for each in result.methods] == [True, True]

@@ -8,7 +8,9 @@ import sys
 
 import pytest
 
-from tests.running import write_quick_inputs
+from tests.running import SHARING_CORES, write_quick_inputs
+
+pytestmark = pytest.mark.slow
 
 NOTEBOOK = """
 import os, signal
@@ -84,7 +86,7 @@ def test_a_default_sweep_stays_on_loopback_and_out_of_the_home_folder(tmp_path):
     printed = subprocess.check_output(
         [*isolated, sys.executable, "-c", WATCHER],
         cwd=tmp_path,
-        env={"PATH": os.environ["PATH"], "HOME": str(home)},
+        env={"PATH": os.environ["PATH"], "HOME": str(home), **SHARING_CORES},
         timeout=900,
     )
     status, addresses, packets = json.loads(printed)

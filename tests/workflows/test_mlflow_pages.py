@@ -66,6 +66,7 @@ def served_decisions(model_uri, folder, table):
     return pd.DataFrame(answer.json()["predictions"])
 
 
+@pytest.mark.slow
 def test_the_model_answers_over_http(swept):
     folder = swept.cli.folder
     table = pd.read_csv(folder / "clinic.csv").head(60)
@@ -78,6 +79,7 @@ def test_the_model_answers_over_http(swept):
     assert served["score"][0] > 1e300
 
 
+@pytest.mark.slow
 def test_an_rbm_swept_on_pixels_serves_its_hold_out_figures(cli):
     labels = (np.arange(120) % 3 == 0).astype(int)
     images = np.random.default_rng(0).integers(0, 200, (120, 8, 8), np.uint8)
@@ -88,8 +90,8 @@ def test_an_rbm_swept_on_pixels_serves_its_hold_out_figures(cli):
         **{f"{part}_images": images[rows] for part, rows in parts.items()},
         **{f"{part}_labels": labels[rows, None] for part, rows in parts.items()},
     )
-    flags = ["--data=scans.npz", "--positive=1", "--trials=2", "--folds=2"]
-    result = cli.json("sweep", "osrbm-ssrbm", *flags)
+    flags = ["--data=scans.npz", "--positive=1", "--trials=2", "--folds=2", "--workers=1", "--json"]
+    result = json.loads(cli.run_apart("sweep", "osrbm-ssrbm", *flags).stdout)
     rois = list(images[parts["test"]].reshape(45, -1) / 255)
     table = pd.DataFrame({"patient_id": range(45), "roi": rois})
     served = served_decisions(result["model_uri"], cli.folder, table)
@@ -98,6 +100,7 @@ def test_an_rbm_swept_on_pixels_serves_its_hold_out_figures(cli):
     assert (served["decision"] == "clear").sum() == result["outcome"]["cleared_negatives"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
 def test_the_ui_opens_on_the_leaderboard_and_listens_on_loopback_only(swept, tmp_path):
     trials = cadsearch.trials("first", workspace=swept.cli.folder)

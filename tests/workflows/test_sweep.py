@@ -11,11 +11,13 @@ from sklearn.metrics import roc_auc_score
 
 import cadsearch
 from cadsearch import CadsearchError, InputError
-from tests.running import small_cohort
+from tests.running import Cadsearch, small_cohort, write_quick_inputs
+
+EITHER_WAY = [pytest.param(True, id="here"), pytest.param(False, id="ray", marks=pytest.mark.slow)]
 
 
 def sweep_in(workspace, **options):
-    usual = {"workspace": workspace, "lag": 2, "name": "first", "workers": 1}
+    usual = {"workspace": workspace, "lag": 2, "name": "first", "workers": 1, "in_process": True}
     return cadsearch.sweep(workspace / "quick.yaml", workspace / "clinic.csv", **usual | options)
 
 
@@ -28,6 +30,21 @@ def client_of(workspace):
     return MlflowClient(uri, uri)
 
 
+@pytest.fixture(scope="module")
+def on_ray(swept, tmp_path_factory):
+    """The same sweep on two workers, as a user's shell starts it."""
+    cli = Cadsearch(tmp_path_factory.mktemp("on-ray"))
+    write_quick_inputs(cli.folder)
+    return cli, cli.run_apart(*swept.words, "--workers=2", "--lag=2", "--name=first", "--json")
+
+
+def test_two_workers_give_the_trials_and_figures_of_one_process(swept, on_ray):
+    cli, ran = on_ray
+    here, there = (cadsearch.trials("first", workspace=each.folder) for each in (swept.cli, cli))
+    assert essentials(there) == essentials(here)
+    assert json.loads(ran.stdout)["holdout"] == swept.result["holdout"]
+
+
 def test_the_winner_is_the_best_of_the_search(swept):
     trials = swept.cli.json("trials", "first")
     assert [trial["number"] for trial in trials] == list(range(14))
@@ -36,9 +53,11 @@ def test_the_winner_is_the_best_of_the_search(swept):
     assert swept.result["model_uri"] == "models:/clinic-quick/1"
 
 
-def test_progress_comes_in_plain_lines_without_chatter(swept):
-    lines = swept.stderr.splitlines()
-    assert all(line.startswith(("Starting", "Trials ", "Warning: Workers")) for line in lines), (
+def test_progress_comes_in_plain_lines_without_chatter(swept, on_ray):
+    lines = on_ray[1].stderr.splitlines()
+    assert swept.stderr.startswith(lines[0])
+    on_a_busy_machine = ("Warning: Workers", "Warning: Waiting for a worker")
+    assert all(line.startswith(("Starting", "Trials ", *on_a_busy_machine)) for line in lines), (
         lines
     )
     assert any(line.startswith("Trials 14/14, best search OSPS") for line in lines)
@@ -102,7 +121,7 @@ def test_the_same_command_again_reports_the_result_and_adds_nothing(swept):
     assert "simulated" in said.stdout
 
 
-def test_one_worker_extending_a_shorter_sweep_gives_the_trials_of_two(swept, copy):
+def test_extending_a_shorter_sweep_gives_the_same_trials(swept, copy):
     sweep_in(copy, name="second", trials=5, model_name="other")
     result = sweep_in(copy, name="second", model_name="other")
     first, second = (cadsearch.trials(name, workspace=copy) for name in ("first", "second"))
@@ -146,16 +165,25 @@ def test_the_champion_changes_for_a_better_search_figure_on_the_same_folds_only(
     assert fewer_features.holdout_scorings == elsewhere.holdout_scorings + 1 == 4
 
 
-def test_a_sweep_whose_first_trials_all_fail_stops_and_shows_why(copy, monkeypatch, request):
+@pytest.mark.parametrize("in_process", EITHER_WAY)
+def test_a_sweep_whose_first_trials_all_fail_stops_and_shows_why(
+    copy, monkeypatch, request, in_process
+):
     monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath))
     with pytest.raises(CadsearchError, match="NaN"):
-        sweep_in(copy, name="broken", set={"learner.name": "tests.learners.ScoresNaN"})
+        sweep_in(
+            copy,
+            name="broken",
+            set={"learner.name": "tests.learners.ScoresNaN"},
+            in_process=in_process,
+        )
     assert [trial.state for trial in cadsearch.trials("broken", workspace=copy)] == ["failed"] * 5
 
 
-def test_users_text_stays_text_in_the_store(copy):
+@pytest.mark.parametrize("in_process", EITHER_WAY)
+def test_users_text_stays_text_and_a_timeout_ends_the_search(copy, in_process):
     name = 'it\'s "odd" `x` % [/b] or 1=1 --'
-    result = sweep_in(copy, name=name, timeout=1e-6, trials=50)
+    result = sweep_in(copy, name=name, timeout=1e-6, trials=50, in_process=in_process)
     assert result.trials.finished == 1
     assert len(cadsearch.trials(name, workspace=copy)) == 1
     with pytest.raises(InputError, match="There is no sweep"):
@@ -168,7 +196,9 @@ def test_features_that_only_identify_the_patient_stay_at_chance(copy):
     table["patient_id"] = np.repeat(np.arange(patients), rows)
     table["label"] = np.repeat(random.integers(0, 2, patients), rows)
     memorising = {"learner.rounds": 150, "learner.depth": 4}
-    result = cadsearch.sweep("fpt-adaboost", table, workspace=copy, trials=3, set=memorising)
+    result = cadsearch.sweep(
+        "fpt-adaboost", table, workspace=copy, trials=3, set=memorising, in_process=True
+    )
     assert result.best.mean("auc") == pytest.approx(0.5, abs=0.09)
     assert result.holdout.auc == pytest.approx(0.5, abs=0.13)
     assert any("gamma can have no effect" in warning for warning in result.warnings)
