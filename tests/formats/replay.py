@@ -1,5 +1,10 @@
 """A sweep's proposals and trials, without the store, which would cost more than they do."""
 
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+
 from cadsearch.data.layout import TableLayout
 from cadsearch.evaluation.cross_validation import Validator
 from cadsearch.evaluation.records import Trial
@@ -25,7 +30,9 @@ class Replay:
         self._validator = Validator(plan.brief)
 
     def propose(self):
-        return dict(self._proposer.propose().params)
+        # TPE sorts equal values, and NumPy leaves those in an order that depends on the processor.
+        with patch.object(np, "argsort", partial(np.argsort, kind="stable")):
+            return dict(self._proposer.propose().params)
 
     def learn(self, outcome):
         self._proposer.learn(Trial(**outcome))
