@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cadsearch.arrays import UNLABELLED, Indices, Labels, Mask, Matrix
-from cadsearch.data.categories import as_frame
+from cadsearch.data.categories import Category, as_frame, level_key
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
 from cadsearch.data.formats.frames import (
     ATTRS_KEY,
@@ -23,6 +23,8 @@ from cadsearch.data.formats.frames import (
 )
 from cadsearch.data.formats.lines import without_gz
 from cadsearch.data.parsing.formulas import defuse
+from cadsearch.data.parsing.levels import number_in
+from cadsearch.data.parsing.numbers import NUMBER_WORDS
 from cadsearch.data.parsing.roles import (
     CANDIDATE_TEXT,
     LABEL,
@@ -59,12 +61,24 @@ def write_cohort(cohort: Cohort, path: str | Path, *, split: Mask | None = None)
             _to_csv(pd.concat([columns, _features(cohort, rows)], axis=1), draft, separator)
         else:
             metadata = {
-                KEPT_COLUMNS_KEY: [name for name in patients.columns if name not in (LABEL, SPLIT)],
+                KEPT_COLUMNS_KEY: _kept(patients),
                 CATEGORICAL_KEY: [category.name for category in cohort.categories],
                 MISSING_VALUES_KEY: list(cohort.missing_values),
                 ATTRS_KEY: as_attrs(cohort.provenance),
             }
             _to_parquet(_row_groups(cohort, rows, columns), metadata, draft)
+
+
+def flags_to_read_back(cohort: Cohort, path: str | Path) -> list[str]:
+    """What Parquet remembers and text does not, as the words of a command."""
+    if Path(path).suffix.lower() == ".parquet":
+        return []
+    flags = {
+        "--keep": _kept(cohort.patients),
+        "--categorical": [c.name.replace(",", "?") for c in cohort.categories if _looks_numeric(c)],
+        "--missing-values": list(cohort.missing_values),
+    }
+    return [word for flag, values in flags.items() if values for word in (flag, ",".join(values))]
 
 
 def write_csv(frame: pd.DataFrame, target: str | Path | TextIO) -> None:
@@ -74,6 +88,15 @@ def write_csv(frame: pd.DataFrame, target: str | Path | TextIO) -> None:
             _to_csv(frame, draft, ",")
     else:
         _to_csv(frame, target, ",")
+
+
+def _kept(patients: pd.DataFrame) -> list[str]:
+    return [name for name in patients.columns if name not in (LABEL, SPLIT)]
+
+
+def _looks_numeric(category: Category) -> bool:
+    has_number = any(number_in(level) is not None for level in category.levels)
+    return has_number or set(map(level_key, category.levels)) <= NUMBER_WORDS.keys()
 
 
 @contextmanager

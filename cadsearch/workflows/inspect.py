@@ -1,5 +1,6 @@
 """cadsearch inspect"""
 
+import shlex
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from cadsearch.data.formats.folders import is_read_from
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import NoKnownLabel, load_cohort
 from cadsearch.data.splits import held_out_patients
-from cadsearch.data.writing import write_cohort
+from cadsearch.data.writing import flags_to_read_back, write_cohort
 from cadsearch.errors import InputError
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import HoldoutOptions
@@ -30,15 +31,20 @@ def inspect(data: Data, *, save_split: str | Path | None = None, options: Argume
         save_split: Write the cohort here with a ``split`` column, which later sweeps obey.
     """
     try:
-        cohort, unlabelled = load_cohort(data, options[TableLayout]), []
+        cohort, warnings = load_cohort(data, options[TableLayout]), []
     except NoKnownLabel as error:
         cohort = load_cohort(data, options[TableLayout], need_labels=False)
-        unlabelled = [str(error)]
+        warnings = [str(error)]
     split = options[HoldoutOptions]
     held_out = held_out_patients(cohort, split.holdout, split.split_seed)
     if save_split:
         _require_another_file(data, Path(save_split))
         write_cohort(cohort, save_split, split=held_out)
+        if flags := flags_to_read_back(cohort, save_split):
+            warnings.append(
+                f"Only Parquet remembers how a cohort was read. With {save_split}, give "
+                f"{shlex.join(flags)}."
+            )
     sides = {"search": ~held_out, "holdout": held_out}
     return Inspection(
         name=cohort.name,
@@ -51,7 +57,7 @@ def inspect(data: Data, *, save_split: str | Path | None = None, options: Argume
         pixels=cohort.views[PIXELS].shape[1] if PIXELS in cohort.views else 0,
         missing_values=sum(int(np.sum(~np.isfinite(view))) for view in cohort.views.values()),
         split={side: cohort.select(chosen).counts() for side, chosen in sides.items()},
-        warnings=[*unlabelled, *cohort.notes, *audit(cohort, held_out)],
+        warnings=[*warnings, *cohort.notes, *audit(cohort, held_out)],
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import cadsearch
 from cadsearch.data.categories import Category, as_frame, level_code
 from cadsearch.data.columns import Columns
 from cadsearch.data.formats import frames
@@ -76,6 +77,8 @@ def test_levels_whatever_the_batches_and_the_order(monkeypatch, cells, levels):
     [
         ["1", "2", "high"],
         ["not done"] * 20 + [str(n / 7) for n in range(10)],
+        [f"{n}%" for n in range(30, 60)],
+        [f"{n / 2} kg/m2" for n in range(40, 60)],
         ["1,234.5", "2,000.1"],
         ["123456789", "a", "b"],
     ],
@@ -193,6 +196,14 @@ def test_written_categories_read_back(tmp_path, suffix):
     again = load_cohort(path, TableLayout(categorical="site" if suffix == "csv" else ()))
     assert (again.fingerprint, again.categories) == (cohort.fingerprint, cohort.categories)
     assert again.missing_values == (() if suffix == "csv" else ("999",))
+
+
+def test_a_split_saved_as_csv_names_the_flags_that_it_needs(tmp_path):
+    frame = frame_of(sex=["M", "F"], grade=[1, 2, 9], site=["north", "south"])
+    flags = {"keep": "site", "categorical": "grade", "missing_values": "grade=9"}
+    found = cadsearch.inspect(frame, save_split=tmp_path / "a.csv", **flags)
+    assert found.warnings[0].endswith("--keep site --categorical grade --missing-values grade=9.")
+    assert cadsearch.load(tmp_path / "a.csv", **flags).fingerprint == found.fingerprint
 
 
 @pytest.mark.parametrize(

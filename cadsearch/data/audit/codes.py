@@ -72,8 +72,10 @@ def _stands_apart(code: float, rows: int, rest: np.ndarray) -> bool:
 
 def _is_impossible_zero(values: np.ndarray, counts: np.ndarray) -> bool:
     """Whether zeros lie far below a measurement, as a blood pressure of 0 does. They come first."""
-    if len(values) <= _MANY_VALUES or not _FEWEST_REPEATS <= counts[0] < counts.sum() / 2:
+    is_common = counts[0] >= _FEWEST_REPEATS and 0.005 <= counts[0] / counts.sum() < 0.5
+    if len(values) <= _MANY_VALUES or not is_common:
         return False
     shares = np.cumsum(counts[1:]) / counts[1:].sum()
     floor, lower, upper = values[1:][np.searchsorted(shares, [0.01, 0.25, 0.75])]
-    return bool(floor > upper - lower and values[1] > 3 * (values[4] - values[1]) / 2)
+    spacing = np.median(np.diff(values[1:]))  # in a count, 0 is just the next step down
+    return bool(floor > upper - lower and values[1] > 4 * spacing)

@@ -1,6 +1,7 @@
 """What a column with text in it is. Only counts decide, so the order of the rows cannot."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from enum import Enum
 from typing import Final
@@ -14,6 +15,7 @@ from cadsearch.data.parsing.table import TextColumn
 
 MAX_LEVELS: Final = 100
 GROUPED: Final = re.compile(r"[+-]?\d{1,3}([.,'\u2019\s]\d{3})+([.,]\d+)?")
+WITH_UNIT: Final = re.compile(r"[+-]?\d+([.,]\d+)?\s?(?P<unit>(%|°|[^\W\d])[^\s\d]{0,9}[23]?)")
 
 _FEW_NUMBERS: Final = 5  # as many as may be grades or stages among words
 _LONGEST_LEVEL: Final = 100
@@ -55,7 +57,7 @@ def is_measured(numbers: np.ndarray, words: TextColumn) -> bool:
     numbers = numbers[np.isfinite(numbers)]
     counts = np.bincount(words.codes, minlength=len(words.values))
     is_word = _where(words, lambda text: text and text.casefold() not in NUMBER_WORDS)
-    is_numeric = _where(words, GROUPED.fullmatch)
+    is_numeric = _where(words, GROUPED.fullmatch) | _with_one_unit(words)
     if len(numbers):  # without any, <40 and >60 are bands
         is_numeric |= _where(words, _is_limit)
     is_word &= ~is_numeric
@@ -86,6 +88,14 @@ def kind_of(levels: TextColumn, patients: Indices, has_values: Mask) -> Kind:
     if is_level.sum() > MAX_LEVELS or max(map(len, levels.values)) > _LONGEST_LEVEL:
         return Kind.FREE_TEXT
     return Kind.CATEGORY
+
+
+def _with_one_unit(words: TextColumn) -> Mask:
+    """Many different numbers with the same mark, such as 45% or 12 mg. 2a and 2b are levels."""
+    found = map(WITH_UNIT.fullmatch, words.values)
+    units = [match and match["unit"].casefold() for match in found]
+    counts = Counter(filter(None, units))
+    return np.array([counts[unit or ""] > 2 * _FEW_NUMBERS for unit in units], bool)
 
 
 def _is_limit(text: str) -> bool:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 
 from cadsearch.data.parsing.cells import shown
-from cadsearch.data.parsing.kinds import GROUPED, Kind
+from cadsearch.data.parsing.kinds import GROUPED, WITH_UNIT, Kind
 from cadsearch.data.parsing.numbers import SEPARATOR_ADVICE, NumberColumn
 from cadsearch.data.parsing.roles import Roles
 from cadsearch.data.parsing.table import Table
@@ -38,6 +38,8 @@ def refusal(table: Table, roles: Roles, columns: Mapping[NumberColumn, Kind]) ->
 def _advice(words: list[str]) -> str:
     if any(map(GROUPED.fullmatch, words)):
         return SEPARATOR_ADVICE
+    if any(map(WITH_UNIT.fullmatch, words)):
+        return "Correct it, and save numbers without their units."
     codes = [word for word in dict.fromkeys(words) if not re.search(r"[\d,=\n]", word)]
     if not codes:
         return "Correct it, or leave it empty if it is missing."
