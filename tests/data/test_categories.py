@@ -159,6 +159,7 @@ def test_two_levels_with_one_code_are_refused():
         *[(true, "true") for true in (True, "TRUE", "true")],
         (np.float32(1.1), "1.1"),
         (123456789012, "123456789012"),
+        *[(text, "a b") for text in ("a\u00a0b", "a\r\n b", "\uff21 b", "a b\0")],
         ("None", "none"),
         ("2020-01-01", "2020-01-01"),
     ],

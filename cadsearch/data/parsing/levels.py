@@ -1,6 +1,7 @@
 """From a column's cells to a category, so that no format or tool changes a level."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Final
 
@@ -26,10 +27,11 @@ def number_in(cell: str) -> float | None:
 
 def level_in(cell: str) -> str:
     """The level that a cell holds, or "" for a gap. ``2``, ``2.0`` and ``2,0`` are one level."""
+    cell = " ".join(unicodedata.normalize("NFKC", cell).replace("\0", " ").split())
     if is_blank(cell.strip("'")):
         return ""
     if (number := number_in(cell)) is None or _LONG_CODE.fullmatch(cell):
-        return re.sub(r"\r\n?", "\n", restore(cell))
+        return restore(cell)
     short = np.float32(number) if abs(number) < EXACT_BELOW else number
     return str(int(short)) if short.is_integer() else str(short)
 
