@@ -13,11 +13,6 @@ RECORDS = sorted(Path(__file__).parent.glob("v[0-9]*/trials/*.json"))
 TIPPED_AT_MOST = 3
 
 
-@pytest.fixture(params=RECORDS, ids=lambda file: file.stem)
-def record(request):
-    return request.param
-
-
 @pytest.fixture
 def replay(record, release):
     if release.fixtures not in record.parents:
@@ -25,6 +20,7 @@ def replay(record, release):
     return Replay(record.stem, "cohort.csv")
 
 
+@pytest.mark.parametrize("record", RECORDS, ids=lambda file: file.stem)
 def test_a_space_keeps_its_name_and_its_proposals(record, replay):
     """The sampler is told the released results, so that no rounding can lead it astray."""
     released = json.loads(record.read_text())
@@ -37,6 +33,10 @@ def test_a_space_keeps_its_name_and_its_proposals(record, replay):
         replay.learn(trial)
 
 
+@pytest.mark.parametrize(
+    "record",
+    [pytest.param(f, id=f.stem, marks=[pytest.mark.slow] * ("rbm" in f.stem)) for f in RECORDS],
+)
 def test_a_space_keeps_its_fold_values(record, replay):
     with replay.one_thread():
         changes = [
