@@ -9,9 +9,9 @@ MEMO_BYTES = 1 << 30
 
 
 def training_set(cohort: Cohort) -> TrainingSet:
-    rows = cohort.views[FEATURES].copy()
+    rows = cohort.views[FEATURES]
     return TrainingSet(
-        rows=Scaler.fit(rows).standardise(rows),
+        rows=Scaler.fit(rows).standardised(rows),
         labels=cohort.candidate_labels,
         patients=cohort.candidate_patients,
         patient_labels=cohort.patient_labels[cohort.candidate_patients],

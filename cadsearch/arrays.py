@@ -14,3 +14,7 @@ Mask = NDArray[np.bool_]
 POSITIVE: Final = 1
 NEGATIVE: Final = 0
 UNLABELLED: Final = -1  # scikit-learn's code for semi-supervised learning
+
+
+def rows_with(cells: Mask) -> Mask:
+    return np.asarray(cells.any(axis=1))

@@ -2,9 +2,9 @@
 
 from cadsearch.errors import InputError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def require_readable(format_version: int, stored: str) -> None:

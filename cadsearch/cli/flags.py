@@ -84,7 +84,8 @@ def _help(field: FieldInfo) -> str:
 
 
 def _metavar(name: str, field: FieldInfo) -> str:
-    choices = [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
+    kinds = (field.annotation, *get_args(field.annotation))
+    choices = [choice for kind in kinds for choice in get_args(kind) if isinstance(choice, str)]
     described = str(field.annotation)
     if choices:
         return "|".join(choices)

@@ -50,7 +50,11 @@ def _print_result(result: "SweepResult") -> None:
     say()
     if result.simulated:
         say(sentences.SIMULATED)
-    say(sentences.search_figure(result.objective, result.best.value, result.best.number))
+    say(
+        sentences.search_figure(
+            result.objective, result.best.value, result.best.number, result.ensemble
+        )
+    )
     say(sentences.ranking(result.holdout), style="bold")
     if result.objective == "gmean":
         say(" ".join(sentences.candidate_level(result.holdout)))

@@ -34,7 +34,7 @@ def reread(cohort: Cohort, layout: TableLayout, columns: Columns | None) -> Coho
         categorical=own.categorical,
         missing_values=own.missing_values,
     )
-    ignored = named_by(table, layout.ignore, "--ignore", required=columns is None)
+    ignored = named_by(table, layout.ignore, "--ignore", required=True)
     roles = feature_roles(table, layout, columns, ignored)
     if not len(frame):  # patients without candidates
         table = replace(table, batches=frame_table(frame.reindex([0]), numbered=False).batches)

@@ -21,38 +21,38 @@ from cadsearch.metrics.intervals import (
     resampled_aucs,
 )
 from cadsearch.metrics.ranking import auc, gmean, osps, sensitivity_and_specificity
-from cadsearch.metrics.scores import UNSCORABLE, fail_safe, patient_scores, scores_by_class
-from cadsearch.metrics.threshold import place_threshold
+from cadsearch.metrics.scores import UNSCORABLE, Scores, fail_safe, scores_by_class
+from cadsearch.metrics.threshold import Threshold, place_threshold
+from cadsearch.screening.guard.stops import Screening, count_by_cause
 from cadsearch.spec.options import ThresholdOptions
 
 
 def judge(
-    cohort: Cohort, candidate_scores: Floats, guarantee: ThresholdOptions, boundary: float = 0.0
+    cohort: Cohort, scores: Scores, guarantee: ThresholdOptions, boundary: float = 0.0
 ) -> Verdict:
     """Assess the scores and set a threshold on them. Every patient's label must be known."""
-    labels, scores = cohort.patient_labels, scores_of_patients(cohort, candidate_scores)
-    positives, negatives = scores_by_class(labels, scores)
+    positives, negatives = scores_by_class(cohort.patient_labels, scores.patients)
     threshold = place_threshold(positives, guarantee.sensitivity, guarantee.confidence)
-    detections = Detections.of(cohort, candidate_scores)
+    detections = Detections.of(cohort, scores.candidates)
     return Verdict(
-        assessment=assess(cohort, candidate_scores, boundary),
+        assessment=assess(cohort, scores, boundary),
         asked_sensitivity=guarantee.sensitivity,
         threshold=threshold,
-        outcome=outcome_at(threshold.value, labels, scores),
+        outcome=outcome_at(threshold, cohort.patient_labels, scores.patients),
         curves=Curves(
             positive_scores=positives.tolist(),
             negative_scores=negatives.tolist(),
-            candidate_roc=_candidate_roc(cohort.candidate_labels, candidate_scores),
+            candidate_roc=_candidate_roc(cohort.candidate_labels, scores.candidates),
             froc=_as_lists(detections.curve()) if detections else None,
         ),
     )
 
 
-def assess(cohort: Cohort, candidate_scores: Floats, boundary: float = 0.0) -> Assessment:
-    labels, scores = cohort.patient_labels, scores_of_patients(cohort, candidate_scores)
+def assess(cohort: Cohort, scored: Scores, boundary: float = 0.0) -> Assessment:
+    labels, scores = cohort.patient_labels, scored.patients
     is_positive = labels == POSITIVE
     tolerant = [osps(labels, scores, tolerate=k) if k < is_positive.sum() else None for k in (1, 2)]
-    detections = Detections.of(cohort, candidate_scores)
+    detections = Detections.of(cohort, scored.candidates)
     return Assessment(
         positives=int(is_positive.sum()),
         negatives=int((~is_positive).sum()),
@@ -63,13 +63,10 @@ def assess(cohort: Cohort, candidate_scores: Floats, boundary: float = 0.0) -> A
         osps_at_2=tolerant[1],
         auc=auc(labels, scores),
         auc_interval=percentile_interval(resampled_aucs(is_positive, scores)),
-        candidates=candidate_figures(cohort.candidate_labels, candidate_scores, boundary),
+        candidates=candidate_figures(cohort.candidate_labels, scored.candidates, boundary),
         froc=detections.summary() if detections else None,
+        stopped=count_by_cause(scored.reasons) if isinstance(scored, Screening) else {},
     )
-
-
-def scores_of_patients(cohort: Cohort, candidate_scores: Floats) -> Floats:
-    return patient_scores(candidate_scores, cohort.candidate_patients, len(cohort.patients))
 
 
 def candidate_figures(
@@ -91,8 +88,8 @@ def candidate_figures(
     )
 
 
-def outcome_at(threshold: float, labels: Labels, scores: Floats) -> Outcome:
-    is_clear = fail_safe(scores) < threshold
+def outcome_at(threshold: Threshold, labels: Labels, scores: Floats) -> Outcome:
+    is_clear = threshold.clears(scores)
     positives, negatives = is_clear[labels == POSITIVE], is_clear[labels == NEGATIVE]
     missed, cleared = int(positives.sum()), int(negatives.sum())
     sensitivity = _share(len(positives) - missed, len(positives))

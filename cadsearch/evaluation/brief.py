@@ -7,7 +7,12 @@ from cadsearch.evaluation.folds import SearchData
 
 @dataclass(frozen=True, eq=False)
 class Brief:
-    """``imports`` are the paths of the classes it will use."""
+    """All that a worker needs to run one sweep's trials.
+
+    Attributes:
+        imports: The paths of the classes that they use.
+        wants_scores: Whether trials hand back their out-of-fold scores, as for an ensemble.
+    """
 
     data: SearchData
     objective: str
@@ -15,3 +20,4 @@ class Brief:
     imports: tuple[str, ...] = ()
     threads: int = 1
     device: str = "cpu"
+    wants_scores: bool = False

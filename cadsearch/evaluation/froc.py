@@ -11,7 +11,7 @@ from cadsearch.data.cohort import Cohort
 from cadsearch.evaluation.records import Froc
 from cadsearch.metrics.curves import mean_height, operating_curve
 from cadsearch.metrics.intervals import percentile_interval, resampled_patients
-from cadsearch.metrics.scores import fail_safe
+from cadsearch.metrics.scores import fail_safe, highest_scores
 
 _RESAMPLES = 500
 
@@ -38,8 +38,7 @@ class Detections:
         if "image_id" not in cohort.candidates or POSITIVE not in labels or NEGATIVE not in labels:
             return None
         scores, count = fail_safe(candidate_scores), len(cohort.patients)
-        best_hit = np.full(count, -np.inf)
-        np.maximum.at(best_hit, patients[labels == POSITIVE], scores[labels == POSITIVE])
+        best_hit = highest_scores(scores[labels == POSITIVE], patients[labels == POSITIVE], count)
         # An unlabelled candidate can raise no false alarm, so its image must not dilute the rest.
         lowest = cohort.candidates.groupby(["patient", "image_id"], dropna=False)["label"].min()
         owners = lowest[lowest != UNLABELLED].index.get_level_values("patient").to_numpy(np.intp)

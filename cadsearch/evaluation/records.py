@@ -22,6 +22,16 @@ class Record(BaseModel):
         """Plain lists, numbers and text, as ``--json`` prints them."""
         return self.model_dump(mode="json")
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from an earlier release lacks the fields that have been added since."""
+        fields = type(self).model_fields.items()
+        added = {
+            name: field.get_default(call_default_factory=True)
+            for name, field in fields
+            if not field.is_required()
+        }
+        super().__setstate__(state | {"__dict__": added | state["__dict__"]})
+
 
 class Trial(Record):
     """One configuration, cross-validated.
@@ -84,7 +94,8 @@ class Assessment(Record):
     """How scores rank patients.
 
     Attributes:
-        unscorable: Patients with no candidate or a missing value, who rank above all others.
+        unscorable: Patients who go to review without a score, and so rank above all others.
+        stopped: How many of them a model stopped, by cause.
     """
 
     positives: int
@@ -98,6 +109,7 @@ class Assessment(Record):
     auc_interval: Interval
     candidates: CandidateFigures | None
     froc: Froc | None
+    stopped: dict[str, int] = {}
 
 
 class Outcome(Record):
@@ -124,6 +136,19 @@ class Curves(Record):
     froc: Curve | None
 
 
+class Member(Record):
+    """One trial's part in an ensemble."""
+
+    trial: int
+    context: str
+    learner: str
+    weight: float
+
+    @property
+    def family(self) -> str:
+        return self.learner if self.context == "none" else f"{self.context} {self.learner}"
+
+
 class Verdict(Record):
     """A model's result on the patients who set its threshold. Stored with each version."""
 
@@ -132,6 +157,7 @@ class Verdict(Record):
     threshold: Threshold
     outcome: Outcome
     curves: Curves
+    ensemble: list[Member] = []
 
 
 class SweepFacts(Record):

@@ -35,6 +35,18 @@ def auc(labels: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None)
     return auc_of_classes(*scores_by_class(labels, scores, patients))
 
 
+def partial_auc(
+    labels: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None, above: float = 0.9
+) -> float:
+    """The mean specificity over the sensitivities from ``above`` to 1. A tie clears nobody."""
+    if not 0 <= above < 1:
+        raise InputError(f"above must be a sensitivity from 0 to just under 1; got {above}.")
+    positives, negatives = scores_by_class(labels, scores, patients)
+    specificities = np.searchsorted(negatives, positives) / len(negatives)
+    shares = np.clip((1 - above) * len(positives) - np.arange(len(positives)), 0, 1)
+    return float(np.average(specificities, weights=shares))
+
+
 def gmean(labels: ArrayLike, scores: ArrayLike, boundary: float = 0.0) -> float:
     """The geometric mean of sensitivity and specificity, flagging scores above ``boundary``."""
     return math.sqrt(math.prod(sensitivity_and_specificity(labels, scores, boundary)))

@@ -1,5 +1,6 @@
 """From candidates' scores to patients', failing safe."""
 
+from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
@@ -16,11 +17,24 @@ def fail_safe(scores: ArrayLike) -> Floats:
     return np.where(np.isfinite(values), values, UNSCORABLE)
 
 
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One for each candidate, and one for each patient."""
+
+    candidates: Floats
+    patients: Floats
+
+
+def highest_scores(scores: Floats, patients: Indices, patient_count: int) -> Floats:
+    """For each patient, or -inf if they have no score."""
+    highest = np.full(patient_count, -np.inf)
+    np.maximum.at(highest, patients, scores)
+    return highest
+
+
 def patient_scores(candidate_scores: Floats, patients: Indices, patient_count: int) -> Floats:
     """Each patient's highest score. A patient with no candidate is unscorable."""
-    highest = np.full(patient_count, -np.inf)
-    np.maximum.at(highest, patients, fail_safe(candidate_scores))
-    return fail_safe(highest)
+    return fail_safe(highest_scores(fail_safe(candidate_scores), patients, patient_count))
 
 
 def scores_by_class(

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import bdtr, betaincinv
 
+from cadsearch.arrays import Floats, Mask
 from cadsearch.errors import InputError
 from cadsearch.metrics.scores import fail_safe
 
@@ -27,6 +28,8 @@ class Threshold:
     Attributes:
         sensitivity_bound: The sensitivity on new patients is at least this, with ``confidence``.
         rank: It lies just under the ``rank``-th lowest score of the ``positives`` that set it.
+        scored_bound: The bound for patients who can be scored, if some of those positives could
+            not be. They are never missed, so they raise ``sensitivity_bound``.
     """
 
     value: float
@@ -34,6 +37,11 @@ class Threshold:
     confidence: float
     rank: int
     positives: int
+    scored_bound: float | None = None
+
+    def clears(self, scores: Floats) -> Mask:
+        """The one comparison by which a patient is ever cleared."""
+        return fail_safe(scores) < self.value
 
 
 def place_threshold(
@@ -42,13 +50,15 @@ def place_threshold(
     """The highest threshold that promises ``sensitivity``; by default, at the lowest positive."""
     scores = np.sort(fail_safe(positive_scores))
     rank = threshold_rank(len(scores), sensitivity, confidence)
-    cut, value = scores[rank - 1], CLEARS_NOBODY
+    cut, value, scored_bound = scores[rank - 1], CLEARS_NOBODY, None
     # If the cut falls among unscorable patients, nothing shows which scores are safe to clear.
     if np.isfinite(cut):
         size = max(abs(cut), np.median(np.abs(scores[np.isfinite(scores)]))) or 1.0
         value = max(float(cut) - _ROUNDING_MARGIN * float(size), CLEARS_NOBODY)
+        if (scored := int(np.isfinite(scores).sum())) < len(scores):
+            scored_bound = sensitivity_bound(scored, rank, confidence)
     bound = sensitivity_bound(len(scores), rank, confidence)
-    return Threshold(value, bound, confidence, rank, len(scores))
+    return Threshold(value, bound, confidence, rank, len(scores), scored_bound)
 
 
 def threshold_rank(positives: int, sensitivity: float | None, confidence: float) -> int:

@@ -1,7 +1,7 @@
 """What the ranker asks of a strategy, an oversampler and a learner.
 
-Constructors only store their arguments. Two arguments are filled in by the ranker, for the
-classes that take them: ``random_state`` (an int) and ``device`` (``"cpu"`` or ``"cuda"``).
+Constructors only store their arguments. The ranker adds ``random_state`` and ``device`` for the
+methods that declare them among their ``Abilities``.
 """
 
 from abc import ABC, abstractmethod

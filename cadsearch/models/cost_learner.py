@@ -1,7 +1,7 @@
 """The scikit-learn face of the learners that take a cost per row and share work between trials."""
 
 from abc import abstractmethod
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -40,7 +40,7 @@ class CostLearner(RowLearner):
 
     def decision_function(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        return self._score(validate_data(self, X, dtype=np.float32, order="C", reset=False))
+        return self._score(self._validated(X, reset=False))
 
     def notes(self) -> list[str]:
         return list(getattr(self, "notes_", ()))
@@ -50,10 +50,16 @@ class CostLearner(RowLearner):
         tags.classifier_tags.multi_class = False
         return tags
 
+    def _validated(self, *arrays: ArrayLike, reset: bool = True) -> Any:
+        finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
+        return validate_data(
+            self, *arrays, dtype=np.float32, order="C", ensure_all_finite=finite, reset=reset
+        )
+
     def _check_and_fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, memo: Memo
     ) -> Self:
-        rows, labels = validate_data(self, X, y, dtype=np.float32, order="C")
+        rows, labels = self._validated(X, y)
         self.classes_ = two_classes(labels)
         is_positive = labels == self.classes_[1]
         self.notes_ = self._fit(rows, is_positive, checked_costs(sample_weight, is_positive), memo)

@@ -1,21 +1,33 @@
-"""One configuration's strategy, oversampler and learner, chained."""
+"""One configuration's steps, from context to pooling, chained."""
 
-import inspect
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any, Self
 
 import numpy as np
 
-from cadsearch.arrays import Floats, Matrix
-from cadsearch.metrics.scores import UNSCORABLE
+from cadsearch.arrays import Floats, Indices, Mask, Matrix
+from cadsearch.metrics.scores import UNSCORABLE, Scores, fail_safe
 from cadsearch.models.base import Learner
+from cadsearch.models.building import build
+from cadsearch.models.memo import Memo
 from cadsearch.models.training_set import TrainingSet
 from cadsearch.spec.domains import Params
-from cadsearch.spec.methods import IMPORTED_LEARNER, find_method
-from cadsearch.spec.methods.method import STEPS, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """Rows as a learner takes them, each with its patient's number, which is below ``count``."""
+
+    rows: Matrix
+    is_scorable: Mask
+    patients: Indices
+    count: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes + self.is_scorable.nbytes + self.patients.nbytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,28 +40,28 @@ class Ranker:
 
     @classmethod
     def fit(cls, params: Params, training: TrainingSet, seed: int = 0, device: str = "cpu") -> Self:
-        seeds = np.random.SeedSequence(seed).generate_state(len(STEPS)) >> 1
-        built = {
-            step: _build(step, params, random_state=int(step_seed), device=device)
-            for step, step_seed in zip(STEPS, seeds, strict=True)
-            if f"{step}.name" in params
-        }
-        learner = built.pop("learner")
-        for preparation in built.values():
-            training = preparation.prepare(training)
-        learner.learn(training)
+        for step in ("context", "strategy", "oversampler"):
+            if preparation := build(step, params, seed, device):
+                training = preparation.prepare(training)
+        learner = build("learner", params, seed, device).learn(training)
         return cls(params, learner, (*training.notes, *learner.notes()))
 
     def score(self, rows: Matrix) -> Floats:
+        """The learner's own scores, of rows that are in their context already."""
         return np.asarray(self.learner.decision_function(rows), np.float64)
 
-    def score_complete_rows(self, rows: Matrix) -> Floats:
-        """A row with a missing or non-finite value is unscorable."""
-        is_complete = np.isfinite(rows).all(axis=1)
-        scores = np.full(len(rows), UNSCORABLE)
-        if is_complete.any():
-            scores[is_complete] = self.score(rows if is_complete.all() else rows[is_complete])
-        return scores
+    def score_patients(self, encoded: Encoded, memo: Memo | None = None) -> Scores:
+        """``memo`` is for values that are derived from these rows."""
+        context, usable = build("context", self.params), encoded.is_scorable
+        candidates = np.full(len(usable), UNSCORABLE)
+        if usable.any():
+            rows = encoded.rows if usable.all() else encoded.rows[usable]
+            patients = encoded.patients[usable]
+            if (name := self.params.get("context.name", "none")) != "none":
+                rows = (memo or Memo()).get(name, lambda: context.rows(rows, patients))
+            candidates[usable] = fail_safe(self.score(rows))[context.origins(patients)]
+        pooling = build("pooling", self.params)
+        return Scores(candidates, pooling.pool(candidates, encoded.patients, encoded.count))
 
     def save(self, folder: Path) -> None:
         (folder / "params.json").write_text(json.dumps(dict(self.params), indent=2))
@@ -59,23 +71,5 @@ class Ranker:
     @classmethod
     def load(cls, folder: Path) -> Self:
         params = json.loads((folder / "params.json").read_text())
-        learner = _build("learner", params, random_state=0, device="cpu")
         with np.load(folder / "learner.npz", allow_pickle=False) as state:
-            return cls(params, learner.restore(dict(state)))
-
-
-def _build(step: Step, params: Params, **supplied: Any) -> Any:
-    prefix = f"{step}."
-    arguments: dict[str, Any] = {
-        path.removeprefix(prefix): value
-        for path, value in params.items()
-        if path.startswith(prefix)
-    }
-    method = find_method(step, arguments.pop("name"))
-    if method.implementation == IMPORTED_LEARNER:
-        arguments = {"path": method.name, "parameters": arguments}
-    implementation = resolve_name(method.implementation)
-    accepted = inspect.signature(implementation).parameters
-    return implementation(
-        **arguments, **{name: value for name, value in supplied.items() if name in accepted}
-    )
+            return cls(params, build("learner", params).restore(dict(state)))

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Labels, Matrix
+from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Labels, Mask, Matrix
 from cadsearch.models.memo import Memo
 
 SYNTHETIC = -1  # the patient of a row that an oversampler made
@@ -17,13 +17,15 @@ class TrainingSet:
     """A fold's training candidates. Every array has one entry per row.
 
     Attributes:
-        rows: Finite and scaled: features to unit variance, pixels to [0, 1].
+        rows: Numbers at unit variance, levels as 0 or 1, pixels in [0, 1]. They are finite,
+            unless every step declares that it takes gaps.
         labels: 1, 0, or -1 for the unlabelled pool.
         patients: A number for each row's patient.
         patient_labels: The label of each row's patient: 1, 0, or -1 when unknown.
         costs: What misclassifying each row costs: 0 in the pool, and a mean of 1 over the rest.
             None when all rows weigh the same.
         are_pixels: Whether the rows are pixels.
+        is_embedding: For each column, if any come from a backbone.
         memo: Values derived from ``rows`` alone, shared between trials.
         notes: What the steps so far want recorded with the trial.
     """
@@ -34,6 +36,7 @@ class TrainingSet:
     patient_labels: Labels
     costs: Floats | None = None
     are_pixels: bool = False
+    is_embedding: Mask | None = None
     memo: Memo = field(default_factory=Memo)
     notes: tuple[str, ...] = ()
 

@@ -26,7 +26,7 @@ _THRESHOLD_MARK: dict[str, Any] = {
 def score_chart(verdict: Verdict, whom: str) -> Chart:
     drawing, [axes] = canvas.panels(1, 1.9)
     draw_scores(axes, verdict)
-    caption = f"One mark for each of {whom}, at their highest-scoring candidate. "
+    caption = f"One mark for each of {whom}. "
     if verdict.threshold.value == CLEARS_NOBODY:
         caption += "No threshold is drawn, since it clears nobody."
     else:

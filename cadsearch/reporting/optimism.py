@@ -6,10 +6,16 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from cadsearch.evaluation.records import Dossier, Verdict
+from cadsearch.metrics.ranking import partial_auc
 from cadsearch.reporting import canvas
 from cadsearch.reporting.canvas import BLUE, GREY, INK, Chart
 from cadsearch.reporting.holdout_figures import specificity_by_misses
-from cadsearch.spec.objective import metric_name, objective_title, tolerated_misses
+from cadsearch.spec.objective import (
+    metric_name,
+    objective_title,
+    sensitivity_floor,
+    tolerated_misses,
+)
 
 
 def holdout_value(verdict: Verdict, objective: str) -> float | None:
@@ -19,6 +25,10 @@ def holdout_value(verdict: Verdict, objective: str) -> float | None:
         return assessment.auc
     if objective == "gmean":
         return assessment.candidates.gmean if assessment.candidates else None
+    if floor := sensitivity_floor(objective):
+        classes = verdict.curves.positive_scores, verdict.curves.negative_scores
+        labels = [True] * len(classes[0]) + [False] * len(classes[1])
+        return partial_auc(labels, [*classes[0], *classes[1]], above=floor)
     by_misses, misses = specificity_by_misses(verdict.curves), tolerated_misses(objective)
     return float(by_misses[misses]) if misses < len(by_misses) else None
 

@@ -1,9 +1,10 @@
 """Results in plain words, the same in the terminal and in the report."""
 
 import math
+from collections.abc import Mapping, Sequence
 from decimal import ROUND_FLOOR, Context
 
-from cadsearch.evaluation.records import Assessment, Comparison, Contestant, Outcome
+from cadsearch.evaluation.records import Assessment, Comparison, Contestant, Member, Outcome
 from cadsearch.metrics.intervals import Interval
 from cadsearch.metrics.threshold import CLEARS_NOBODY, Threshold
 from cadsearch.spec.domains import Value
@@ -13,6 +14,7 @@ SIMULATED = "The data are simulated, so these figures say nothing about real pat
 OSPS_EXPLAINED = "OSPS is the share of negative patients who score below every positive one."
 
 _FEWEST_TO_RESAMPLE = 10
+_LARGE_GAP = 0.03
 _OVER_CANDIDATES = (
     "G-mean, sensitivity and specificity count candidates, at score 0. They do not say how many "
     "patients a threshold would clear or miss."
@@ -65,7 +67,7 @@ def plain_result(threshold: Threshold, outcome: Outcome) -> str:
         f"nobody need review them, and miss {outcome.missed:,} of the {outcome.positives:,} with "
         "it. Its threshold was placed on those same patients, so it can miss more elsewhere: among "
         f"new patients like them, it finds at least {bound(threshold)} of the sick, with "
-        f"{100 * threshold.confidence:g}% confidence."
+        f"{100 * threshold.confidence:g}% confidence.{_among_the_scored(threshold)}"
     )
 
 
@@ -85,9 +87,14 @@ def _reservations(assessment: Assessment) -> str:
     few = f" With under {_FEWEST_TO_RESAMPLE} patients in a class, AUC intervals are too narrow."
     unscored = (
         f" {counted(assessment.unscorable, 'patient')} ({assessment.unscorable_positives} "
-        "positive) had no candidate or a missing value, and went to review unscored."
+        f"positive) went to review unscored{by_cause(assessment.stopped)}."
     )
     return few * _is_small(assessment) + unscored * bool(assessment.unscorable)
+
+
+def by_cause(stopped: Mapping[str, int]) -> str:
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in stopped.items())
+    return f": {causes}" if causes else ""
 
 
 def _is_small(assessment: Assessment) -> bool:
@@ -112,11 +119,15 @@ def candidate_level(assessment: Assessment, boundary: float = 0.0) -> list[str]:
     return lines
 
 
-def search_figure(objective: str, value: float | None, trial: int) -> str:
-    return (
-        f"Trial {trial} won with a search {objective_title(objective)} of {figure(value)}. "
-        "That figure ranks trials, and is not the model's performance."
+def search_figure(
+    objective: str, value: float | None, trial: int, ensemble: Sequence[Member] = ()
+) -> str:
+    text = (
+        f"Trial {trial} {'led' if ensemble else 'won'} with a search {objective_title(objective)} "
+        f"of {figure(value)}. That figure ranks trials, and is not the model's performance."
     )
+    members = ", ".join(f"{each.trial} ({each.family}, {each.weight:.2f})" for each in ensemble)
+    return text + f" The model is a weighted mean of trials {members}." * bool(ensemble)
 
 
 def cut(threshold: Threshold, outcome: Outcome) -> str:
@@ -138,8 +149,26 @@ def promise(threshold: Threshold) -> str:
     return (
         f"With {100 * threshold.confidence:g}% confidence its sensitivity is at least "
         f"{bound(threshold)}, provided that new patients resemble the "
-        f"{counted(threshold.positives, 'positive')} who set it. No sample can promise 100%."
+        f"{counted(threshold.positives, 'positive')} who set it.{_among_the_scored(threshold)} No "
+        "sample can promise 100%."
     )
+
+
+def _among_the_scored(threshold: Threshold) -> str:
+    if threshold.scored_bound is None:
+        return ""
+    return f" Among patients who can be scored, it is at least {_per_cent(threshold.scored_bound)}."
+
+
+def unscored_positives(threshold: Threshold) -> list[str]:
+    """A warning, if the promise rests largely on positives whom the model never scored."""
+    scored = threshold.scored_bound
+    if scored is None or threshold.sensitivity_bound - scored < _LARGE_GAP:
+        return []
+    return [
+        f"The promise of {bound(threshold)} rests on positives who went to review unscored. On a "
+        f"file whose patients can all be scored, this threshold promises only {_per_cent(scored)}."
+    ]
 
 
 def promise_kept(threshold: Threshold, outcome: Outcome) -> str:
@@ -154,8 +183,12 @@ def promise_kept(threshold: Threshold, outcome: Outcome) -> str:
 
 
 def bound(threshold: Threshold) -> str:
+    return _per_cent(threshold.sensitivity_bound)
+
+
+def _per_cent(promised: float) -> str:
     """A promise is never rounded up."""
-    return f"{math.floor(1000 * threshold.sensitivity_bound) / 10:g}%"
+    return f"{math.floor(1000 * promised) / 10:g}%"
 
 
 def scorings(count: int) -> str:

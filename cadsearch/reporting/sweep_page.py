@@ -66,6 +66,7 @@ def with_hardest(page: Page, patients: Table) -> Page:
 def _result(dossier: Dossier, has_finished: bool) -> list[Block]:
     facts, verdict = dossier.facts, dossier.verdict
     notices = sentences.cautions(facts.simulated, len(facts.warnings))
+    notices += sentences.unscored_positives(verdict.threshold)
     if not has_finished:
         notices.append(
             "This sweep is still running, or its last run was cut short. The result is that of the "
@@ -115,7 +116,7 @@ def _search(dossier: Dossier, whom: str) -> list[Block]:
     leaders = tables.leaderboard(ranked(trials)[:_LEADERS], objective, shown)
     return [
         f"The sweep ran {counted(len(trials), 'trial')} ({states}). "
-        + sentences.search_figure(objective, winner.value, winner.number),
+        + sentences.search_figure(objective, winner.value, winner.number, dossier.verdict.ensemble),
         optimism_chart(dossier, whom),
         search_figures.history_chart(dossier),
         Listing("The leading trials, by their means over the search folds.", leaders),

@@ -19,28 +19,19 @@ class Scaler:
 
     @classmethod
     def fit(cls, rows: Matrix) -> Self:
-        blocks = _blocks(rows)
+        blocks = blocks_of(rows)
         count = np.maximum(sum(np.isfinite(block).sum(axis=0) for block in blocks), 1)
         mean = sum(_sum_of_finite(block.astype(np.float64)) for block in blocks) / count
         variance = sum(_sum_of_finite((block - mean) ** 2) for block in blocks) / count
         return cls(mean, np.sqrt(variance))
 
-    @property
-    def nbytes(self) -> int:
-        return self.mean.nbytes + self.deviation.nbytes
-
-    def standardise(self, rows: Matrix, *, impute: bool = False) -> Matrix:
-        """Overwrites ``rows``. Missing values stay missing, unless ``impute`` puts the mean."""
-        scale = np.where(self.deviation > 0, self.deviation, 1.0)
-        for block in _blocks(rows):
-            with np.errstate(over="ignore"):
-                block[:] = (block - self.mean) / scale
-            if impute:
-                block[~np.isfinite(block)] = 0
-        return rows
+    def standardised(self, rows: Matrix) -> Matrix:
+        with np.errstate(over="ignore"):
+            scale = np.where(self.deviation > 0, self.deviation, 1.0)
+            return ((rows - self.mean) / scale).astype(np.float32)
 
 
-def _blocks(rows: Matrix) -> list[Matrix]:
+def blocks_of(rows: Matrix) -> list[Matrix]:
     return np.array_split(rows, rows.size // _BLOCK_CELLS + 1)
 
 

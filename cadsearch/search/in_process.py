@@ -24,7 +24,7 @@ class InProcess:
             started = time.monotonic()
             while assignment := schedule.take():
                 ending = assignment(validator)
-                usage.busy += ending.trial.seconds
+                usage.busy += ending.seconds
                 schedule.end(ending)
             usage.available = time.monotonic() - started
         return usage

@@ -31,9 +31,10 @@ class Assignment:
     number: int
     params: Params
     bars: Mapping[int, float]
+    seconds: float = math.inf
 
     def __call__(self, validator: Validator) -> Ending:
-        return validator.run(self.number, self.params, self.bars)
+        return validator.run(self.number, self.params, self.bars, self.seconds)
 
 
 class Proposer:
@@ -45,7 +46,11 @@ class Proposer:
         self.ended = {trial.number: trial for trial in ended}
         self._spec, self._budget = spec, budget
         self._study = Study(space, spec.sampler, spec.seed)
-        self._grid = _shuffled_grid(space, spec.seed) if spec.sampler == "grid" else None
+        grid = _shuffled_grid(space, spec.seed) if spec.sampler == "grid" else []
+        self._listed: list[Params] = [
+            *spec.first_trials,
+            *(p for p in grid if p not in spec.first_trials),
+        ]
         # Grid and random proposals ignore results, so only pruning makes them wait.
         self.lag = spec.lag if spec.sampler == "tpe" or spec.prune else None
         self._next = 0
@@ -74,7 +79,7 @@ class Proposer:
             self._untold.remove(number)
             self._tell(self.ended[number])
         number = self._next
-        params = self._grid[number] if self._grid else self._study.ask(number)
+        params = self._listed[number] if number < len(self._listed) else self._study.ask(number)
         self._advance(params)
         self._skip_ended()
         return Assignment(number, params, self._bars() if self._spec.prune else {})

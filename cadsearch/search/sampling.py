@@ -17,8 +17,8 @@ from optuna.trial import TrialState
 from cadsearch.environment import silenced
 from cadsearch.evaluation.records import Trial
 from cadsearch.spec.domains import Params, Range, Value
-from cadsearch.spec.methods.method import Step
-from cadsearch.spec.space import Space
+from cadsearch.spec.methods.method import STEPS, Step
+from cadsearch.spec.space import Space, is_replaced
 
 
 class Study:
@@ -84,13 +84,12 @@ class Study:
             self._study.tell(stopped, state=TrialState.PRUNED)
 
     def _configuration(self, asked: optuna.Trial) -> Params:
-        """The learner is chosen first, since it decides which steps come before it."""
-        learner = _suggest(asked, "learner", self._choice_of("learner"))
-        steps = self._space.steps_before(self._space.steps["learner"][learner])
-        chosen = {step: _suggest(asked, step, self._choice_of(step)) for step in steps}
-        chosen["learner"] = learner
+        space, chosen = self._space, dict[Step, int]()
+        for step in space.order_of_choice:
+            if not is_replaced(step, (space.steps[done][n] for done, n in chosen.items())):
+                chosen[step] = _suggest(asked, step, self._choice_of(step))
         params: dict[str, Value] = {}
-        for step, index in chosen.items():
+        for step, index in sorted(chosen.items(), key=lambda choice: STEPS.index(choice[0])):
             alternative = self._space.steps[step][index]
             params[f"{step}.name"] = alternative.method.name
             for parameter, domain in sorted(alternative.domains.items()):

@@ -1,9 +1,12 @@
 """The trials that a sweep still lacks: which comes next, and when to stop."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import count, islice
 
+from cadsearch.arrays import Floats
 from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.cross_validation import Ending
 from cadsearch.evaluation.records import Trial
@@ -17,19 +20,25 @@ class Schedule:
 
     Args:
         timeout: Seconds from the first trial's start, after which no other starts.
+        reserve: The seconds of it that are needed after the search, given the trials so far.
+            With this, the timeout is a limit: a trial that would overrun it is given up.
     """
 
     def __init__(
-        self, proposer: Proposer, record: Callable[[Ending], None], timeout: float | None = None
+        self,
+        proposer: Proposer,
+        record: Callable[[Trial, list[Floats] | None], None],
+        timeout: float | None = None,
+        reserve: Callable[[], float] | None = None,
     ) -> None:
-        self.proposer, self._record, self._timeout = proposer, record, timeout
+        self.proposer, self._record = proposer, record
+        self._timeout, self._reserve = timeout, reserve
         self._on_probation = _first_trials(proposer.ended)
-        self._deadline: float | None = None
+        self._deadline, self._reserved = math.inf, 0.0
 
     @property
     def has_more(self) -> bool:
-        is_late = self._deadline is not None and time.monotonic() > self._deadline
-        return not (is_late or self.proposer.is_exhausted)
+        return self._seconds_left() > 0 and not self.proposer.is_exhausted
 
     @property
     def is_ready(self) -> bool:
@@ -39,13 +48,21 @@ class Schedule:
         """None if the next trial must wait for a result, or there is none."""
         if not self.is_ready:
             return None
-        if self._timeout and self._deadline is None:
+        if self._timeout and self._deadline == math.inf:
             self._deadline = time.monotonic() + self._timeout
-        return self.proposer.propose()
+            self._reserved = self._reserve() if self._reserve else 0.0
+        assignment = self.proposer.propose()
+        # Nothing is reserved until some trial has worked, and until then none is given up.
+        return replace(assignment, seconds=self._seconds_left()) if self._reserved else assignment
 
     def end(self, ending: Ending) -> None:
-        self._record(ending)
+        if ending.trial is None:
+            self._deadline = -math.inf
+            return
+        self._record(ending.trial, ending.scores)
         self.proposer.learn(ending.trial)
+        if self._timeout and self._reserve:
+            self._reserved = self._reserve()
         first = [self.proposer.ended.get(number) for number in self._on_probation]
         failed = [each for each in first if each and each.state == "failed"]
         if len(failed) == FAILURES_BEFORE_STOPPING:
@@ -53,6 +70,9 @@ class Schedule:
                 f"The sweep stopped because its first {len(failed)} trials all failed. "
                 f"Trial {failed[0].number}: {failed[0].error}"
             )
+
+    def _seconds_left(self) -> float:
+        return self._deadline - self._reserved - time.monotonic()
 
 
 def _first_trials(ended: Mapping[int, Trial]) -> list[int]:

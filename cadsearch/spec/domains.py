@@ -33,8 +33,19 @@ class Range:
             points = [self.low * (self.high / self.low) ** share for share in shares]
         else:
             points = [self.low + (self.high - self.low) * share for share in shares]
-        tidy = (round(point) if self.is_whole else float(f"{point:.12g}") for point in points)
-        return sorted({min(max(point, self.low), self.high) for point in tidy})
+        return sorted(set(map(self._tidy, points)))
+
+    @property
+    def centre(self) -> float:
+        if self.step:
+            return self.grid()[len(self.grid()) // 2]
+        return self._tidy(
+            math.sqrt(self.low * self.high) if self.log else (self.low + self.high) / 2
+        )
+
+    def _tidy(self, point: float) -> float:
+        tidy = round(point) if self.is_whole else float(f"{point:.12g}")
+        return min(max(tidy, self.low), self.high)
 
 
 Domain = Value | tuple[Value, ...] | Range
@@ -50,3 +61,8 @@ def contains(domain: Domain, value: Value) -> bool:
     if isinstance(domain, Range):
         return isinstance(value, int | float) and domain.low <= value <= domain.high
     return value in grid_points(domain)
+
+
+def usual_value(domain: Domain) -> Value:
+    """A range's centre, or the first of the choices."""
+    return domain.centre if isinstance(domain, Range) else grid_points(domain)[0]

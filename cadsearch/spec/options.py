@@ -12,6 +12,7 @@ from cadsearch.errors import InputError
 from cadsearch.spec.names import checked_model_name, without_credentials
 from cadsearch.spec.objective import parse_objective
 from cadsearch.spec.overrides import parse_assignment
+from cadsearch.spec.space import Missing
 
 Sampler = Literal["tpe", "random", "grid"]
 Probability = Annotated[float, Field(gt=0, lt=1)]
@@ -38,7 +39,11 @@ class SearchOptions(Options):
     timeout: Seconds | None = Field(None, description="Start no trial after this many seconds.")
     seed: Seed = Field(0, description="Seeds the sampler and the fits, but not the split.")
     objective: str | None = Field(
-        None, description="osps, osps@K, auc or gmean (default: as the space says)."
+        None, description="osps, osps@K, pauc, auc or gmean (default: as the space says)."
+    )
+    missing: Missing | None = Field(
+        None,
+        description="Review whoever has a gap, or learn from gaps (default: as the space says).",
     )
     sampler: Sampler = Field("tpe", description="How configurations are chosen.")
     prune: bool = Field(False, description="Stop a trial whose folds trail the median.")
@@ -97,6 +102,12 @@ class ThresholdOptions(Options):
         None, description="Promise this sensitivity (default: cut at the lowest positive)."
     )
     confidence: Probability = Field(0.95, description="The confidence of that promise.")
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """Stored versions are found by these, so a field added later counts only if it is set."""
+        first = self.model_dump(include={"sensitivity", "confidence"})
+        return first | self.model_dump(exclude_defaults=True)
 
 
 class RegistryOptions(Options):

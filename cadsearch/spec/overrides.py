@@ -7,7 +7,7 @@ from typing import Any
 from cadsearch.errors import InputError, suggestion
 from cadsearch.spec.methods import IMPORTED_LEARNER, find_method
 from cadsearch.spec.methods.method import STEPS, Step
-from cadsearch.spec.space import Space
+from cadsearch.spec.space import AUTO, Space
 from cadsearch.spec.space_files import parse_document, parse_yaml, space_text
 from cadsearch.spec.space_schema import TOP_LEVEL_KEYS, parse_space, step_entries
 
@@ -47,7 +47,7 @@ def _override(document: dict[str, Any], path: str, value: Any) -> None:
     step = next((step for step in STEPS if step == head), None)
     if step is None:
         raise InputError(f"Cannot set {path!r}. {suggestion(path, _paths(document))}")
-    entries = step_entries(step, document[step]) if document.get(step) else []
+    entries = _entries(document, step)
     if parameter == "name":
         names = value if isinstance(value, list) else [value]
         document[step] = [_renamed(step, entries, str(name)) for name in names]
@@ -58,6 +58,11 @@ def _override(document: dict[str, Any], path: str, value: Any) -> None:
     for entry in takers:
         entry[parameter] = value
     document[step] = entries
+
+
+def _entries(document: Mapping[str, Any], step: Step) -> list[dict[str, Any]]:
+    written = document.get(step)
+    return step_entries(step, written) if written and written != AUTO else []
 
 
 def _renamed(step: Step, entries: list[dict[str, Any]], name: str) -> dict[str, Any]:
@@ -74,7 +79,6 @@ def _paths(document: Mapping[str, Any]) -> list[str]:
     return [f"{step}.name" for step in STEPS] + [
         f"{step}.{parameter}"
         for step in STEPS
-        if document.get(step)
-        for entry in step_entries(step, document[step])
+        for entry in _entries(document, step)
         for parameter in find_method(step, entry["name"]).parameters
     ]

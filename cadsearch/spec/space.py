@@ -2,16 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
-from cadsearch.spec.domains import Domain, Params, Range, Value, contains, grid_points
+from cadsearch.spec.domains import Domain, Params, Range, Value, contains, grid_points, usual_value
 from cadsearch.spec.methods import CATALOGUE, IMPORTED_LEARNER
-from cadsearch.spec.methods.method import Method, Step, TrainingSize
+from cadsearch.spec.methods.method import STEPS, Method, Step, TrainingSize
 
 View = Literal["features", "pixels", "prefer-pixels"]
-AUTO = "auto"  # a range that follows the data's size
+Missing = Literal["review", "learn"]
+AUTO = "auto"  # a range or a step that follows the data
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,18 @@ Pipeline = tuple[Alternative, ...]
 
 @dataclass(frozen=True)
 class Space:
+    """``automatic`` are the steps whose alternatives wait for a cohort's shape."""
+
     name: str
     description: str
     objective: str
     trials: int
     view: View | None
     steps: Mapping[Step, tuple[Alternative, ...]]
+    missing: Missing = "review"
+    ensemble: int = 0
+    defaults_first: bool = False
+    automatic: tuple[Step, ...] = ()
 
     @property
     def alternatives(self) -> list[Alternative]:
@@ -79,16 +86,34 @@ class Space:
         own = [method.name for method in methods if method.implementation == IMPORTED_LEARNER]
         return (*sorted({method.implementation for method in methods}), *own)
 
-    def steps_before(self, learner: Alternative) -> list[Step]:
-        """A multi-instance learner takes the patients as they are."""
-        if learner.method.learns_from_patients:
-            return []
-        return [step for step in self.steps if step != "learner"]
+    @property
+    def order_of_choice(self) -> list[Step]:
+        """The learner comes first, since a method can replace steps that are chosen after it."""
+        return sorted(self.steps, key=lambda step: step != "learner")
 
-    def pipelines(self) -> Iterator[Pipeline]:
-        for learner in self.steps["learner"]:
-            earlier = (self.steps[step] for step in self.steps_before(learner))
-            yield from itertools.product(*earlier, [learner])
+    def pipelines(self) -> list[Pipeline]:
+        """Each in the order in which its steps run."""
+        begun: list[Pipeline] = [()]
+        for step in self.order_of_choice:
+            begun = [
+                (*chosen, *addition)
+                for chosen in begun
+                for addition in ([()] if is_replaced(step, chosen) else zip(self.steps[step]))
+            ]
+        return [in_running_order(pipeline) for pipeline in begun]
+
+    def defaults(self) -> list[Params]:
+        """One usual configuration of each family, with each other step's first alternative."""
+        firsts: dict[tuple[str, str], Params] = {}
+        for pipeline in self.pipelines():
+            params = {
+                each.path(name): usual_value(domain)
+                for each in pipeline
+                for name, domain in [("name", each.method.name), *sorted(each.domains.items())]
+            }
+            firsts.setdefault(family(params), params)
+        contexts = list(dict.fromkeys(context for context, _ in firsts))
+        return [firsts[key] for key in sorted(firsts, key=lambda key: contexts.index(key[0]))]
 
     def sized_for(self, size: TrainingSize) -> Self:
         steps = {
@@ -121,6 +146,19 @@ class Space:
             step: [each.describe() for each in choices] if choices[1:] else choices[0].describe()
             for step, choices in self.steps.items()
         }
+
+
+def is_replaced(step: Step, chosen: Iterable[Alternative]) -> bool:
+    return any(step in alternative.method.replaces for alternative in chosen)
+
+
+def in_running_order(chosen: Iterable[Alternative]) -> Pipeline:
+    return tuple(sorted(chosen, key=lambda alternative: STEPS.index(alternative.method.step)))
+
+
+def family(params: Params) -> tuple[str, str]:
+    """The context and the learner. Trials of one family are too alike to be worth averaging."""
+    return str(params.get("context.name", "none")), str(params["learner.name"])
 
 
 def _axes(pipeline: Pipeline) -> dict[str, list[Value]]:

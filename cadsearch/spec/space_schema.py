@@ -11,10 +11,13 @@ from cadsearch.spec.domains import Domain, Range, Value
 from cadsearch.spec.methods import IMPORTED_LEARNER, find_method
 from cadsearch.spec.methods.method import STEPS, Method, Step
 from cadsearch.spec.objective import parse_objective
-from cadsearch.spec.space import AUTO, Alternative, Space, View
+from cadsearch.spec.space import AUTO, Alternative, Missing, Space, View
 
-TOP_LEVEL_KEYS = ("description", "objective", "trials", "view", *STEPS)
+SETTINGS = ("description", "objective", "trials", "view", "missing", "ensemble", "defaults_first")
+TOP_LEVEL_KEYS = (*SETTINGS, *STEPS)
+AUTOMATIC_STEPS: tuple[Step, ...] = ("context", "strategy", "pooling")
 DEFAULT_TRIALS = 40
+MOST_MEMBERS = 20
 MOST_STEPS_IN_A_RANGE = 100_000
 
 
@@ -22,23 +25,50 @@ def parse_space(name: str, document: Mapping[str, Any]) -> Space:
     _require_known_keys(document, TOP_LEVEL_KEYS, "a space")
     if document.get("learner") is None:
         raise InputError("A space needs a learner, such as 'learner: {name: adaboost}'.")
-    trials, view = document.get("trials", DEFAULT_TRIALS), document.get("view")
+    trials, ensemble = document.get("trials", DEFAULT_TRIALS), document.get("ensemble") or 0
     if type(trials) is not int or trials < 1:
         raise InputError(f"trials must be a whole number of at least 1; got {trials!r}.")
-    if view not in (None, *get_args(View)):
-        raise InputError(f"There is no view {view!r}. {suggestion(str(view), get_args(View))}")
+    if type(ensemble) is not int or not 0 <= ensemble <= MOST_MEMBERS:
+        raise InputError(f"ensemble must be a whole number up to {MOST_MEMBERS}; got {ensemble!r}.")
+    if type(defaults_first := document.get("defaults_first", False)) is not bool:
+        raise InputError(f"defaults_first must be true or false; got {defaults_first!r}.")
+    automatic = tuple(step for step in AUTOMATIC_STEPS if document.get(step) == AUTO)
     steps = {
-        step: tuple(_alternative(step, entry) for entry in step_entries(step, document[step]))
+        step: parse_step(step, document[step])
         for step in STEPS
-        if document.get(step) is not None
+        if document.get(step) is not None and step not in automatic
     }
+    _require_a_use_for_each(steps)
+    return Space(
+        name=name,
+        description=str(document.get("description") or ""),
+        objective=parse_objective(document.get("objective", "osps")),
+        trials=trials,
+        view=_one_of(View, "view", document.get("view")),
+        steps=steps,
+        missing=_one_of(Missing, "way with missing values", document.get("missing")) or "review",
+        ensemble=ensemble if ensemble > 1 else 0,
+        defaults_first=defaults_first,
+        automatic=automatic,
+    )
+
+
+def parse_step(step: Step, written: Any) -> tuple[Alternative, ...]:
+    return tuple(_alternative(step, entry) for entry in step_entries(step, written))
+
+
+def _one_of(words: Any, what: str, word: Any) -> Any:
+    if word not in (None, *get_args(words)):
+        raise InputError(f"There is no {what} {word!r}. {suggestion(str(word), get_args(words))}")
+    return word
+
+
+def _require_a_use_for_each(steps: Mapping[Step, tuple[Alternative, ...]]) -> None:
     learners = [alternative.method for alternative in steps["learner"]]
-    if len(steps) > 1 and all(learner.learns_from_patients for learner in learners):
+    if any(all(step in learner.replaces for learner in learners) for step in steps):
         raise InputError(
             f"{learners[0].name} learns from whole patients: remove the strategy and oversampler."
         )
-    objective = parse_objective(document.get("objective", "osps"))
-    return Space(name, str(document.get("description") or ""), objective, trials, view, steps)
 
 
 def step_entries(step: Step, written: Any) -> list[dict[str, Any]]:

@@ -6,7 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from cadsearch.spec.domains import Value
 from cadsearch.spec.options import Sampler
+from cadsearch.spec.space import Missing
 
 
 class Specification(BaseModel):
@@ -16,6 +18,7 @@ class Specification(BaseModel):
         search_data, holdout_data: The fingerprints of the two sides of the split.
         holdout: The share held out, ``test file`` or ``split column``.
         space: The steps, with every ``auto`` range resolved.
+        first_trials: The configurations that are tried before the sampler's.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -34,6 +37,9 @@ class Specification(BaseModel):
     prune: bool
     lag: int | None
     seed: int
+    missing: Missing = "review"
+    ensemble: int = 0
+    first_trials: list[dict[str, Value]] = []
 
     @property
     def hash(self) -> str:

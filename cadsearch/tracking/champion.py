@@ -4,17 +4,24 @@ import json
 
 from mlflow.entities.model_registry import ModelVersion
 
-from cadsearch.evaluation.records import Trial, standing
 from cadsearch.spec.options import ThresholdOptions
 from cadsearch.spec.specification import Specification
 from cadsearch.tracking import tags
 from cadsearch.tracking.registry import Registry, uri_of
 
 
-def entry_tags(spec: Specification, guarantee: ThresholdOptions, trial: Trial) -> dict[str, str]:
+def entry_tags(
+    spec: Specification, guarantee: ThresholdOptions, standing: tuple[float, float]
+) -> dict[str, str]:
     """What a version needs in order to challenge, or be challenged."""
-    terms = spec.contest | guarantee.model_dump()  # a weaker promise must not slip into use
-    return {tags.CONTEST: json.dumps(terms), tags.STANDING: json.dumps(standing(trial))}
+    terms = spec.contest | guarantee.terms  # a weaker promise must not slip into use
+    return {tags.CONTEST: json.dumps(terms), tags.STANDING: json.dumps(standing)}
+
+
+def standing_of(version: ModelVersion) -> tuple[float, float]:
+    """Its search figure, and its search AUC."""
+    value, auc = json.loads(version.tags[tags.STANDING])
+    return value, auc
 
 
 def challenge(registry: Registry, version: ModelVersion) -> str | None:
@@ -41,7 +48,7 @@ def _objection(version: ModelVersion, champion: ModelVersion | None) -> str | No
     theirs, ours = (json.loads(each.tags[tags.CONTEST]) for each in (champion, version))
     if changed := [name.replace("_", " ") for name in ours if ours[name] != theirs.get(name)]:
         return f"{holder} cannot be compared with it (other {', '.join(changed)})"
-    held, offered = (json.loads(each.tags[tags.STANDING]) for each in (champion, version))
+    held, offered = standing_of(champion), standing_of(version)
     if offered <= held:
         return f"{holder} searched as well or better ({held[0]:.3f} against {offered[0]:.3f})"
     return None

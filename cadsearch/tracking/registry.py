@@ -12,8 +12,10 @@ from mlflow.entities.model_registry import ModelVersion
 from cadsearch.errors import InputError, suggestion
 from cadsearch.evaluation.records import Verdict
 from cadsearch.screening.screener import Screener
+from cadsearch.screening.storage import load_screener
 from cadsearch.spec.names import without_credentials
 from cadsearch.tracking import tags
+from cadsearch.tracking.ledger import described
 from cadsearch.tracking.served import SCREENER_FOLDER, save_pyfunc
 from cadsearch.tracking.store import Store, every_page, ignoring, repeatable
 
@@ -101,7 +103,7 @@ class Registry:
         if tags.KEY not in version.tags:
             raise InputError(f"{uri_of(version)} was not registered by cadsearch.")
         with self._downloaded(version, SCREENER_FOLDER) as folder:
-            return Screener.load(folder)
+            return load_screener(folder)
 
     @repeatable
     def verdict(self, version: ModelVersion) -> Verdict:
@@ -128,4 +130,5 @@ def _shown_figures(verdict: Verdict) -> dict[str, str]:
         "sensitivity_bound": threshold.sensitivity_bound,
         "confidence": threshold.confidence,
     }
-    return {name: str(value) for name, value in figures.items()}
+    members = {"ensemble": described(verdict.ensemble)} if verdict.ensemble else {}
+    return {name: str(value) for name, value in figures.items()} | members

@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from cadsearch.data.cohort import Cohort
-from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import judge
-from cadsearch.screening.screener import Scorer, Screener, identifying_rows
+from cadsearch.reporting.sentences import unscored_positives
+from cadsearch.screening.recognition import identifying_rows, recognised
+from cadsearch.screening.scorer import Scorer
+from cadsearch.screening.screener import Screener
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import checked_model_name, model_name_from
 from cadsearch.spec.options import StoreOptions, ThresholdOptions
@@ -47,10 +49,13 @@ def calibrate(
         name = checked_model_name(model_name or model_name_from(source.name, cohort.name))
         if name == source.name:
             raise InputError(f"A site's threshold needs a --model-name other than {name}.")
-        verdict = judge(cohort, scorer.candidate_scores(cohort), guarantee)
+        screening = scorer.screen(cohort)
+        if screening.objection:
+            raise InputError(f"No threshold can be set on {cohort.name}: {screening.objection}.")
+        verdict = judge(cohort, screening, guarantee)
         scorer = replace(scorer, simulated=scorer.simulated or cohort.simulated)
-        screener = Screener(scorer, verdict.threshold, identifying_rows(cohort, scorer.view))
-        key = short_hash([name, source.source, cohort.fingerprint, guarantee.model_dump()])
+        screener = Screener(scorer, verdict.threshold, identifying_rows(scorer.rows_of(cohort)))
+        key = short_hash([name, source.source, cohort.fingerprint, guarantee.terms])
         run_id = SideRuns(store).ensure("calibration", f"{name}-{key}", cohort.name)
         labels = {"calibrated_from": uri_of(source), "calibrated_on": cohort.name}
         version = registry.register(name, key, run_id, screener, verdict, labels)
@@ -64,17 +69,15 @@ def calibrate(
             threshold=verdict.threshold,
             outcome=verdict.outcome,
             not_champion_because=challenge(registry, version),
-            warnings=warn(warnings),
+            warnings=warn([*warnings, *unscored_positives(verdict.threshold)]),
         )
 
 
 def _calibration_cohort(
     scorer: Scorer, data: Data, layout: TableLayout, skip_known: bool
 ) -> tuple[Cohort, list[str]]:
-    cohort, warnings = with_known_labels(
-        load_cohort(data, layout, columns=Columns(scorer.feature_names))
-    )
-    trained = scorer.recognises(cohort, scorer.training_rows)
+    cohort, warnings = with_known_labels(load_cohort(data, layout, columns=scorer.columns))
+    trained = recognised(scorer.rows_of(cohort), scorer.training_rows)
     if trained.any() and not skip_known:
         raise InputError(
             f"{trained.sum()} of these {len(trained)} patients, such as "

@@ -4,12 +4,10 @@ import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE
 from cadsearch.data.cohort import Cohort
-from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.data.splits import held_out_patients
 from cadsearch.errors import InputError
-from cadsearch.evaluation.assessment import scores_of_patients
 from cadsearch.evaluation.records import SweepFacts
 from cadsearch.reporting.sentences import figure
 from cadsearch.reporting.tables import Table
@@ -20,9 +18,8 @@ from cadsearch.workflows.inputs import Data, with_known_labels
 def holdout_of(facts: SweepFacts, screener: Screener, data: Data, layout: TableLayout) -> Cohort:
     """The sweep's own hold-out patients, or else an error."""
     spec, is_test_file = facts.specification, facts.specification.holdout == "test file"
-    cohort = load_cohort(
-        data, layout, columns=Columns(names) if (names := screener.scorer.feature_names) else None
-    )
+    columns = screener.scorer.columns
+    cohort = load_cohort(data, layout, columns=columns if columns.names else None)
     if not is_test_file:
         share = 0.0 if isinstance(spec.holdout, str) else spec.holdout
         cohort = cohort.select(held_out_patients(cohort, share, spec.split_seed))
@@ -37,8 +34,8 @@ def holdout_of(facts: SweepFacts, screener: Screener, data: Data, layout: TableL
 
 
 def hardest_patients(screener: Screener, holdout: Cohort, count: int) -> Table:
-    scores = scores_of_patients(holdout, screener.scorer.candidate_scores(holdout))
-    labels = holdout.patient_labels
+    scores = screener.scorer.screen(holdout).patients
+    labels, is_clear = holdout.patient_labels, screener.threshold.clears(scores)
     positives = np.flatnonzero(labels == POSITIVE)
     lowest = positives[np.argsort(scores[positives], kind="stable")[:count]]
     return ["Patient", "Score", "Share of negatives below", "Decision"], [
@@ -46,7 +43,7 @@ def hardest_patients(screener: Screener, holdout: Cohort, count: int) -> Table:
             holdout.patients.index[patient],
             f"{scores[patient]:.6g}" if np.isfinite(scores[patient]) else "unscored",
             figure(np.mean(scores[labels == NEGATIVE] < scores[patient])),
-            "clear (missed)" if scores[patient] < screener.threshold.value else "review",
+            "clear (missed)" if is_clear[patient] else "review",
         ]
         for patient in lowest
     ]

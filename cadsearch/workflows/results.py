@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from cadsearch.evaluation.records import Assessment, Outcome, Record, Trial
+from pydantic import Field
+
+from cadsearch.evaluation.records import Assessment, Member, Outcome, Record, Trial
 from cadsearch.metrics.threshold import Threshold
 
 
@@ -40,6 +42,7 @@ class SweepResult(Record):
         holdout_scorings: How many models this hold-out has scored, in all the store's sweeps.
         seconds: Of workers' time, over all the trials.
         utilisation: The share of the workers' time spent on trials, when trials last ran.
+        ensemble: The model's members, if it has several. ``best`` is then only the best trial.
     """
 
     sweep: str
@@ -64,6 +67,7 @@ class SweepResult(Record):
     seconds: float
     utilisation: float | None
     warnings: list[str]
+    ensemble: list[Member] = Field(default_factory=list)
 
 
 class SweepListing(Record):
@@ -88,6 +92,7 @@ class Evaluation(Record):
         ranking: None where the cohort has one class only.
         groups: The outcome for each value of the column ``by``.
         known_patients: Those who trained the model or set its threshold, and so flatter it.
+        stopped: The patients who went to review unscored, by cause.
     """
 
     model_uri: str
@@ -101,6 +106,7 @@ class Evaluation(Record):
     groups: dict[str, Outcome]
     known_patients: int
     warnings: list[str]
+    stopped: dict[str, int] = Field(default_factory=dict)
 
 
 class Calibration(Record):

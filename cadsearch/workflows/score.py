@@ -8,8 +8,10 @@ import pandas as pd
 
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_scores
-from cadsearch.evaluation.assessment import judge, scores_of_patients
+from cadsearch.evaluation.assessment import judge
 from cadsearch.metrics.ranking import osps
+from cadsearch.metrics.scores import Scores, patient_scores
+from cadsearch.reporting.sentences import unscored_positives
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import ThresholdOptions
 from cadsearch.workflows.inputs import with_known_labels
@@ -39,18 +41,19 @@ def score(
     if boundary is None:
         finite = values[np.isfinite(values)]
         boundary = 0.5 if np.all((finite >= 0) & (finite <= 1)) else 0.0
-    verdict = judge(cohort, values, options[ThresholdOptions], boundary)
+    scored = Scores(values, patient_scores(values, cohort.candidate_patients, len(cohort.patients)))
+    verdict = judge(cohort, scored, options[ThresholdOptions], boundary)
     assessment = verdict.assessment
     if assessment.auc_interval[1] < 0.5:
         warnings.append(
             "The AUC is below chance. Is a higher score more suspicious, as it must be?"
         )
-    for warning in (warnings := [*cohort.notes, *warnings]):
+    for warning in (warnings := [*cohort.notes, *warnings, *unscored_positives(verdict.threshold)]):
         log.warning(warning)
     return Scoring(
         **dict(assessment),
         tolerate=tolerate,
-        osps_at_k=osps(cohort.patient_labels, scores_of_patients(cohort, values), None, tolerate),
+        osps_at_k=osps(cohort.patient_labels, scored.patients, None, tolerate),
         boundary=boundary,
         gmean=assessment.candidates.gmean if assessment.candidates else None,
         threshold=verdict.threshold,

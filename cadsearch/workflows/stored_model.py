@@ -5,8 +5,10 @@ import logging
 from cadsearch.arrays import Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.errors import InputError
-from cadsearch.evaluation.shift import shift_warning
-from cadsearch.screening.screener import Scorer, Screener
+from cadsearch.screening.doubts import doubts, reservations
+from cadsearch.screening.guard.stops import Screening
+from cadsearch.screening.scorer import Scorer
+from cadsearch.screening.screener import Screener
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.registry import Registry, uri_of
@@ -29,9 +31,8 @@ def without_known(cohort: Cohort, known: Mask, warnings: list[str]) -> Cohort:
     return cohort.select(~known)
 
 
-def doubts(scorer: Scorer, cohort: Cohort) -> list[str]:
-    simulated = "This model was trained on simulated data." if scorer.simulated else None
-    return [*cohort.notes, *filter(None, [simulated, shift_warning(scorer, cohort)])]
+def cautions(scorer: Scorer, cohort: Cohort, screening: Screening) -> list[str]:
+    return [*cohort.notes, *reservations(scorer), *doubts(scorer, cohort, screening)]
 
 
 def warn(warnings: list[str]) -> list[str]:

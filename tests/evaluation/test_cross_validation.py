@@ -11,7 +11,8 @@ from sklearn.preprocessing import StandardScaler
 
 from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.cross_validation import Validator
-from cadsearch.evaluation.folds import FoldMaker, SearchData
+from cadsearch.evaluation.fold_maker import FoldMaker
+from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.records import ranked
 from tests.records import specification, trial
 from tests.running import small_cohort
@@ -32,11 +33,11 @@ def test_folds_match_a_plain_scikit_learn_script():
     data = search_data()
     expected = {"osps": [], "auc": []}
     for fold in data.folds:
-        trains = fold.trains[data.patients]
+        trains = fold.trains[data.rows.patients]
         model = make_pipeline(StandardScaler(), RidgeClassifier())
-        model.fit(data.rows[trains], data.labels[trains])
-        scores = pd.Series(model.decision_function(data.rows[~trains]))
-        by_patient = scores.groupby(data.patients[~trains]).max()
+        model.fit(data.rows.values[trains], data.labels[trains])
+        scores = pd.Series(model.decision_function(data.rows.values[~trains]))
+        by_patient = scores.groupby(data.rows.patients[~trains]).max()
         sick = data.patient_labels[by_patient.index] == 1
         expected["osps"].append(np.mean(by_patient[~sick] < by_patient[sick].min()))
         expected["auc"].append(roc_auc_score(sick, by_patient))
@@ -48,19 +49,22 @@ def test_folds_match_a_plain_scikit_learn_script():
 
 def test_imputing_and_scaling_see_only_the_folds_training_rows():
     data = search_data()
-    fold, rows = data.folds[0], data.rows.copy()
-    trains = fold.trains[data.patients]
+    fold, rows = data.folds[0], data.rows.values.copy()
+    trains = fold.trains[data.rows.patients]
     rows[::7, 2], rows[~trains] = np.nan, 1e6
     expected = SimpleImputer().fit_transform(StandardScaler().fit_transform(rows[trains]))
-    prepared = FoldMaker(replace(data, rows=rows)).training_set(fold)
+    prepared = FoldMaker(replace(data, rows=replace(data.rows, values=rows))).training_set(fold)
     np.testing.assert_allclose(prepared.rows, expected, atol=1e-4)
 
 
 def test_negative_patients_with_a_missing_value_are_never_cleared_in_a_fold():
     data = search_data()
-    rows = data.rows.copy()
-    rows[data.patient_labels[data.patients] == 0, 0] = np.nan
-    assert validate(BOOSTING, replace(data, rows=rows)).folds["osps"] == [0] * 5
+    rows = data.rows.values.copy()
+    rows[data.patient_labels[data.rows.patients] == 0, 0] = np.nan
+    assert (
+        validate(BOOSTING, replace(data, rows=replace(data.rows, values=rows))).folds["osps"]
+        == [0] * 5
+    )
 
 
 def test_earlier_trials_in_the_process_change_nothing():

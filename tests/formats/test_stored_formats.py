@@ -13,7 +13,8 @@ import cadsearch
 from cadsearch import InputError
 from cadsearch.evaluation.records import Verdict
 from cadsearch.models.ranker import Ranker
-from cadsearch.screening.screener import Screener
+from cadsearch.screening.recognition import recognised
+from cadsearch.screening.storage import load_screener
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.store import open_store
 
@@ -30,11 +31,11 @@ def test_a_model_decides_as_it_did(stored):
 
 @each_format
 def test_a_model_still_recognises_the_patients_that_it_has_seen(stored):
-    screener = Screener.load(stored / "model" / "data" / "screener")
+    screener = load_screener(stored / "model" / "data" / "screener")
     cohort, scorer = cadsearch.load(stored / "cohort.csv"), screener.scorer
-    trained = scorer.recognises(cohort, scorer.training_rows)
+    trained = recognised(scorer.rows_of(cohort), scorer.training_rows)
     assert trained.sum() == 35
-    assert np.array_equal(scorer.recognises(cohort, screener.threshold_rows), ~trained)
+    assert np.array_equal(recognised(scorer.rows_of(cohort), screener.threshold_rows), ~trained)
 
 
 @each_format
@@ -67,4 +68,4 @@ def test_a_later_format_is_refused_rather_than_misread(tmp_path):
     description = json.loads((folder / "screener.json").read_text())
     (folder / "screener.json").write_text(json.dumps(description | {"format_version": 999}))
     with pytest.raises(InputError, match="Upgrade cadsearch"):
-        Screener.load(folder)
+        load_screener(folder)

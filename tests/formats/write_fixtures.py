@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 import cadsearch
 from cadsearch.data.datasets.simulator import CohortShape, simulate
 from cadsearch.data.writing import write_cohort
-from cadsearch.evaluation.folds import FoldMaker, SearchData
+from cadsearch.evaluation.fold_maker import FoldMaker
+from cadsearch.evaluation.folds import SearchData
 from cadsearch.models.ranker import Ranker
 from cadsearch.spec.methods import CATALOGUE
 from cadsearch.spec.options import StoreOptions
@@ -38,7 +39,7 @@ def write_learners(cohort):
     training, scores = FoldMaker(data).training_set(data.whole), {}
     for method in (method for method in CATALOGUE if method.step == "learner"):
         params = {f"learner.{name}": SMALL[name] for name in SMALL if name in method.parameters}
-        strategy = {} if method.learns_from_patients else {"strategy.name": "none"}
+        strategy = {} if method.replaces else {"strategy.name": "none"}
         ranker = Ranker.fit({**strategy, "learner.name": method.name, **params}, training)
         (folder := Path("learners", method.name)).mkdir(parents=True)
         ranker.save(folder)

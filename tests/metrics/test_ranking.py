@@ -7,7 +7,7 @@ from imblearn.metrics import geometric_mean_score
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from cadsearch import InputError
-from cadsearch.metrics import auc, gmean, osps
+from cadsearch.metrics import auc, gmean, osps, partial_auc
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 
@@ -87,3 +87,13 @@ def test_a_score_that_is_not_finite_never_clears_its_patient(broken):
 def test_an_undefined_osps_is_an_error_rather_than_a_number(arguments, message):
     with pytest.raises(InputError, match=message):
         osps(*arguments)
+
+
+@pytest.mark.parametrize(("positives", "above"), [(7, 0.9), (45, 0.9), (200, 0.95), (30, 0.5)])
+def test_the_partial_auc_is_scikit_learns_with_the_classes_swapped(positives, above):
+    labels = np.arange(500) < positives
+    scores = np.random.default_rng(0).normal(size=500) + labels
+    width = 1 - above
+    standardised = roc_auc_score(~labels, -scores, max_fpr=width)  # McClish's correction
+    area = width**2 / 2 + (2 * standardised - 1) * (width - width**2 / 2)
+    assert partial_auc(labels, scores, above=above) == pytest.approx(area / width)

@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_limits
 
 from cadsearch.models import AdaBoost, LinearSVM
+from cadsearch.models.building import abilities_of
 from cadsearch.models.memo import Memo
 from cadsearch.models.ranker import Ranker
 from cadsearch.spec.methods import CATALOGUE, find_method
@@ -25,6 +26,7 @@ def step(kind, name, **parameters):
     quick = {
         key: value for key, value in QUICK.items() if key in find_method(kind, name).parameters
     }
+    quick |= {"learning_rate": 0.5} if name == "lightgbm" else {}  # for so few rounds
     return {f"{kind}.{key}": value for key, value in {"name": name, **quick, **parameters}.items()}
 
 
@@ -47,9 +49,7 @@ LEARNERS = [
     step("learner", "sklearn.ensemble.RandomForestClassifier", n_estimators=5),
 ]
 ROW_LEARNERS = [
-    learner
-    for learner in LEARNERS
-    if not find_method("learner", learner["learner.name"]).learns_from_patients
+    learner for learner in LEARNERS if not find_method("learner", learner["learner.name"]).replaces
 ]
 PREPARATIONS = [
     *steps("strategy"),
@@ -75,6 +75,10 @@ def scores(params, training, seed=1):
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: f"{method.step}-{method.name}")
 def test_each_parameter_is_a_constructor_argument_with_a_valid_default(method):
     arguments = inspect.signature(resolve_name(method.implementation)).parameters
+    assert ("random_state" in arguments, "device" in arguments) == (
+        method.abilities.seeded,
+        method.abilities.device,
+    )
     assert set(method.automatic_ranges) <= set(method.parameters) <= set(arguments)
     for name, kind in method.parameters.items():
         TypeAdapter(kind).validate_python(arguments[name].default)
@@ -141,6 +145,25 @@ def test_any_preparation_composes_with_any_row_level_learner(params, training):
 def test_sil_needs_only_patient_labels(params, training):
     by_patient = replace(training, labels=np.full_like(training.labels, -1))
     assert np.array_equal(scores(params, by_patient), scores(params, training))
+
+
+@over(LEARNERS)
+def test_a_learner_does_what_it_declares(params, training):
+    abilities = abilities_of(find_method("learner", params["learner.name"]))
+    found = scores(params, training)
+    assert abilities.scale != "vote" or np.abs(found).max() <= 1 + 1e-9
+    costly = replace(training, costs=np.where(training.labels == 1, 9.0, training.labels == 0))
+    assert np.array_equal(scores(params, costly), found) != abilities.weights
+    if abilities.gaps:
+        gapped = replace(training, rows=np.where(training.rows > 1.5, np.nan, training.rows))
+        assert np.isfinite(scores(params, gapped)).all()
+
+
+@pytest.mark.parametrize(
+    "path", ["sklearn.svm.SVC", "sklearn.svm:SVC", "sklearn.svm._classes.NuSVC"]
+)
+def test_a_learner_that_keeps_rows_is_known_however_it_is_named(path):
+    assert abilities_of(find_method("learner", path)).keeps_rows
 
 
 def expected_failures(estimator):

@@ -10,6 +10,7 @@ import pandas as pd
 from cadsearch.data.loading import load_cohort
 from cadsearch.evaluation.assessment import judge
 from cadsearch.evaluation.records import Dossier, SweepFacts, Trial, ranked
+from cadsearch.metrics.scores import Scores, fail_safe
 from cadsearch.spec.options import ThresholdOptions
 from cadsearch.spec.specification import Specification
 
@@ -30,7 +31,11 @@ def verdict_on(positives, negatives, *, images=False, candidate_labels=True, **g
     ids = [f"p{number:06}" for number in range(len(scores))]
     table = {"patient_id": ids, "label" if candidate_labels else "patient_label": labels}
     table |= {"feature": np.arange(len(ids))} | ({"image_id": ids} if images else {})
-    return judge(load_cohort(pd.DataFrame(table)), scores, ThresholdOptions(**guarantee))
+    return judge(
+        load_cohort(pd.DataFrame(table)),
+        Scores(scores, fail_safe(scores)),
+        ThresholdOptions(**guarantee),
+    )
 
 
 def random_verdict(seed=0, positives=30, **options):

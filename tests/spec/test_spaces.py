@@ -61,7 +61,7 @@ def test_whole_ends_do_not_make_a_real_parameter_whole(space):
         ("learner: {name: adaboost, rounds: {low: 0, high: 5}}", "learner.rounds"),
         ("strategy: {name: fp-tolerance, gamma: {low: 0, high: 1, log: true}}\n" + SVM, "above 0"),
         ("strategy: sil\nlearner: em-dd", "learns from whole patients"),
-        ("objective: accuracy\n" + SVM, "osps, osps@K, auc or gmean"),
+        ("objective: accuracy\n" + SVM, "osps, osps@K, pauc, pauc@PERCENT, auc or gmean"),
         ("trials: 0\n" + SVM, "at least 1"),
         ("strategy: sil", "needs a learner"),
         ("learner: []", "empty"),

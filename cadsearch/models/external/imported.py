@@ -2,12 +2,15 @@
 
 import inspect
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.svm import SVC, NuSVC
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from cadsearch.arrays import Floats
@@ -17,6 +20,7 @@ from cadsearch.models.external import storage
 from cadsearch.models.external.storage import is_classifier_class
 from cadsearch.models.strategies.labelling import require_both_classes
 from cadsearch.models.training_set import TrainingSet
+from cadsearch.spec.methods.method import Abilities
 
 _EXAMPLE = "sklearn.linear_model.LogisticRegression"
 
@@ -73,10 +77,27 @@ class ImportedClassifier(Learner):
         return self
 
 
+@cache
+def declared_abilities(path: str) -> Abilities:
+    """From the class and its scikit-learn tags, so however its path is spelled."""
+    classifier = _import_classifier(path)
+    try:
+        takes_gaps = get_tags(classifier()).input_tags.allow_nan
+    except (TypeError, AttributeError):  # it needs arguments, so gaps are filled in for it
+        takes_gaps = False
+    return Abilities(
+        seeded=True,
+        weights=has_fit_parameter(classifier, "sample_weight"),
+        gaps=takes_gaps,
+        keeps_rows=issubclass(classifier, (SVC, NuSVC)),
+        scale="margin" if hasattr(classifier, "decision_function") else "vote",
+    )
+
+
 def check_classifier(path: str, parameter_names: Iterable[str]) -> None:
     """Refuse, before a sweep starts, a classifier that could not be built, weighted or scored."""
     classifier = _import_classifier(path)
-    if not has_fit_parameter(classifier, "sample_weight"):
+    if not declared_abilities(path).weights:
         raise InputError(
             f"{path} cannot be given costs, because its fit has no sample_weight. "
             f"Choose a classifier that has, such as {_EXAMPLE}."

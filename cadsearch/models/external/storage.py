@@ -6,6 +6,7 @@ user trusts by name.
 """
 
 import os
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -84,4 +85,4 @@ def _is_trusted(name: str) -> bool:
 
 
 def _package(name: str) -> str:
-    return name.partition(".")[0]
+    return re.split("[.:]", name)[0]

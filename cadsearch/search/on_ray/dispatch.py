@@ -76,7 +76,7 @@ class Dispatcher:
 
     def on_result(self, job_id: str, ending: Ending) -> None:
         self._release(job_id)
-        self.usage.busy += ending.trial.seconds
+        self.usage.busy += ending.seconds
         self._schedule.end(ending)
 
     def on_worker_lost(self, job_id: str, cause: str) -> None:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
 from cadsearch.spec.domains import Range
 
-Step = Literal["strategy", "oversampler", "learner"]
-STEPS: tuple[Step, ...] = ("strategy", "oversampler", "learner")
+Step = Literal["context", "strategy", "oversampler", "learner", "pooling"]
+STEPS: tuple[Step, ...] = get_args(Step)
 
 Count = Annotated[int, Field(ge=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
@@ -22,19 +22,42 @@ class TrainingSize:
 
     rows: int
     positive_rows: int
+    patients: int = 0
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """What a method declares that it can do.
+
+    Attributes:
+        seeded, device: Its constructor takes ``random_state``, an int, or ``device``.
+        weights: It learns from the rows' costs.
+        gaps: It takes NaN for a missing value.
+        unlabelled: It also learns from the unlabelled pool.
+        keeps_rows: The fitted model holds training rows.
+        scale: A learner's score is ``log-odds``, another unbounded ``margin``, or a ``vote``
+            within -1 and 1.
+    """
+
+    seeded: bool = False
+    device: bool = False
+    weights: bool = True
+    gaps: bool = False
+    unlabelled: bool = False
+    keeps_rows: bool = False
+    scale: Literal["log-odds", "margin", "vote"] = "margin"
 
 
 @dataclass(frozen=True)
 class Method:
-    """A strategy, oversampler or learner that a search space may name.
+    """What a search space may name at one of its steps.
 
     Attributes:
         implementation: Import path of the class, whose constructor holds the defaults.
         parameters: The type of each argument that a space may set, with its limits.
         automatic_ranges: What ``auto`` means for a parameter whose range follows the data's size.
-        needs_candidate_labels: False for a strategy or learner that patient labels are enough for.
-        learns_from_patients: A multi-instance learner, which takes no strategy or oversampler.
-        uses_unlabelled: A learner that also learns from the unlabelled pool.
+        needs_candidate_labels: False for a method that makes patient labels enough.
+        replaces: The steps that have no part in a trial that uses this method.
         extra: The optional dependencies that it needs.
     """
 
@@ -42,8 +65,8 @@ class Method:
     step: Step
     implementation: str
     parameters: Mapping[str, Any] = field(default_factory=dict)
+    abilities: Abilities = Abilities()
     automatic_ranges: Mapping[str, Callable[[TrainingSize], Range]] = field(default_factory=dict)
     needs_candidate_labels: bool = True
-    learns_from_patients: bool = False
-    uses_unlabelled: bool = False
+    replaces: tuple[Step, ...] = ()
     extra: str | None = None

@@ -5,7 +5,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cadsearch.spec.domains import Range
-from cadsearch.spec.methods.method import Count, Fraction, Method, PositiveNumber, TrainingSize
+from cadsearch.spec.methods.method import (
+    Abilities,
+    Count,
+    Fraction,
+    Method,
+    PositiveNumber,
+    TrainingSize,
+)
 
 DEEPEST_TREE = 10  # a tree is stored in full, with 2 ** depth leaves
 
@@ -21,18 +28,25 @@ def _cluster_counts(size: TrainingSize) -> Range:
 
 
 METHODS: tuple[Method, ...] = (
-    Method("none", "strategy", "cadsearch.models.strategies.labelling.ClassBalance"),
+    Method(
+        "none",
+        "strategy",
+        "cadsearch.models.strategies.labelling.ClassBalance",
+        abilities=Abilities(gaps=True),
+    ),
     Method(
         "sil",
         "strategy",
         "cadsearch.models.strategies.labelling.SingleInstance",
         needs_candidate_labels=False,
+        abilities=Abilities(gaps=True),
     ),
     Method(
         "fp-tolerance",
         "strategy",
         "cadsearch.models.strategies.labelling.FalsePositiveTolerance",
         {"gamma": Fraction},
+        abilities=Abilities(gaps=True),
     ),
     Method(
         "suspicion",
@@ -40,12 +54,14 @@ METHODS: tuple[Method, ...] = (
         "cadsearch.models.strategies.suspicion.SuspicionExpansion",
         {"k": Annotated[int, Field(ge=2)]},
         automatic_ranges={"k": _cluster_counts},
+        abilities=Abilities(seeded=True),
     ),
     Method(
         "svm",
         "learner",
         "cadsearch.models.linear.svm.LinearSVM",
         {"C": PositiveNumber, "solver": Solver},
+        abilities=Abilities(seeded=True),
     ),
     Method(
         "adaboost",
@@ -56,6 +72,7 @@ METHODS: tuple[Method, ...] = (
             "depth": Annotated[int, Field(ge=1, le=DEEPEST_TREE)],
             "learning_rate": PositiveNumber,
         },
+        abilities=Abilities(scale="vote"),
     ),
     Method(
         "diverse-density",
@@ -63,7 +80,8 @@ METHODS: tuple[Method, ...] = (
         "cadsearch.models.multi_instance.diverse_density.DiverseDensity",
         _CONCEPT_PARAMETERS,
         needs_candidate_labels=False,
-        learns_from_patients=True,
+        replaces=("strategy", "oversampler"),
+        abilities=Abilities(seeded=True, weights=False),
     ),
     Method(
         "em-dd",
@@ -71,6 +89,7 @@ METHODS: tuple[Method, ...] = (
         "cadsearch.models.multi_instance.em_dd.EMDD",
         _CONCEPT_PARAMETERS,
         needs_candidate_labels=False,
-        learns_from_patients=True,
+        replaces=("strategy", "oversampler"),
+        abilities=Abilities(seeded=True, weights=False),
     ),
 )

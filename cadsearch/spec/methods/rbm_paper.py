@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from cadsearch.spec.domains import Range
-from cadsearch.spec.methods.method import Count, Method, PositiveNumber, TrainingSize
+from cadsearch.spec.methods.method import Abilities, Count, Method, PositiveNumber, TrainingSize
 from cadsearch.spec.methods.osps_paper import DEEPEST_TREE
 
 _NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -66,6 +66,7 @@ METHODS: tuple[Method, ...] = (
         ),
         automatic_ranges={"ratio": _ratios},
         extra="rbm",
+        abilities=Abilities(seeded=True, device=True),
     ),
     Method(
         "smote",
@@ -73,6 +74,7 @@ METHODS: tuple[Method, ...] = (
         "cadsearch.models.oversampling.smote.SMOTE",
         _taking("ratio", "neighbours"),
         automatic_ranges={"ratio": _ratios},
+        abilities=Abilities(seeded=True),
     ),
     Method(
         "ssrbm",
@@ -80,8 +82,8 @@ METHODS: tuple[Method, ...] = (
         "cadsearch.models.rbm.ssrbm.SSRBM",
         _taking(*_RBM, "unlabelled_weight"),
         automatic_ranges={"epochs": _epochs},
-        uses_unlabelled=True,
         extra="rbm",
+        abilities=Abilities(seeded=True, device=True, unlabelled=True, scale="log-odds"),
     ),
     Method(
         "rbm",
@@ -90,6 +92,7 @@ METHODS: tuple[Method, ...] = (
         _taking(*_RBM),
         automatic_ranges={"epochs": _epochs},
         extra="rbm",
+        abilities=Abilities(seeded=True, device=True, scale="log-odds"),
     ),
     Method(
         "smoteboost",
@@ -97,7 +100,7 @@ METHODS: tuple[Method, ...] = (
         "cadsearch.models.boosting.smoteboost.SMOTEBoost",
         _taking(*_BOOSTING),
         automatic_ranges={"ratio": _ratios, "epochs": _epochs},
-        uses_unlabelled=True,
+        abilities=Abilities(seeded=True, device=True, unlabelled=True, scale="vote"),
     ),
     Method(
         "ramoboost",
@@ -105,27 +108,27 @@ METHODS: tuple[Method, ...] = (
         "cadsearch.models.boosting.ramoboost.RAMOBoost",
         _taking(*_BOOSTING, "hardness_neighbours", "alpha"),
         automatic_ranges={"ratio": _ratios, "epochs": _epochs},
-        uses_unlabelled=True,
+        abilities=Abilities(seeded=True, device=True, unlabelled=True, scale="vote"),
     ),
     Method(
         "self-training",
         "learner",
         "cadsearch.models.semi_supervised.self_training.SelfTraining",
         _taking("C", "confidence", "rounds"),
-        uses_unlabelled=True,
+        abilities=Abilities(unlabelled=True, scale="log-odds"),
     ),
     Method(
         "co-training",
         "learner",
         "cadsearch.models.semi_supervised.co_training.CoTraining",
         _taking("C", "pool_share", "rounds"),
-        uses_unlabelled=True,
+        abilities=Abilities(seeded=True, unlabelled=True, scale="log-odds"),
     ),
     Method(
         "co-forest",
         "learner",
         "cadsearch.models.semi_supervised.co_forest.CoForest",
         _taking("trees", "leaf_size", "confidence", "rounds"),
-        uses_unlabelled=True,
+        abilities=Abilities(seeded=True, unlabelled=True, scale="vote"),
     ),
 )

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from cadsearch.arrays import POSITIVE, Floats
 from cadsearch.errors import NoUsableTrial
-from cadsearch.evaluation.assessment import scores_of_patients
-from cadsearch.evaluation.records import Comparison, Contestant, standing
+from cadsearch.evaluation.records import Comparison, Contestant
 from cadsearch.metrics.intervals import percentile_interval, resampled_aucs
 from cadsearch.models.external.storage import trusting
+from cadsearch.tracking.champion import standing_of
 from cadsearch.tracking.side_runs import SideRuns
 from cadsearch.workflows.results import SweepResult
 from cadsearch.workflows.sweeping.plan import Heat
@@ -23,6 +23,7 @@ class _Finish:
     contestant: Contestant
     result: SweepResult | None = None
     aucs: Floats | None = None
+    standing: tuple[float, float] = (0.0, 0.0)
 
 
 def hold_contest(
@@ -59,14 +60,14 @@ def _run(heat: Heat, session: Session, on_progress: OnProgress | None) -> _Finis
         return _Finish(entrant.model_copy(update={"reason": str(error), "failed": True}))
     # Stored scores are sorted to hide whose they are, so pairing needs them computed again.
     holdout, registry = heat.plan.sides.holdout, session.registry
-    with trusting([str(result.best.params["learner.name"])]):
-        scorer = registry.screener(registry.resolve(result.model_uri)).scorer
-    scores = scores_of_patients(holdout, scorer.candidate_scores(holdout))
+    with trusting(heat.plan.space.imports):
+        scorer = registry.screener(version := registry.resolve(result.model_uri)).scorer
+    scores = scorer.screen(holdout).patients
     figures = {
         "sweep": result.sweep,
         "model_uri": result.model_uri,
         "trials": sum(count for _, count in result.trials),
-        "search_value": result.best.value,
+        "search_value": standing_of(version)[0] if result.ensemble else result.best.value,
         "search_osps": result.best.mean("osps"),
         "holdout": result.holdout.without_ids(),
         "threshold": result.threshold,
@@ -75,14 +76,14 @@ def _run(heat: Heat, session: Session, on_progress: OnProgress | None) -> _Finis
         "seconds": result.seconds,
     }
     aucs = resampled_aucs(holdout.patient_labels == POSITIVE, scores)
-    return _Finish(entrant.model_copy(update=figures), result, aucs)
+    return _Finish(entrant.model_copy(update=figures), result, aucs, standing_of(version))
 
 
 def _placed(finish: _Finish, finishes: list[_Finish]) -> Contestant:
     if finish.aucs is None:
         return finish.contestant
     rivals = [
-        (standing(rival.result.best), rival.aucs)
+        (rival.standing, rival.aucs)
         for rival in finishes
         if rival.result
         and rival.aucs is not None

@@ -28,9 +28,19 @@ from cadsearch.version import __version__
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.sweeping import suitability
 from cadsearch.workflows.sweeping.partition import Partition
+from cadsearch.workflows.sweeping.remarks import remarks
 
 MOST_GRID_POINTS = 100_000
-_LIBRARIES = ("ray", "optuna", "mlflow", "numpy", "scikit-learn", "numba", "liblinear-official")
+_LIBRARIES = (
+    "ray",
+    "optuna",
+    "mlflow",
+    "numpy",
+    "scikit-learn",
+    "numba",
+    "liblinear-official",
+    "lightgbm",
+)
 
 
 @dataclass(frozen=True)
@@ -70,12 +80,15 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         objective=search.objective or space.objective,
         view=view,
         space=space.describe_steps(),
+        missing=search.missing or space.missing,
+        ensemble=space.ensemble,
+        first_trials=[*map(dict, space.defaults())] if space.defaults_first else [],
         **split.model_dump(include={"split_seed", "folds", "repeats"}),
         **search.model_dump(include={"unlabelled_rate", "sampler", "prune", "lag", "seed"}),
     )
     data = SearchData.of(cohort, spec)
     suitability.require_workable_folds(space, spec.objective, data)
-    warnings += suitability.remarks(space, cohort, view, spec.unlabelled_rate)
+    warnings += remarks(space, cohort, spec)
     facts = SweepFacts(
         name=search.name or f"{space.name}-{spec.hash}",
         space=space.name,
@@ -91,8 +104,9 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
     )
     model_name = arguments[RegistryOptions].model_name or model_name_from(cohort.name, space.name)
     compute = arguments[ComputeOptions]
+    threads, device = compute.cpus_per_trial, compute.device
     brief = Brief(
-        data, spec.objective, spec.seed, space.imports, compute.cpus_per_trial, compute.device
+        data, spec.objective, spec.seed, space.imports, threads, device, spec.ensemble > 0
     )
     return Plan(arguments, space, sides, brief, facts, _budget(space, search), model_name)
 

@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
+from cadsearch.arrays import Floats
 from cadsearch.environment import environment
-from cadsearch.evaluation.cross_validation import Ending
 from cadsearch.evaluation.records import Trial, ranked
+from cadsearch.reporting.sentences import unscored_positives
 from cadsearch.search.executor import open_executor
 from cadsearch.search.proposals import Proposer
 from cadsearch.search.schedule import Schedule
@@ -18,6 +20,7 @@ from cadsearch.tracking.registry import Registry, uri_of
 from cadsearch.tracking.store import open_store
 from cadsearch.tracking.sweeps import Sweeps
 from cadsearch.workflows.results import Holdout, RunnerUp, SweepResult, count_trials
+from cadsearch.workflows.sweeping.building import Builder
 from cadsearch.workflows.sweeping.plan import Plan
 from cadsearch.workflows.sweeping.progress import OnProgress, Tally
 from cadsearch.workflows.sweeping.winners import Winner, register_winners
@@ -38,17 +41,20 @@ class Session:
     ) -> SweepResult:
         """With ``only_budget``, trials past the budget, from a longer run, take no part."""
         with Sweeps(self.store).writing(plan.facts) as ledger, ledger.running():
-            ended = self._complete_trials(plan, ledger, on_progress)
+            builder = Builder(plan.brief, self.executor)
+            ended = self._complete_trials(plan, ledger, builder, on_progress)
             trials = [trial for trial in ended if trial.number < plan.budget or not only_budget]
-            winners = register_winners(plan, trials, ledger, self.executor)
+            winners = register_winners(plan, trials, ledger, builder)
             objection = challenge(self.registry, winners[0].version)
             if len(trials) == len(ended) or not ledger.model_uri:
-                ledger.set_model(uri_of(winners[0].version))
+                ledger.set_model(uri_of(winners[0].version), winners[0].verdict.ensemble)
                 ledger.log_metrics(_headline(winners[0]))
+            for warning in unscored_positives(winners[0].verdict.threshold):
+                log.warning(warning)
             return _result(plan, ledger, trials, winners, objection)
 
     def _complete_trials(
-        self, plan: Plan, ledger: Ledger, on_progress: OnProgress | None
+        self, plan: Plan, ledger: Ledger, builder: Builder, on_progress: OnProgress | None
     ) -> list[Trial]:
         trials = ledger.trials(mend=True)
         done = sum(trial.number < plan.budget for trial in trials)
@@ -61,13 +67,16 @@ class Session:
         log.info(f"{start} {plan.budget} trials on {plan.facts.data}{simulated}.")
         tally = Tally(trials, plan.budget, plan.spec.objective, on_progress)
 
-        def record(ending: Ending) -> None:
-            ledger.record(ending.trial)
-            trials.append(ending.trial)
-            tally.count(ending.trial)
+        def record(trial: Trial, scores: list[Floats] | None) -> None:
+            ledger.record(trial)
+            trials.append(trial)
+            tally.count(trial)
+            if scores:
+                builder.keep(trial, scores, trials)
 
         proposer = Proposer(plan.space, plan.spec, plan.budget, trials)
-        schedule = Schedule(proposer, record, plan.arguments[SearchOptions].timeout)
+        reserve = partial(builder.seconds_to_build, trials) if plan.spec.ensemble else None
+        schedule = Schedule(proposer, record, plan.arguments[SearchOptions].timeout, reserve)
         usage = self.executor.search(plan.brief, schedule)
         ledger.log_metrics({_UTILISATION: usage.utilisation})
         if (done := sum(trial.number < plan.budget for trial in trials)) < plan.budget:
@@ -125,5 +134,6 @@ def _result(
         holdout_scorings=ledger.holdout_scorings(),
         seconds=sum(trial.seconds for trial in trials),
         utilisation=ledger.metrics.get(_UTILISATION),
-        warnings=facts.warnings,
+        warnings=[*facts.warnings, *unscored_positives(verdict.threshold)],
+        ensemble=verdict.ensemble,
     )

@@ -1,20 +1,21 @@
 """Whether a space can run on the data, found out before Ray starts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
+from cadsearch.arrays import NEGATIVE, POSITIVE
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
 from cadsearch.errors import InputError, require_extra
 from cadsearch.evaluation.folds import SearchData
+from cadsearch.spec.automatic_steps import Shape, shaped_for
 from cadsearch.spec.methods import IMPORTED_LEARNER
 from cadsearch.spec.methods.method import TrainingSize
 from cadsearch.spec.objective import tolerated_misses
-from cadsearch.spec.space import Pipeline, Space
+from cadsearch.spec.space import Alternative, Space
 
-_FOR_PATIENT_LABELS = "sil-svm, sil-adaboost, diverse-density and em-dd"
+_FOR_PATIENT_LABELS = "screen, sil-svm, sil-adaboost, diverse-density and em-dd"
 
 
 def choose_view(space: Space, cohort: Cohort) -> str:
@@ -30,29 +31,33 @@ def choose_view(space: Space, cohort: Cohort) -> str:
 
 def fitted_to(space: Space, cohort: Cohort, folds: int) -> tuple[Space, list[str]]:
     """The space with its ``auto`` ranges resolved, less what the labels cannot support."""
+    labels, owners = cohort.candidate_labels, cohort.patient_labels[cohort.candidate_patients]
+    is_mixed = POSITIVE in labels and bool(np.any(labels[owners == POSITIVE] == NEGATIVE))
+    shape = Shape(bool(np.bincount(cohort.candidate_patients).max() > 1), is_mixed)
+    space, warnings = shaped_for(space, shape), []
     _require_installed(space)
-    labels, warnings = cohort.candidate_labels, []
     if POSITIVE not in labels:
         usable = _for_patient_labels(space)
         if dropped := [a.method.name for a in space.alternatives if a not in usable.alternatives]:
             warnings.append(f"Left out, for want of candidate labels: {', '.join(dropped)}.")
         space = usable
     share = 1 - 1 / folds
-    size = TrainingSize(int(share * len(labels)), int(share * np.sum(labels == POSITIVE)))
+    counts = len(labels), np.sum(labels == POSITIVE), len(cohort.patients)
+    size = TrainingSize(*(int(share * count) for count in counts))
     return space.sized_for(size), warnings
 
 
 def require_workable_folds(space: Space, objective: str, data: SearchData) -> None:
     needed = tolerated_misses(objective) + 1
-    needs_candidates = not any(map(_takes_patient_labels, space.pipelines()))
+    needs_candidates = not any(map(takes_patient_labels, space.pipelines()))
     for fold in data.folds:
-        positives = np.sum(data.patient_labels[~fold.trains] == POSITIVE)
+        positives = np.sum(data.patient_labels[fold.validates] == POSITIVE)
         if positives < needed:
             raise InputError(
                 f"{objective} needs {needed} positive patients in each fold, and one has "
                 f"{positives}. Lower K or --folds."
             )
-        validated = data.labels[~fold.trains[data.patients]]
+        validated = data.labels[fold.validates[data.rows.patients]]
         if objective == "gmean" and not (POSITIVE in validated and NEGATIVE in validated):
             raise InputError(
                 "G-mean needs positive and negative candidates in every fold, and one lacks "
@@ -66,31 +71,20 @@ def require_workable_folds(space: Space, objective: str, data: SearchData) -> No
             )
 
 
-def remarks(space: Space, cohort: Cohort, view: str, unlabelled_rate: float) -> Iterator[str]:
-    """What a user might wrongly assume about this space on this data."""
-    labels, owners = cohort.candidate_labels, cohort.patient_labels[cohort.candidate_patients]
-    methods = [alternative.method for alternative in space.alternatives]
-    tolerates = any(method.name == "fp-tolerance" for method in methods)
-    if tolerates and not np.any((labels == NEGATIVE) & (owners == POSITIVE)):
-        yield "gamma can have no effect: no positive patient has a negative candidate."
-    if not any(method.uses_unlabelled for method in methods):
-        by_patient = all(map(_takes_patient_labels, space.pipelines()))
-        if unused := np.sum((owners if by_patient else labels) == UNLABELLED):
-            yield f"{space.name} leaves {unused} unlabelled candidates out of training."
-        if unlabelled_rate:
-            yield f"{space.name} cannot learn from the patients whose labels are hidden."
-    for name in (method.name for method in methods if method.name.endswith((".SVC", ".NuSVC"))):
-        yield f"{name} keeps training rows, which will go to MLflow inside the registered model."
-    if space.view == "prefer-pixels" and view == PIXELS and cohort.feature_names:
-        yield f"{space.name} learns from the ROIs' pixels. For the features, --set view=features."
-
-
-def _takes_patient_labels(pipeline: Pipeline) -> bool:
+def takes_patient_labels(pipeline: Iterable[Alternative]) -> bool:
     return any(not alternative.method.needs_candidate_labels for alternative in pipeline)
 
 
 def _for_patient_labels(space: Space) -> Space:
-    kept = [a for p in space.pipelines() if _takes_patient_labels(p) for a in p]
+    """Every pipeline of the alternatives that are kept must work."""
+    able = [pipeline for pipeline in space.pipelines() if takes_patient_labels(pipeline)]
+    in_any_context = [
+        p for p in able if takes_patient_labels([a for a in p if a.method.step != "context"])
+    ]
+    kept = [alternative for pipeline in in_any_context or able for alternative in pipeline]
+    kept += [
+        a for pipeline in able for a in pipeline if a.method.step == "context" and in_any_context
+    ]
     if not kept:
         raise InputError(
             f"{space.name} needs candidate labels, and no candidate is labelled positive. "

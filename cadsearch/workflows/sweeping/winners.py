@@ -1,25 +1,22 @@
-"""From the best trials to registered models: refit, score the hold-out once, set the threshold."""
+"""From the best trials to registered models: build, score the hold-out once, set the threshold."""
 
 import logging
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from cadsearch.data.cohort import FEATURES
-from cadsearch.errors import CadsearchError, NoUsableTrial
+from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.assessment import judge
-from cadsearch.evaluation.cross_validation import Validator, describe_error
-from cadsearch.evaluation.folds import FoldMaker
 from cadsearch.evaluation.records import Trial, Verdict, ranked
-from cadsearch.models.base import NothingToLearn
-from cadsearch.models.ranker import Ranker
-from cadsearch.screening.screener import Scorer, Screener, identifying_rows
-from cadsearch.search.executor import Executor
-from cadsearch.spec.domains import Params
+from cadsearch.screening.recognition import identifying_rows
+from cadsearch.screening.scorer import Scorer
+from cadsearch.screening.screener import Screener
 from cadsearch.spec.options import RegistryOptions, ThresholdOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking.champion import entry_tags
 from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.registry import ModelVersion, Registry
+from cadsearch.workflows.sweeping.building import Builder, Built, best_of_each_family
 from cadsearch.workflows.sweeping.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -29,24 +26,35 @@ _SPARE_TRIALS = 5  # tried in turn when a better one cannot be refitted
 
 @dataclass(frozen=True)
 class Winner:
+    """``trial`` is the best of those that the model was made from. Its run holds the version."""
+
     trial: Trial
     version: ModelVersion
     verdict: Verdict
 
 
+@dataclass(frozen=True)
+class _Entry:
+    """A model that could be registered. ``identity`` tells it from the sweep's other models."""
+
+    identity: int | list[int]
+    trial: Trial
+    build: Callable[[], Built | None]
+
+
 def register_winners(
-    plan: Plan, trials: list[Trial], ledger: Ledger, executor: Executor
+    plan: Plan, trials: list[Trial], ledger: Ledger, builder: Builder
 ) -> list[Winner]:
-    """Best first. A version that exists already is neither refitted nor scored again."""
+    """Best first. A version that exists already is neither built nor scored again."""
     registry, top = Registry(ledger.store), plan.arguments[RegistryOptions].top
-    guarantee = plan.arguments[ThresholdOptions]
+    terms = plan.arguments[ThresholdOptions].terms
     winners: list[Winner] = []
-    for trial in ranked(trials)[: top + _SPARE_TRIALS]:
-        key = short_hash([plan.model_name, ledger.run_id, trial.number, guarantee.model_dump()])
+    for entry in _entries(plan, trials, builder, top):
+        key = short_hash([plan.model_name, ledger.run_id, entry.identity, terms])
         if version := registry.find(key):
-            winners.append(Winner(trial, version, registry.verdict(version)))
-        elif scorer := _refit(plan, trial, executor):
-            winners.append(_register(plan, trial, scorer, key, ledger))
+            winners.append(Winner(entry.trial, version, registry.verdict(version)))
+        elif built := entry.build():
+            winners.append(_register(plan, entry, built, key, ledger))
         if len(winners) == top:
             break
     if not winners:
@@ -59,34 +67,26 @@ def register_winners(
     return winners
 
 
-def _fit_or_explain(params: Params, validator: Validator) -> Ranker | str:
-    try:
-        return validator.fit(params, validator.brief.data.whole)
-    except (NothingToLearn, CadsearchError, ArithmeticError, ValueError) as error:
-        return describe_error(error)
+def _entries(plan: Plan, trials: list[Trial], builder: Builder, top: int) -> Iterator[_Entry]:
+    if plan.spec.ensemble and (candidates := best_of_each_family(trials)):
+        build = partial(builder.ensemble, candidates, plan.spec.ensemble)
+        yield _Entry([trial.number for trial in candidates], candidates[0], build)
+    for trial in ranked(trials)[: top + _SPARE_TRIALS]:
+        yield _Entry(trial.number, trial, partial(builder.single, trial))
 
 
-def _refit(plan: Plan, trial: Trial, executor: Executor) -> Scorer | None:
-    cohort, spec = plan.sides.search, plan.spec
-    maker, whole = FoldMaker(plan.brief.data), plan.brief.data.whole
-    [ranker] = executor.carry_out(plan.brief, [partial(_fit_or_explain, trial.params)], 0)
-    if isinstance(ranker, str):
-        log.warning(f"Trial {trial.number} is passed over, since its refit failed: {ranker}")
-        return None
-    for note in ranker.notes:
-        log.warning(f"The refit of trial {trial.number} says: {note}")
-    features = cohort.feature_names if spec.view == FEATURES else ()
-    known_rows = identifying_rows(cohort, spec.view)
-    return Scorer(spec.view, features, maker.scaler(whole), ranker, known_rows, cohort.simulated)
-
-
-def _register(plan: Plan, trial: Trial, scorer: Scorer, key: str, ledger: Ledger) -> Winner:
-    holdout, guarantee = plan.sides.holdout, plan.arguments[ThresholdOptions]
-    ledger.count_scoring(trial)
-    verdict = judge(holdout, scorer.candidate_scores(holdout), guarantee)
-    screener = Screener(scorer, verdict.threshold, identifying_rows(holdout, scorer.view))
+def _register(plan: Plan, entry: _Entry, built: Built, key: str, ledger: Ledger) -> Winner:
+    holdout, guarantee, trial = plan.sides.holdout, plan.arguments[ThresholdOptions], entry.trial
+    scorer = Scorer.of(built.model, plan.sides.search, plan.spec.view)
+    ledger.count_scoring(trial, entry.identity)
+    screening = scorer.screen(holdout)
+    if screening.objection:
+        log.warning(f"Nobody in the hold-out is cleared: {screening.objection}.")
+    verdict = judge(holdout, screening, guarantee)
+    verdict = verdict.model_copy(update={"ensemble": list(built.members)})
+    screener = Screener(scorer, verdict.threshold, identifying_rows(scorer.rows_of(holdout)))
     labels = {"sweep": plan.facts.name, "trial": str(trial.number)}
-    labels |= entry_tags(plan.spec, guarantee, trial)
+    labels |= entry_tags(plan.spec, guarantee, built.standing)
     version = Registry(ledger.store).register(
         plan.model_name, key, ledger.trial_runs[trial.number], screener, verdict, labels
     )

@@ -138,7 +138,7 @@ def test_ten_fold_accuracy_is_near_the_published_figure(
     scores = np.empty(len(features))
     for train, _ in StratifiedKFold(10, shuffle=True, random_state=0).split(labels, labels):
         seen = np.isin(patients, train)
-        rows = Scaler.fit(features[seen]).standardise(features.copy())
+        rows = Scaler.fit(features[seen]).standardised(features)
         training = make_training(
             rows[seen], cohort.candidate_labels[seen], patients[seen], labels[patients[seen]]
         )

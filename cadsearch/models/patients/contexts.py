@@ -1,0 +1,112 @@
+"""Contexts, which let a learner see a row beside its patient's other rows, and nobody else's."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numba import njit
+
+from cadsearch.arrays import Indices, Matrix
+from cadsearch.models.strategies.labelling import balanced
+from cadsearch.models.training_set import TrainingSet
+
+
+class Alone:
+    """Each row as it is."""
+
+    def rows(self, rows: Matrix, patients: Indices) -> Matrix:
+        return rows
+
+    def origins(self, patients: Indices) -> Indices:
+        """For each row that was given, the row that stands for it."""
+        return np.arange(len(patients))
+
+    def prepare(self, training: TrainingSet) -> TrainingSet:
+        return training
+
+    def _with_rows(self, training: TrainingSet, copies: int) -> TrainingSet:
+        name, embedding = type(self).__name__, training.is_embedding
+        return replace(
+            training,
+            rows=training.memo.get(name, lambda: self.rows(training.rows, training.patients)),
+            are_pixels=False,
+            is_embedding=None if embedding is None else np.tile(embedding, copies),
+            memo=training.memo.within(name),
+        )
+
+
+class Relative(Alone):
+    """Each feature, and its distance from the patient's own median."""
+
+    def rows(self, rows: Matrix, patients: Indices) -> Matrix:
+        groups = _Groups.of(patients)
+        return _beside_distances(rows, groups.order, groups.bounds)
+
+    def prepare(self, training: TrainingSet) -> TrainingSet:
+        return self._with_rows(training, 2)
+
+
+class Summary(Alone):
+    """One row for each patient, of minima, means and maxima. The two classes weigh the same."""
+
+    def rows(self, rows: Matrix, patients: Indices) -> Matrix:
+        groups = _Groups.of(patients)
+        return _summaries(rows, groups.order, groups.bounds)
+
+    def origins(self, patients: Indices) -> Indices:
+        return np.unique(patients, return_inverse=True)[1]
+
+    def prepare(self, training: TrainingSet) -> TrainingSet:
+        patients, firsts = np.unique(training.patients, return_index=True)
+        labels = training.patient_labels[firsts]
+        summarised = replace(self._with_rows(training, 3), patients=patients, patient_labels=labels)
+        return balanced(summarised, labels)
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """Patient p has the rows ``order[bounds[p]:bounds[p + 1]]``."""
+
+    order: Indices
+    bounds: Indices
+
+    @classmethod
+    def of(cls, patients: Indices) -> "_Groups":
+        counts = np.unique(patients, return_counts=True)[1]
+        return cls(np.argsort(patients, kind="stable"), np.append(0, np.cumsum(counts)))
+
+
+@njit(cache=True, nogil=True)
+def _beside_distances(rows: Matrix, order: Indices, bounds: Indices) -> Matrix:
+    width = rows.shape[1]
+    result, present = np.empty((len(rows), 2 * width), np.float32), np.empty(len(rows), np.float32)
+    for patient in range(len(bounds) - 1):
+        own = order[bounds[patient] : bounds[patient + 1]]
+        for feature in range(width):
+            count = 0
+            for row in own:
+                present[count] = rows[row, feature]
+                count += not np.isnan(rows[row, feature])
+            median = np.median(present[:count]) if count else np.nan
+            for row in own:
+                result[row, feature] = rows[row, feature]
+                result[row, width + feature] = rows[row, feature] - median
+    return result
+
+
+@njit(cache=True, nogil=True)
+def _summaries(rows: Matrix, order: Indices, bounds: Indices) -> Matrix:
+    width = rows.shape[1]
+    result = np.full((len(bounds) - 1, 3 * width), np.nan, np.float32)
+    for patient in range(len(bounds) - 1):
+        for feature in range(width):
+            lowest, highest, total, count = np.inf, -np.inf, 0.0, 0
+            for row in order[bounds[patient] : bounds[patient + 1]]:
+                value = rows[row, feature]
+                if not np.isnan(value):
+                    lowest, highest = min(lowest, value), max(highest, value)
+                    total, count = total + value, count + 1
+            if count:
+                result[patient, feature] = lowest
+                result[patient, width + feature] = total / count
+                result[patient, 2 * width + feature] = highest
+    return result

@@ -1,0 +1,1 @@
+"""Forests that libraries grow, and that are stored and scored as plain arrays."""

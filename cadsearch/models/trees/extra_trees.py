@@ -1,0 +1,60 @@
+"""Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006)."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+from sklearn.ensemble import ExtraTreesClassifier
+
+from cadsearch.arrays import POSITIVE, Floats, Mask, Matrix
+from cadsearch.models.memo import Memo
+from cadsearch.models.thinning import thinned
+from cadsearch.models.trees.forest import ForestLearner, Tree
+
+_MOST_ROWS = 5_000
+_SUREST = 0.995  # a unanimous forest would have infinite log odds
+
+
+class ExtraTrees(ForestLearner):
+    """A score is the log odds of the trees' mean probability.
+
+    Args:
+        leaf_size: The fewest rows in a leaf.
+        breadth: The features tried at each split, as a multiple of the square root of them all.
+    """
+
+    def __init__(
+        self,
+        trees: int = 150,
+        leaf_size: int = 2,
+        breadth: float = 1.0,
+        random_state: int | None = 0,
+    ) -> None:
+        self.trees = trees
+        self.leaf_size = leaf_size
+        self.breadth = breadth
+        self.random_state = random_state
+
+    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, memo: Memo) -> list[str]:
+        drawn, weights = thinned(costs, _MOST_ROWS, self.random_state)
+        tried = min(math.ceil(self.breadth * math.sqrt(rows.shape[1])), rows.shape[1])
+        forest = ExtraTreesClassifier(
+            self.trees,
+            min_samples_leaf=self.leaf_size,
+            max_features=tried,
+            random_state=self.random_state,
+        )
+        forest.fit(np.asfortranarray(rows[drawn]), is_positive[drawn], sample_weight=weights)
+        self._keep([_as_arrays(member.tree_) for member in forest.estimators_])
+        return []
+
+    def _score(self, rows: Matrix) -> Floats:
+        lead = self._sum_of_leaves(rows) / len(self.roots_) - 0.5
+        return logit(0.5 + (2 * _SUREST - 1) * lead)
+
+
+def _as_arrays(tree: Any) -> Tree:
+    children = np.c_[tree.children_left, tree.children_right]
+    gap_goes_right = tree.missing_go_to_left == 0
+    return Tree(children, tree.feature, tree.threshold, gap_goes_right, tree.value[:, 0, POSITIVE])

@@ -1,0 +1,93 @@
+"""Any library's trees as one table of nodes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from sklearn.utils import Tags
+
+from cadsearch.arrays import Floats, Mask, Matrix
+from cadsearch.errors import InputError
+from cadsearch.models.base import State
+from cadsearch.models.cost_learner import CostLearner
+
+LEAF = -1  # the children of a node that has none
+
+
+class Tree(NamedTuple):
+    """One entry for each node, of which the first is the root. Only leaves' values count."""
+
+    children: NDArray[Any]
+    features: NDArray[Any]
+    thresholds: Floats
+    gap_goes_right: Mask
+    values: Floats
+
+
+class ForestLearner(CostLearner):
+    """A row goes right when its value is above the node's threshold."""
+
+    stored = (
+        *("classes_", "n_features_in_", "roots_", "children_"),
+        *("features_", "thresholds_", "gap_goes_right_", "values_"),
+    )
+
+    def restore(self, state: State) -> Self:
+        super().restore(state)
+        nodes = np.arange(len(self.values_))
+        by_node = (self.features_, self.thresholds_, self.gap_goes_right_, self.values_)
+        # The compiled code checks no bounds, and ends only because children follow their parent.
+        if (
+            self.children_.shape != (len(nodes), 2)
+            or any(array.shape != nodes.shape for array in by_node)
+            or not np.isin(self.features_, range(self.n_features_in_)).all()
+            or not np.isin(self.roots_, nodes).all()
+            or not (self.children_ < len(nodes)).all()
+            or not ((self.children_ > nodes[:, None]).all(1) | (self.children_[:, 0] == LEAF)).all()
+        ):
+            raise InputError("The stored trees are damaged. Run the model's sweep again.")
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _keep(self, trees: Sequence[Tree]) -> None:
+        sizes = [len(tree.values) for tree in trees]
+        nodes = Tree(*map(np.concatenate, zip(*trees, strict=True)))
+        self.roots_ = np.cumsum([0, *sizes[:-1]])
+        shifted = nodes.children + np.repeat(self.roots_, sizes)[:, None]
+        self.children_ = np.where(nodes.children == LEAF, LEAF, shifted).astype(np.int32)
+        self.features_ = nodes.features.clip(0).astype(np.int32)
+        self.thresholds_, self.values_ = nodes.thresholds, nodes.values
+        self.gap_goes_right_ = nodes.gap_goes_right
+
+    def _sum_of_leaves(self, rows: Matrix) -> Floats:
+        splits = self.children_, self.features_, self.thresholds_, self.gap_goes_right_
+        return _sum_of_leaves(rows, self.roots_, *splits, self.values_)
+
+
+@njit(cache=True, nogil=True)
+def _sum_of_leaves(
+    rows: Matrix,
+    roots: NDArray[Any],
+    children: NDArray[Any],
+    features: NDArray[Any],
+    thresholds: Floats,
+    gap_goes_right: Mask,
+    values: Floats,
+) -> Floats:
+    sums = np.zeros(len(rows))
+    for start in range(0, len(rows), 512):  # a block of rows and one tree stay in the cache
+        for root in roots:
+            for row in range(start, min(start + 512, len(rows))):
+                node = root
+                while children[node, 0] != LEAF:
+                    value = rows[row, features[node]]
+                    right = (value > thresholds[node]) | (np.isnan(value) & gap_goes_right[node])
+                    node = children[node, np.intp(right)]
+                sums[row] += values[node]
+    return sums

@@ -1,0 +1,59 @@
+"""What a user should be told when a model meets a cohort, beside its decisions."""
+
+import numpy as np
+
+from cadsearch.data.cohort import Cohort
+from cadsearch.screening.guard.stops import Screening
+from cadsearch.screening.scaling import Scaler
+from cadsearch.screening.scorer import Scorer
+
+_LEAST_MOVE = 0.5  # training standard deviations
+_STANDARD_ERRORS = 5  # of a mean over patients, whose candidates are far from independent
+_SPREAD_FACTOR = 4
+_PATIENTS_FOR_A_SPREAD = 30
+_MOST_NAMED = 5
+
+
+def doubts(scorer: Scorer, cohort: Cohort, screening: Screening) -> list[str]:
+    """About the data. They hold no patient's id or value."""
+    wrong = f"Nobody in {cohort.name} is cleared: {screening.objection}. Check how it was exported."
+    return list(filter(None, [screening.objection and wrong, _shift(scorer, cohort)]))
+
+
+def reservations(scorer: Scorer) -> list[str]:
+    """About the model itself."""
+    simulated = "This model was trained on simulated data."
+    unguarded = (
+        "This model is from before the applicability guard, so damaged or unfamiliar input can "
+        "clear a sick patient. Sweep again under another --name for a model that has one."
+    )
+    return [simulated] * scorer.simulated + [unguarded] * (scorer.guard is None)
+
+
+def _shift(scorer: Scorer, cohort: Cohort) -> str | None:
+    met = scorer.rows_of(cohort)
+    rows = met.values
+    if not len(rows):
+        return None
+    then, now = scorer.scaler, Scaler.fit(rows)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        move = np.abs(now.mean - then.mean) / then.deviation
+        spread = now.deviation / then.deviation
+    # A feature is measured on the patients who have it, and those may be few.
+    patients = np.array([max(met.owners(np.isfinite(column)).sum(), 1) for column in rows.T])
+    has_moved = move > np.maximum(_LEAST_MOVE, _STANDARD_ERRORS / np.sqrt(patients))
+    # A rare flag can be constant in a small cohort by chance, so a spread of 0 proves nothing.
+    is_rescaled = (spread > _SPREAD_FACTOR) | ((spread > 0) & (spread < 1 / _SPREAD_FACTOR))
+    has_shifted = has_moved | (is_rescaled & (patients >= _PATIENTS_FOR_A_SPREAD))
+    shifted = np.flatnonzero(has_shifted & np.isfinite(rows).any(axis=0) & ~met.is_categorical)
+    if not len(shifted):
+        return None
+    worst = shifted[np.argsort(-move[shifted], kind="stable")][:_MOST_NAMED]
+    evidence = "; ".join(
+        f"{scorer.names[column]} (mean moved {move[column]:.1f} SD, spread × {spread[column]:.2g})"
+        for column in worst
+    )
+    return (
+        f"{len(shifted)} of {rows.shape[1]} {scorer.view} have shifted from training: {evidence}. "
+        "The threshold's promise may not hold here. Check units, then see cadsearch calibrate."
+    )

@@ -1,0 +1,131 @@
+"""From a table's values to what a learner takes, by what the training rows show."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cadsearch.arrays import Floats, Indices, Mask, Matrix
+from cadsearch.models.ranker import Encoded
+from cadsearch.screening.array_record import ArrayRecord
+from cadsearch.screening.rows import Rows
+from cadsearch.screening.scaling import Scaler, blocks_of
+
+PATIENTS_FOR_A_LEVEL = 3
+
+_ANY_OTHER_LEVEL = np.inf  # in place of a level's code
+_NO_COLUMNS = np.empty(0, np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessor(ArrayRecord):
+    """Gives the numbers, standardised; a column for each level; and one for each kind of gap.
+
+    Attributes:
+        numeric: The columns of numbers, less those that training found empty.
+        mean, deviation, filling: For each of those. ``filling`` is standardised, and stands in
+            for a gap in training and, where gaps are learnt, in scoring too.
+        level_columns, level_codes: For each level. A column's rare levels share its last one.
+        gapped: The columns whose gaps are learnt from.
+    """
+
+    numeric: Indices
+    mean: Floats
+    deviation: Floats
+    filling: Floats
+    level_columns: Indices
+    level_codes: Floats
+    gapped: Indices
+    learns_gaps: bool
+
+    @classmethod
+    def fit(cls, rows: Rows, *, learns_gaps: bool) -> Self:
+        scaler, values = Scaler.fit(rows.values), rows.values
+        if rows.are_pixels:
+            return cls.of_pixels(scaler)
+        gaps = sum(np.sum(~np.isfinite(block), axis=0) for block in blocks_of(values))
+        is_used = np.asarray(gaps < len(values))
+        numeric = np.flatnonzero(is_used & ~rows.is_categorical)
+        scaler, filling = (
+            Scaler(scaler.mean[numeric], scaler.deviation[numeric]),
+            np.zeros(len(numeric)),
+        )
+        if learns_gaps:
+            medians = np.array([_median(values[:, column]) for column in numeric])
+            filling = scaler.standardised(medians).astype(np.float64)
+        levels = [
+            (column, code)
+            for column in np.flatnonzero(is_used & rows.is_categorical).tolist()
+            for code in [*_common_levels(rows, column), _ANY_OTHER_LEVEL]
+        ]
+        columns, codes = np.reshape(levels, (-1, 2)).T
+        gapped = np.flatnonzero(is_used & (gaps > 0) & learns_gaps)
+        statistics = scaler.mean, scaler.deviation, filling
+        return cls(numeric, *statistics, columns.astype(np.intp), codes, gapped, learns_gaps)
+
+    @classmethod
+    def of_numbers(cls, scaler: Scaler, filling: Floats | None = None) -> Self:
+        """For columns that all hold numbers, and whose gaps go to review."""
+        columns = np.arange(len(scaler.mean))
+        statistics = (
+            scaler.mean,
+            scaler.deviation,
+            np.zeros(len(columns)) if filling is None else filling,
+        )
+        return cls(columns, *statistics, _NO_COLUMNS, np.empty(0), _NO_COLUMNS, False)
+
+    @classmethod
+    def of_pixels(cls, scaler: Scaler) -> Self:
+        """They are used as they are."""
+        unchanged = Scaler(np.zeros_like(scaler.mean), np.ones_like(scaler.mean))
+        return cls.of_numbers(unchanged, scaler.mean)
+
+    @property
+    def sources(self) -> Indices:
+        """For each column that it gives, the column that it comes from."""
+        return np.r_[self.numeric, self.level_columns, self.gapped]
+
+    def for_training(self, values: Matrix, *, keep_gaps: bool) -> Matrix:
+        return self._encoded(values, keep_gaps and self.learns_gaps)[0]
+
+    def for_scoring(self, rows: Rows, *, keep_gaps: bool) -> Encoded:
+        """Unless gaps are learnt, a row with one is unscorable: a guess could clear the sick."""
+        encoded, is_scorable = self._encoded(rows.values, keep_gaps and self.learns_gaps)
+        return Encoded(encoded, is_scorable, rows.patients, rows.count)
+
+    def _encoded(self, values: Matrix, keep_gaps: bool) -> tuple[Matrix, Mask]:
+        encoded, scorable = np.empty((len(values), len(self.sources)), np.float32), []
+        scaler, sources = Scaler(self.mean, self.deviation), blocks_of(values)
+        for source, target in zip(sources, np.array_split(encoded, len(sources)), strict=True):
+            numbers, codes = (
+                scaler.standardised(source[:, self.numeric]),
+                source[:, self.level_columns],
+            )
+            is_unusable = ~np.isfinite(numbers)
+            if self.learns_gaps:
+                scorable.append(~np.isinf(numbers).any(axis=1))
+            else:
+                scorable.append(~is_unusable.any(axis=1) & np.isfinite(codes).all(axis=1))
+            np.copyto(numbers, np.nan if keep_gaps else self.filling, "same_kind", is_unusable)
+            gaps = ~np.isfinite(source[:, self.gapped])
+            np.concatenate([numbers, self._one_hot(codes), gaps], axis=1, out=target)
+        encoded.flags.writeable = False
+        return encoded, np.concatenate(scorable)
+
+    def _one_hot(self, codes: Matrix) -> Mask:
+        is_level = codes == self.level_codes
+        for last in np.flatnonzero(self.level_codes == _ANY_OTHER_LEVEL):
+            is_common = is_level[:, self.level_columns == self.level_columns[last]].any(axis=1)
+            is_level[:, last] = ~is_common & np.isfinite(codes[:, last])
+        return is_level
+
+
+def _median(values: Matrix) -> float:
+    return float(np.median(values[np.isfinite(values)]))
+
+
+def _common_levels(rows: Rows, column: int) -> Floats:
+    present = np.isfinite(rows.values[:, column])
+    codes, level_of_row = np.unique(rows.values[present, column], return_inverse=True)
+    pairs = np.unique(level_of_row * rows.count + rows.patients[present])
+    return codes[np.bincount(pairs // rows.count) >= PATIENTS_FOR_A_LEVEL].astype(np.float64)

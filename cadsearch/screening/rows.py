@@ -1,0 +1,54 @@
+"""A cohort's rows as a model meets them: numbers, and whose they are, without ids."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from cadsearch.arrays import Indices, Mask, Matrix
+from cadsearch.data.cohort import EMBEDDING_PREFIX, PIXELS, Cohort
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """``patients`` has each row's patient, as a number below ``count``.
+
+    Attributes:
+        is_categorical, is_embedding: For each column of ``values``.
+    """
+
+    values: Matrix
+    patients: Indices
+    count: int
+    is_categorical: Mask
+    is_embedding: Mask
+    are_pixels: bool = False
+
+    @classmethod
+    def of(cls, cohort: Cohort, view: str) -> Self:
+        values, patients, count = (
+            cohort.views[view],
+            cohort.candidate_patients,
+            len(cohort.patients),
+        )
+        if view == PIXELS:
+            neither = np.zeros(values.shape[1], bool)
+            return cls(values, patients, count, neither, neither, are_pixels=True)
+        is_embedding = np.array(
+            [name.startswith(EMBEDDING_PREFIX) for name in cohort.feature_names]
+        )
+        return cls(values, patients, count, cohort.is_categorical, is_embedding)
+
+    def of_patients(self, chosen: Mask) -> Self:
+        """They keep their numbers."""
+        if chosen.all():
+            return self
+        rows = chosen[self.patients]
+        return replace(self, values=self.values[rows], patients=self.patients[rows])
+
+    def owners(self, chosen_rows: Mask) -> Mask:
+        """The patients who have one of the chosen rows."""
+        return np.bincount(self.patients[chosen_rows], minlength=self.count) > 0
+
+    def per_patient(self) -> Indices:
+        return np.bincount(self.patients, minlength=self.count)

@@ -1,0 +1,77 @@
+"""A screener as a folder of JSON and arrays, in every format that there has been."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cadsearch.data.cohort import PIXELS
+from cadsearch.data.columns import Columns
+from cadsearch.metrics.threshold import Threshold
+from cadsearch.models.ranker import Ranker
+from cadsearch.screening.chain import Chain
+from cadsearch.screening.ensemble import Ensemble
+from cadsearch.screening.guard.guard import Guard
+from cadsearch.screening.preprocessor import Preprocessor
+from cadsearch.screening.scaling import Scaler
+from cadsearch.screening.scorer import Model, Scorer
+from cadsearch.screening.screener import Screener
+from cadsearch.version import FORMAT_VERSION, __version__, require_readable
+
+_KINDS: dict[str, type[Model]] = {"chain": Chain, "ensemble": Ensemble}
+
+
+def save_screener(screener: Screener, folder: Path) -> None:
+    scorer = screener.scorer
+    folder.mkdir(parents=True, exist_ok=True)
+    description = {
+        "format_version": FORMAT_VERSION,
+        "cadsearch_version": __version__,
+        "view": scorer.view,
+        "feature_names": scorer.columns.names,
+        "categorical": scorer.columns.categorical,
+        "missing_values": scorer.columns.missing_values,
+        "provenance": dict(scorer.provenance),
+        "simulated": scorer.simulated,
+        "threshold": asdict(screener.threshold),
+        "has_guard": scorer.guard is not None,
+        "model": scorer.model.save(folder),
+    }
+    (folder / "screener.json").write_text(json.dumps(description, indent=2))
+    np.savez(
+        folder / "screener.npz",
+        mean=scorer.scaler.mean,
+        deviation=scorer.scaler.deviation,
+        training_rows=scorer.training_rows,
+        threshold_rows=screener.threshold_rows,
+    )
+    if scorer.guard:
+        scorer.guard.save(folder)
+
+
+def load_screener(folder: Path) -> Screener:
+    description = json.loads((folder / "screener.json").read_text())
+    require_readable(description["format_version"], "This model")
+    keys = ("feature_names", "categorical", "missing_values")
+    with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
+        scaler = Scaler(arrays["mean"], arrays["deviation"])
+        scorer = Scorer(
+            view=description["view"],
+            columns=Columns(*(tuple(description.get(key, ())) for key in keys)),
+            model=_load_model(folder, description, scaler),
+            scaler=scaler,
+            guard=Guard.load(folder) if description.get("has_guard") else None,
+            training_rows=arrays["training_rows"],
+            simulated=description["simulated"],
+            provenance=tuple(description.get("provenance", {}).items()),
+        )
+        return Screener(scorer, Threshold(**description["threshold"]), arrays["threshold_rows"])
+
+
+def _load_model(folder: Path, description: dict[str, Any], scaler: Scaler) -> Model:
+    if description["format_version"] > 1:
+        return _KINDS[description["model"]["kind"]].load(folder, description["model"])
+    plain = Preprocessor.of_pixels if description["view"] == PIXELS else Preprocessor.of_numbers
+    return Chain(plain(scaler), Ranker.load(folder))

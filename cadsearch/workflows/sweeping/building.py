@@ -1,0 +1,150 @@
+"""From a sweep's trials to a fitted model: one trial refitted, or an ensemble of several."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean
+
+import numpy as np
+
+from cadsearch.arrays import POSITIVE, Floats
+from cadsearch.errors import CadsearchError
+from cadsearch.evaluation.blending import Blend, blend
+from cadsearch.evaluation.brief import Brief
+from cadsearch.evaluation.cross_validation import Validator, describe_error, patient_figures
+from cadsearch.evaluation.records import Member, Trial, ranked, standing
+from cadsearch.models.base import NothingToLearn
+from cadsearch.models.building import abilities_of
+from cadsearch.screening.chain import Chain
+from cadsearch.screening.ensemble import Ensemble
+from cadsearch.screening.scorer import Model
+from cadsearch.search.executor import Executor
+from cadsearch.spec.methods import find_method
+from cadsearch.spec.objective import metric_name
+from cadsearch.spec.space import family
+
+log = logging.getLogger(__name__)
+
+_REFIT_IN_FOLDS = 1.6  # a refit has more rows than a fold, and nothing prepared for it
+
+
+@dataclass(frozen=True)
+class Built:
+    """``standing`` is its search figure and search AUC, by which it may become the champion."""
+
+    model: Model
+    standing: tuple[float, float]
+    members: tuple[Member, ...] = ()
+
+
+def best_of_each_family(trials: Iterable[Trial]) -> list[Trial]:
+    """Best first."""
+    best: dict[tuple[str, str], Trial] = {}
+    for trial in ranked(trials):
+        best.setdefault(family(trial.params), trial)
+    return list(best.values())
+
+
+class Builder:
+    """Keeps the out-of-fold scores that an ensemble may need, and recomputes any it lacks."""
+
+    def __init__(self, brief: Brief, executor: Executor) -> None:
+        self._brief, self._executor = brief, executor
+        self._scores: dict[int, list[Floats]] = {}
+
+    def keep(self, trial: Trial, scores: list[Floats], trials: Sequence[Trial]) -> None:
+        self._scores[trial.number] = scores
+        wanted = {each.number for each in best_of_each_family(trials)}
+        self._scores = {number: kept for number, kept in self._scores.items() if number in wanted}
+
+    def seconds_to_build(self, trials: Sequence[Trial]) -> float:
+        candidates = best_of_each_family(trials)
+        lacking = [trial for trial in candidates if trial.number not in self._scores]
+        return self._seconds_to_refit(candidates) + sum(trial.seconds for trial in lacking)
+
+    def single(self, trial: Trial) -> Built | None:
+        [chain] = self._refitted([trial])
+        return Built(chain, standing(trial)) if chain else None
+
+    def ensemble(self, candidates: Sequence[Trial], most: int) -> Built | None:
+        """A member whose refit fails is left out, and the others are weighed again."""
+        candidates, chains = list(candidates), dict[int, Chain | None]()
+        self._recompute([trial for trial in candidates if trial.number not in self._scores])
+        while candidates := [trial for trial in candidates if chains.get(trial.number, True)]:
+            chosen = self._blend(candidates, most)
+            members = [candidates[position] for position in chosen.members]
+            new = [trial for trial in members if trial.number not in chains]
+            chains |= zip((trial.number for trial in new), self._refitted(new), strict=True)
+            fitted = tuple(filter(None, (chains[trial.number] for trial in members)))
+            if len(fitted) == len(members):
+                shown = tuple(map(_member, members, chosen.weights))
+                model = Ensemble(fitted, chosen.scales, chosen.weights)
+                return Built(model, self._standing(candidates, chosen), shown)
+        return None
+
+    def _blend(self, candidates: Sequence[Trial], most: int) -> Blend:
+        data = self._brief.data
+        labels = np.concatenate([data.patient_labels[fold.validates] for fold in data.folds])
+        learners = (find_method("learner", family(trial.params)[1]) for trial in candidates)
+        return blend(
+            [np.concatenate(self._scores[trial.number]) for trial in candidates],
+            [abilities_of(learner).scale == "vote" for learner in learners],
+            labels == POSITIVE,
+            most,
+        )
+
+    def _standing(self, candidates: Sequence[Trial], chosen: Blend) -> tuple[float, float]:
+        data, objective = self._brief.data, self._brief.objective
+        if objective == "gmean":  # it is over candidates, whose scores are not kept
+            return standing(candidates[0])
+        by_fold = zip(
+            data.folds, *(self._scores[trial.number] for trial in candidates), strict=True
+        )
+        figures = [
+            patient_figures(data.patient_labels[fold.validates], chosen.scores(scores), objective)
+            for fold, *scores in by_fold
+        ]
+        value, auc = (
+            fmean(each[name] for each in figures) for name in (metric_name(objective), "auc")
+        )
+        return round(value, 12), round(auc, 12)
+
+    def _recompute(self, trials: Sequence[Trial]) -> None:
+        tasks = [partial(_out_of_fold, trial) for trial in trials]
+        scores = self._executor.carry_out(
+            self._brief, tasks, sum(trial.seconds for trial in trials)
+        )
+        self._scores |= zip((trial.number for trial in trials), scores, strict=True)
+
+    def _refitted(self, trials: Sequence[Trial]) -> list[Chain | None]:
+        tasks = [partial(_refit_or_explain, trial) for trial in trials]
+        results = self._executor.carry_out(self._brief, tasks, self._seconds_to_refit(trials))
+        for trial, result in zip(trials, results, strict=True):
+            if isinstance(result, str):
+                log.warning(
+                    f"Trial {trial.number} is passed over, since its refit failed: {result}"
+                )
+            for note in () if isinstance(result, str) else result.ranker.notes:
+                log.warning(f"The refit of trial {trial.number} says: {note}")
+        return [None if isinstance(result, str) else result for result in results]
+
+    def _seconds_to_refit(self, trials: Sequence[Trial]) -> float:
+        return _REFIT_IN_FOLDS * sum(trial.seconds / len(trial.folds["auc"]) for trial in trials)
+
+
+def _member(trial: Trial, weight: float) -> Member:
+    context, learner = family(trial.params)
+    return Member(trial=trial.number, context=context, learner=learner, weight=weight)
+
+
+def _out_of_fold(trial: Trial, validator: Validator) -> list[Floats]:
+    folds = validator.brief.data.folds
+    return [validator.validate(validator.fit(trial.params, fold), fold).patients for fold in folds]
+
+
+def _refit_or_explain(trial: Trial, validator: Validator) -> Chain | str:
+    try:
+        return validator.fit(trial.params, validator.brief.data.whole)
+    except (NothingToLearn, CadsearchError, ArithmeticError, ValueError) as error:
+        return describe_error(error)

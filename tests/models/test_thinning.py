@@ -1,0 +1,20 @@
+import numpy as np
+import pytest
+
+from cadsearch.models.thinning import thinned
+
+
+def test_costly_rows_are_all_kept_and_every_rows_weight_is_unbiased():
+    costs = np.r_[np.full(20, 100.0), np.random.default_rng(0).random(970), np.zeros(10)]
+    totals = np.zeros(len(costs))
+    for seed in range(2000):
+        rows, weights = thinned(costs, 200, seed)
+        assert len(rows) == pytest.approx(200, abs=1)
+        assert np.array_equal(rows[:20], range(20))
+        totals[rows] += weights
+    assert totals / 2000 == pytest.approx(costs, abs=0.12)
+
+
+def test_a_small_set_is_left_whole():
+    rows, weights = thinned(np.array([1.0, 0.0, 2.0]), 2, 0)
+    assert (rows.tolist(), weights.tolist()) == ([0, 2], [1, 2])

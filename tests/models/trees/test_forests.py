@@ -1,0 +1,63 @@
+import lightgbm
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.ensemble import ExtraTreesClassifier
+
+from cadsearch import InputError
+from cadsearch.models.trees.extra_trees import ExtraTrees
+from cadsearch.models.trees.lightgbm import LightGBM
+
+
+@pytest.fixture(scope="module")
+def problem():
+    """Training has gaps in two columns, and the new rows in all."""
+    random = np.random.default_rng(0)
+    rows, new = random.normal(size=(2, 400, 9)).astype(np.float32)
+    labels = rows[:, 0] + rows[:, 2] * rows[:, 3] - rows[:, 4] > 0
+    rows[labels & (random.random(400) < 0.5), 1] = rows[random.random(400) < 0.2, 0] = np.nan
+    new[random.random(new.shape) < 0.2] = np.nan
+    costs = random.random(400) + 0.5
+    return rows, labels, costs / costs.mean(), new
+
+
+def test_lightgbm_scores_as_the_library_does(problem):
+    rows, labels, costs, new = problem
+    ours = LightGBM(30, 0.1, 6, 7, 1.0, 1.0, 2.0).fit(rows, labels, costs)
+    theirs = lightgbm.LGBMClassifier(
+        n_estimators=30,
+        num_leaves=6,
+        min_child_samples=7,
+        reg_lambda=2.0,
+        max_bin=50,
+        min_data_in_bin=1,
+        n_jobs=1,
+        verbosity=-1,
+    ).fit(rows, labels, sample_weight=costs)
+    assert ours.decision_function(new) == pytest.approx(
+        theirs.booster_.predict(new, raw_score=True)
+    )
+
+
+def test_extra_trees_score_as_scikit_learns_do(problem):
+    rows, labels, costs, new = problem
+    ours = ExtraTrees(20, 3, random_state=5).fit(rows, labels, costs).decision_function(new)
+    theirs = ExtraTreesClassifier(20, min_samples_leaf=3, max_features=3, random_state=5)
+    expected = theirs.fit(rows, labels, costs).predict_proba(new)[:, 1]
+    assert expit(ours) == pytest.approx(0.005 + 0.99 * expected)
+
+
+def test_a_table_too_small_to_split_says_so():
+    fitted = LightGBM(leaf_size=50).fit([[0], [1], [2], [3]], [0, 0, 0, 1])
+    assert fitted.notes() == ["No split was found, so all scores are equal."]
+    assert np.ptp(fitted.decision_function([[0], [3]])) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("children_", 0), ("children_", 10**6), ("features_", 9)]
+)
+def test_damaged_trees_are_refused_before_compiled_code_walks_them(problem, name, value):
+    state = {key: array.copy() for key, array in ExtraTrees(2).fit(*problem[:2]).state().items()}
+    state[name][0] = value
+    with pytest.raises(InputError, match="damaged"):
+        ExtraTrees().restore(state)

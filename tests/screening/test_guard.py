@@ -1,0 +1,174 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import cadsearch
+from cadsearch.data.loading import load_cohort
+from cadsearch.screening.guard.ranges import allowed_ranges
+from tests.running import small_cohort
+from tests.tables import scorer_for, ward
+
+
+@pytest.fixture(scope="module")
+def scorer():
+    return scorer_for(ward())
+
+
+@pytest.fixture(scope="module")
+def wdbc():
+    """A model, and other patients."""
+    cohort = cadsearch.load("wdbc")
+    table = pd.DataFrame(cohort.views["features"], columns=cohort.feature_names)
+    table = table.assign(patient_id=cohort.patient_ids, label=cohort.patient_labels)
+    return scorer_for(table[:400], "svm", "review"), table[400:].reset_index(drop=True)
+
+
+def reasons(scorer, table):
+    cohort = load_cohort(table, columns=scorer.columns)
+    screening = scorer.screen(cohort)
+    assert np.array_equal(np.isinf(screening.patients), screening.reasons != "")
+    return pd.Series(screening.reasons, cohort.patient_ids)[table["patient_id"].unique()]
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        ({"age": 999}, "out of range: age is not within"),
+        ({"marker": -1}, "out of range: marker is not within"),
+        ({"weight": 0, "age": 0}, "(and 1 more)"),
+        ({"pain": "pleuritic"}, "unknown level: pain has"),
+        ({"pain": None}, "unfamiliar gap: pain is missing"),
+        ({"age": np.nan}, "unfamiliar gap: age is missing"),
+        ({"size": np.inf}, "missing or non-finite value"),
+    ],
+    ids=str,
+)
+def test_the_reason_names_the_cause_and_the_feature_in_a_crowd_or_alone(scorer, damage, reason):
+    new = ward(50, seed=1)
+    before = reasons(scorer, new)
+    new.loc[0, list(damage)] = list(damage.values())
+    after = reasons(scorer, new)
+    assert (before.iloc[0], reason in after.iloc[0]) == ("", True)
+    assert after[1:].equals(before[1:])
+    assert reasons(scorer, new[:1]).equals(after[:1])
+
+
+def test_a_gap_needs_ten_training_patients_and_no_row_may_be_emptier_than_theirs():
+    training, new = ward().assign(size=ward(seed=2)["age"]), ward(4, seed=1).assign(size=60.0)
+    for column, rows in {"age": range(9), "weight": range(10, 20), "marker": range(20, 30)}.items():
+        training.loc[rows, column] = np.nan
+    new.loc[0, "age"], new.loc[[1, 3], "weight"], new.loc[[2, 3], "marker"] = np.nan, np.nan, np.nan
+    found = reasons(scorer_for(training), new).tolist()
+    assert found[0].startswith("unfamiliar gap: age is missing")
+    assert found[1:] == ["", "", "unfamiliar gap: a row is emptier than any in training"]
+
+
+@pytest.mark.parametrize("damaged", [4, 169])
+@pytest.mark.parametrize("damage", [-999, -1, 9999, "zero", "tenfold", "tenth"])
+def test_damaged_rows_are_all_stopped(wdbc, damage, damaged):
+    scorer, table = wdbc[0], wdbc[1].copy()
+    rows, features = table.index[:damaged], list(scorer.columns.names)
+    if factor := {"zero": [0], "tenfold": [10], "tenth": [0.1]}.get(damage):
+        table.loc[rows, features] *= factor[0]
+    else:
+        table.loc[rows, "worst_radius"] = damage
+    found = reasons(scorer, table)
+    assert (found[:damaged] != "").all()
+    assert (found[damaged:] != "").sum() <= 2
+
+
+@pytest.mark.parametrize("factor", [0, 0.1, 10])
+def test_rescaling_shows_even_where_features_are_centred_on_zero(factor):
+    def table(seed):
+        values = np.random.default_rng(seed).normal(size=(500, 20))
+        return (
+            pd.DataFrame(values).add_prefix("x").assign(patient_id=range(500), label=[0, 1] * 250)
+        )
+
+    new = table(1).astype({"patient_id": str})
+    new.iloc[:20, :20] *= factor
+    found = reasons(scorer_for(table(0)), new)
+    assert found[:20].str.startswith("out of range").all()
+    assert (found[20:] != "").mean() < 0.02
+
+
+def test_one_column_in_other_units_clears_nobody(scorer):
+    new = ward(100, seed=1)
+    found = reasons(scorer, new.assign(weight=new["weight"] * 2.2046))
+    assert set(found.str.partition(":")[0]) == {"out of range", "wrong file"}
+    assert "wrong file: weight is over 2 times as large as in training" in " ".join(found)
+
+
+def test_older_or_sicker_patients_are_no_wrong_file(scorer, wdbc):
+    older, sicker = ward(200, seed=1, age=88), ward(300, seed=1).query("label == 1")
+    for model, table in [(scorer, older), (scorer, sicker), (wdbc[0], wdbc[1].query("label == 1"))]:
+        assert (reasons(model, table) == "").mean() > 0.8
+
+
+def test_a_file_with_most_of_its_rows_gone_clears_nobody():
+    scorer, cohort = scorer_for(small_cohort()), small_cohort(seed=1)
+    table = pd.DataFrame(cohort.views["features"], columns=cohort.feature_names)
+    table = table.assign(
+        patient_id=cohort.candidate_patients.astype(str), label=cohort.candidate_labels
+    )
+    assert (reasons(scorer, table) != "").mean() <= 0.02
+    for cut in (table.drop_duplicates("patient_id"), table.sample(frac=0.3, random_state=0)):
+        found = reasons(scorer, cut)
+        assert (found != "").all()
+        assert found.str.contains("rows seem to be gone").mean() > 0.9
+
+
+def test_a_patient_with_far_fewer_rows_than_any_in_training_is_stopped_alone():
+    training = pd.concat([ward(seed=0)] * 8)
+    assert reasons(scorer_for(training), training[:1]).iloc[0].startswith("too few rows")
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda random, shape: random.normal(size=shape),
+        lambda random, shape: random.lognormal(0, 1.5, shape),
+        lambda random, shape: random.standard_t(2, shape),
+        lambda random, shape: random.random(shape),
+        lambda random, shape: random.random(shape) * (random.random(shape) < 0.005),
+    ],
+    ids=["normal", "log-normal", "long tails", "near zero", "sparse"],
+)
+@pytest.mark.parametrize(("patients", "rows", "features"), [(100, 10, 200), (700, 1, 30)])
+def test_the_ranges_stop_few_honest_patients(draw, patients, rows, features):
+    stopped = []
+    for seed in range(5):
+        training, new = draw(np.random.default_rng(seed), (2, patients * rows, features))
+        low, high = allowed_ranges(training.astype(np.float32), np.arange(len(new)) // rows)
+        stopped.append(((new < low) | (new > high)).reshape(patients, -1).any(axis=1).mean())
+    assert np.mean(stopped) <= 0.02
+
+
+def test_no_stored_bound_is_a_patients_value(scorer):
+    values, guard = ward()[["age", "weight", "marker", "size"]].to_numpy(), scorer.guard.patient
+    bounds = np.r_[guard.low[:4], guard.high[:4]]
+    assert (guard.low[:4] < np.nanmin(values, axis=0)).all()
+    assert (guard.high[:4] > np.nanmax(values, axis=0)).all()
+    assert bounds == pytest.approx([float(f"{bound:.3g}") for bound in bounds])
+
+
+def test_a_grade_must_be_a_whole_number():
+    scorer = scorer_for(ward().assign(grade=np.arange(400) % 5))
+    found = reasons(scorer, ward(2, seed=1).assign(grade=[0.4, 4]))
+    assert found.tolist() == ["out of range: grade is not a whole number", ""]
+
+
+@pytest.mark.parametrize("factor", [0, 0.1, 10])
+def test_a_rescaled_sparse_file_is_wrong_though_each_of_its_rows_may_be_honest(factor):
+    def table(seed, factor=1):
+        random = np.random.default_rng(seed)
+        values = factor * random.exponential(size=(200, 30)) * (random.random((200, 30)) < 0.05)
+        return (
+            pd.DataFrame(values)
+            .add_prefix("x")
+            .assign(patient_id=[*map(str, range(200))], label=[0, 1] * 100)
+        )
+
+    scorer = scorer_for(table(0))
+    assert (reasons(scorer, table(1)) != "").mean() <= 0.02
+    assert (reasons(scorer, table(1, factor)) != "").all()

@@ -1,0 +1,37 @@
+"""A simulated table as a hospital might export it, and models fitted on tables without a store."""
+
+import numpy as np
+import pandas as pd
+
+import cadsearch
+from cadsearch.evaluation.brief import Brief
+from cadsearch.evaluation.cross_validation import Validator
+from cadsearch.evaluation.folds import SearchData
+from cadsearch.screening.scorer import Scorer
+from tests.records import specification
+
+
+def ward(patients=400, seed=0, age=60):
+    """The pain, the marker and whether the biopsy's size is missing each tell of the disease."""
+    random = np.random.default_rng(seed)
+    sick = random.random(patients) < 0.35
+    pains = np.where(sick, random.choice(["typical", "none"], patients, p=[0.8, 0.2]), "none")
+    table = {
+        "patient_id": [f"{seed}-{number}" for number in random.permutation(patients)],
+        "label": sick.astype(int),
+        "age": random.normal(age, 9, patients).round(1),
+        "weight": random.normal(78, 12, patients).round(2),
+        "marker": random.lognormal(0.8 * sick, 0.5).round(3),
+        "size": np.where(
+            random.random(patients) < 0.7 - 0.5 * sick, np.nan, random.gamma(9, 2, patients)
+        ),
+        "pain": np.where(random.random(patients) < 0.15, "atypical", pains),
+    }
+    return pd.DataFrame(table)
+
+
+def scorer_for(data, learner="logistic", missing="learn", **params):
+    cohort = cadsearch.load(data)
+    search = SearchData.of(cohort, specification(missing=missing))
+    params = {"strategy.name": "none", "learner.name": learner, **params}
+    return Scorer.of(Validator(Brief(search, "auc")).fit(params, search.whole), cohort, "features")
