@@ -3,6 +3,7 @@
 import numpy as np
 
 from cadsearch.data.cohort import Cohort
+from cadsearch.data.provenance import check_provenance
 from cadsearch.screening.guard.stops import Screening
 from cadsearch.screening.scaling import Scaler
 from cadsearch.screening.scorer import Scorer
@@ -18,6 +19,11 @@ def doubts(scorer: Scorer, cohort: Cohort, screening: Screening) -> list[str]:
     """About the data. They hold no patient's id or value."""
     wrong = f"Nobody in {cohort.name} is cleared: {screening.objection}. Check how it was exported."
     return list(filter(None, [screening.objection and wrong, _shift(scorer, cohort)]))
+
+
+def differences_of_origin(scorer: Scorer, cohort: Cohort) -> list[str]:
+    """Between what made the model's features and the cohort's. Another backbone is refused."""
+    return check_provenance(scorer.provenance, cohort.provenance, scorer.columns.names)
 
 
 def reservations(scorer: Scorer) -> list[str]:

@@ -102,8 +102,8 @@ class Preprocessor(ArrayRecord):
                 source[:, self.level_columns],
             )
             is_unusable = ~np.isfinite(numbers)
-            if self.learns_gaps:
-                scorable.append(~np.isinf(numbers).any(axis=1))
+            if self.learns_gaps:  # an empty row stands for something unseen, such as an image
+                scorable.append(~np.isinf(numbers).any(axis=1) & ~np.isnan(source).all(axis=1))
             else:
                 scorable.append(~is_unusable.any(axis=1) & np.isfinite(codes).all(axis=1))
             np.copyto(numbers, np.nan if keep_gaps else self.filling, "same_kind", is_unusable)

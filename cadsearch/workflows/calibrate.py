@@ -8,6 +8,7 @@ from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import judge
 from cadsearch.reporting.sentences import unscored_positives
+from cadsearch.screening.doubts import differences_of_origin
 from cadsearch.screening.recognition import identifying_rows, recognised
 from cadsearch.screening.scorer import Scorer
 from cadsearch.screening.screener import Screener
@@ -77,6 +78,7 @@ def _calibration_cohort(
     scorer: Scorer, data: Data, layout: TableLayout, skip_known: bool
 ) -> tuple[Cohort, list[str]]:
     cohort, warnings = with_known_labels(load_cohort(data, layout, columns=scorer.columns))
+    warnings += differences_of_origin(scorer, cohort)
     trained = recognised(scorer.rows_of(cohort), scorer.training_rows)
     if trained.any() and not skip_known:
         raise InputError(

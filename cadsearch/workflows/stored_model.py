@@ -5,7 +5,7 @@ import logging
 from cadsearch.arrays import Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.errors import InputError
-from cadsearch.screening.doubts import doubts, reservations
+from cadsearch.screening.doubts import differences_of_origin, doubts, reservations
 from cadsearch.screening.guard.stops import Screening
 from cadsearch.screening.scorer import Scorer
 from cadsearch.screening.screener import Screener
@@ -32,7 +32,8 @@ def without_known(cohort: Cohort, known: Mask, warnings: list[str]) -> Cohort:
 
 
 def cautions(scorer: Scorer, cohort: Cohort, screening: Screening) -> list[str]:
-    return [*cohort.notes, *reservations(scorer), *doubts(scorer, cohort, screening)]
+    origin = differences_of_origin(scorer, cohort)
+    return [*cohort.notes, *reservations(scorer), *origin, *doubts(scorer, cohort, screening)]
 
 
 def warn(warnings: list[str]) -> list[str]:

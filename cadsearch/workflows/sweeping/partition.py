@@ -10,6 +10,7 @@ from cadsearch.data.cohort import Cohort
 from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
+from cadsearch.data.provenance import check_provenance
 from cadsearch.data.splits import held_out_patients
 from cadsearch.errors import InputError
 from cadsearch.spec.options import SplitOptions
@@ -45,7 +46,8 @@ def partition(data: Data, layout: TableLayout, split: SplitOptions) -> Partition
         warnings += audit(cohort, held_out)
     else:
         search, holdout, rule = cohort, _test_cohort(cohort, split.test, layout), "test file"
-        warnings += [f"In --test: {note}" for note in holdout.notes]
+        origin = check_provenance(search.provenance, holdout.provenance, search.feature_names)
+        warnings += [f"In --test: {note}" for note in (*holdout.notes, *origin)]
         is_test = np.arange(len(search.patients) + len(holdout.patients)) >= len(search.patients)
         warnings += audit(_one_after_the_other(search, holdout), is_test)
     if isinstance(rule, str) and "holdout" in split.model_fields_set:
