@@ -55,7 +55,7 @@ def _print_result(result: "SweepResult") -> None:
             result.objective, result.best.value, result.best.number, result.ensemble
         )
     )
-    say(sentences.ranking(result.holdout), style="bold")
+    say(sentences.ranking(result.holdout, sentences.headline(result.threshold)), style="bold")
     if result.objective == "gmean":
         say(" ".join(sentences.candidate_level(result.holdout)))
     say(sentences.cut(result.threshold, result.outcome))

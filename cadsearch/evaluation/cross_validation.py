@@ -70,7 +70,7 @@ class Validator:
         started, scores = time.time(), list[Floats]()
         outcome: dict[str, Any]
         try:
-            outcome = self._through_folds(params, bars, seconds, scores)
+            outcome = self._through_folds(number, params, bars, seconds, scores)
         except _OutOfTime:
             return Ending(None)
         except NothingToLearn as reason:
@@ -104,11 +104,16 @@ class Validator:
         return Scores(scores.candidates, scores.patients[fold.validates])
 
     def _through_folds(
-        self, params: Params, bars: Mapping[int, float], seconds: float, scores: list[Floats]
+        self,
+        number: int,
+        params: Params,
+        bars: Mapping[int, float],
+        seconds: float,
+        scores: list[Floats],
     ) -> dict[str, Any]:
         results: list[dict[str, float]] = []
         notes: dict[str, None] = {}
-        state, started, folds = "finished", time.monotonic(), self.brief.data.folds
+        state, started, folds = "finished", time.monotonic(), self.brief.data.part_of(number).folds
         for fold in folds:
             if results and (time.monotonic() - started) / len(results) * len(folds) > seconds:
                 raise _OutOfTime

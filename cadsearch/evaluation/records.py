@@ -1,5 +1,6 @@
 """What evaluation returns. These are stored as JSON, and none holds a patient's id or row."""
 
+import math
 from collections.abc import Iterable
 from statistics import fmean
 from typing import Any, Literal
@@ -41,6 +42,7 @@ class Trial(Record):
         folds: Each metric's value in each fold that ran. Empty if there was nothing to learn.
         worker: The process on ``host`` that ran it.
         started: Seconds since the epoch.
+        outer_fold: In a nested sweep, the one whose search it belongs to.
     """
 
     number: int
@@ -54,6 +56,7 @@ class Trial(Record):
     worker: int = 0
     started: float = 0.0
     seconds: float = 0.0
+    outer_fold: int | None = None
 
     def mean(self, metric: str) -> float | None:
         return fmean(self.folds[metric]) if metric in self.folds else None
@@ -137,12 +140,13 @@ class Curves(Record):
 
 
 class Member(Record):
-    """One trial's part in an ensemble."""
+    """One trial's part in an ensemble, or in its outer fold's model."""
 
     trial: int
     context: str
     learner: str
     weight: float
+    outer_fold: int | None = None
 
     @property
     def family(self) -> str:
@@ -197,7 +201,8 @@ class Dossier(Record):
     def command(self) -> str:
         """The command line that gives these trials and this threshold again."""
         asked, confidence = self.verdict.asked_sensitivity, self.verdict.threshold.confidence
-        words = [self.facts.command, f"--trials {len(self.trials)}"]
+        searches = self.facts.specification.nested or 1
+        words = [self.facts.command, f"--trials {math.ceil(len(self.trials) / searches)}"]
         words += [f"--sensitivity {asked}"] if asked else []
         return " ".join([*words, f"--confidence {confidence}"])
 

@@ -7,7 +7,7 @@ that the model was neither fitted nor chosen on them.
 
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from cadsearch.arrays import Floats, Mask
 from cadsearch.errors import InputError
 from cadsearch.metrics.scores import fail_safe
 
-_ROUNDING_MARGIN = 1e-6  # relative; another batch or processor moves a score by far less
+ROUNDING_MARGIN = 1e-6  # relative; another batch or processor moves a score by far less
 CLEARS_NOBODY = -sys.float_info.max
 
 
@@ -30,6 +30,8 @@ class Threshold:
         rank: It lies just under the ``rank``-th lowest score of the ``positives`` that set it.
         scored_bound: The bound for patients who can be scored, if some of those positives could
             not be. They are never missed, so they raise ``sensitivity_bound``.
+        is_estimate: It is cross-fitted, so its bounds are not proven.
+        out_of_fold_value: Where a cross-fitted one lies among the out-of-fold scores.
     """
 
     value: float
@@ -38,6 +40,13 @@ class Threshold:
     rank: int
     positives: int
     scored_bound: float | None = None
+    is_estimate: bool = False
+    out_of_fold_value: float | None = None
+
+    def for_holdout(self) -> "Threshold":
+        """On the scale of the scores that set it."""
+        own = self.out_of_fold_value
+        return self if own is None else replace(self, value=own)
 
     def clears(self, scores: Floats) -> Mask:
         """The one comparison by which a patient is ever cleared."""
@@ -54,7 +63,7 @@ def place_threshold(
     # If the cut falls among unscorable patients, nothing shows which scores are safe to clear.
     if np.isfinite(cut):
         size = max(abs(cut), np.median(np.abs(scores[np.isfinite(scores)]))) or 1.0
-        value = max(float(cut) - _ROUNDING_MARGIN * float(size), CLEARS_NOBODY)
+        value = max(float(cut) - ROUNDING_MARGIN * float(size), CLEARS_NOBODY)
         if (scored := int(np.isfinite(scores).sum())) < len(scores):
             scored_bound = sensitivity_bound(scored, rank, confidence)
     bound = sensitivity_bound(len(scores), rank, confidence)

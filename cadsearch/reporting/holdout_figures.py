@@ -104,7 +104,7 @@ def draw_scores(axes: Axes, verdict: Verdict) -> None:
     canvas.name_rows(axes, [f"{name}\nn = {len(scores):,}" for name, scores, *_ in classes])
     axes.grid(False)
     axes.set_xlabel("Patient score")
-    if (cut := verdict.threshold.value) != CLEARS_NOBODY:
+    if (cut := verdict.threshold.for_holdout().value) != CLEARS_NOBODY:
         axes.axvline(cut, color=INK, linewidth=1, linestyle="--")
         axes.set_xlim(axes.get_xlim())
         axes.axvspan(axes.get_xlim()[0], cut, color=WASH, zorder=0)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from decimal import ROUND_FLOOR, Context
+from itertools import groupby
 
 from cadsearch.evaluation.records import Assessment, Comparison, Contestant, Member, Outcome
 from cadsearch.metrics.intervals import Interval
@@ -61,12 +62,13 @@ def plain_result(threshold: Threshold, outcome: Outcome) -> str:
     """For a reader who knows neither OSPS nor order statistics."""
     if threshold.value == CLEARS_NOBODY:
         return "This model clears nobody: every patient would still need to be reviewed."
+    finds = "is estimated to find" if threshold.is_estimate else "finds"
     return (
         "Among patients it was not trained on, this model would clear "
         f"{outcome.cleared_negatives:,} of the {outcome.negatives:,} without the disease, so that "
         f"nobody need review them, and miss {outcome.missed:,} of the {outcome.positives:,} with "
         "it. Its threshold was placed on those same patients, so it can miss more elsewhere: among "
-        f"new patients like them, it finds at least {bound(threshold)} of the sick, with "
+        f"new patients like them, it {finds} at least {bound(threshold)} of the sick, with "
         f"{100 * threshold.confidence:g}% confidence.{_among_the_scored(threshold)}"
     )
 
@@ -81,6 +83,10 @@ def ranking(assessment: Assessment, title: str = "Hold-out OSPS") -> str:
         f"positive. Beside it: {', '.join(beside)} ({interval(assessment.auc_interval)})."
     )
     return text + _reservations(assessment)
+
+
+def headline(threshold: Threshold) -> str:
+    return "Out-of-fold OSPS" if threshold.is_estimate else "Hold-out OSPS"
 
 
 def _reservations(assessment: Assessment) -> str:
@@ -126,6 +132,12 @@ def search_figure(
         f"Trial {trial} {'led' if ensemble else 'won'} with a search {objective_title(objective)} "
         f"of {figure(value)}. That figure ranks trials, and is not the model's performance."
     )
+    if ensemble and ensemble[0].outer_fold is not None:
+        folds = [
+            "+".join(str(each.trial) for each in members)
+            for _, members in groupby(ensemble, lambda member: member.outer_fold)
+        ]
+        return f"{text} Each outer fold ran its own search, and chose: {', '.join(folds)}."
     members = ", ".join(f"{each.trial} ({each.family}, {each.weight:.2f})" for each in ensemble)
     return text + f" The model is a weighted mean of trials {members}." * bool(ensemble)
 
@@ -146,6 +158,13 @@ def cut(threshold: Threshold, outcome: Outcome) -> str:
 
 
 def promise(threshold: Threshold) -> str:
+    if threshold.is_estimate:
+        return (
+            f"With {100 * threshold.confidence:g}% confidence its sensitivity is estimated at "
+            f"{bound(threshold)} or more, provided that new patients resemble the "
+            f"{counted(threshold.positives, 'positive')} who set it.{_among_the_scored(threshold)} "
+            "The threshold is cross-fitted, so that is an estimate and not a proven bound."
+        )
     return (
         f"With {100 * threshold.confidence:g}% confidence its sensitivity is at least "
         f"{bound(threshold)}, provided that new patients resemble the "
@@ -172,7 +191,8 @@ def unscored_positives(threshold: Threshold) -> list[str]:
 
 
 def promise_kept(threshold: Threshold, outcome: Outcome) -> str:
-    text = f"It promised a sensitivity of at least {bound(threshold)}"
+    verb = "estimated" if threshold.is_estimate else "promised"
+    text = f"It {verb} a sensitivity of at least {bound(threshold)}"
     if outcome.sensitivity is None or outcome.sensitivity_interval is None:
         return f"{text}. With no positive patient, this cohort cannot test that."
     if outcome.sensitivity_interval[1] < threshold.sensitivity_bound:

@@ -10,6 +10,7 @@ from cadsearch.data.columns import Columns
 from cadsearch.errors import InputError
 from cadsearch.metrics.scores import UNSCORABLE
 from cadsearch.screening.chain import Chain
+from cadsearch.screening.cross_fitting import CrossFitted
 from cadsearch.screening.ensemble import Ensemble
 from cadsearch.screening.guard.guard import Guard
 from cadsearch.screening.guard.stops import Cause, Screening, Stops
@@ -17,7 +18,7 @@ from cadsearch.screening.recognition import Fingerprints, identifying_rows
 from cadsearch.screening.rows import Rows
 from cadsearch.screening.scaling import Scaler
 
-Model = Chain | Ensemble
+Model = Chain | Ensemble | CrossFitted
 
 
 @dataclass(frozen=True, eq=False)

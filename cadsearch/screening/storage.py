@@ -12,6 +12,7 @@ from cadsearch.data.columns import Columns
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.models.ranker import Ranker
 from cadsearch.screening.chain import Chain
+from cadsearch.screening.cross_fitting import CrossFitted
 from cadsearch.screening.ensemble import Ensemble
 from cadsearch.screening.guard.guard import Guard
 from cadsearch.screening.preprocessor import Preprocessor
@@ -20,7 +21,7 @@ from cadsearch.screening.scorer import Model, Scorer
 from cadsearch.screening.screener import Screener
 from cadsearch.version import FORMAT_VERSION, __version__, require_readable
 
-_KINDS: dict[str, type[Model]] = {"chain": Chain, "ensemble": Ensemble}
+_KINDS: dict[str, type[Model]] = {"chain": Chain, "ensemble": Ensemble, "cross-fitted": CrossFitted}
 
 
 def save_screener(screener: Screener, folder: Path) -> None:

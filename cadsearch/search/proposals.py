@@ -53,7 +53,7 @@ class Proposer:
         ]
         # Grid and random proposals ignore results, so only pruning makes them wait.
         self.lag = spec.lag if spec.sampler == "tpe" or spec.prune else None
-        self._next = 0
+        self.next_number = 0
         self._untold: list[int] = []
         self._means_after_folds: dict[int, list[float]] = defaultdict(list)
         self._skip_ended()
@@ -68,7 +68,7 @@ class Proposer:
 
     @property
     def is_exhausted(self) -> bool:
-        return self._next >= self._budget
+        return self.next_number >= self._budget
 
     @property
     def is_ready(self) -> bool:
@@ -78,7 +78,7 @@ class Proposer:
         for number in self._visible():
             self._untold.remove(number)
             self._tell(self.ended[number])
-        number = self._next
+        number = self.next_number
         params = self._listed[number] if number < len(self._listed) else self._study.ask(number)
         self._advance(params)
         self._skip_ended()
@@ -91,17 +91,17 @@ class Proposer:
         """The trials that the next proposal sees and the last one did not."""
         if self.lag is None:
             return [number for number in self._untold if number in self.ended]
-        return [number for number in self._untold if number < self._next - self.lag]
+        return [number for number in self._untold if number < self.next_number - self.lag]
 
     def _skip_ended(self) -> None:
-        while self._next in self.ended:
-            self._advance(self.ended[self._next].params)
+        while self.next_number in self.ended:
+            self._advance(self.ended[self.next_number].params)
 
     def _advance(self, params: Params) -> None:
         if self._spec.sampler == "tpe":
-            self._study.add(self._next, params)
-        self._untold.append(self._next)
-        self._next += 1
+            self._study.add(self.next_number, params)
+        self._untold.append(self.next_number)
+        self.next_number += 1
 
     def _tell(self, trial: Trial) -> None:
         if self._spec.sampler == "tpe":

@@ -10,7 +10,8 @@ from cadsearch.arrays import Floats
 from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.cross_validation import Ending
 from cadsearch.evaluation.records import Trial
-from cadsearch.search.proposals import Assignment, Proposer
+from cadsearch.search.nesting import Searches
+from cadsearch.search.proposals import Assignment
 
 FAILURES_BEFORE_STOPPING = 5
 
@@ -26,23 +27,24 @@ class Schedule:
 
     def __init__(
         self,
-        proposer: Proposer,
+        searches: Searches,
         record: Callable[[Trial, list[Floats] | None], None],
         timeout: float | None = None,
         reserve: Callable[[], float] | None = None,
     ) -> None:
-        self.proposer, self._record = proposer, record
+        self.searches, self._record = searches, record
         self._timeout, self._reserve = timeout, reserve
-        self._on_probation = _first_trials(proposer.ended)
+        self._on_probation = _first_trials(searches.ended)
         self._deadline, self._reserved = math.inf, 0.0
 
     @property
     def has_more(self) -> bool:
-        return self._seconds_left() > 0 and not self.proposer.is_exhausted
+        is_in_time = self._seconds_left() > 0 or not self.searches.have_all_begun
+        return is_in_time and not self.searches.is_exhausted
 
     @property
     def is_ready(self) -> bool:
-        return self.has_more and self.proposer.is_ready
+        return self.has_more and self.searches.is_ready
 
     def take(self) -> Assignment | None:
         """None if the next trial must wait for a result, or there is none."""
@@ -51,19 +53,20 @@ class Schedule:
         if self._timeout and self._deadline == math.inf:
             self._deadline = time.monotonic() + self._timeout
             self._reserved = self._reserve() if self._reserve else 0.0
-        assignment = self.proposer.propose()
-        # Nothing is reserved until some trial has worked, and until then none is given up.
+        assignment = self.searches.propose()
+        # Nothing is reserved until there is something to build, and until then none is given up.
         return replace(assignment, seconds=self._seconds_left()) if self._reserved else assignment
 
     def end(self, ending: Ending) -> None:
         if ending.trial is None:
             self._deadline = -math.inf
             return
-        self._record(ending.trial, ending.scores)
-        self.proposer.learn(ending.trial)
+        trial = self.searches.placed(ending.trial)
+        self._record(trial, ending.scores)
+        self.searches.learn(trial)
         if self._timeout and self._reserve:
             self._reserved = self._reserve()
-        first = [self.proposer.ended.get(number) for number in self._on_probation]
+        first = [self.searches.ended.get(number) for number in self._on_probation]
         failed = [each for each in first if each and each.state == "failed"]
         if len(failed) == FAILURES_BEFORE_STOPPING:
             raise NoUsableTrial(

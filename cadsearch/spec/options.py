@@ -21,6 +21,8 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 ModelName = Annotated[Name, AfterValidator(checked_model_name)]
 
+OUTER_FOLDS = 5
+
 _USUAL_WAIT = 120.0
 
 
@@ -89,6 +91,10 @@ class SplitOptions(HoldoutOptions):
     """Which patients search, and which judge."""
 
     test: Any = Field(None, description="A table of hold-out patients, instead of a share.")
+    nested: bool = Field(
+        False,
+        description="Hold out each of five outer folds in turn, so that every patient counts.",
+    )
     folds: int = Field(5, ge=2, le=30, description="Patient folds in the search.")
     repeats: int = Field(1, ge=1, le=10, description="Times that the folds are drawn.")
 

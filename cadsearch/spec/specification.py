@@ -18,6 +18,7 @@ class Specification(BaseModel):
         search_data, holdout_data: The fingerprints of the two sides of the split.
         holdout: The share held out, ``test file`` or ``split column``.
         space: The steps, with every ``auto`` range resolved.
+        nested: The number of outer folds, if there are any.
         first_trials: The configurations that are tried before the sampler's.
     """
 
@@ -39,6 +40,7 @@ class Specification(BaseModel):
     seed: int
     missing: Missing = "review"
     ensemble: int = 0
+    nested: int = 0
     first_trials: list[dict[str, Value]] = []
 
     @property
@@ -49,7 +51,7 @@ class Specification(BaseModel):
     def contest(self) -> dict[str, Any]:
         """What two sweeps must share for their search figures to be comparable."""
         shared = {"search_data", "split_seed", "folds", "repeats", "unlabelled_rate", "objective"}
-        return self.model_dump(include=shared)
+        return self.model_dump(include={*shared, "nested"}, exclude_defaults=True)
 
 
 def differences(before: dict[str, Any], after: dict[str, Any], within: str = "") -> list[str]:

@@ -21,6 +21,7 @@ from cadsearch.version import require_readable
 
 log = logging.getLogger(__name__)
 
+_LONGEST_TAG = 5000
 _STATUS = {"finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 
 
@@ -137,7 +138,8 @@ class Ledger:
                 **number,
                 "state": trial.state,
                 "host": trial.host,
-                **({"notes": description[:5000]} if description else {}),
+                **({} if trial.outer_fold is None else {"outer_fold": str(trial.outer_fold)}),
+                **({"notes": description[:_LONGEST_TAG]} if description else {}),
                 **tags.spread(tags.TRIAL, trial.model_dump_json()),
             },
         )
@@ -171,7 +173,11 @@ def _is_half_written(run: Run) -> bool:
 
 
 def described(members: Sequence[Member]) -> str:
-    return "; ".join(f"{each.weight:.3f} × trial {each.trial} ({each.family})" for each in members)
+    return "; ".join(
+        f"{each.weight:.3f} × trial {each.trial} ({each.family})"
+        + ("" if each.outer_fold is None else f" in outer fold {each.outer_fold}")
+        for each in members
+    )[:_LONGEST_TAG]
 
 
 def as_params(values: Mapping[str, Any]) -> list[Param]:

@@ -3,7 +3,7 @@ import math
 from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.cross_validation import Ending, Validator
 from cadsearch.evaluation.folds import SearchData
-from cadsearch.search.proposals import Proposer
+from cadsearch.search.nesting import Searches
 from cadsearch.search.schedule import Schedule
 from cadsearch.spec.overrides import load_space
 from tests.records import specification, trial
@@ -11,7 +11,7 @@ from tests.running import small_cohort
 
 
 def schedule(recorded, *limits):
-    proposer = Proposer(load_space("svm"), specification(), 9, [])
+    proposer = Searches(load_space("svm"), specification(), 9, [])
     return Schedule(proposer, lambda trial, _: recorded.append(trial), *limits)
 
 

@@ -24,9 +24,9 @@ def run_trials(
     brief: Brief, schedule: Schedule, compute: ComputeOptions, *, can_grow: bool
 ) -> Usage:
     lag, fed, missing = (
-        schedule.proposer.lag,
-        schedule.proposer.most_at_once,
-        schedule.proposer.missing,
+        schedule.searches.lag,
+        schedule.searches.most_at_once,
+        schedule.searches.missing,
     )
     if min(offered := compute.workers or capacity(compute), missing) > fed:
         log.warning(

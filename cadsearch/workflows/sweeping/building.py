@@ -17,6 +17,7 @@ from cadsearch.evaluation.records import Member, Trial, ranked, standing
 from cadsearch.models.base import NothingToLearn
 from cadsearch.models.building import abilities_of
 from cadsearch.screening.chain import Chain
+from cadsearch.screening.cross_fitting import CrossFitted
 from cadsearch.screening.ensemble import Ensemble
 from cadsearch.screening.scorer import Model
 from cadsearch.search.executor import Executor
@@ -25,6 +26,8 @@ from cadsearch.spec.objective import metric_name
 from cadsearch.spec.space import family
 
 log = logging.getLogger(__name__)
+
+SPARE_TRIALS = 5  # tried in turn when a better one cannot be refitted
 
 _REFIT_IN_FOLDS = 1.6  # a refit has more rows than a fold, and nothing prepared for it
 
@@ -40,9 +43,9 @@ class Built:
 
 def best_of_each_family(trials: Iterable[Trial]) -> list[Trial]:
     """Best first."""
-    best: dict[tuple[str, str], Trial] = {}
+    best: dict[object, Trial] = {}
     for trial in ranked(trials):
-        best.setdefault(family(trial.params), trial)
+        best.setdefault((trial.outer_fold, family(trial.params)), trial)
     return list(best.values())
 
 
@@ -59,7 +62,10 @@ class Builder:
         self._scores = {number: kept for number, kept in self._scores.items() if number in wanted}
 
     def seconds_to_build(self, trials: Sequence[Trial]) -> float:
+        """0 while there is nothing to build."""
         candidates = best_of_each_family(trials)
+        if len({trial.outer_fold for trial in candidates}) < len(self._brief.data.parts):
+            return 0.0
         lacking = [trial for trial in candidates if trial.number not in self._scores]
         return self._seconds_to_refit(candidates) + sum(trial.seconds for trial in lacking)
 
@@ -83,9 +89,29 @@ class Builder:
                 return Built(model, self._standing(candidates, chosen), shown)
         return None
 
+    def cross_fitted(self, trials: Sequence[Trial], most: int) -> Built | None:
+        """Each outer fold's ensemble of up to ``most``, or else its winner on that same scale."""
+        models, standings, members = [], [], list[Member]()
+        for outer_fold in range(len(self._brief.data.parts)):
+            own = [trial for trial in trials if trial.outer_fold == outer_fold]
+            choices = (
+                [best_of_each_family(own)] if most else [[t] for t in ranked(own)[:SPARE_TRIALS]]
+            )
+            built = next(filter(None, (self.ensemble(each, most or 1) for each in choices)), None)
+            if built is None:
+                log.warning(f"No trial of outer fold {outer_fold} gave a model.")
+                return None
+            assert isinstance(built.model, Ensemble)
+            models.append(built.model)
+            standings.append(built.standing)
+            members += built.members
+        value, auc = np.mean(standings, axis=0).round(12).tolist()
+        return Built(CrossFitted(tuple(models)), (value, auc), tuple(members))
+
     def _blend(self, candidates: Sequence[Trial], most: int) -> Blend:
         data = self._brief.data
-        labels = np.concatenate([data.patient_labels[fold.validates] for fold in data.folds])
+        folds = data.part_of(candidates[0].number).folds
+        labels = np.concatenate([data.patient_labels[fold.validates] for fold in folds])
         learners = (find_method("learner", family(trial.params)[1]) for trial in candidates)
         return blend(
             [np.concatenate(self._scores[trial.number]) for trial in candidates],
@@ -99,7 +125,9 @@ class Builder:
         if objective == "gmean":  # it is over candidates, whose scores are not kept
             return standing(candidates[0])
         by_fold = zip(
-            data.folds, *(self._scores[trial.number] for trial in candidates), strict=True
+            data.part_of(candidates[0].number).folds,
+            *(self._scores[trial.number] for trial in candidates),
+            strict=True,
         )
         figures = [
             patient_figures(data.patient_labels[fold.validates], chosen.scores(scores), objective)
@@ -135,16 +163,22 @@ class Builder:
 
 def _member(trial: Trial, weight: float) -> Member:
     context, learner = family(trial.params)
-    return Member(trial=trial.number, context=context, learner=learner, weight=weight)
+    return Member(
+        trial=trial.number,
+        context=context,
+        learner=learner,
+        weight=weight,
+        outer_fold=trial.outer_fold,
+    )
 
 
 def _out_of_fold(trial: Trial, validator: Validator) -> list[Floats]:
-    folds = validator.brief.data.folds
+    folds = validator.brief.data.part_of(trial.number).folds
     return [validator.validate(validator.fit(trial.params, fold), fold).patients for fold in folds]
 
 
 def _refit_or_explain(trial: Trial, validator: Validator) -> Chain | str:
     try:
-        return validator.fit(trial.params, validator.brief.data.whole)
+        return validator.fit(trial.params, validator.brief.data.part_of(trial.number).whole)
     except (NothingToLearn, CadsearchError, ArithmeticError, ValueError) as error:
         return describe_error(error)

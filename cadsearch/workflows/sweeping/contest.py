@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cadsearch.arrays import POSITIVE, Floats
 from cadsearch.errors import NoUsableTrial
+from cadsearch.evaluation.holdout import screen_holdout
 from cadsearch.evaluation.records import Comparison, Contestant
 from cadsearch.metrics.intervals import percentile_interval, resampled_aucs
 from cadsearch.models.external.storage import trusting
@@ -62,7 +63,7 @@ def _run(heat: Heat, session: Session, on_progress: OnProgress | None) -> _Finis
     holdout, registry = heat.plan.sides.holdout, session.registry
     with trusting(heat.plan.space.imports):
         scorer = registry.screener(version := registry.resolve(result.model_uri)).scorer
-    scores = scorer.screen(holdout).patients
+    scores = screen_holdout(scorer, heat.plan.sides.search, holdout, heat.plan.spec).patients
     figures = {
         "sweep": result.sweep,
         "model_uri": result.model_uri,

@@ -1,5 +1,6 @@
 """Dividing the patients, before anything learns from them."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,10 +14,13 @@ from cadsearch.data.loading import load_cohort
 from cadsearch.data.provenance import check_provenance
 from cadsearch.data.splits import held_out_patients
 from cadsearch.errors import InputError
-from cadsearch.spec.options import SplitOptions
+from cadsearch.spec.options import OUTER_FOLDS, SplitOptions
 from cadsearch.workflows.inputs import Data, with_known_labels
 
+NESTED = "nesting"
+
 _REMEDY_BY_RULE = {
+    NESTED: "leave out --nested",
     "split column": "mark other patients test in the split column (--ignore split drops it)",
     "test file": "change --test",
 }
@@ -39,7 +43,11 @@ def partition(data: Data, layout: TableLayout, split: SplitOptions) -> Partition
     cohort = load_cohort(data, layout)
     warnings = list(cohort.notes)
     rule: float | str
-    if split.test is None:
+    if split.nested:
+        _require_no_other_holdout(cohort, split)
+        search, holdout, rule = cohort, cohort, NESTED
+        warnings += audit(cohort)
+    elif split.test is None:
         held_out = held_out_patients(cohort, split.holdout, split.split_seed)
         search, holdout = cohort.select(~held_out), cohort.select(held_out)
         rule = "split column" if "split" in cohort.patients else split.holdout
@@ -56,6 +64,12 @@ def partition(data: Data, layout: TableLayout, split: SplitOptions) -> Partition
     sides = Partition(search, holdout, rule, (*warnings, *left_out))
     _require_both_classes(sides, split.folds)
     return sides
+
+
+def _require_no_other_holdout(cohort: Cohort, split: SplitOptions) -> None:
+    if split.test is not None or "split" in cohort.patients:
+        remedy = "add --ignore split" if split.test is None else "leave out --test"
+        raise InputError(f"--nested holds out every patient in turn. Leave it out, or {remedy}.")
 
 
 def _test_cohort(cohort: Cohort, test: Data, layout: TableLayout) -> Cohort:
@@ -98,6 +112,8 @@ def _one_after_the_other(first: Cohort, second: Cohort) -> Cohort:
 def _require_both_classes(sides: Partition, folds: int) -> None:
     for kind in ("positive", "negative"):
         search, holdout = (counts[f"{kind}_patients"] for counts in sides.counts().values())
+        if sides.rule == NESTED:  # in the outer fold that has the most, and the one with the fewest
+            search, holdout = search - math.ceil(search / OUTER_FOLDS), search // OUTER_FOLDS
         if search < folds or not holdout:
             remedy = _REMEDY_BY_RULE.get(str(sides.rule), "change --holdout")
             raise InputError(

@@ -11,11 +11,12 @@ from cadsearch.errors import InputError
 from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.records import SweepFacts
-from cadsearch.metrics.threshold import threshold_rank
+from cadsearch.metrics.threshold import positives_needed, threshold_rank
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
 from cadsearch.spec.names import model_name_from
 from cadsearch.spec.options import (
+    OUTER_FOLDS,
     ComputeOptions,
     RegistryOptions,
     SearchOptions,
@@ -71,6 +72,10 @@ class Heat:
 def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: str) -> Plan:
     search, split, cohort = arguments[SearchOptions], arguments[SplitOptions], sides.search
     holdout = sides.holdout
+    if split.nested and arguments[RegistryOptions].top > 1:
+        raise InputError(
+            "A nested sweep has one model, of all its folds' winners. Leave out --top."
+        )
     view = suitability.choose_view(space, cohort)
     space, warnings = suitability.fitted_to(space, cohort, split.folds)
     spec = Specification(
@@ -82,6 +87,7 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         space=space.describe_steps(),
         missing=search.missing or space.missing,
         ensemble=space.ensemble,
+        nested=OUTER_FOLDS * split.nested,
         first_trials=[*map(dict, space.defaults())] if space.defaults_first else [],
         **split.model_dump(include={"split_seed", "folds", "repeats"}),
         **search.model_dump(include={"unlabelled_rate", "sampler", "prune", "lag", "seed"}),
@@ -106,14 +112,31 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
     compute = arguments[ComputeOptions]
     threads, device = compute.cpus_per_trial, compute.device
     brief = Brief(
-        data, spec.objective, spec.seed, space.imports, threads, device, spec.ensemble > 0
+        data,
+        spec.objective,
+        spec.seed,
+        space.imports,
+        threads,
+        device,
+        bool(spec.ensemble or spec.nested),
     )
-    return Plan(arguments, space, sides, brief, facts, _budget(space, search), model_name)
+    return Plan(
+        arguments, space, sides, brief, facts, _budget(space, search) * len(data.parts), model_name
+    )
 
 
 def require_reachable_guarantee(sides: Partition, guarantee: ThresholdOptions) -> None:
     positives = sides.holdout.counts()["positive_patients"]
-    threshold_rank(positives, guarantee.sensitivity, guarantee.confidence)
+    try:
+        threshold_rank(positives, guarantee.sensitivity, guarantee.confidence)
+    except InputError as error:
+        everyone = positives + sides.search.counts()["positive_patients"]
+        needed = positives_needed(guarantee.sensitivity or 0.5, guarantee.confidence)
+        if isinstance(sides.rule, float) and everyone >= needed:
+            raise InputError(
+                f"{error} With --nested all {everyone} positives count, which would do."
+            ) from None
+        raise
 
 
 def sweep_command(space: str | Path, data: Data, arguments: Arguments) -> str:

@@ -10,7 +10,7 @@ from cadsearch.environment import environment
 from cadsearch.evaluation.records import Trial, ranked
 from cadsearch.reporting.sentences import unscored_positives
 from cadsearch.search.executor import open_executor
-from cadsearch.search.proposals import Proposer
+from cadsearch.search.nesting import Searches
 from cadsearch.search.schedule import Schedule
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import ComputeOptions, SearchOptions, StoreOptions
@@ -74,9 +74,9 @@ class Session:
             if scores:
                 builder.keep(trial, scores, trials)
 
-        proposer = Proposer(plan.space, plan.spec, plan.budget, trials)
+        searches = Searches(plan.space, plan.spec, plan.budget, trials)
         reserve = partial(builder.seconds_to_build, trials) if plan.spec.ensemble else None
-        schedule = Schedule(proposer, record, plan.arguments[SearchOptions].timeout, reserve)
+        schedule = Schedule(searches, record, plan.arguments[SearchOptions].timeout, reserve)
         usage = self.executor.search(plan.brief, schedule)
         ledger.log_metrics({_UTILISATION: usage.utilisation})
         if (done := sum(trial.number < plan.budget for trial in trials)) < plan.budget:

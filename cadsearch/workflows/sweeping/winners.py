@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from cadsearch.errors import NoUsableTrial
-from cadsearch.evaluation.assessment import judge
+from cadsearch.evaluation.holdout import screen_holdout, settle
 from cadsearch.evaluation.records import Trial, Verdict, ranked
 from cadsearch.screening.recognition import identifying_rows
 from cadsearch.screening.scorer import Scorer
@@ -16,12 +16,10 @@ from cadsearch.spec.specification import short_hash
 from cadsearch.tracking.champion import entry_tags
 from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.registry import ModelVersion, Registry
-from cadsearch.workflows.sweeping.building import Builder, Built, best_of_each_family
+from cadsearch.workflows.sweeping.building import SPARE_TRIALS, Builder, Built, best_of_each_family
 from cadsearch.workflows.sweeping.plan import Plan
 
 log = logging.getLogger(__name__)
-
-_SPARE_TRIALS = 5  # tried in turn when a better one cannot be refitted
 
 
 @dataclass(frozen=True)
@@ -68,10 +66,16 @@ def register_winners(
 
 
 def _entries(plan: Plan, trials: list[Trial], builder: Builder, top: int) -> Iterator[_Entry]:
-    if plan.spec.ensemble and (candidates := best_of_each_family(trials)):
-        build = partial(builder.ensemble, candidates, plan.spec.ensemble)
-        yield _Entry([trial.number for trial in candidates], candidates[0], build)
-    for trial in ranked(trials)[: top + _SPARE_TRIALS]:
+    spec, leaders = plan.spec, best_of_each_family(trials)
+    if leaders and spec.nested:
+        winners = {trial.outer_fold: trial for trial in reversed(leaders)}.values()
+        numbers = sorted(trial.number for trial in (leaders if spec.ensemble else winners))
+        yield _Entry(numbers, leaders[0], partial(builder.cross_fitted, trials, spec.ensemble))
+        return
+    if leaders and spec.ensemble:
+        build = partial(builder.ensemble, leaders, spec.ensemble)
+        yield _Entry([trial.number for trial in leaders], leaders[0], build)
+    for trial in ranked(trials)[: top + SPARE_TRIALS]:
         yield _Entry(trial.number, trial, partial(builder.single, trial))
 
 
@@ -79,10 +83,10 @@ def _register(plan: Plan, entry: _Entry, built: Built, key: str, ledger: Ledger)
     holdout, guarantee, trial = plan.sides.holdout, plan.arguments[ThresholdOptions], entry.trial
     scorer = Scorer.of(built.model, plan.sides.search, plan.spec.view)
     ledger.count_scoring(trial, entry.identity)
-    screening = scorer.screen(holdout)
+    screening = screen_holdout(scorer, plan.sides.search, holdout, plan.spec)
     if screening.objection:
-        log.warning(f"Nobody in the hold-out is cleared: {screening.objection}.")
-    verdict = judge(holdout, screening, guarantee)
+        log.warning(f"Held-out patients were stopped as a whole: {screening.objection}.")
+    scorer, verdict = settle(scorer, holdout, screening, plan.spec, guarantee)
     verdict = verdict.model_copy(update={"ensemble": list(built.members)})
     screener = Screener(scorer, verdict.threshold, identifying_rows(scorer.rows_of(holdout)))
     labels = {"sweep": plan.facts.name, "trial": str(trial.number)}

@@ -2,8 +2,8 @@ import pytest
 
 from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.cross_validation import Ending
+from cadsearch.search.nesting import Searches
 from cadsearch.search.on_ray.dispatch import Dispatcher
-from cadsearch.search.proposals import Proposer
 from cadsearch.search.schedule import Schedule
 from cadsearch.spec.options import ComputeOptions
 from cadsearch.spec.overrides import load_space
@@ -12,7 +12,7 @@ from tests.records import specification, trial
 
 def end_in_order(states):
     """Eight trials start together, and those named end in the order given."""
-    proposer = Proposer(load_space("svm"), specification(sampler="random"), 8, [])
+    proposer = Searches(load_space("svm"), specification(sampler="random"), 8, [])
     dispatcher, recorded = Dispatcher(Schedule(proposer, print), ComputeOptions(), lambda: 8), []
     for number in range(8):
         dispatcher.next_job("wait")
