@@ -13,6 +13,7 @@ _FUNCTIONS = (
     "detect",
     "embed",
     "evaluate",
+    "export",
     "inspect",
     "load",
     "predict",

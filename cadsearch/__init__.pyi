@@ -42,6 +42,7 @@ __all__ = [
     "detect",
     "embed",
     "evaluate",
+    "export",
     "inspect",
     "load",
     "metrics",
@@ -58,11 +59,12 @@ __all__ = [
 ]
 
 def calibrate(
-    model_uri: str,
+    model_uri: str | Path,
     data: str | Path | DataFrame | Cohort,
     *,
     model_name: str | None = None,
     skip_known: bool = False,
+    out: str | Path | None = None,
     sensitivity: float | None = None,
     confidence: float = 0.95,
     workspace: str | Path = ...,
@@ -172,7 +174,7 @@ def embed(
     """Describe each row's image by a frozen, pretrained backbone, and write a Parquet cohort."""
 
 def evaluate(
-    model_uri: str,
+    model_uri: str | Path,
     data: str | Path | DataFrame | Cohort,
     *,
     by: str | None = None,
@@ -193,6 +195,15 @@ def evaluate(
     encoding: str | int = "utf-8-sig",
 ) -> Evaluation:
     """Validate a model on an outside cohort, at its stored threshold."""
+
+def export(
+    model_uri: str | Path,
+    folder: str | Path,
+    *,
+    workspace: str | Path = ...,
+    tracking_uri: str | None = None,
+) -> Path:
+    """Write a model, its card and an example request to a folder, which needs no store."""
 
 def inspect(
     data: str | Path | DataFrame | Cohort,
@@ -234,9 +245,10 @@ def load(
     """Read a table once, to pass to several calls."""
 
 def predict(
-    model_uri: str,
+    model_uri: str | Path,
     data: str | Path | DataFrame | Cohort,
     *,
+    out: str | Path | None = None,
     workspace: str | Path = ...,
     tracking_uri: str | None = None,
     patient_column: str | int | None = None,

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import typer
 
 import cadsearch
-from cadsearch.cli.flags import DataFlag, ModelUri, with_flags
+from cadsearch.cli.flags import DataFlag, ModelOrFolder, with_flags
+from cadsearch.cli.keeping import print_folder
 from cadsearch.cli.output import AsJson, print_json, print_table, say, tell
 from cadsearch.cli.sweep import print_registration
 from cadsearch.data.layout import TableLayout
-from cadsearch.errors import InputError
 from cadsearch.spec.options import StoreOptions, ThresholdOptions
 
 SkipKnown = Annotated[
@@ -21,29 +21,29 @@ SkipKnown = Annotated[
 
 @with_flags(StoreOptions, TableLayout)
 def predict(
-    model_uri: ModelUri,
+    model_uri: ModelOrFolder,
     data: DataFlag,
-    out: Annotated[Path | None, typer.Option(help="Write the CSV here, not to stdout.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A .csv, .tsv or .parquet file, in place of stdout.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Decide, for each patient, between review and clear. Needs no labels.
 
     Example: cadsearch predict models:/demo-fpt-adaboost@champion --data new.csv
     """
-    from cadsearch.data.formats.folders import is_read_from
     from cadsearch.data.writing import write_csv
 
-    if out and is_read_from(out, data):
-        raise InputError(f"--out would overwrite the data, {data}. Name another file.")
-    decisions = cadsearch.predict(model_uri, data, **options)
-    write_csv(decisions, out or sys.stdout)
+    decisions = cadsearch.predict(model_uri, data, out=out, **options)
+    if not out:
+        write_csv(decisions, sys.stdout)
     cleared = (decisions["decision"] == "clear").sum()
     tell(f"{len(decisions) - cleared:,} patients to review, and {cleared:,} clear.")
 
 
 @with_flags(StoreOptions, TableLayout)
 def evaluate(
-    model_uri: ModelUri,
+    model_uri: ModelOrFolder,
     data: DataFlag,
     by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Also give figures for each of its values.")
@@ -78,10 +78,17 @@ def evaluate(
 
 @with_flags(ThresholdOptions, StoreOptions, TableLayout)
 def calibrate(
-    model_uri: ModelUri,
+    model_uri: ModelOrFolder,
     data: DataFlag,
     model_name: Annotated[
         str | None, typer.Option(help="The site's own model name (default: MODEL-DATA).")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Export it here, and register nothing (for an exported model: ./MODEL-DATA).",
+        ),
     ] = None,
     skip_known: SkipKnown = False,
     as_json: AsJson = False,
@@ -94,7 +101,7 @@ def calibrate(
     from cadsearch.reporting import sentences
 
     result = cadsearch.calibrate(
-        model_uri, data, model_name=model_name, skip_known=skip_known, **options
+        model_uri, data, model_name=model_name, skip_known=skip_known, out=out, **options
     )
     if as_json:
         print_json(result.to_dict())
@@ -104,4 +111,7 @@ def calibrate(
     say(sentences.ranking(result.ranking, f"On {result.data}, OSPS"))
     say(sentences.cut(result.threshold, result.outcome))
     say(sentences.promise(result.threshold))
-    print_registration(result, options)
+    if result.model_uri.startswith("models:/"):
+        print_registration(result, options)
+    else:
+        print_folder(Path(result.model_uri))

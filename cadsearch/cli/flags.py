@@ -21,6 +21,13 @@ DataFlag = Annotated[
 ModelUri = Annotated[
     str, typer.Argument(metavar="MODEL_URI", help="models:/NAME@champion or models:/NAME/VERSION.")
 ]
+ModelOrFolder = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL_URI",
+        help="models:/NAME@champion, models:/NAME/VERSION, or an exported folder.",
+    ),
+]
 
 
 def with_flags(*groups: type[BaseModel]) -> Callable[[Command], Command]:

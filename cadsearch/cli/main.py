@@ -9,7 +9,18 @@ from typing import Annotated, Any
 
 import typer
 
-from cadsearch.cli import applying, compare, detect, embed, listings, report, sweep, tables, ui
+from cadsearch.cli import (
+    applying,
+    compare,
+    detect,
+    embed,
+    keeping,
+    listings,
+    report,
+    sweep,
+    tables,
+    ui,
+)
 from cadsearch.cli.output import Messages, say, tell
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.signals import interruptible
@@ -72,6 +83,7 @@ for _command in (
     applying.predict,
     applying.evaluate,
     applying.calibrate,
+    keeping.export,
     listings.promote,
     listings.sweeps,
     listings.trials,

@@ -56,7 +56,7 @@ def write_cohort(cohort: Cohort, path: str | Path, *, split: Mask | None = None)
         patients = cohort.patients
 
     rows, columns = _rows_and_columns(cohort, patients)
-    with _replacing(path) as draft:
+    with replacing(path) as draft:
         if separator:
             _to_csv(pd.concat([columns, _features(cohort, rows)], axis=1), draft, separator)
         else:
@@ -81,13 +81,18 @@ def flags_to_read_back(cohort: Cohort, path: str | Path) -> list[str]:
     return [word for flag, values in flags.items() if values for word in (flag, ",".join(values))]
 
 
-def write_csv(frame: pd.DataFrame, target: str | Path | TextIO) -> None:
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Parquet or TSV where the name says so, and otherwise CSV."""
+    with replacing(path) as draft:
+        if path.suffix.lower() in (".parquet", ".pq"):
+            frame.to_parquet(draft, index=False)
+        else:
+            _to_csv(frame, draft, _SEPARATORS.get(without_gz(path).suffix.lower(), ","))
+
+
+def write_csv(frame: pd.DataFrame, stream: TextIO) -> None:
     """Write without the index. Text that a spreadsheet would run gets an apostrophe before it."""
-    if isinstance(target, str | Path):
-        with _replacing(Path(target).expanduser()) as draft:
-            _to_csv(frame, draft, ",")
-    else:
-        _to_csv(frame, target, ",")
+    _to_csv(frame, stream, ",")
 
 
 def _kept(patients: pd.DataFrame) -> list[str]:
@@ -100,7 +105,7 @@ def _looks_numeric(category: Category) -> bool:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
     """A draft that takes the place of ``path`` only once it is complete."""
     try:
         if path.is_char_device() or path.is_fifo():  # /dev/stdout must not be replaced

@@ -12,8 +12,6 @@ from cadsearch.reporting.canvas import Chart
 from cadsearch.reporting.tables import Table
 from cadsearch.version import __version__
 
-SIGNATURE = b'<meta name="generator" content="cadsearch'
-
 
 @dataclass(frozen=True)
 class Listing:

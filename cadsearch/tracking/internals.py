@@ -1,11 +1,17 @@
 """Every use of MLflow's private parts, for what its client cannot do."""
 
+import os
 import sqlite3
+from collections.abc import Callable
+from io import StringIO
+from pathlib import Path
 
+from mlflow.pyfunc import scoring_server
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.db.db_types import DATABASE_ENGINES
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryDatabase
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+from mlflow.utils.file_utils import local_file_uri_to_path
 
 COLUMNS_WITH_PATHS = (
     ("experiments", "artifact_location"),
@@ -37,6 +43,13 @@ def download(artifacts: str, path: str, folder: str, tracking_uri: str) -> str:
     """The public function would look for a server's artifacts at the caller's own MLflow."""
     repository = get_artifact_repository(artifacts, tracking_uri=tracking_uri)
     return repository.download_artifacts(path, folder)
+
+
+def serve_csv_with(parse: Callable[[StringIO], object], model: Path) -> None:
+    """If this process is that model's server. MLflow has no hook for how it reads a request."""
+    served = os.environ.get(scoring_server._SERVER_MODEL_PATH)
+    if served and Path(local_file_uri_to_path(served)).resolve() == model.resolve():
+        vars(scoring_server)["parse_csv_input"] = lambda csv_input, schema: parse(csv_input)
 
 
 def move_artifact_root(connection: sqlite3.Connection, root_tag: str, root: str) -> bool:

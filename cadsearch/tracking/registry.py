@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mlflow.entities.model_registry import ModelVersion
 
-from cadsearch.errors import InputError, suggestion
+from cadsearch.errors import CadsearchError, InputError, suggestion
 from cadsearch.evaluation.records import Verdict
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.storage import load_screener
@@ -20,14 +20,24 @@ from cadsearch.tracking.served import SCREENER_FOLDER, save_pyfunc
 from cadsearch.tracking.store import Store, every_page, ignoring, repeatable
 
 CHAMPION = "champion"
+VERDICT_FILE = "verdict.json"
 
-_VERDICT_FILE = "verdict.json"
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # the latter for an alias
 _MODEL_URI = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+)|/(?P<number>\d{1,9}|latest))")
 
 
 def uri_of(version: ModelVersion) -> str:
     return f"models:/{version.name}/{version.version}"
+
+
+def is_copy(version: ModelVersion) -> bool:
+    """MLflow's ``copy_model_version`` gives it the original's tags, run and files."""
+    return str(version.source).startswith("models:/")
+
+
+def save_model(screener: Screener, verdict: Verdict, folder: Path) -> None:
+    save_pyfunc(screener, folder)
+    (folder / VERDICT_FILE).write_text(verdict.model_dump_json())
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,7 @@ class Registry:
     @repeatable
     def find(self, key: str) -> ModelVersion | None:
         found = self.store.client.search_model_versions(f"tags.`{tags.KEY}` = '{key}'")
-        return found[0] if found else None
+        return next((version for version in found if not is_copy(version)), None)
 
     @repeatable
     def register(
@@ -54,9 +64,7 @@ class Registry:
             return existing
         client, path = self.store.client, f"models/{key}"
         with TemporaryDirectory() as scratch:
-            folder = Path(scratch, "model")
-            save_pyfunc(screener, folder)
-            (folder / _VERDICT_FILE).write_text(verdict.model_dump_json())
+            save_model(screener, verdict, folder := Path(scratch, "model"))
             client.log_artifacts(run_id, str(folder), path)
         with ignoring("RESOURCE_ALREADY_EXISTS"):
             client.create_registered_model(name)
@@ -100,23 +108,39 @@ class Registry:
 
     @repeatable
     def screener(self, version: ModelVersion) -> Screener:
-        if tags.KEY not in version.tags:
-            raise InputError(f"{uri_of(version)} was not registered by cadsearch.")
         with self._downloaded(version, SCREENER_FOLDER) as folder:
             return load_screener(folder)
 
     @repeatable
     def verdict(self, version: ModelVersion) -> Verdict:
-        with self._downloaded(version, _VERDICT_FILE) as stored:
+        with self._downloaded(version, VERDICT_FILE) as stored:
             return Verdict.model_validate_json(stored.read_bytes())
 
+    @repeatable
+    def files(self, version: ModelVersion, keeper: ExitStack) -> Path:
+        """The whole model, in a folder that lasts as long as ``keeper``."""
+        folder = keeper.enter_context(self._downloaded(version, ""))
+        if not (folder / VERDICT_FILE).is_file():
+            raise CadsearchError(self._missing(version))
+        return folder
+
+    @repeatable
+    def location(self, version: ModelVersion) -> str:
+        if not is_copy(version):
+            return str(version.source)
+        return self.store.client.get_model_version_download_uri(version.name, version.version)
+
     def _downloaded(self, version: ModelVersion, path: str) -> AbstractContextManager[Path]:
-        source = str(version.source)
-        if_missing = (
+        if tags.KEY not in version.tags:
+            raise InputError(f"{uri_of(version)} was not registered by cadsearch.")
+        return self.store.downloaded(self.location(version), path, self._missing(version))
+
+    def _missing(self, version: ModelVersion) -> str:
+        source = self.location(version)
+        return (
             f"The files of {uri_of(version)} are missing from {without_credentials(source)}. "
             "Put them back, or delete that version in MLflow and run its sweep again."
         )
-        return self.store.downloaded(source, path, if_missing)
 
 
 def _shown_figures(verdict: Verdict) -> dict[str, str]:

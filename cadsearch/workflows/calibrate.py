@@ -1,12 +1,14 @@
 """cadsearch calibrate"""
 
 from dataclasses import replace
+from pathlib import Path
 
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import judge
+from cadsearch.evaluation.origin import Origin
 from cadsearch.reporting.sentences import unscored_positives
 from cadsearch.screening.doubts import differences_of_origin
 from cadsearch.screening.recognition import identifying_rows, recognised
@@ -17,22 +19,23 @@ from cadsearch.spec.names import checked_model_name, model_name_from
 from cadsearch.spec.options import StoreOptions, ThresholdOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking.champion import challenge
-from cadsearch.tracking.registry import Registry, uri_of
+from cadsearch.tracking.registry import uri_of
 from cadsearch.tracking.side_runs import SideRuns
-from cadsearch.tracking.store import open_store
 from cadsearch.workflows.inputs import Data, with_known_labels
+from cadsearch.workflows.model_folder import write_calibrated
 from cadsearch.workflows.results import Calibration
 from cadsearch.workflows.signatures import public
-from cadsearch.workflows.stored_model import warn, without_known
+from cadsearch.workflows.stored_model import opened, warn, without_known
 
 
 @public(ThresholdOptions, StoreOptions, TableLayout)
 def calibrate(
-    model_uri: str,
+    model_uri: str | Path,
     data: Data,
     *,
     model_name: str | None = None,
     skip_known: bool = False,
+    out: str | Path | None = None,
     options: Arguments,
 ) -> Calibration:
     """Set a model's threshold on a new site's patients, and register that as the site's model.
@@ -40,12 +43,12 @@ def calibrate(
     Args:
         model_name: By default, the model's name followed by the data's.
         skip_known: Leave out the model's training patients, instead of refusing the data.
+        out: Write it to this folder, and register nothing. An exported model's always goes to a
+            folder, by default one of the model's name.
     """
     guarantee = options[ThresholdOptions]
-    with open_store(options[StoreOptions]) as store:
-        registry = Registry(store)
-        source = registry.resolve(model_uri)
-        scorer = registry.screener(source).scorer
+    with opened(model_uri, options) as source:
+        scorer = source.screener().scorer
         cohort, warnings = _calibration_cohort(scorer, data, options[TableLayout], skip_known)
         name = checked_model_name(model_name or model_name_from(source.name, cohort.name))
         if name == source.name:
@@ -56,20 +59,29 @@ def calibrate(
         verdict = judge(cohort, screening, guarantee)
         scorer = replace(scorer, simulated=scorer.simulated or cohort.simulated)
         screener = Screener(scorer, verdict.threshold, identifying_rows(scorer.rows_of(cohort)))
-        key = short_hash([name, source.source, cohort.fingerprint, guarantee.terms])
-        run_id = SideRuns(store).ensure("calibration", f"{name}-{key}", cohort.name)
-        labels = {"calibrated_from": uri_of(source), "calibrated_on": cohort.name}
-        version = registry.register(name, key, run_id, screener, verdict, labels)
+        if source.registered and out is None:
+            registry, original = source.registered
+            key = short_hash(
+                [name, registry.location(original), cohort.fingerprint, guarantee.terms]
+            )
+            run_id = SideRuns(registry.store).ensure("calibration", f"{name}-{key}", cohort.name)
+            labels = {"calibrated_from": source.uri, "calibrated_on": cohort.name}
+            version = registry.register(name, key, run_id, screener, verdict, labels)
+            uri, objection = uri_of(version), challenge(registry, version)
+        else:
+            origin = Origin(name=name, training=source.origin().training, calibrated_on=cohort.name)
+            folder = write_calibrated(screener, verdict, origin, out or name, source.files)
+            uri, objection = str(folder), "it is in a folder, and in no store"
         return Calibration(
-            model_uri=uri_of(version),
+            model_uri=uri,
             model_name=name,
-            source_model_uri=uri_of(source),
+            source_model_uri=source.uri,
             data=cohort.name,
             simulated=scorer.simulated,
             ranking=verdict.assessment,
             threshold=verdict.threshold,
             outcome=verdict.outcome,
-            not_champion_because=challenge(registry, version),
+            not_champion_because=objection,
             warnings=warn([*warnings, *unscored_positives(verdict.threshold)]),
         )
 

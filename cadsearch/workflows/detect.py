@@ -8,7 +8,7 @@ from typing import Any
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
 from cadsearch.errors import CadsearchError, InputError, require_extra
-from cadsearch.workflows.places import prepare_cohort_file, prepare_folder
+from cadsearch.workflows.places import DETECTIONS, prepare_cohort_file, prepare_folder
 from cadsearch.workflows.signatures import public
 
 
@@ -97,7 +97,7 @@ def detect(
     patients = [p for p in enrolled if not (exclude_calcifications and p.has_only_calcifications)]
     if not patients:
         raise InputError("--exclude-calcifications leaves no patient.")
-    prepare_cohort_file(out, inputs=[truth])
+    prepare_cohort_file(DETECTIONS, out, inputs=[truth])
     if overlays:
         prepare_folder(overlays)
 

@@ -19,7 +19,7 @@ from cadsearch.errors import CadsearchError, InputError, require_extra
 from cadsearch.evaluation.records import Record
 from cadsearch.spec.arguments import Arguments
 from cadsearch.workflows.inputs import Data
-from cadsearch.workflows.places import prepare_cohort_file
+from cadsearch.workflows.places import EMBEDDINGS, prepare_cohort_file
 from cadsearch.workflows.signatures import public
 
 _SIZES = range(16, 1025)
@@ -87,7 +87,7 @@ def embed(
     if size is not None and size not in _SIZES:
         raise InputError(f"--size must be from {_SIZES[0]} to {_SIZES[-1]}, but is {size}.")
     out = Path(out).expanduser()
-    prepare_cohort_file(out, inputs=[source, options[TableLayout].labels])
+    prepare_cohort_file(EMBEDDINGS, out, inputs=[source, options[TableLayout].labels])
     cohort = _load(source, options[TableLayout], image_column)
     pictures: Source = Files(cohort, Path(images).expanduser()) if images else Regions(cohort)
     weights = find_weights(backbone)

@@ -1,5 +1,7 @@
 """cadsearch evaluate"""
 
+from pathlib import Path
+
 import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, Floats
@@ -23,7 +25,7 @@ from cadsearch.workflows.stored_model import cautions, fetch, warn, without_know
 
 @public(StoreOptions, TableLayout)
 def evaluate(
-    model_uri: str,
+    model_uri: str | Path,
     data: Data,
     *,
     by: str | None = None,

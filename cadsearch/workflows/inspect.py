@@ -10,15 +10,14 @@ import pandas as pd
 
 from cadsearch.data.audit.leaks import audit
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
-from cadsearch.data.formats.folders import is_read_from
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import NoKnownLabel, load_cohort
 from cadsearch.data.splits import held_out_patients
 from cadsearch.data.writing import flags_to_read_back, write_cohort
-from cadsearch.errors import InputError
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import HoldoutOptions
 from cadsearch.workflows.inputs import Data
+from cadsearch.workflows.places import SPLIT
 from cadsearch.workflows.results import FeatureSummary, Inspection
 from cadsearch.workflows.signatures import public
 
@@ -38,7 +37,7 @@ def inspect(data: Data, *, save_split: str | Path | None = None, options: Argume
     split = options[HoldoutOptions]
     held_out = held_out_patients(cohort, split.holdout, split.split_seed)
     if save_split:
-        _require_another_file(data, Path(save_split))
+        SPLIT.claim(save_split, inputs=[data, options[TableLayout].labels])
         write_cohort(cohort, save_split, split=held_out)
         if flags := flags_to_read_back(cohort, save_split):
             warnings.append(
@@ -73,10 +72,3 @@ def _summaries(cohort: Cohort) -> Iterator[FeatureSummary]:
             yield summary(kind="category", levels=rows.to_dict())
         else:  # by way of text, lest 0.1 become 0.10000000149
             yield summary(kind="number", range=(float(str(values.min())), float(str(values.max()))))
-
-
-def _require_another_file(data: Data, target: Path) -> None:
-    if isinstance(data, str | Path) and is_read_from(target, data):
-        raise InputError(
-            f"--save-split would overwrite {target} and lose its ignored columns. Name a new file."
-        )

@@ -1,20 +1,79 @@
-"""Finding out before the first image, and not after the last, that results have nowhere to go."""
+"""Where results may go. No command replaces anything but its own earlier output.
 
-from collections.abc import Iterable
+Each checks before its work, and not after it, that the results have somewhere to go.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from cadsearch.data import outputs
 from cadsearch.data.formats.folders import is_read_from
 from cadsearch.errors import InputError
 
 
-def prepare_cohort_file(out: Path, inputs: Iterable[object]) -> None:
+@dataclass(frozen=True)
+class Output:
+    """A kind of file: what names it, what it is in words, and how an earlier one is known."""
+
+    option: str
+    described: str
+    is_held_by: Callable[[Path], bool]
+
+    def claim(self, target: str | Path, inputs: Iterable[object] = ()) -> Path:
+        """The path, if writing there loses nothing of the user's."""
+        path = Path(target).expanduser()
+        for source in inputs:
+            if isinstance(source, str | Path) and is_read_from(path, source):
+                raise InputError(
+                    f"{self.option} would overwrite the input {source}. Give another name."
+                )
+        if path.is_dir():
+            raise InputError(f"{self.option} must name a file, and {path} is a folder.")
+        if path.is_file() and path.stat().st_size and not self._is_earlier(path):
+            raise InputError(
+                f"{path} exists and is not {self.described}, so it is left as it is. Give "
+                f"{self.option} another name, or remove the file yourself."
+            )
+        return path
+
+    def _is_earlier(self, path: Path) -> bool:
+        try:
+            return self.is_held_by(path)
+        except Exception:  # what cannot be read is nothing that cadsearch wrote
+            return False
+
+
+def _page(mark: str) -> Callable[[Path], bool]:
+    def is_held_by(path: Path) -> bool:
+        with path.open("rb") as page:
+            return f'<meta name="generator" content="{mark}'.encode() in page.read(500)
+
+    return is_held_by
+
+
+DECISIONS = Output("--out", "predict's own output", outputs.holds_decisions)
+SIMULATION = Output("simulate", "a simulated cohort", outputs.holds_simulation)
+SPLIT = Output("--save-split", "a split that inspect saved", outputs.holds_split)
+DETECTIONS = Output("--out", "detect's own output", outputs.holds_detections)
+EMBEDDINGS = Output("--out", "embed's own output", outputs.holds_embeddings)
+REPORT = Output("--out", "a cadsearch report", _page("cadsearch"))
+
+
+def prepare_cohort_file(kind: Output, out: Path, inputs: Iterable[object]) -> None:
     if out.suffix.lower() != ".parquet" or out.is_dir():
         raise InputError(f"--out must be a .parquet file, but is {out}.")
-    for path in inputs:
-        if isinstance(path, str | Path) and is_read_from(out, path):
-            raise InputError(f"--out would overwrite the input {path}. Give another name.")
-    prepare_folder(out.parent)
+    prepare_folder(kind.claim(out, inputs).parent)
+
+
+def claim_page(kind: Output, target: str | Path) -> Path:
+    path = Path(target).expanduser()
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InputError(f"{kind.option} must name a file that ends in .html; got {path}.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    return kind.claim(path)
 
 
 def prepare_folder(folder: Path) -> None:

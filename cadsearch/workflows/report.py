@@ -10,7 +10,7 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.evaluation.records import Comparison, Dossier
 from cadsearch.reporting.comparison_page import comparison_page
-from cadsearch.reporting.page import SIGNATURE, Page
+from cadsearch.reporting.page import Page
 from cadsearch.reporting.sweep_page import sweep_page, with_hardest
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import model_name_from
@@ -22,6 +22,7 @@ from cadsearch.tracking.store import Store, open_store
 from cadsearch.tracking.sweeps import Sweeps
 from cadsearch.workflows.hardest import hardest_patients, holdout_of
 from cadsearch.workflows.inputs import Data
+from cadsearch.workflows.places import REPORT, claim_page
 from cadsearch.workflows.signatures import public
 
 log = logging.getLogger(__name__)
@@ -78,17 +79,7 @@ def _require_both_or_neither(hardest: int, data: Data | None) -> None:
 
 def _destination(name: str, out: str | Path | None) -> Path:
     default = f"{model_name_from(name)[:_LONGEST_STEM] or 'report'}.html"
-    path = Path(default if out is None else out).expanduser()
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise InputError(f"--out must name a file that ends in .html; got {path}.")
-    if not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if path.is_file():
-        with path.open("rb") as existing:
-            start = existing.read(500)
-        if start and SIGNATURE not in start:
-            raise InputError(f"{path} exists and is not a cadsearch report. Choose another --out.")
-    return path
+    return claim_page(REPORT, default if out is None else out)
 
 
 def _find(store: Store, name: str) -> Ledger | tuple[Comparison, str]:

@@ -1,27 +1,76 @@
-"""What predict, evaluate and calibrate share: a registered model meets other patients."""
+"""What predict, evaluate and calibrate share: a stored model meets other patients."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 
 from cadsearch.arrays import Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.errors import InputError
+from cadsearch.evaluation.origin import Origin
 from cadsearch.screening.doubts import differences_of_origin, doubts, reservations
 from cadsearch.screening.guard.stops import Screening
 from cadsearch.screening.scorer import Scorer
 from cadsearch.screening.screener import Screener
+from cadsearch.screening.storage import load_screener
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import StoreOptions
-from cadsearch.tracking.registry import Registry, uri_of
+from cadsearch.tracking.lineage import origin_of
+from cadsearch.tracking.registry import ModelVersion, Registry, uri_of
+from cadsearch.tracking.served import SCREENER_FOLDER
 from cadsearch.tracking.store import open_store
+from cadsearch.workflows.model_folder import origin_in
 
 log = logging.getLogger(__name__)
 
 
-def fetch(model_uri: str, arguments: Arguments) -> tuple[str, Screener]:
-    with open_store(arguments[StoreOptions]) as store:
+@dataclass(frozen=True)
+class StoredModel:
+    """``registered`` is None for a folder, whose path is then its ``uri``."""
+
+    uri: str
+    name: str
+    files: Path
+    registered: tuple[Registry, ModelVersion] | None = None
+
+    def screener(self) -> Screener:
+        return load_screener(self.files / SCREENER_FOLDER)
+
+    def origin(self) -> Origin:
+        if not self.registered:
+            return origin_in(self.files)
+        registry, version = self.registered
+        return origin_of(registry.store, version)
+
+
+@contextmanager
+def opened(model_uri: str | Path, arguments: Arguments) -> Iterator[StoredModel]:
+    if not str(model_uri).startswith("models:"):
+        folder = _model_folder(model_uri)
+        yield StoredModel(str(folder), folder.resolve().name, folder)
+        return
+    with open_store(arguments[StoreOptions]) as store, ExitStack() as keeper:
         registry = Registry(store)
-        version = registry.resolve(model_uri)
-        return uri_of(version), registry.screener(version)
+        version = registry.resolve(str(model_uri))
+        files = registry.files(version, keeper)
+        yield StoredModel(uri_of(version), version.name, files, (registry, version))
+
+
+def fetch(model_uri: str | Path, arguments: Arguments) -> tuple[str, Screener]:
+    with opened(model_uri, arguments) as model:
+        return model.uri, model.screener()
+
+
+def _model_folder(given: str | Path) -> Path:
+    folder = Path(given).expanduser()
+    if not (folder / SCREENER_FOLDER / "screener.json").is_file():
+        raise InputError(
+            "A model URI is models:/NAME@champion, models:/NAME/VERSION, or a folder that "
+            f"cadsearch export wrote; got {str(given)!r}."
+        )
+    return folder
 
 
 def without_known(cohort: Cohort, known: Mask, warnings: list[str]) -> Cohort:

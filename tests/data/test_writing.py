@@ -11,7 +11,7 @@ import pytest
 from cadsearch.data.datasets.simulator import CohortShape, simulate
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
-from cadsearch.data.writing import write_cohort, write_csv
+from cadsearch.data.writing import write_cohort, write_csv, write_table
 from cadsearch.errors import InputError
 
 AWKWARD = """patient_id,lesion_id,label,patient_label,site,=x,y
@@ -73,7 +73,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     path = tmp_path / "out.csv"
     path.write_text("precious")
     with pytest.raises(RuntimeError, match="halfway"):
-        write_csv(pd.DataFrame({"a": ["fine", Unprintable()]}), path)
+        write_table(pd.DataFrame({"a": ["fine", Unprintable()]}), path)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "precious")
 
 

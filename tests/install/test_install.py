@@ -7,9 +7,11 @@ import sys
 import venv
 import zipfile
 
+import pandas as pd
 import pytest
 
 import cadsearch
+from tests.serving import as_request, serving
 
 pytestmark = pytest.mark.slow
 
@@ -33,6 +35,27 @@ def source(tmp_path_factory, pytestconfig):
     return copy
 
 
+def assert_usable_by_a_colleague(command, exported, folder):
+    """The model has moved, and there is no store beside it."""
+    folder.mkdir()
+    model = exported.rename(folder / "model")
+    cadsearch.simulate(folder / "new.csv", seed=1)
+    table = pd.read_csv(folder / "new.csv", nrows=400)
+    table.iloc[0, -1] = None
+    table["patient_id"] = table.groupby("patient_id").ngroup().map("{:03}".format)
+    table.to_csv(folder / "new.csv", index=False)
+    run(command, "predict", model, "--data", "new.csv", "--out", "decided.parquet", cwd=folder)
+    columns = ["patient_id", "decision", "reason"]
+    expected = pd.read_parquet(folder / "decided.parquet", columns=columns)
+    assert expected.iloc[0].tolist() == ["000", "review", "missing or non-finite value"]
+    with serving("model", folder, programs=command.parent) as answer:
+        assert answer(json=as_request(table))[columns].equals(expected)
+        as_csv = {"data": table.to_csv(index=False), "headers": {"Content-Type": "text/csv"}}
+        assert answer(**as_csv)[columns].equals(expected)
+        assert len(answer(json=json.loads((model / "example-request.json").read_text()))) == 1
+    assert not (folder / "mlflow.db").exists()
+
+
 def test_a_wheel_sweeps_without_the_extras_and_a_git_url_gives_the_same_files(
     source, tmp_path, monkeypatch
 ):
@@ -54,6 +77,8 @@ def test_a_wheel_sweeps_without_the_extras_and_a_git_url_gives_the_same_files(
     assert result["trials"]["finished"] == 2
     run(command, "report", result["sweep"], "--out", "report.html", cwd=tmp_path)
     assert "simulated" in (tmp_path / "report.html").read_text()
+    run(command, "export", result["model_uri"], "exported", cwd=tmp_path)
+    assert_usable_by_a_colleague(command, tmp_path / "exported", tmp_path / "colleague")
     assert "'.[rbm]'" in run(command, "sweep", "ssrbm", cwd=tmp_path, status=2).stderr
     detect = run(command, "detect", ".", "--out", "x.parquet", cwd=tmp_path, status=2)
     assert "'.[imaging]'" in detect.stderr

@@ -1,37 +1,21 @@
 """The registered model and the trials, through MLflow's own tools."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
-import requests
 from playwright.sync_api import expect, sync_playwright
 from sklearn.metrics import roc_auc_score
 
 import cadsearch
-from tests.running import free_port
-
-
-@contextmanager
-def ended_afterwards(process):
-    try:
-        yield process
-    finally:
-        with suppress(psutil.NoSuchProcess):
-            for member in psutil.Process(process.pid).children(recursive=True):
-                member.kill()
-        process.kill()
-        process.communicate()
+from tests.serving import as_request, ended_afterwards, serving
 
 
 def test_the_model_loads_in_a_fresh_process_from_a_table_as_pandas_reads_it(swept):
@@ -50,20 +34,8 @@ print(mlflow.pyfunc.load_model("{swept.champion}").predict(table)["score"].tolis
 
 
 def served_decisions(model_uri, folder, table):
-    port = free_port()
-    serve = ["mlflow", "models", "serve", "-m", model_uri, "--env-manager=local", f"--port={port}"]
-    settings = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    with ended_afterwards(subprocess.Popen(serve, cwd=folder, env=settings)) as server:
-        request = {"dataframe_records": json.loads(table.to_json(orient="records"))}
-        answer = None
-        while answer is None and server.poll() is None:
-            time.sleep(0.5)
-            with suppress(requests.ConnectionError):
-                answer = requests.post(
-                    f"http://127.0.0.1:{port}/invocations", json=request, timeout=200
-                )
-    assert answer.ok, answer.text
-    return pd.DataFrame(answer.json()["predictions"])
+    with serving(model_uri, folder) as answer:
+        return answer(json=as_request(table))
 
 
 @pytest.mark.slow

@@ -1,0 +1,132 @@
+"""The card that travels with an exported model, for someone who has never seen its store."""
+
+import math
+from collections.abc import Iterator
+
+from cadsearch.data.cohort import EMBEDDING_PREFIX
+from cadsearch.evaluation.origin import Origin
+from cadsearch.evaluation.records import Verdict
+from cadsearch.reporting import sentences, tables
+from cadsearch.reporting.page import Block, Command, Lead, Listing, Notice, Page, Section
+from cadsearch.reporting.sentences import counted
+from cadsearch.screening.outline import Outline
+
+EXAMPLE_FILE = "example-request.json"
+
+_USE = f"""cadsearch predict . --data NEW_PATIENTS.csv
+cadsearch evaluate . --data LABELLED.csv
+cadsearch calibrate . --data LABELLED.csv --out ../our-model
+
+MLFLOW_DISABLE_TELEMETRY=true mlflow models serve -m . --env-manager local
+curl http://127.0.0.1:5000/invocations -H 'Content-Type: application/json' -d @{EXAMPLE_FILE}"""
+
+
+def card(origin: Origin, outline: Outline, verdict: Verdict) -> Page:
+    sections = {
+        "Promise": _promise(outline, verdict),
+        "Figures": _figures(origin, verdict),
+        "Training cohort": _training(origin, outline),
+        "Intended input": _input(outline),
+        "What it stores about patients": _stored(outline, verdict),
+        "Using it": _use(outline),
+    }
+    subtitle = "Model card" + f" of {origin.model_uri}" * bool(origin.model_uri)
+    return Page(origin.name, subtitle, [Section(t, list(blocks)) for t, blocks in sections.items()])
+
+
+def _promise(outline: Outline, verdict: Verdict) -> Iterator[Block]:
+    if outline.simulated:
+        yield Notice(sentences.SIMULATED)
+    yield Lead(sentences.plain_result(verdict.threshold, verdict.outcome))
+    yield sentences.promise(verdict.threshold)
+    yield from map(Notice, sentences.unscored_positives(verdict.threshold))
+    yield "It decides between review and clear for each patient, and makes no diagnosis."
+
+
+def _figures(origin: Origin, verdict: Verdict) -> Iterator[Block]:
+    patients = origin.calibrated_on or "Never trained on"
+    yield Listing(
+        "The patients who set the threshold, with exact 95% intervals.",
+        tables.outcomes("Patients", {patients: verdict.outcome}),
+    )
+    yield sentences.cut(verdict.threshold, verdict.outcome)
+    yield sentences.ranking(verdict.assessment, "OSPS")
+    yield sentences.OSPS_EXPLAINED
+    if origin.training and not origin.calibrated_on:
+        yield sentences.scorings(origin.training.holdout_scorings)
+
+
+def _training(origin: Origin, outline: Outline) -> Iterator[Block]:
+    if training := origin.training:
+        counts = training.counts
+        sick, healthy = counts["positive_patients"], counts["negative_patients"]
+        yield (
+            f"{counted(counts['patients'], 'patient')} of {training.data} "
+            f"({sick:,} positive, {healthy:,} negative), "
+            f"with {counted(counts['candidates'], 'row')}. The sweep {training.sweep} searched the "
+            f"space {training.space}."
+        )
+        yield from map(Notice, training.warnings)
+    else:
+        yield Notice("The sweep's record was not at hand, so the cohort cannot be described.")
+    yield f"The model is made of: {', '.join(outline.learners)}."
+
+
+def _input(outline: Outline) -> Iterator[Block]:
+    yield (
+        "A table with patient_id and one row for each candidate, or for each patient. All of a "
+        "patient's rows must come together. Other columns are ignored."
+    )
+    if outline.reads_pixels:
+        yield f"The column roi holds a list of {len(outline.means):,} pixels, each from 0 to 1."
+    else:
+        header = ["Column", "Holds", "Outside this range, a patient is reviewed"]
+        yield Listing("Features, in the training cohort's units.", (header, _columns(outline)))
+    if outline.columns.categorical:
+        yield (
+            "Spell a category's values as the training cohort did. The model holds them only as "
+            "hashes, and sends a patient with any other value to review."
+        )
+    if codes := outline.columns.missing_values:
+        yield f"These codes are read as gaps: {', '.join(codes)}."
+    if made_by := "; ".join(f"{key} {value}" for key, value in outline.provenance.items()):
+        yield f"The features must be made as in training: {made_by}."
+    if not outline.guard:
+        yield Notice("It has no applicability guard: damaged input can clear a sick patient.")
+
+
+def _columns(outline: Outline) -> list[list[str]]:
+    rows, block = [], []
+    for column, name in enumerate(outline.columns.names):
+        if name.startswith(EMBEDDING_PREFIX):
+            block.append(name)
+        else:
+            kind = "a category" if name in outline.columns.categorical else "a number"
+            rows.append([name, kind, _range(outline, column)])
+    return rows + [[f"{EMBEDDING_PREFIX}*", counted(len(block), "number"), ""]] * bool(block)
+
+
+def _range(outline: Outline, column: int) -> str:
+    if not outline.guard or math.isinf(outline.guard.patient.high[column]):
+        return ""
+    return f"{outline.guard.patient.low[column]:g} to {outline.guard.patient.high[column]:g}"
+
+
+def _stored(outline: Outline, verdict: Verdict) -> Iterator[Block]:
+    patients = verdict.outcome.positives + verdict.outcome.negatives
+    yield (
+        "No patient's id. It holds each feature's mean and deviation, rounded ranges, what the "
+        f"learner has fitted, and the sorted scores of the {patients:,} patients who set the "
+        f"threshold. To know patients again, it holds one-way hashes of {outline.hashed_rows:,} "
+        "rows. Someone who has a row can test whether it is among them, and where the features are "
+        "few and coarse, can find the rows by trying every one. Guard such a model as data."
+    )
+
+
+def _use(outline: Outline) -> Iterator[Block]:
+    yield "With cadsearch installed, in this folder:"
+    yield Command(_USE)
+    yield (
+        "The example request is invented, from rounded means, and shows only the form. Evaluate "
+        "the model on your own site's patients before you rely on it."
+    )

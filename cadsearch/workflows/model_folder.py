@@ -1,0 +1,100 @@
+"""A model as a folder that needs no store: MLflow's files, a card and an example request."""
+
+import json
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cadsearch.errors import InputError
+from cadsearch.evaluation.origin import Origin
+from cadsearch.evaluation.records import Verdict
+from cadsearch.screening.outline import Outline
+from cadsearch.screening.screener import Screener
+from cadsearch.tracking.registry import VERDICT_FILE, save_model
+from cadsearch.tracking.served import SCREENER_FOLDER, renew_signature
+from cadsearch.workflows.places import prepare_folder
+
+CARD_FILE = "card.html"
+
+_MANIFEST = "card.json"
+
+
+def origin_in(folder: Path) -> Origin:
+    """MLflow can download a model too, and then no card comes with it."""
+    if not (folder / _MANIFEST).is_file():
+        return Origin(name=folder.resolve().name)
+    return Origin(**json.loads((folder / _MANIFEST).read_text())["origin"])
+
+
+def claim_folder(target: str | Path, command: str, source: Path) -> Path:
+    """The path, if it is new, empty, or holds only what the same command wrote there."""
+    folder = Path(target).expanduser()
+    if folder.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"{command} would write into its input, {source}. Name another folder.")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a new or empty folder.")
+    if others := sorted(set(_files_in(folder)) - _written_by(command, folder)):
+        raise InputError(
+            f"{folder} holds {others[0]}, which {command} did not write, so it is left as it is. "
+            "Name a new or empty folder."
+        )
+    return folder
+
+
+def write_folder(model: Path, origin: Origin, folder: Path, command: str) -> None:
+    """Into a folder that was claimed. What it holds stays until the new files are complete."""
+    prepare_folder(folder)
+    with TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
+        draft = Path(scratch)
+        for name in _model_files(model):
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(model / name, draft / name)
+        renew_signature(draft)
+        _describe(draft, origin, command)
+        for old in (each for each in folder.iterdir() if each.name != draft.name):
+            shutil.rmtree(old) if old.is_dir() else old.unlink()
+        for new in list(draft.iterdir()):
+            new.rename(folder / new.name)
+
+
+def write_calibrated(
+    screener: Screener, verdict: Verdict, origin: Origin, target: str | Path, source: Path
+) -> Path:
+    folder = claim_folder(target, "calibrate", source)
+    with TemporaryDirectory() as scratch:
+        save_model(screener, verdict, model := Path(scratch, "model"))
+        write_folder(model, origin, folder, "calibrate")
+    return folder
+
+
+def _describe(folder: Path, origin: Origin, command: str) -> None:
+    from cadsearch.reporting.card import EXAMPLE_FILE, card  # loads matplotlib
+
+    outline = Outline.read(folder / SCREENER_FOLDER)
+    verdict = Verdict.model_validate_json((folder / VERDICT_FILE).read_bytes())
+    (folder / CARD_FILE).write_text(card(origin, outline, verdict).html(), encoding="utf-8")
+    request = {"dataframe_records": [outline.invented_row()]}
+    (folder / EXAMPLE_FILE).write_text(json.dumps(request, indent=2))
+    files = sorted({*_files_in(folder), _MANIFEST})
+    manifest = {"written_by": command, "origin": origin.to_dict(), "files": files}
+    (folder / _MANIFEST).write_text(json.dumps(manifest, indent=2))
+
+
+def _model_files(model: Path) -> list[str]:
+    """Patients' tables that were put beside an exported model must not travel with it."""
+    own = _written_by(None, model)
+    return [name for name in _files_in(model) if name in own or not own]
+
+
+def _written_by(command: str | None, folder: Path) -> set[str]:
+    try:
+        manifest = json.loads((folder / _MANIFEST).read_text())
+        return set(manifest["files"]) if command in (None, manifest["written_by"]) else set()
+    except (OSError, ValueError, LookupError, TypeError):
+        return set()
+
+
+def _files_in(folder: Path) -> list[str]:
+    found = (each for each in folder.rglob("*") if each.is_symlink() or not each.is_dir())
+    names = (each.relative_to(folder) for each in found)
+    return [name.as_posix() for name in names if not name.parts[0].startswith(".draft-")]
