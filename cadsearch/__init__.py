@@ -25,6 +25,7 @@ _FUNCTIONS = (
     "sweep",
     "sweeps",
     "trials",
+    "validate",
 )
 _MODULE_OF = {
     **{name: f"workflows.{name}" for name in _FUNCTIONS},
@@ -39,6 +40,7 @@ _MODULE_OF = {
     "SweepListing": "workflows.results",
     "SweepResult": "workflows.results",
     "Trial": "evaluation.records",
+    "Validation": "evaluation.validation",
     "metrics": "metrics",
     "models": "models",
 }

@@ -10,6 +10,7 @@ from cadsearch import metrics, models
 from cadsearch.data.cohort import Cohort
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.evaluation.records import Comparison, Trial
+from cadsearch.evaluation.validation import Validation
 from cadsearch.version import __version__
 from cadsearch.workflows.detect import Detection
 from cadsearch.workflows.embed import Embedding
@@ -36,6 +37,7 @@ __all__ = [
     "SweepListing",
     "SweepResult",
     "Trial",
+    "Validation",
     "__version__",
     "calibrate",
     "compare",
@@ -56,6 +58,7 @@ __all__ = [
     "sweep",
     "sweeps",
     "trials",
+    "validate",
 ]
 
 def calibrate(
@@ -102,11 +105,12 @@ def compare(
     unlabelled_rate: float = 0.0,
     name: str | None = None,
     holdout: float = 0.3,
+    holdout_latest: str | None = None,
     split_seed: int = 0,
-    test: str | Path | DataFrame | Cohort | None = None,
-    nested: bool = False,
     folds: int = 5,
     repeats: int = 1,
+    test: str | Path | DataFrame | Cohort | None = None,
+    nested: bool = False,
     sensitivity: float | None = None,
     confidence: float = 0.95,
     in_process: bool = False,
@@ -210,6 +214,7 @@ def inspect(
     *,
     save_split: str | Path | None = None,
     holdout: float = 0.3,
+    holdout_latest: str | None = None,
     split_seed: int = 0,
     patient_column: str | int | None = None,
     label_column: str | int | None = None,
@@ -290,7 +295,7 @@ def report(
     labels: str | Path | None = None,
     encoding: str | int = "utf-8-sig",
 ) -> Path:
-    """Write a sweep's or a comparison's report as one HTML file, and log it to its run."""
+    """Write the report of a sweep, comparison or validation as one HTML file, and log it."""
 
 def score(
     scores: str | Path | DataFrame,
@@ -337,11 +342,12 @@ def sweep(
     unlabelled_rate: float = 0.0,
     name: str | None = None,
     holdout: float = 0.3,
+    holdout_latest: str | None = None,
     split_seed: int = 0,
-    test: str | Path | DataFrame | Cohort | None = None,
-    nested: bool = False,
     folds: int = 5,
     repeats: int = 1,
+    test: str | Path | DataFrame | Cohort | None = None,
+    nested: bool = False,
     sensitivity: float | None = None,
     confidence: float = 0.95,
     top: int = 1,
@@ -377,3 +383,51 @@ def trials(
     sweep: str, *, workspace: str | Path = ..., tracking_uri: str | None = None
 ) -> list[Trial]:
     """A sweep's trials, by number."""
+
+def validate(
+    space: str | Path,
+    data: str | Path | DataFrame | Cohort,
+    *,
+    by: str,
+    on_progress: Callable[[int, int, str], None] | None = None,
+    trials: int | None = None,
+    timeout: float | None = None,
+    seed: int = 0,
+    objective: str | None = None,
+    missing: Literal["review", "learn"] | None = None,
+    sampler: Literal["tpe", "random", "grid"] = "tpe",
+    prune: bool = False,
+    lag: int | None = 8,
+    set: Mapping[str, Any] | Sequence[str] | str = ...,
+    unlabelled_rate: float = 0.0,
+    name: str | None = None,
+    holdout: float = 0.3,
+    holdout_latest: str | None = None,
+    split_seed: int = 0,
+    folds: int = 5,
+    repeats: int = 1,
+    sensitivity: float | None = None,
+    confidence: float = 0.95,
+    in_process: bool = False,
+    workers: int | None = None,
+    cpus_per_trial: int = 1,
+    gpus_per_trial: float = 0.0,
+    address: str | None = None,
+    trial_timeout: float | None = None,
+    wait: float = 120.0,
+    workspace: str | Path = ...,
+    tracking_uri: str | None = None,
+    patient_column: str | int | None = None,
+    label_column: str | int | None = None,
+    patient_label_column: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
+    categorical: str | int | Sequence[str | int] = (),
+    missing_values: str | int | Sequence[str | int] = (),
+    no_header: bool = False,
+    labels: str | Path | None = None,
+    encoding: str | int = "utf-8-sig",
+) -> Validation:
+    """Leave out each site in turn: sweep on the others, and try that model and threshold there."""

@@ -56,16 +56,19 @@ def evaluate(
 
     Example: cadsearch evaluate models:/demo-fpt-adaboost@champion --data other.csv --by site
     """
-    from cadsearch.reporting import sentences, tables
+    from cadsearch.reporting import group_tables, sentences, tables
 
     result = cadsearch.evaluate(model_uri, data, by=by, skip_known=skip_known, **options)
     if as_json:
         print_json(result.to_dict())
         return
     say(f"{result.model_uri} on {result.data}, with exact 95% intervals\n", style="bold")
-    groups = {f"{by} {value}": outcome for value, outcome in result.groups.items()}
-    print_table(*tables.outcomes("Patients", {"All": result.outcome, **groups}))
+    print_table(*tables.outcomes("Patients", {"All": result.outcome}))
     say()
+    if by:
+        print_table(*group_tables.group_table(by, result.breakdown))
+        findings = [group_tables.PROMISE_EXPLAINED, *group_tables.group_findings(result.breakdown)]
+        say("\n".join(["", *findings, ""]))
     if result.simulated:
         say(sentences.SIMULATED)
     if result.known_patients:

@@ -20,6 +20,7 @@ from cadsearch.cli import (
     sweep,
     tables,
     ui,
+    validate,
 )
 from cadsearch.cli.output import Messages, say, tell
 from cadsearch.errors import CadsearchError, InputError
@@ -67,7 +68,7 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
             tell(f"Error: {error}", style="red")
             raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
         except KeyboardInterrupt:
-            is_resumable = command.__name__ in ("sweep", "compare", "embed")
+            is_resumable = command.__name__ in ("sweep", "compare", "validate", "embed")
             resume = " Finished work is kept: run the same command again to resume."
             tell("Interrupted." + resume * is_resumable)
             raise typer.Exit(INTERRUPTED) from None
@@ -78,6 +79,7 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
 for _command in (
     sweep.sweep,
     compare.compare,
+    validate.validate,
     report.report,
     ui.ui,
     applying.predict,

@@ -14,7 +14,7 @@ from cadsearch.spec.options import StoreOptions
 
 @with_flags(StoreOptions, TableLayout)
 def report(
-    name: Annotated[str, typer.Argument(help="A sweep or a comparison.")],
+    name: Annotated[str, typer.Argument(help="A sweep, comparison or validation.")],
     out: Annotated[Path | None, typer.Option(help="The HTML file (default: NAME.html).")] = None,
     hardest: Annotated[
         int,

@@ -16,9 +16,11 @@ from cadsearch.data.formats.sources import name_of, open_table
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.parsing.assembly import assemble, without_placeholders
 from cadsearch.data.parsing.contents import read_contents
+from cadsearch.data.parsing.dates import with_first_dates
 from cadsearch.data.parsing.label_file import with_labels_from
 from cadsearch.data.parsing.observations import with_observations
-from cadsearch.data.parsing.roles import ROI, assign_roles, named_columns
+from cadsearch.data.parsing.roles import ROI, assign_roles, named_by, named_columns
+from cadsearch.data.parsing.table import Table
 from cadsearch.data.rereading import reread
 from cadsearch.errors import InputError
 
@@ -35,6 +37,8 @@ def load_cohort(
     *,
     columns: Columns | None = None,
     need_labels: bool = True,
+    group_column: str | None = None,
+    date_column: str | None = None,
 ) -> Cohort:
     """Read a cohort, in canonical order.
 
@@ -43,13 +47,15 @@ def load_cohort(
         layout: How to read a table.
         columns: A stored model's, to be matched by name while all others are ignored.
         need_labels: If false, labels that are absent or unreadable count as unknown.
+        group_column, date_column: To be kept too. Of a patient's dates, the first is.
     """
     if isinstance(source, Cohort):
         cohort = reread(source, layout, columns)
     elif isinstance(source, str | Path) and _names_built_in(source):
         cohort = reread(BUILT_IN[str(source)](), layout, columns)
     else:
-        cohort = _read(source, layout, columns, need_labels, np.float32)[0]
+        also_kept = {"group_column": group_column, "date_column": date_column}
+        cohort = _read(source, layout, columns, need_labels, np.float32, **also_kept)[0]
         cohort = with_observations(without_placeholders(cohort))
 
     described = _described(source)
@@ -95,6 +101,8 @@ def _read(
     need_labels: bool,
     precision: DTypeLike,
     image_column: str | None = None,
+    group_column: str | None = None,
+    date_column: str | None = None,
 ) -> tuple[Cohort, np.ndarray]:
     """The cohort, and the source's numbers at the given precision."""
     if isinstance(source, str | Path):
@@ -105,8 +113,11 @@ def _read(
     expected += columns.names if columns else ()
     try:
         table, layout = open_table(source, layout, expected, need_labels)
+        layout = _keeping(table, layout, {"--by": group_column, "--holdout-latest": date_column})
         roles = assign_roles(table, layout, columns, need_labels, image_column)
         contents = read_contents(table, roles, precision)
+        if date_column in contents.kept:
+            contents = with_first_dates(contents, date_column)
         if layout.labels:
             contents = with_labels_from(layout.labels.expanduser(), contents, layout)
     except FileNotFoundError as error:
@@ -119,6 +130,15 @@ def _read(
         raise InputError(f"{error.filename or source} cannot be read: {cause}.") from None
     cohort = assemble(name_of(source), contents, layout, need_labels)
     return replace(cohort, provenance=table.provenance), contents.numbers
+
+
+def _keeping(table: Table, layout: TableLayout, by_flag: dict[str, str | None]) -> TableLayout:
+    keep = list(layout.keep)
+    for flag, name in by_flag.items():
+        if name:
+            named_by(table, [name], flag)  # so that a wrong name is blamed on its own flag
+            keep = [*(other for other in keep if table.find(other) != table.find(name)), name]
+    return layout.model_copy(update={"keep": tuple(keep)})
 
 
 def _names_built_in(source: str | Path) -> bool:

@@ -1,4 +1,4 @@
-"""The hold-out and the folds. They depend on patients' ids, their labels and one seed alone."""
+"""The hold-out and the folds. They depend on patients' ids, labels and dates, and one seed."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -7,12 +7,17 @@ import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Indices, Labels, Mask
 from cadsearch.data.cohort import Cohort
+from cadsearch.data.groups import patient_values
+from cadsearch.data.parsing.dates import read_dates
+from cadsearch.errors import InputError
 
 ALWAYS_TRAINS = -1  # the fold of a patient whose label is unknown
 
 
-def held_out_patients(cohort: Cohort, share: float, seed: int) -> Mask:
-    """The patients marked ``test`` where there is a split column, else ``share`` of each class."""
+def held_out_patients(cohort: Cohort, share: float, seed: int, latest: str | None = None) -> Mask:
+    """The latest ``share`` by that column, those marked ``test``, or ``share`` of each class."""
+    if latest:
+        return _latest_patients(cohort, latest, share)
     if "split" in cohort.patients:
         return (cohort.patients["split"] == "test").to_numpy(bool)
     return stratified_share(cohort.patient_ids, cohort.patient_labels, share, f"hold-out {seed}")
@@ -33,6 +38,24 @@ def patient_folds(cohort: Cohort, folds: int, seed: int, repeat: int = 0) -> Ind
     fold = np.full(len(labels), ALWAYS_TRAINS)
     fold[np.concatenate(list(classes))] = np.arange(np.sum(labels != UNLABELLED)) % folds
     return fold
+
+
+def _latest_patients(cohort: Cohort, column: str, share: float) -> Mask:
+    """One day's patients stay together, so the share is the nearest that whole days allow."""
+    if "split" in cohort.patients:
+        raise InputError(
+            "Both --holdout-latest and the split column say who is held out. Leave out the flag, "
+            "or add --ignore split."
+        )
+    cells = list(patient_values(cohort, column))
+    dates = read_dates(cells, lambda _, why: InputError(f"{cohort.name}, {column!r}: {why}"))
+    per_day = dates[cohort.patient_labels != UNLABELLED].value_counts().sort_index(ascending=False)
+    if len(per_day) < 2:
+        raise InputError(
+            f"--holdout-latest needs two dates or more, and {column!r} has {len(per_day)}."
+        )
+    miss = (per_day.cumsum().iloc[:-1] - share * per_day.sum()).abs()
+    return (dates >= miss.idxmin()).to_numpy(bool)
 
 
 def _shuffled_classes(ids: Sequence[str], labels: Labels, draw: str) -> Iterator[Indices]:

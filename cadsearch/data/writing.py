@@ -22,6 +22,7 @@ from cadsearch.data.formats.frames import (
     MISSING_VALUES_KEY,
 )
 from cadsearch.data.formats.lines import without_gz
+from cadsearch.data.groups import kept_columns
 from cadsearch.data.parsing.formulas import defuse
 from cadsearch.data.parsing.levels import number_in
 from cadsearch.data.parsing.numbers import NUMBER_WORDS
@@ -61,7 +62,7 @@ def write_cohort(cohort: Cohort, path: str | Path, *, split: Mask | None = None)
             _to_csv(pd.concat([columns, _features(cohort, rows)], axis=1), draft, separator)
         else:
             metadata = {
-                KEPT_COLUMNS_KEY: _kept(patients),
+                KEPT_COLUMNS_KEY: kept_columns(cohort),
                 CATEGORICAL_KEY: [category.name for category in cohort.categories],
                 MISSING_VALUES_KEY: list(cohort.missing_values),
                 ATTRS_KEY: as_attrs(cohort.provenance),
@@ -74,7 +75,7 @@ def flags_to_read_back(cohort: Cohort, path: str | Path) -> list[str]:
     if Path(path).suffix.lower() == ".parquet":
         return []
     flags = {
-        "--keep": _kept(cohort.patients),
+        "--keep": kept_columns(cohort),
         "--categorical": [c.name.replace(",", "?") for c in cohort.categories if _looks_numeric(c)],
         "--missing-values": list(cohort.missing_values),
     }
@@ -93,10 +94,6 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 def write_csv(frame: pd.DataFrame, stream: TextIO) -> None:
     """Write without the index. Text that a spreadsheet would run gets an apostrophe before it."""
     _to_csv(frame, stream, ",")
-
-
-def _kept(patients: pd.DataFrame) -> list[str]:
-    return [name for name in patients.columns if name not in (LABEL, SPLIT)]
 
 
 def _looks_numeric(category: Category) -> bool:

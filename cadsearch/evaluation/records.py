@@ -13,6 +13,7 @@ from cadsearch.spec.domains import Value
 from cadsearch.spec.specification import Specification
 
 State = Literal["finished", "pruned", "failed"]
+Promise = Literal["held", "failed", "cannot be judged"]
 Curve = tuple[list[float], list[float]]
 
 
@@ -130,6 +131,48 @@ class Outcome(Record):
     workload_saved_interval: Interval | None
 
 
+class Group(Record):
+    """The figures of the patients who share a site, or some other value.
+
+    Attributes:
+        stopped: Those who went to review unscored, by cause.
+        promised, promise: The threshold's bound, and its fate. None if these patients set it.
+    """
+
+    name: str
+    patients: int
+    outcome: Outcome
+    auc: float | None
+    auc_interval: Interval | None
+    stopped: dict[str, int]
+    promised: float | None
+    promise: Promise | None
+
+
+class Breakdown(Record):
+    """It has no groups if the column's values could point to a patient."""
+
+    column: str
+    groups: list[Group]
+
+
+class Summary(Record):
+    """Rounded: a level's share of the patients, or a number's mean, spread and share of gaps."""
+
+    share: float | None = None
+    mean: float | None = None
+    deviation: float | None = None
+    missing: float = 0.0
+
+
+class Characteristic(Record):
+    """A column, or one level of it, on each side of the split."""
+
+    column: str
+    level: str | None = None
+    sides: dict[str, Summary]
+
+
 class Curves(Record):
     """What figures are drawn from. Scores are sorted, so their order identifies nobody."""
 
@@ -161,6 +204,7 @@ class Verdict(Record):
     threshold: Threshold
     outcome: Outcome
     curves: Curves
+    breakdowns: list[Breakdown] = []
     ensemble: list[Member] = []
 
 
@@ -185,6 +229,7 @@ class SweepFacts(Record):
     warnings: list[str]
     command: str
     versions: dict[str, str]
+    characteristics: list[Characteristic] = []
 
 
 class Dossier(Record):

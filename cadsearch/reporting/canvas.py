@@ -26,10 +26,12 @@ ORANGE, SKY = "#E69F00", "#56B4E9"
 INK, GREY, WASH = "#1a1a1a", "#8a8a8a", "#eeeeee"
 
 WIDTH = 7.0  # inches: both columns of a journal's page
+NARROW_WIDTH = 3.3  # one column, or a phone
 CROWD = 500  # more marks than this are drawn as pixels, to keep the page small
 
 _LONGEST_LABEL = 32
 _CHARACTERS_ACROSS = 100
+_METADATA = {"svg": ["Creator", "Date", "Format", "Type"], "png": ["Software"]}  # left out
 _STYLE: dict[str, Any] = {
     "font.size": 8.5,
     "axes.titlesize": 9,
@@ -65,33 +67,44 @@ def house_style() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Chart:
-    """``name`` names its image file, so it never holds a user's text."""
+    """``name`` names its image file, so it never holds a user's text.
+
+    Attributes:
+        narrow: The same, laid out for a phone's screen.
+    """
 
     name: str
     title: str
     caption: str
     figure: Figure
+    narrow: Figure | None = None
 
     @cached_property
     def svg(self) -> bytes:
-        return self._saved("svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+        return _saved(self.figure, "svg")
+
+    @cached_property
+    def narrow_svg(self) -> bytes | None:
+        return _saved(self.narrow, "svg") if self.narrow else None
 
     @cached_property
     def png(self) -> bytes:
-        return self._saved("png", metadata={"Software": None})
+        return _saved(self.figure, "png")
 
-    @house_style()
-    def _saved(self, kind: str, **options: Any) -> bytes:
-        image = io.BytesIO()
-        self.figure.savefig(image, format=kind, **options)
-        self.figure.set_layout_engine("none")  # laying out is the slow part, and once is enough
-        return image.getvalue()
+
+@house_style()
+def _saved(figure: Figure, kind: str) -> bytes:
+    image = io.BytesIO()
+    figure.savefig(image, format=kind, metadata=dict.fromkeys(_METADATA[kind]))
+    figure.set_layout_engine("none")  # laying out is the slow part, and once is enough
+    return image.getvalue()
 
 
 def mark_as_simulated(charts: Sequence[Chart]) -> None:
     """An image travels without its caption."""
     for chart in charts:
-        chart.figure.supxlabel("Simulated data", x=0.995, ha="right", size=7, color=GREY)
+        for figure in filter(None, [chart.figure, chart.narrow]):
+            figure.supxlabel("Simulated data", x=0.995, ha="right", size=7, color=GREY)
 
 
 def panels(
@@ -113,11 +126,11 @@ def in_batches(items: Sequence[Item], size: int) -> Iterator[tuple[str, Sequence
         yield f"-{batch}" * (batch > 1), items[start : start + size]
 
 
-def label(text: object) -> str:
+def label(text: object, longest: int = _LONGEST_LABEL) -> str:
     """A user's text, short enough to leave room for the plot, and legal in SVG."""
     shown = "".join(each if each.isprintable() else " " for each in str(text))
-    half = _LONGEST_LABEL // 2
-    return shown if len(shown) <= _LONGEST_LABEL else f"{shown[: half - 1]}…{shown[-half:]}"
+    half = longest // 2
+    return shown if len(shown) <= longest else f"{shown[: half - 1]}…{shown[-half:]}"
 
 
 def legend_above(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:

@@ -176,7 +176,7 @@ def promise(threshold: Threshold) -> str:
 def _among_the_scored(threshold: Threshold) -> str:
     if threshold.scored_bound is None:
         return ""
-    return f" Among patients who can be scored, it is at least {_per_cent(threshold.scored_bound)}."
+    return f" Among patients who can be scored, it is at least {per_cent(threshold.scored_bound)}."
 
 
 def unscored_positives(threshold: Threshold) -> list[str]:
@@ -186,7 +186,7 @@ def unscored_positives(threshold: Threshold) -> list[str]:
         return []
     return [
         f"The promise of {bound(threshold)} rests on positives who went to review unscored. On a "
-        f"file whose patients can all be scored, this threshold promises only {_per_cent(scored)}."
+        f"file whose patients can all be scored, this threshold promises only {per_cent(scored)}."
     ]
 
 
@@ -203,10 +203,10 @@ def promise_kept(threshold: Threshold, outcome: Outcome) -> str:
 
 
 def bound(threshold: Threshold) -> str:
-    return _per_cent(threshold.sensitivity_bound)
+    return per_cent(threshold.sensitivity_bound)
 
 
-def _per_cent(promised: float) -> str:
+def per_cent(promised: float) -> str:
     """A promise is never rounded up."""
     return f"{math.floor(1000 * promised) / 10:g}%"
 

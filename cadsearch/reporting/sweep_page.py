@@ -4,8 +4,10 @@ from collections import Counter
 from dataclasses import replace
 
 from cadsearch.evaluation.records import Dossier, Trial, Verdict, ranked
-from cadsearch.reporting import holdout_figures, search_figures, sentences, tables
+from cadsearch.reporting import holdout_figures, search_figures, sentences, tables, tripod
 from cadsearch.reporting.canvas import house_style, mark_as_simulated
+from cadsearch.reporting.cohort_sections import by_kept_columns, cohort_table
+from cadsearch.reporting.decision_curve import decision_chart
 from cadsearch.reporting.importance import FEWEST_TRIALS, importances
 from cadsearch.reporting.optimism import optimism_chart
 from cadsearch.reporting.page import (
@@ -36,14 +38,17 @@ def sweep_page(dossier: Dossier, *, has_finished: bool = True) -> Page:
         holdout_figures.tolerance_chart(verdict, whom),
         holdout_figures.curve_chart(verdict, whom),
         *sentences.candidate_level(verdict.assessment),
+        decision_chart(verdict, whom),
     ]
     sections = [
         Section("Result", _result(dossier, has_finished)),
         Section("On the hold-out", evidence),
+        Section("By group", by_kept_columns(verdict.breakdowns)),
         Section("The search", _search(dossier, whom)),
         Section("Patients", _patients(dossier)),
         Section("Warnings", _warnings(dossier)),
         Section("Reproducing it", _provenance(dossier)),
+        Section("For a paper", tripod.of_sweep(dossier)),
     ]
     data = facts.data + " (simulated)" * facts.simulated
     page = Page(facts.name, f"A sweep of {facts.space} on {data} · {dossier.model_uri}", sections)
@@ -141,6 +146,9 @@ def _patients(dossier: Dossier) -> list[Block]:
     spec = dossier.facts.specification
     if isinstance(spec.holdout, str):
         rule = f"The {spec.holdout} says who is held out."
+    elif spec.holdout_latest:
+        rule = f"The latest patients by {spec.holdout_latest} were held out before the search: "
+        rule += f"as near to {100 * spec.holdout:g}% as whole days allow."
     else:
         rule = f"{100 * spec.holdout:g}% of each class was held out before the search."
     rule += f" The rest were searched in {spec.folds} folds, stratified by patient"
@@ -148,7 +156,8 @@ def _patients(dossier: Dossier) -> list[Block]:
     rule += f" (split seed {spec.split_seed})."
     if spec.unlabelled_rate:
         rule += f" Training did not see the labels of {100 * spec.unlabelled_rate:g}% of them."
-    return [rule, Listing("Patients and events per split.", tables.splits(dossier.facts.counts))]
+    counts = Listing("Patients and events per split.", tables.splits(dossier.facts.counts))
+    return [rule, counts, *cohort_table(dossier.facts.characteristics)]
 
 
 def _warnings(dossier: Dossier) -> list[Block]:

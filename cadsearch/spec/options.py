@@ -84,10 +84,21 @@ class HoldoutOptions(Options):
     model_config = ConfigDict(title="Split")
 
     holdout: Probability = Field(0.3, description="The share of patients that is held out.")
+    holdout_latest: Name | None = Field(
+        None,
+        description="Hold out the latest patients by this column of dates, not at random.",
+    )
     split_seed: Seed = Field(0, description="Seeds the hold-out and the folds.")
 
 
-class SplitOptions(HoldoutOptions):
+class FoldOptions(HoldoutOptions):
+    """Also how the others are divided for the search."""
+
+    folds: int = Field(5, ge=2, le=30, description="Patient folds in the search.")
+    repeats: int = Field(1, ge=1, le=10, description="Times that the folds are drawn.")
+
+
+class SplitOptions(FoldOptions):
     """Which patients search, and which judge."""
 
     test: Any = Field(None, description="A table of hold-out patients, instead of a share.")
@@ -95,8 +106,6 @@ class SplitOptions(HoldoutOptions):
         False,
         description="Hold out each of five outer folds in turn, so that every patient counts.",
     )
-    folds: int = Field(5, ge=2, le=30, description="Patient folds in the search.")
-    repeats: int = Field(1, ge=1, le=10, description="Times that the folds are drawn.")
 
 
 class ThresholdOptions(Options):
@@ -194,3 +203,4 @@ SWEEP_OPTIONS = (
     TableLayout,
 )
 COMPARE_OPTIONS = tuple(group for group in SWEEP_OPTIONS if group is not RegistryOptions)
+VALIDATE_OPTIONS = tuple(FoldOptions if each is SplitOptions else each for each in COMPARE_OPTIONS)

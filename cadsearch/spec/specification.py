@@ -17,6 +17,7 @@ class Specification(BaseModel):
     Attributes:
         search_data, holdout_data: The fingerprints of the two sides of the split.
         holdout: The share held out, ``test file`` or ``split column``.
+        holdout_latest: The column of dates by which that share is the latest, if it is.
         space: The steps, with every ``auto`` range resolved.
         nested: The number of outer folds, if there are any.
         first_trials: The configurations that are tried before the sampler's.
@@ -39,6 +40,7 @@ class Specification(BaseModel):
     lag: int | None
     seed: int
     missing: Missing = "review"
+    holdout_latest: str | None = None
     ensemble: int = 0
     nested: int = 0
     first_trials: list[dict[str, Value]] = []

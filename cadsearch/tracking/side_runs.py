@@ -1,16 +1,22 @@
-"""Runs for work that has no trials of its own: comparisons and calibrations."""
+"""Runs for work that has no trials of its own: comparisons, validations and calibrations."""
 
 from dataclasses import dataclass
 
 from mlflow.entities import Run
 
 from cadsearch.evaluation.records import Comparison
+from cadsearch.evaluation.validation import Validation
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import tags
 from cadsearch.tracking.store import Store, repeatable
 from cadsearch.version import FORMAT_VERSION, require_readable
 
-_COMPARISON_FILE = "comparison.json"
+Study = Comparison | Validation
+
+_STUDIES: dict[str, tuple[type[Study], str]] = {
+    "comparison": (Comparison, "cadsearch compare"),
+    "validation": (Validation, "cadsearch validate"),
+}
 
 
 @dataclass(frozen=True)
@@ -29,20 +35,21 @@ class SideRuns:
         return run.info.run_id
 
     @repeatable
-    def save_comparison(self, comparison: Comparison) -> None:
-        run_id = self.ensure("comparison", comparison.name, comparison.data)
-        self.store.client.log_text(run_id, comparison.model_dump_json(), _COMPARISON_FILE)
+    def save(self, study: Study) -> None:
+        kind = type(study).__name__.lower()
+        run_id = self.ensure(kind, study.name, study.data)
+        self.store.client.log_text(run_id, study.model_dump_json(), f"{kind}.json")
 
     @repeatable
-    def comparison(self, name: str) -> tuple[Comparison, str] | None:
-        """The comparison of that name, and its run's id."""
-        run = self._find("comparison", name)
-        if run is None:
-            return None
-        require_readable(int(run.data.tags[tags.FORMAT]), "This comparison")
-        missing = f"The result of {name!r} is missing. Run its cadsearch compare command again."
-        with self.store.downloaded(run.info.artifact_uri, _COMPARISON_FILE, missing) as stored:
-            return Comparison.model_validate_json(stored.read_bytes()), run.info.run_id
+    def study(self, name: str) -> tuple[Study, str] | None:
+        """The comparison or validation of that name, and its run's id."""
+        for kind, (record, command) in _STUDIES.items():
+            if run := self._find(kind, name):
+                require_readable(int(run.data.tags[tags.FORMAT]), f"This {kind}")
+                missing = f"The result of {name!r} is missing. Run its {command} command again."
+                with self.store.downloaded(run.info.artifact_uri, f"{kind}.json", missing) as file:
+                    return record.model_validate_json(file.read_bytes()), run.info.run_id
+        return None
 
     def _find(self, kind: str, name: str) -> Run | None:
         return next(iter(self.store.runs(_identity(kind, name))), None)

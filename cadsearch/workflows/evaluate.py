@@ -4,15 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cadsearch.arrays import NEGATIVE, POSITIVE, Floats
-from cadsearch.data.cohort import Cohort
+from cadsearch.arrays import NEGATIVE, POSITIVE
+from cadsearch.data.groups import groups_in
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
-from cadsearch.data.names import name_key
-from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import assess, outcome_at
-from cadsearch.evaluation.records import Outcome
-from cadsearch.metrics.threshold import Threshold
+from cadsearch.evaluation.groups import figures_by
 from cadsearch.screening.guard.stops import count_by_cause
 from cadsearch.screening.recognition import recognised
 from cadsearch.spec.arguments import Arguments
@@ -40,8 +37,8 @@ def evaluate(
     """
     uri, screener = fetch(model_uri, options)
     scorer, layout = screener.scorer, options[TableLayout]
-    layout = layout.model_copy(update={"keep": (by,)}) if by else layout
-    cohort, warnings = with_known_labels(load_cohort(data, layout, columns=scorer.columns))
+    cohort = load_cohort(data, layout, columns=scorer.columns, group_column=by)
+    cohort, warnings = with_known_labels(cohort)
     known = recognised(scorer.rows_of(cohort), np.r_[scorer.training_rows, screener.threshold_rows])
     if known.any() and skip_known:
         cohort = without_known(cohort, known, warnings)
@@ -52,6 +49,7 @@ def evaluate(
         )
     screening, labels, cut = scorer.screen(cohort), cohort.patient_labels, screener.threshold
     scores = screening.patients
+    groups = figures_by(groups_in(cohort, by), cohort, screening, cut) if by else []
     return Evaluation(
         model_uri=uri,
         data=cohort.name,
@@ -61,19 +59,9 @@ def evaluate(
         ranking=assess(cohort, screening) if POSITIVE in labels and NEGATIVE in labels else None,
         missed_patients=list(cohort.patients.index[(labels == POSITIVE) & cut.clears(scores)]),
         by=by,
-        groups=_outcomes_by(by, cohort, scores, cut) if by else {},
+        groups={group.name: group.outcome for group in groups},
+        breakdown=groups,
         known_patients=0 if skip_known else int(known.sum()),
         warnings=warn([*warnings, *cautions(scorer, cohort, screening)]),
         stopped=count_by_cause(screening.reasons),
     )
-
-
-def _outcomes_by(column: str, cohort: Cohort, scores: Floats, cut: Threshold) -> dict[str, Outcome]:
-    kept = {name_key(str(name)): values for name, values in cohort.patients.items()}
-    if (values := kept.get(name_key(column))) is None:
-        raise InputError(f"{cohort.name} has no column {column!r} with one value per patient.")
-    groups = values.astype("string").fillna("").replace("", "(empty)").to_numpy(str)
-    return {
-        str(group): outcome_at(cut, cohort.patient_labels[groups == group], scores[groups == group])
-        for group in np.unique(groups)
-    }

@@ -19,10 +19,14 @@ def holdout_of(facts: SweepFacts, screener: Screener, data: Data, layout: TableL
     """The sweep's own hold-out patients, or else an error."""
     spec, is_test_file = facts.specification, facts.specification.holdout == "test file"
     columns = screener.scorer.columns
-    cohort = load_cohort(data, layout, columns=columns if columns.names else None)
+    cohort = load_cohort(
+        data, layout, columns=columns if columns.names else None, date_column=spec.holdout_latest
+    )
     if not is_test_file:
         share = 0.0 if isinstance(spec.holdout, str) else spec.holdout
-        cohort = cohort.select(held_out_patients(cohort, share, spec.split_seed))
+        cohort = cohort.select(
+            held_out_patients(cohort, share, spec.split_seed, spec.holdout_latest)
+        )
     holdout, _ = with_known_labels(cohort)
     if holdout.fingerprint != spec.holdout_data:
         raise InputError(

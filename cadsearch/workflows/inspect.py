@@ -29,13 +29,13 @@ def inspect(data: Data, *, save_split: str | Path | None = None, options: Argume
     Args:
         save_split: Write the cohort here with a ``split`` column, which later sweeps obey.
     """
-    try:
-        cohort, warnings = load_cohort(data, options[TableLayout]), []
-    except NoKnownLabel as error:
-        cohort = load_cohort(data, options[TableLayout], need_labels=False)
-        warnings = [str(error)]
     split = options[HoldoutOptions]
-    held_out = held_out_patients(cohort, split.holdout, split.split_seed)
+    load = partial(load_cohort, data, options[TableLayout], date_column=split.holdout_latest)
+    try:
+        cohort, warnings = load(), []
+    except NoKnownLabel as error:
+        cohort, warnings = load(need_labels=False), [str(error)]
+    held_out = held_out_patients(cohort, split.holdout, split.split_seed, split.holdout_latest)
     if save_split:
         SPLIT.claim(save_split, inputs=[data, options[TableLayout].labels])
         write_cohort(cohort, save_split, split=held_out)

@@ -12,12 +12,13 @@ from cadsearch.evaluation.records import Comparison, Dossier
 from cadsearch.reporting.comparison_page import comparison_page
 from cadsearch.reporting.page import Page
 from cadsearch.reporting.sweep_page import sweep_page, with_hardest
+from cadsearch.reporting.validation_page import validation_page
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import model_name_from
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.registry import Registry
-from cadsearch.tracking.side_runs import SideRuns
+from cadsearch.tracking.side_runs import SideRuns, Study
 from cadsearch.tracking.store import Store, open_store
 from cadsearch.tracking.sweeps import Sweeps
 from cadsearch.workflows.hardest import hardest_patients, holdout_of
@@ -39,7 +40,7 @@ def report(
     data: Data | None = None,
     options: Arguments,
 ) -> Path:
-    """Write a sweep's or a comparison's report as one HTML file, and log it to its run.
+    """Write the report of a sweep, comparison or validation as one HTML file, and log it.
 
     Args:
         out: By default ``NAME.html``, in the current folder.
@@ -60,10 +61,10 @@ def report(
             page = sweep_page(dossier, has_finished=subject.status == "FINISHED")
             _write(with_hardest(page, patients) if patients else page, path)
         elif hardest:
-            raise InputError(f"--hardest is for a sweep, and {name!r} is a comparison.")
+            raise InputError(f"--hardest is for a sweep, and {name!r} is a {_kind(subject[0])}.")
         else:
-            comparison, run_id = subject
-            _write(page := _comparison_page(store, comparison), path)
+            study, run_id = subject
+            _write(page := _study_page(store, study), path)
         _log_to_run(store, run_id, page, path)
     return path
 
@@ -82,20 +83,30 @@ def _destination(name: str, out: str | Path | None) -> Path:
     return claim_page(REPORT, default if out is None else out)
 
 
-def _find(store: Store, name: str) -> Ledger | tuple[Comparison, str]:
-    comparison = SideRuns(store).comparison(name)
+def _find(store: Store, name: str) -> Ledger | tuple[Study, str]:
+    study = SideRuns(store).study(name)
     try:
         ledger = Sweeps(store).named(name)
     except InputError as error:
-        if comparison:
-            return comparison
-        raise InputError(f"{error} No comparison has that name either.") from None
-    if comparison:
+        if study:
+            return study
+        raise InputError(f"{error} No comparison or validation has that name either.") from None
+    if study:
         log.warning(
-            f"This is the report of the sweep {name!r}. For the comparison of that name, run "
-            "compare again with another --name, which repeats no trial."
+            f"This is the report of the sweep {name!r}. For the {_kind(study[0])} of that name, "
+            "run its command again with another --name, which repeats no trial."
         )
     return ledger
+
+
+def _kind(study: Study) -> str:
+    return type(study).__name__.lower()
+
+
+def _study_page(store: Store, study: Study) -> Page:
+    if isinstance(study, Comparison):
+        return _comparison_page(store, study)
+    return validation_page(study)
 
 
 def _dossier(ledger: Ledger) -> Dossier:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from cadsearch.evaluation.records import Assessment, Member, Outcome, Record, Trial
+from cadsearch.evaluation.records import Assessment, Group, Member, Outcome, Record, Trial
 from cadsearch.metrics.threshold import Threshold
 
 
@@ -91,6 +91,7 @@ class Evaluation(Record):
     Attributes:
         ranking: None where the cohort has one class only.
         groups: The outcome for each value of the column ``by``.
+        breakdown: The same groups with all their figures, as ``validate`` gives them.
         known_patients: Those who trained the model or set its threshold, and so flatter it.
         stopped: The patients who went to review unscored, by cause.
     """
@@ -107,6 +108,7 @@ class Evaluation(Record):
     known_patients: int
     warnings: list[str]
     stopped: dict[str, int] = Field(default_factory=dict)
+    breakdown: list[Group] = Field(default_factory=list)
 
 
 class Calibration(Record):

@@ -28,8 +28,14 @@ def large():
 def test_a_large_sweep_has_every_figure_in_one_small_file(large):
     html = large.html()
     assert [each.name for each in large.charts] == [
-        *("patient-scores", "tolerated-misses", "roc", "search-against-holdout"),
-        *("search-history", "parameters", "importances", "worker-timeline"),
+        *("patient-scores", "tolerated-misses", "roc", "decision-curve"),
+        *(
+            "search-against-holdout",
+            "search-history",
+            "parameters",
+            "importances",
+            "worker-timeline",
+        ),
     ]
     assert all(address.startswith("data:") for address in Reading(html).addresses)
     assert "url(" not in html

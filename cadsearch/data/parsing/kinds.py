@@ -90,6 +90,11 @@ def kind_of(levels: TextColumn, patients: Indices, has_values: Mask) -> Kind:
     return Kind.CATEGORY
 
 
+def is_date_or_free_text(text: str) -> bool:
+    is_unbroken_date = re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", text)
+    return bool(_DATE.fullmatch(text) or is_unbroken_date) or len(text) > _LONGEST_LEVEL
+
+
 def _with_one_unit(words: TextColumn) -> Mask:
     """Many different numbers with the same mark, such as 45% or 12 mg. 2a and 2b are levels."""
     found = map(WITH_UNIT.fullmatch, words.values)

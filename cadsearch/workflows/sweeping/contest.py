@@ -13,7 +13,7 @@ from cadsearch.tracking.champion import standing_of
 from cadsearch.tracking.side_runs import SideRuns
 from cadsearch.workflows.results import SweepResult
 from cadsearch.workflows.sweeping.plan import Heat
-from cadsearch.workflows.sweeping.progress import OnProgress
+from cadsearch.workflows.sweeping.progress import OnProgress, as_part
 from cadsearch.workflows.sweeping.session import Session, open_session
 
 
@@ -35,7 +35,7 @@ def hold_contest(
     finishes = []
     with open_session(first.arguments) as session:
         for heat in heats:
-            finishes.append(_run(heat, session, _as_part(on_progress, heat, before, total)))
+            finishes.append(_run(heat, session, as_part(on_progress, heat.method, before, total)))
             before += heat.plan.budget if heat.plan else 0
         scorings = [finish.result.holdout_scorings for finish in finishes if finish.result]
         comparison = Comparison(
@@ -47,7 +47,7 @@ def hold_contest(
             holdout_scorings=max(scorings, default=0),
             command=command,
         )
-        SideRuns(session.store).save_comparison(comparison)
+        SideRuns(session.store).save(comparison)
     return comparison
 
 
@@ -95,11 +95,3 @@ def _placed(finish: _Finish, finishes: list[_Finish]) -> Contestant:
         return finish.contestant.model_copy(update={"is_winner": True})
     gap = percentile_interval(winners_aucs - finish.aucs, comparisons=len(rivals) - 1)
     return finish.contestant.model_copy(update={"auc_gap": gap})
-
-
-def _as_part(listener: OnProgress | None, heat: Heat, before: int, total: int) -> OnProgress | None:
-    if listener is None:
-        return None
-    return lambda done, _, best: listener(
-        before + done, total, f"{heat.method}: {best}".strip(": ")
-    )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,14 @@ import pandas as pd
 from cadsearch.data.audit.leaks import audit
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.columns import Columns
+from cadsearch.data.groups import patient_values
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.data.provenance import check_provenance
 from cadsearch.data.splits import held_out_patients
 from cadsearch.errors import InputError
+from cadsearch.evaluation.characteristics import characteristics
+from cadsearch.evaluation.records import Characteristic
 from cadsearch.spec.options import OUTER_FOLDS, SplitOptions
 from cadsearch.workflows.inputs import Data, with_known_labels
 
@@ -38,17 +42,29 @@ class Partition:
     def counts(self) -> dict[str, dict[str, int]]:
         return {"search": self.search.counts(), "holdout": self.holdout.counts()}
 
+    @cached_property
+    def characteristics(self) -> list[Characteristic]:
+        if self.rule == NESTED:
+            return characteristics({"all": self.search})
+        return characteristics({"search": self.search, "holdout": self.holdout})
+
 
 def partition(data: Data, layout: TableLayout, split: SplitOptions) -> Partition:
-    cohort = load_cohort(data, layout)
+    latest = split.holdout_latest
+    if latest and (split.nested or split.test is not None):
+        other = "--nested" if split.nested else "--test"
+        raise InputError(f"Both --holdout-latest and {other} say who is held out. Give one.")
+    cohort = load_cohort(data, layout, date_column=latest)
     warnings = list(cohort.notes)
+    if latest and (undated := (patient_values(cohort, latest) == "").sum()):
+        warnings.append(f"{undated:,} patients have no date in {latest!r}, and join the search.")
     rule: float | str
     if split.nested:
         _require_no_other_holdout(cohort, split)
         search, holdout, rule = cohort, cohort, NESTED
         warnings += audit(cohort)
     elif split.test is None:
-        held_out = held_out_patients(cohort, split.holdout, split.split_seed)
+        held_out = held_out_patients(cohort, split.holdout, split.split_seed, latest)
         search, holdout = cohort.select(~held_out), cohort.select(held_out)
         rule = "split column" if "split" in cohort.patients else split.holdout
         warnings += audit(cohort, held_out)

@@ -89,7 +89,7 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         ensemble=space.ensemble,
         nested=OUTER_FOLDS * split.nested,
         first_trials=[*map(dict, space.defaults())] if space.defaults_first else [],
-        **split.model_dump(include={"split_seed", "folds", "repeats"}),
+        **split.model_dump(include={"split_seed", "folds", "repeats", "holdout_latest"}),
         **search.model_dump(include={"unlabelled_rate", "sampler", "prune", "lag", "seed"}),
     )
     data = SearchData.of(cohort, spec)
@@ -104,6 +104,7 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         holdout_patients=short_hash([holdout.patient_ids, holdout.patient_labels.tolist()]),
         searched=space.searched_paths(),
         counts=sides.counts(),
+        characteristics=sides.characteristics,
         warnings=[*sides.warnings, *warnings],
         command=command,
         versions=_versions(space),

@@ -26,3 +26,10 @@ class Tally:
         best = [f"best search {self._title} {t.value:.3f} (trial {t.number})" for t in self._best]
         if self._listener:
             self._listener(self._done, self._budget, "".join(best))
+
+
+def as_part(listener: OnProgress | None, title: str, before: int, total: int) -> OnProgress | None:
+    """For one sweep among several, after ``before`` of their ``total`` trials."""
+    if listener is None:
+        return None
+    return lambda done, _, best: listener(before + done, total, f"{title}: {best}".strip(": "))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from cadsearch.errors import NoUsableTrial
+from cadsearch.evaluation.groups import breakdowns
 from cadsearch.evaluation.holdout import screen_holdout, settle
 from cadsearch.evaluation.records import Trial, Verdict, ranked
 from cadsearch.screening.recognition import identifying_rows
@@ -87,7 +88,8 @@ def _register(plan: Plan, entry: _Entry, built: Built, key: str, ledger: Ledger)
     if screening.objection:
         log.warning(f"Held-out patients were stopped as a whole: {screening.objection}.")
     scorer, verdict = settle(scorer, holdout, screening, plan.spec, guarantee)
-    verdict = verdict.model_copy(update={"ensemble": list(built.members)})
+    by_group = breakdowns(holdout, screening, verdict.threshold.for_holdout())
+    verdict = verdict.model_copy(update={"ensemble": list(built.members), "breakdowns": by_group})
     screener = Screener(scorer, verdict.threshold, identifying_rows(scorer.rows_of(holdout)))
     labels = {"sweep": plan.facts.name, "trial": str(trial.number)}
     labels |= entry_tags(plan.spec, guarantee, built.standing)

@@ -1,0 +1,74 @@
+"""A paper's first table: the patients on each side of the split, as rounded aggregates."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+
+from cadsearch.arrays import Matrix
+from cadsearch.data.cohort import EMBEDDING_PREFIX, FEATURES, Cohort
+from cadsearch.data.groups import EMPTY, FEWEST_PATIENTS, groups_in, kept_columns, storable
+from cadsearch.evaluation.records import Characteristic, Summary
+
+MOST_FEATURES = 40
+
+
+def characteristics(sides: Mapping[str, Cohort]) -> list[Characteristic]:
+    """The kept columns, and then the first features. Embeddings tell a reader nothing."""
+    first, found = next(iter(sides.values())), list[Characteristic]()
+    for name in kept_columns(first):
+        if all(name in side.patients for side in sides.values()):
+            found += _levels(name, {key: groups_in(side, name) for key, side in sides.items()})
+    names = [name for name in first.feature_names if not name.startswith(EMBEDDING_PREFIX)]
+    for name in names[:MOST_FEATURES]:
+        if name in {category.name for category in first.categories}:
+            found += _levels(name, {key: _main_levels(side, name) for key, side in sides.items()})
+        else:
+            summaries = {key: _summary(_means(side, name)) for key, side in sides.items()}
+            found.append(Characteristic(column=name, sides=summaries))
+    return found
+
+
+def _levels(column: str, by_side: Mapping[str, pd.Series]) -> Iterator[Characteristic]:
+    levels = storable(pd.concat(by_side))
+    if levels is None:
+        return
+    for level in sorted(set(levels), key=lambda level: (level.startswith("("), level)):
+        shares = {key: Summary(share=_share(levels[key] == level)) for key in by_side}
+        yield Characteristic(column=column, level=level, sides=shares)
+
+
+def _main_levels(cohort: Cohort, name: str) -> pd.Series:
+    """The level that most of each patient's rows have."""
+    [category] = [each for each in cohort.categories if each.name == name]
+    rows = pd.DataFrame({"patient": cohort.candidate_patients, "code": _column(cohort, name)})
+    counts = rows.value_counts(sort=False).sort_index().sort_values(kind="stable").reset_index()
+    codes = counts.groupby("patient")["code"].last().reindex(range(len(cohort.patients)))
+    return codes.map(category.level_of_code).astype(object).fillna(EMPTY)
+
+
+def _means(cohort: Cohort, name: str) -> pd.Series:
+    """Each patient counts once, however many rows they have."""
+    values = pd.Series(_column(cohort, name), dtype=float)
+    means = values.where(np.isfinite(values)).groupby(cohort.candidate_patients).mean()
+    return means.reindex(range(len(cohort.patients)))
+
+
+def _column(cohort: Cohort, name: str) -> Matrix:
+    return cohort.views[FEATURES][:, cohort.feature_names.index(name)]
+
+
+def _summary(values: pd.Series) -> Summary:
+    missing = _share(values.isna())
+    if values.count() < FEWEST_PATIENTS:
+        return Summary(missing=missing)
+    mean, deviation = values.mean(), values.std()
+    places = 1 - math.floor(math.log10(deviation or abs(mean) or 1))  # two digits of the spread
+    return Summary(mean=round(mean, places), deviation=round(deviation, places), missing=missing)
+
+
+def _share(is_counted: pd.Series) -> float:
+    """In whole per cent, though some is never rounded to none, or nearly all to all."""
+    share = float(is_counted.mean())
+    return share if share in (0, 1) else min(max(round(share, 2), 0.001), 0.999)

@@ -1,0 +1,69 @@
+"""A threshold's figures for each site, or for any other group of patients."""
+
+import numpy as np
+import pandas as pd
+
+from cadsearch.arrays import POSITIVE, Mask
+from cadsearch.data.cohort import Cohort
+from cadsearch.data.groups import groups_in, kept_columns, storable
+from cadsearch.evaluation.assessment import outcome_at
+from cadsearch.evaluation.records import Breakdown, Group, Outcome, Promise
+from cadsearch.metrics.intervals import percentile_interval, resampled_aucs
+from cadsearch.metrics.ranking import auc
+from cadsearch.metrics.threshold import Threshold
+from cadsearch.screening.guard.stops import Screening, count_by_cause
+
+FEWEST_FOR_AN_INTERVAL = 5  # patients in each class; resampling fewer says nothing
+
+
+def figures_by(
+    groups: pd.Series, cohort: Cohort, screening: Screening, threshold: Threshold
+) -> list[Group]:
+    """``groups`` has each patient's. Every label must be known."""
+    names = groups.to_numpy(object)
+    return [
+        _group(name, names == name, cohort, screening, threshold) for name in sorted(set(names))
+    ]
+
+
+def figures_of(name: str, cohort: Cohort, screening: Screening, threshold: Threshold) -> Group:
+    return _group(name, np.ones(len(cohort.patients), bool), cohort, screening, threshold)
+
+
+def breakdowns(holdout: Cohort, screening: Screening, threshold: Threshold) -> list[Breakdown]:
+    """By each kept column, and fit to be stored. Who set a threshold cannot test its promise."""
+    found = []
+    for column in kept_columns(holdout):
+        values = storable(groups_in(holdout, column))
+        groups = [] if values is None else figures_by(values, holdout, screening, threshold)
+        untested = [each.model_copy(update={"promised": None, "promise": None}) for each in groups]
+        found.append(Breakdown(column=column, groups=untested))
+    return found
+
+
+def promise_at(threshold: Threshold, outcome: Outcome) -> Promise:
+    """Only the whole of the sensitivity's interval settles it, one way or the other."""
+    low, high = outcome.sensitivity_interval or (0.0, 1.0)
+    if low >= threshold.sensitivity_bound:
+        return "held"
+    return "failed" if high < threshold.sensitivity_bound else "cannot be judged"
+
+
+def _group(
+    name: str, members: Mask, cohort: Cohort, screening: Screening, threshold: Threshold
+) -> Group:
+    labels, scores = cohort.patient_labels[members], screening.patients[members]
+    outcome = outcome_at(threshold, labels, scores)
+    smaller_class, interval = min(outcome.positives, outcome.negatives), None
+    if smaller_class >= FEWEST_FOR_AN_INTERVAL:
+        interval = percentile_interval(resampled_aucs(labels == POSITIVE, scores))
+    return Group(
+        name=name,
+        patients=len(labels),
+        outcome=outcome,
+        auc=auc(labels, scores) if smaller_class else None,
+        auc_interval=interval,
+        stopped=count_by_cause(screening.reasons[members]),
+        promised=threshold.sensitivity_bound,
+        promise=promise_at(threshold, outcome),
+    )

@@ -1,0 +1,63 @@
+"""The parts of a sweep's report that say who the patients are, and how each group fared."""
+
+from collections.abc import Sequence
+
+from cadsearch.data.groups import FEWEST_PATIENTS, MOST_GROUPS
+from cadsearch.evaluation.characteristics import MOST_FEATURES
+from cadsearch.evaluation.records import Breakdown, Characteristic, Summary
+from cadsearch.reporting import group_tables
+from cadsearch.reporting.forest import forest_chart
+from cadsearch.reporting.page import Block, Listing
+
+_SIDES = {"search": "Search", "holdout": "Hold-out", "all": "All patients"}
+
+
+def by_kept_columns(breakdowns: Sequence[Breakdown]) -> list[Block]:
+    blocks: list[Block] = []
+    for number, each in enumerate(breakdowns, 1):
+        if not each.groups:
+            blocks.append(
+                f"There are no figures by {each.column}. Values that could point to a patient are "
+                f"not stored: dates, long text, over {MOST_GROUPS} different ones, or mostly ones "
+                f"that under {FEWEST_PATIENTS} patients share. cadsearch scores gives them locally."
+            )
+            continue
+        caption = (
+            "These patients set the threshold, which flatters the sensitivity, and others from the "
+            "same groups trained the model. For a site that it never saw, use cadsearch validate."
+        )
+        explained = f"By {each.column}, with 95% intervals. {group_tables.STOPPED_EXPLAINED}"
+        blocks += [
+            *group_tables.group_findings(each.groups),
+            forest_chart(f"groups-{number}", f"By {each.column}", caption, each.groups),
+            Listing(explained, group_tables.group_table(each.column, each.groups)),
+        ]
+    return blocks
+
+
+def cohort_table(characteristics: Sequence[Characteristic]) -> list[Block]:
+    if not characteristics:
+        return []
+    caption = (
+        f"The kept columns and the first {MOST_FEATURES} features at most, as a mean (standard "
+        "deviation) or a share of patients, rounded. A patient with several rows counts once, with "
+        f"their mean or commonest level. Values that under {FEWEST_PATIENTS} patients share are "
+        "pooled, and columns that could point to a patient are left out."
+    )
+    header = ["Characteristic", *(_SIDES[side] for side in characteristics[0].sides)]
+    rows = [
+        [each.column + f": {each.level}" * bool(each.level), *map(_cell, each.sides.values())]
+        for each in characteristics
+    ]
+    return [Listing(caption, (header, rows))]
+
+
+def _cell(summary: Summary) -> str:
+    if summary.share is not None:
+        return _per_cent(summary.share)
+    spread = "–" if summary.mean is None else f"{summary.mean:g} ({summary.deviation:g})"
+    return spread + f"; {_per_cent(summary.missing)} missing" * bool(summary.missing)
+
+
+def _per_cent(share: float) -> str:
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"

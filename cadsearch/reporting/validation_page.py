@@ -1,0 +1,48 @@
+"""A validation's report."""
+
+from cadsearch.evaluation.validation import Validation
+from cadsearch.reporting import group_tables, sentences, tripod
+from cadsearch.reporting.canvas import house_style, mark_as_simulated
+from cadsearch.reporting.forest import forest_chart
+from cadsearch.reporting.page import Block, Command, Lead, Listing, Notice, Page, Section
+
+
+@house_style()
+def validation_page(validation: Validation) -> Page:
+    notices = sentences.cautions(validation.simulated, len(validation.warnings))
+    notices += group_tables.skipped_sites(validation)
+    sections = [
+        Section("Result", [*map(Notice, notices), *_result(validation)]),
+        Section("Warnings", [*map(Notice, validation.warnings)]),
+        Section("Reproducing it", _provenance(validation)),
+        Section("For a paper", tripod.of_validation() if validation.sites else []),
+    ]
+    data = validation.data + " (simulated)" * validation.simulated
+    subtitle = f"A validation of {validation.space} on {data}, by {validation.by}"
+    page = Page(validation.name, subtitle, sections)
+    if validation.simulated:
+        mark_as_simulated(page.charts)
+    return page
+
+
+def _result(validation: Validation) -> list[Block]:
+    if not (sites := validation.sites):
+        return []
+    whose = "Each site is judged by a model and a threshold that came from the other sites alone."
+    explained = f"With 95% intervals. {group_tables.PROMISE_EXPLAINED}"
+    return [
+        Lead(group_tables.promises(sites)),
+        f"{whose} The figures say how this way of building a model travels, and are not those of "
+        "any one model. They are not pooled, since a pooled figure can hide a site.",
+        *group_tables.group_findings(sites),
+        forest_chart("sites", "Each site, left out in turn", whose, sites),
+        Listing(explained, group_tables.group_table(validation.by, sites)),
+        *group_tables.stops(sites),
+    ]
+
+
+def _provenance(validation: Validation) -> list[Block]:
+    rows = [[site.name, site.sweep, site.model_uri] for site in validation.sites]
+    caption = "The sweeps. Each can be reported by its name."
+    listing = Listing(caption, (["Left out", "Sweep", "Model"], rows))
+    return [Command(validation.command), *[listing] * bool(rows)]

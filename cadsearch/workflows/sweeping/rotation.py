@@ -1,0 +1,98 @@
+"""The sweeps that leave out each site in turn. Each is planned when due, as it copies the rows."""
+
+import logging
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pandas as pd
+
+from cadsearch.arrays import UNLABELLED, Mask
+from cadsearch.data.cohort import Cohort
+from cadsearch.data.layout import TableLayout
+from cadsearch.errors import InputError
+from cadsearch.evaluation.validation import Validation
+from cadsearch.spec.arguments import Arguments
+from cadsearch.spec.names import model_name_from
+from cadsearch.spec.options import SearchOptions, SplitOptions, ThresholdOptions
+from cadsearch.spec.space import Space
+from cadsearch.spec.specification import short_hash
+from cadsearch.workflows.sweeping.partition import partition
+from cadsearch.workflows.sweeping.plan import Plan, plan_sweep, require_reachable_guarantee
+
+log = logging.getLogger(__name__)
+
+_LONGEST_STEM = 180  # of a name, which may have 200 characters
+
+
+@dataclass(frozen=True, eq=False)
+class Rotation:
+    """``sites`` has each patient's, and ``command`` is the one that the sweeps will show."""
+
+    space: Space
+    cohort: Cohort
+    by: str
+    sites: pd.Series
+    arguments: Arguments
+    command: str
+
+    def plan(self, site: str) -> Plan:
+        """Its model has a name of its own, and so never meets another model's champion."""
+        others = self.cohort.select(~self._is_at(site))
+        sides = partition(others, TableLayout(), self.arguments[SplitOptions])
+        require_reachable_guarantee(sides, self.arguments[ThresholdOptions])
+        stem = model_name_from(self.cohort.name, self.space.name, "without", site)[:_LONGEST_STEM]
+        model_name = f"{stem}-{short_hash([self.by, site])[:6]}"
+        own = self.arguments.changed(name=None, model_name=model_name)
+        plan = plan_sweep(self.space, sides, own, self.command)
+        name = f"{self.space.name}-without-{model_name_from(site)}-{plan.spec.hash}"
+        return replace(plan, facts=plan.facts.model_copy(update={"name": name}))
+
+    def patients_at(self, site: str) -> Cohort:
+        """Those whose label is known."""
+        is_labelled = self.cohort.patient_labels != UNLABELLED
+        return replace(self.cohort.select(self._is_at(site) & is_labelled), name=site)
+
+    def rehearse(self, command: str, warnings: list[str]) -> tuple[Validation, int]:
+        """Before anything is written: the validation without figures, and each site's budget."""
+        sweeps, skipped, said, budget = [], {}, dict[str, list[str]](), 0
+        for site in self.names:
+            try:
+                if not len(self.patients_at(site).patients):
+                    raise InputError("None of its patients has a known label.")
+                plan = self.plan(site)
+            except InputError as error:
+                skipped[site] = str(error)
+                continue
+            sweeps.append(plan.facts.name)
+            budget = plan.budget
+            for warning in plan.facts.warnings:
+                said.setdefault(warning, []).append(site)
+        if not sweeps:
+            site, reason = next(iter(skipped.items()))
+            raise InputError(f"No site can be left out. Without {site}: {reason}")
+        warnings = warnings + [
+            warning if len(sites) == len(sweeps) else f"Without {' or '.join(sites)}: {warning}"
+            for warning, sites in said.items()
+        ]
+        for warning in [*warnings, *(f"{site} is skipped: {why}" for site, why in skipped.items())]:
+            log.warning(warning)
+        stem = model_name_from(self.space.name, "by", self.by)[:_LONGEST_STEM]
+        begun = Validation(
+            name=self.arguments[SearchOptions].name or f"{stem}-{short_hash(sweeps)}",
+            space=self.space.name,
+            data=self.cohort.name,
+            simulated=self.cohort.simulated,
+            by=self.by,
+            sites=[],
+            skipped=skipped,
+            warnings=warnings,
+            command=command,
+        )
+        return begun, budget
+
+    @cached_property
+    def names(self) -> list[str]:
+        return sorted(set(self.sites))
+
+    def _is_at(self, site: str) -> Mask:
+        return (self.sites == site).to_numpy(bool)

@@ -1,0 +1,64 @@
+"""Running a validation's sweeps on one runtime, and trying each model at the site it never saw."""
+
+import logging
+
+import numpy as np
+
+from cadsearch.errors import NoUsableTrial
+from cadsearch.evaluation.groups import figures_of
+from cadsearch.evaluation.validation import Site, Validation
+from cadsearch.models.external.storage import trusting
+from cadsearch.screening.doubts import doubts
+from cadsearch.screening.recognition import recognised
+from cadsearch.tracking.side_runs import SideRuns
+from cadsearch.workflows.sweeping.progress import OnProgress, as_part
+from cadsearch.workflows.sweeping.rotation import Rotation
+from cadsearch.workflows.sweeping.session import Session, open_session
+
+log = logging.getLogger(__name__)
+
+
+def visit_sites(
+    rotation: Rotation, begun: Validation, budget: int, on_progress: OnProgress | None
+) -> Validation:
+    names = [name for name in rotation.names if name not in begun.skipped]
+    sites, skipped, warnings = [], dict(begun.skipped), list(begun.warnings)
+    with open_session(rotation.arguments) as session:
+        for number, name in enumerate(names):
+            listener = as_part(on_progress, f"without {name}", number * budget, len(names) * budget)
+            try:
+                site, cautions = _visit(rotation, name, session, listener)
+            except NoUsableTrial as error:
+                skipped[name] = str(error)
+                continue
+            sites.append(site)
+            for caution in cautions:
+                warnings.append(f"At {name}: {caution}")
+                log.warning(warnings[-1])
+        done = begun.model_copy(update={"sites": sites, "skipped": skipped, "warnings": warnings})
+        SideRuns(session.store).save(done)
+    return done
+
+
+def _visit(
+    rotation: Rotation, name: str, session: Session, on_progress: OnProgress | None
+) -> tuple[Site, list[str]]:
+    result = session.conduct(rotation.plan(name), on_progress, only_budget=True)
+    with trusting(rotation.space.imports):
+        screener = session.registry.screener(session.registry.resolve(result.model_uri))
+    scorer, patients = screener.scorer, rotation.patients_at(name)
+    screening = scorer.screen(patients)
+    cautions = doubts(scorer, patients, screening)
+    seen = np.r_[scorer.training_rows, screener.threshold_rows]
+    if known := recognised(scorer.rows_of(patients), seen).sum():
+        cautions.append(
+            f"{known:,} patients have rows that other sites have too. Unless the features are "
+            "coarse enough to coincide, they were entered twice, and flatter these figures."
+        )
+    site = Site(
+        **dict(figures_of(name, patients, screening, screener.threshold)),
+        sweep=result.sweep,
+        model_uri=result.model_uri,
+        threshold=screener.threshold,
+    )
+    return site, cautions

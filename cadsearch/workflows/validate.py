@@ -1,0 +1,84 @@
+"""cadsearch validate"""
+
+import shlex
+from pathlib import Path
+
+import pandas as pd
+
+from cadsearch.data.cohort import Cohort
+from cadsearch.data.groups import EMPTY, FEWEST_PATIENTS, MOST_GROUPS, RARE, groups_in, storable
+from cadsearch.data.layout import TableLayout
+from cadsearch.data.loading import load_cohort
+from cadsearch.errors import InputError
+from cadsearch.evaluation.validation import Validation
+from cadsearch.spec.arguments import Arguments, source_word
+from cadsearch.spec.options import (
+    SWEEP_OPTIONS,
+    VALIDATE_OPTIONS,
+    SearchOptions,
+    SplitOptions,
+    ThresholdOptions,
+)
+from cadsearch.spec.overrides import load_space
+from cadsearch.workflows.inputs import Data
+from cadsearch.workflows.signatures import public
+from cadsearch.workflows.sweeping.progress import OnProgress
+from cadsearch.workflows.sweeping.rotation import Rotation
+
+
+@public(*VALIDATE_OPTIONS)
+def validate(
+    space: str | Path,
+    data: Data,
+    *,
+    by: str,
+    on_progress: OnProgress | None = None,
+    options: Arguments,
+) -> Validation:
+    """Leave out each site in turn: sweep on the others, and try that model and threshold there.
+
+    ``name`` names the validation, and ``trials`` and ``timeout`` are for each site. The same call
+    again resumes it.
+
+    Args:
+        space: A built-in space's name, or a YAML file.
+        by: The column that names each patient's site. It is never a feature.
+    """
+    arguments = Arguments(options.given, *SWEEP_OPTIONS)
+    searched = load_space(space, arguments[SearchOptions].set)
+    date_column = arguments[SplitOptions].holdout_latest
+    cohort = load_cohort(data, arguments[TableLayout], group_column=by, date_column=date_column)
+    cohort, sites, warnings = _with_sites(cohort, by)
+    words = ["cadsearch", "validate", str(space), "--data", source_word(data), "--by", by]
+    flags = arguments.flags(TableLayout, SplitOptions, SearchOptions, without={"trials", "timeout"})
+    rotation = Rotation(searched, cohort, by, sites, arguments, shlex.join(words + flags))
+    flags = arguments.flags(TableLayout, SplitOptions, SearchOptions, ThresholdOptions)
+    begun, budget = rotation.rehearse(shlex.join(words + flags), warnings)
+
+    from cadsearch.workflows.sweeping.site_visits import visit_sites
+
+    return visit_sites(rotation, begun, budget, on_progress)
+
+
+def _with_sites(cohort: Cohort, by: str) -> tuple[Cohort, pd.Series, list[str]]:
+    sites, warnings = storable(groups_in(cohort, by)), []
+    if sites is None:
+        raise InputError(
+            f"--by {by} does not look like sites, whose names will be stored. It needs at most "
+            f"{MOST_GROUPS} short values, no dates, with most patients at sites of "
+            f"{FEWEST_PATIENTS} or more. Group its values, or for dates see --holdout-latest."
+        )
+    if (is_known := (sites != EMPTY).to_numpy(bool)).sum() < len(sites):
+        warnings.append(
+            f"{(~is_known).sum():,} patients have no {by}, and take no part: they could be from "
+            "the site that is left out."
+        )
+        cohort, sites = cohort.select(is_known), sites[is_known]
+    if pooled := (sites == RARE).sum():
+        warnings.append(
+            f"The {pooled:,} patients of sites with fewer than {FEWEST_PATIENTS} are left out "
+            f"together, as {RARE}."
+        )
+    if sites.nunique() < 2:
+        raise InputError(f"--by {by} needs two sites or more, and gives {sites.nunique()}.")
+    return cohort, sites, warnings
