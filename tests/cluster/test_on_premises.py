@@ -175,13 +175,13 @@ def test_a_sweep_with_no_worker_left_waits_for_the_stated_time(site):
     site.second.cut_power()
     site.spare.run("ray stop")
     close_gates(site.first)
-    running = site.head.start(sweep("deserted", "--address auto --wait 30"))
+    running = site.head.start(sweep("deserted", "--address auto --wait 60"))
     await_trials_on(running, site.first)
     site.first.cut_power()
 
     said = refusal(running)
-    assert "Waiting for a worker with 1 free CPU. Giving up after 30 s" in said
-    assert "No worker with 1 free CPU came up in 30 s" in said
+    assert "Waiting for a worker with 1 free CPU. Giving up after 60 s" in said
+    assert "No worker with 1 free CPU came up in 60 s" in said
 
 
 def test_a_sweep_that_loses_its_head_gives_up_and_can_be_resumed(site, spare, undisturbed):
