@@ -72,6 +72,7 @@ def calibrate(
     confidence: float = 0.95,
     workspace: str | Path = ...,
     tracking_uri: str | None = None,
+    trust: bool = False,
     patient_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
@@ -88,7 +89,7 @@ def calibrate(
     """Set a model's threshold on a new site's patients, and register that as the site's model."""
 
 def compare(
-    spaces: str | Path | Sequence[str | Path],
+    spaces: str | Path | Sequence[str | Path | Mapping[str, Any]],
     data: str | Path | DataFrame | Cohort = "demo",
     *,
     vary: Mapping[str, Sequence[bool | int | float | str | None]] | Sequence[str] | str = (),
@@ -185,6 +186,7 @@ def evaluate(
     skip_known: bool = False,
     workspace: str | Path = ...,
     tracking_uri: str | None = None,
+    trust: bool = False,
     patient_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
@@ -256,6 +258,7 @@ def predict(
     out: str | Path | None = None,
     workspace: str | Path = ...,
     tracking_uri: str | None = None,
+    trust: bool = False,
     patient_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
@@ -282,6 +285,7 @@ def report(
     data: str | Path | DataFrame | Cohort | None = None,
     workspace: str | Path = ...,
     tracking_uri: str | None = None,
+    trust: bool = False,
     patient_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
@@ -326,7 +330,7 @@ def spaces() -> dict[str, str]:
     """The description of each built-in space, by name."""
 
 def sweep(
-    space: str | Path,
+    space: str | Path | Mapping[str, Any],
     data: str | Path | DataFrame | Cohort = "demo",
     *,
     on_progress: Callable[[int, int, str], None] | None = None,
@@ -385,7 +389,7 @@ def trials(
     """A sweep's trials, by number."""
 
 def validate(
-    space: str | Path,
+    space: str | Path | Mapping[str, Any],
     data: str | Path | DataFrame | Cohort,
     *,
     by: str,

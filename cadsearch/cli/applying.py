@@ -12,14 +12,14 @@ from cadsearch.cli.keeping import print_folder
 from cadsearch.cli.output import AsJson, print_json, print_table, say, tell
 from cadsearch.cli.sweep import print_registration
 from cadsearch.data.layout import TableLayout
-from cadsearch.spec.options import StoreOptions, ThresholdOptions
+from cadsearch.spec.options import StoreOptions, ThresholdOptions, TrustOptions
 
 SkipKnown = Annotated[
     bool, typer.Option("--skip-known", help="Leave out patients that the model has seen.")
 ]
 
 
-@with_flags(StoreOptions, TableLayout)
+@with_flags(StoreOptions, TrustOptions, TableLayout)
 def predict(
     model_uri: ModelOrFolder,
     data: DataFlag,
@@ -41,7 +41,7 @@ def predict(
     tell(f"{len(decisions) - cleared:,} patients to review, and {cleared:,} clear.")
 
 
-@with_flags(StoreOptions, TableLayout)
+@with_flags(StoreOptions, TrustOptions, TableLayout)
 def evaluate(
     model_uri: ModelOrFolder,
     data: DataFlag,
@@ -79,7 +79,7 @@ def evaluate(
         say(sentences.ranking(result.ranking, "OSPS"))
 
 
-@with_flags(ThresholdOptions, StoreOptions, TableLayout)
+@with_flags(ThresholdOptions, StoreOptions, TrustOptions, TableLayout)
 def calibrate(
     model_uri: ModelOrFolder,
     data: DataFlag,

@@ -9,10 +9,10 @@ import cadsearch
 from cadsearch.cli.flags import with_flags
 from cadsearch.cli.output import say
 from cadsearch.data.layout import TableLayout
-from cadsearch.spec.options import StoreOptions
+from cadsearch.spec.options import StoreOptions, TrustOptions
 
 
-@with_flags(StoreOptions, TableLayout)
+@with_flags(StoreOptions, TrustOptions, TableLayout)
 def report(
     name: Annotated[str, typer.Argument(help="A sweep, comparison or validation.")],
     out: Annotated[Path | None, typer.Option(help="The HTML file (default: NAME.html).")] = None,

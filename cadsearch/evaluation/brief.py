@@ -1,8 +1,10 @@
 """What a worker is told about a sweep."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from cadsearch.evaluation.folds import SearchData
+from cadsearch.models.external.recipe import Recipe
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,6 +14,8 @@ class Brief:
     Attributes:
         imports: The paths of the classes that they use.
         wants_scores: Whether trials hand back their out-of-fold scores, as for an ensemble.
+        recipes: The user's own learners, by name, with their code.
+        wants_table: Whether those take the table itself.
     """
 
     data: SearchData
@@ -21,3 +25,5 @@ class Brief:
     threads: int = 1
     device: str = "cpu"
     wants_scores: bool = False
+    recipes: Mapping[str, Recipe] = field(default_factory=dict)
+    wants_table: bool = False

@@ -25,6 +25,7 @@ from cadsearch.models.base import NothingToLearn
 from cadsearch.models.building import takes_gaps
 from cadsearch.models.ranker import Ranker
 from cadsearch.screening.chain import Chain
+from cadsearch.screening.tabulator import Tabulator
 from cadsearch.spec.domains import Params
 from cadsearch.spec.objective import metric_name, sensitivity_floor, tolerated_misses
 
@@ -90,14 +91,23 @@ class Validator:
 
     def fit(self, params: Params, fold: Fold) -> Chain:
         seed = int(np.random.SeedSequence([self.brief.seed, fold.number]).generate_state(1)[0])
-        keep_gaps = self.brief.data.learns_gaps and takes_gaps(params)
+        brief = self.brief
+        recipe = brief.recipes.get(str(params["learner.name"]))
+        if recipe and brief.wants_table:
+            tabulator, training = self._maker.as_table(fold)
+            return Chain(tabulator, Ranker.fit(params, training, seed, brief.device, recipe))
+        keep_gaps = brief.data.learns_gaps and takes_gaps(params, brief.recipes)
         training = self._maker.training_set(fold, keep_gaps=keep_gaps)
-        ranker = Ranker.fit(params, training, seed, self.brief.device)
+        ranker = Ranker.fit(params, training, seed, brief.device, recipe)
         return Chain(self._maker.preprocessor(fold), ranker, keep_gaps)
 
     def validate(self, chain: Chain, fold: Fold) -> Scores:
         """Of the fold's own patients. The guard does not act in the search."""
-        encoded, memo = self._maker.validation_set(fold, keep_gaps=chain.keeps_gaps)
+        if isinstance(chain.preprocessor, Tabulator):
+            rows = self.brief.data.rows.of_patients(fold.validates)
+            encoded, memo = chain.preprocessor.for_scoring(rows), None
+        else:
+            encoded, memo = self._maker.validation_set(fold, keep_gaps=chain.keeps_gaps)
         scores = chain.ranker.score_patients(encoded, memo)
         if np.any(scores.candidates[encoded.is_scorable] == UNSCORABLE):
             raise CadsearchError("The model gave a NaN or infinite score to a complete candidate.")

@@ -5,6 +5,7 @@ from cadsearch.models.memo import Memo
 from cadsearch.models.ranker import Encoded
 from cadsearch.models.training_set import TrainingSet
 from cadsearch.screening.preprocessor import Preprocessor
+from cadsearch.screening.tabulator import Tabulator
 
 _MEGABYTE = 1 << 20
 
@@ -47,6 +48,13 @@ class FoldMaker:
             is_embedding=rows.is_embedding[preprocessor.sources],
             memo=self._derived.within(key),
         )
+
+    def as_table(self, fold: Fold) -> tuple[Tabulator, TrainingSet]:
+        rows = self.data.rows.of_patients(fold.trains)
+        tabulator = Tabulator.fit(rows, learns_gaps=self.data.learns_gaps)
+        values, table = tabulator.for_training(rows.values), tabulator.table(rows)
+        labels, patient_labels = self.data.training_labels(fold)
+        return tabulator, TrainingSet(values, labels, rows.patients, patient_labels, table=table)
 
     def validation_set(self, fold: Fold, *, keep_gaps: bool = False) -> tuple[Encoded, Memo]:
         """The rows, and the memo for what is derived from them."""

@@ -6,12 +6,13 @@ from cadsearch.lazy import keep_resolving, lazy_exports
 
 if TYPE_CHECKING:
     from cadsearch.models.boosting.adaboost import AdaBoost
+    from cadsearch.models.checks import check_learner
     from cadsearch.models.linear.svm import LinearSVM
     from cadsearch.models.oversampling.osrbm import OSRBM
     from cadsearch.models.rbm.ssrbm import SSRBM
     from cadsearch.models.strategies.costs import fp_tolerance_costs
 
-__all__ = ["OSRBM", "SSRBM", "AdaBoost", "LinearSVM", "fp_tolerance_costs"]
+__all__ = ["OSRBM", "SSRBM", "AdaBoost", "LinearSVM", "check_learner", "fp_tolerance_costs"]
 
 __getattr__, __dir__ = lazy_exports(
     __name__,
@@ -20,6 +21,7 @@ __getattr__, __dir__ = lazy_exports(
         "LinearSVM": "linear.svm",
         "OSRBM": "oversampling.osrbm",
         "SSRBM": "rbm.ssrbm",
+        "check_learner": "checks",
         "fp_tolerance_costs": "strategies.costs",
     },
 )

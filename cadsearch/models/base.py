@@ -6,6 +6,7 @@ methods that declare them among their ``Abilities``.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from cadsearch.arrays import Floats
 from cadsearch.models.training_set import TrainingSet
 
 State = Mapping[str, NDArray[Any]]
+
+ARRAYS_FILE = "learner.npz"
 
 
 class NothingToLearn(Exception):
@@ -60,6 +63,14 @@ class Learner(BaseEstimator, ABC):
         for name in self.stored:
             setattr(self, name, state[name] if state[name].ndim else state[name].item())
         return self
+
+    def save(self, folder: Path) -> None:
+        state: dict[str, Any] = dict(self.state())
+        np.savez_compressed(folder / ARRAYS_FILE, allow_pickle=False, **state)
+
+    def load(self, folder: Path) -> Self:
+        with np.load(folder / ARRAYS_FILE, allow_pickle=False) as state:
+            return self.restore(dict(state))
 
 
 class RowLearner(ClassifierMixin, Learner):

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from cadsearch.arrays import Floats, Indices, Mask, Matrix
 from cadsearch.metrics.scores import UNSCORABLE, Scores, fail_safe
 from cadsearch.models.base import Learner
 from cadsearch.models.building import build
+from cadsearch.models.external.recipe import Recipe
 from cadsearch.models.memo import Memo
 from cadsearch.models.training_set import TrainingSet
 from cadsearch.spec.domains import Params
@@ -39,11 +40,18 @@ class Ranker:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def fit(cls, params: Params, training: TrainingSet, seed: int = 0, device: str = "cpu") -> Self:
+    def fit(
+        cls,
+        params: Params,
+        training: TrainingSet,
+        seed: int = 0,
+        device: str = "cpu",
+        recipe: Recipe | None = None,
+    ) -> Self:
         for step in ("context", "strategy", "oversampler"):
             if preparation := build(step, params, seed, device):
                 training = preparation.prepare(training)
-        learner = build("learner", params, seed, device).learn(training)
+        learner = build("learner", params, seed, device, recipe).learn(training)
         return cls(params, learner, (*training.notes, *learner.notes()))
 
     def score(self, rows: Matrix) -> Floats:
@@ -65,11 +73,9 @@ class Ranker:
 
     def save(self, folder: Path) -> None:
         (folder / "params.json").write_text(json.dumps(dict(self.params), indent=2))
-        state: dict[str, Any] = dict(self.learner.state())
-        np.savez_compressed(folder / "learner.npz", allow_pickle=False, **state)
+        self.learner.save(folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         params = json.loads((folder / "params.json").read_text())
-        with np.load(folder / "learner.npz", allow_pickle=False) as state:
-            return cls(params, build("learner", params).restore(dict(state)))
+        return cls(params, build("learner", params).load(folder))

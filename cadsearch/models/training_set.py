@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Labels, Mask, Matrix
+from cadsearch.models.external.table import Table
 from cadsearch.models.memo import Memo
 
 SYNTHETIC = -1  # the patient of a row that an oversampler made
@@ -26,6 +27,7 @@ class TrainingSet:
             None when all rows weigh the same.
         are_pixels: Whether the rows are pixels.
         is_embedding: For each column, if any come from a backbone.
+        table: For a learner that takes a table. ``rows`` are then the cohort's own values.
         memo: Values derived from ``rows`` alone, shared between trials.
         notes: What the steps so far want recorded with the trial.
     """
@@ -39,6 +41,7 @@ class TrainingSet:
     is_embedding: Mask | None = None
     memo: Memo = field(default_factory=Memo)
     notes: tuple[str, ...] = ()
+    table: Table | None = None
 
     @property
     def pool(self) -> Matrix:

@@ -8,13 +8,14 @@ from cadsearch.metrics.scores import Scores
 from cadsearch.models.ranker import Ranker
 from cadsearch.screening.preprocessor import Preprocessor
 from cadsearch.screening.rows import Rows
+from cadsearch.screening.tabulator import Tabulator
 
 
 @dataclass(frozen=True, eq=False)
 class Chain:
     """``keeps_gaps`` says that the ranker was given the gaps themselves."""
 
-    preprocessor: Preprocessor
+    preprocessor: Preprocessor | Tabulator
     ranker: Ranker
     keeps_gaps: bool = False
 
@@ -29,9 +30,11 @@ class Chain:
         folder.mkdir(exist_ok=True)
         self.preprocessor.save(folder / "preprocessor.npz")
         self.ranker.save(folder)
-        return {"kind": "chain", "keeps_gaps": self.keeps_gaps}
+        table = {"input": "table"} if isinstance(self.preprocessor, Tabulator) else {}
+        return {"kind": "chain", "keeps_gaps": self.keeps_gaps, **table}
 
     @classmethod
     def load(cls, folder: Path, description: dict[str, Any]) -> Self:
-        preprocessor = Preprocessor.load(folder / "preprocessor.npz")
+        kind = Tabulator if description.get("input") == "table" else Preprocessor
+        preprocessor = kind.load(folder / "preprocessor.npz")
         return cls(preprocessor, Ranker.load(folder), description["keeps_gaps"])

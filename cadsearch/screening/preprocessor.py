@@ -56,7 +56,7 @@ class Preprocessor(ArrayRecord):
         levels = [
             (column, code)
             for column in np.flatnonzero(is_used & rows.is_categorical).tolist()
-            for code in [*_common_levels(rows, column), _ANY_OTHER_LEVEL]
+            for code in [*common_levels(rows, column), _ANY_OTHER_LEVEL]
         ]
         columns, codes = np.reshape(levels, (-1, 2)).T
         gapped = np.flatnonzero(is_used & (gaps > 0) & learns_gaps)
@@ -124,7 +124,7 @@ def _median(values: Matrix) -> float:
     return float(np.median(values[np.isfinite(values)]))
 
 
-def _common_levels(rows: Rows, column: int) -> Floats:
+def common_levels(rows: Rows, column: int) -> Floats:
     present = np.isfinite(rows.values[:, column])
     codes, level_of_row = np.unique(rows.values[present, column], return_inverse=True)
     pairs = np.unique(level_of_row * rows.count + rows.patients[present])

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from cadsearch.arrays import Indices, Mask, Matrix
+from cadsearch.data.categories import Category
 from cadsearch.data.cohort import EMBEDDING_PREFIX, PIXELS, Cohort
 
 
@@ -23,6 +24,8 @@ class Rows:
     is_categorical: Mask
     is_embedding: Mask
     are_pixels: bool = False
+    names: tuple[str, ...] = ()
+    categories: tuple[Category, ...] = ()
 
     @classmethod
     def of(cls, cohort: Cohort, view: str) -> Self:
@@ -37,7 +40,8 @@ class Rows:
         is_embedding = np.array(
             [name.startswith(EMBEDDING_PREFIX) for name in cohort.feature_names]
         )
-        return cls(values, patients, count, cohort.is_categorical, is_embedding)
+        kinds = cohort.is_categorical, is_embedding
+        return cls(values, patients, count, *kinds, False, cohort.feature_names, cohort.categories)
 
     def of_patients(self, chosen: Mask) -> Self:
         """They keep their numbers."""

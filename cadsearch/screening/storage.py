@@ -10,6 +10,8 @@ import numpy as np
 from cadsearch.data.cohort import PIXELS
 from cadsearch.data.columns import Columns
 from cadsearch.metrics.threshold import Threshold
+from cadsearch.models.external.storage import holdings
+from cadsearch.models.external.trust import Untrusted, trusting
 from cadsearch.models.ranker import Ranker
 from cadsearch.screening.chain import Chain
 from cadsearch.screening.cross_fitting import CrossFitted
@@ -52,7 +54,16 @@ def save_screener(screener: Screener, folder: Path) -> None:
         scorer.guard.save(folder)
 
 
-def load_screener(folder: Path) -> Screener:
+def load_screener(folder: Path, *, trust: bool = False) -> Screener:
+    """A model that holds code is refused without ``trust``, or its environment variable."""
+    try:
+        with trusting(trust):
+            return _load_screener(folder)
+    except Untrusted as refusal:  # by the first member that holds any
+        raise Untrusted(holdings(folder).code, refusal.packages) from None
+
+
+def _load_screener(folder: Path) -> Screener:
     description = json.loads((folder / "screener.json").read_text())
     require_readable(description["format_version"], "This model")
     keys = ("feature_names", "categorical", "missing_values")

@@ -193,6 +193,14 @@ class StoreOptions(Options):
     )
 
 
+class TrustOptions(Options):
+    """Whether a stored model may run code of its own."""
+
+    model_config = ConfigDict(title="Store")
+
+    trust: bool = Field(False, description="Run the code that the model holds, if it holds any.")
+
+
 SWEEP_OPTIONS = (
     SearchOptions,
     SplitOptions,

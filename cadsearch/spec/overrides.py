@@ -5,23 +5,31 @@ from pathlib import Path
 from typing import Any
 
 from cadsearch.errors import InputError, suggestion
-from cadsearch.spec.methods import IMPORTED_LEARNER, find_method
+from cadsearch.spec.methods import find_method
 from cadsearch.spec.methods.method import STEPS, Step
+from cadsearch.spec.own_learners import Origins
 from cadsearch.spec.space import AUTO, Space
-from cadsearch.spec.space_files import parse_document, parse_yaml, space_text
+from cadsearch.spec.space_files import Source, parse_document, parse_yaml, space_name, space_text
 from cadsearch.spec.space_schema import TOP_LEVEL_KEYS, parse_space, step_entries
 
 
-def load_space(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Space:
-    name, text = space_text(source)
+def load_space(source: Source, overrides: Mapping[str, Any] | None = None) -> Space:
+    origins, text = Origins(), None
+    if not isinstance(source, Mapping):
+        text = space_text(source)[1]
+        # A file that is named on the command line may also be in the current folder.
+        origins.folders = [Path(source).parent, *[Path()] * ("learner.name" in (overrides or {}))]
     try:
-        document = parse_document(text)
+        document = origins.as_document(source) if text is None else parse_document(text)
+        if text is None:
+            document.pop("name", None)
         # Methods change first, so that their parameters can be set in any order.
         for path in sorted(overrides or {}, key=lambda path: not path.endswith(".name")):
             _override(document, path, (overrides or {})[path])
-        return parse_space(name, document)
+        return parse_space(space_name(source), document, origins)
     except InputError as error:
-        raise InputError(f"In the space {source}: {error}") from None
+        place = "the space" if text is None else f"the space {source}"
+        raise InputError(f"In {place}: {error}") from None
 
 
 def parse_assignment(assignment: str) -> tuple[str, Any]:
@@ -72,7 +80,7 @@ def _renamed(step: Step, entries: list[dict[str, Any]], name: str) -> dict[str, 
 
 def _takes(step: Step, name: str, parameter: str) -> bool:
     method = find_method(step, name)
-    return parameter in method.parameters or method.implementation == IMPORTED_LEARNER
+    return parameter in method.parameters or method.is_own
 
 
 def _paths(document: Mapping[str, Any]) -> list[str]:

@@ -3,13 +3,12 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from cadsearch.errors import InputError
 from cadsearch.spec.domains import Value
 from cadsearch.spec.overrides import parse_assignment
-from cadsearch.spec.space_files import parse_yaml
+from cadsearch.spec.space_files import Source, parse_yaml, space_name
 
 Variations = Mapping[str, Sequence[Value]] | Sequence[str] | str
 
@@ -21,7 +20,7 @@ class Entry:
     """A space under a name of its own, with some changes."""
 
     name: str
-    space: str | Path
+    space: Source
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -78,7 +77,7 @@ PRESETS = {
 }
 
 
-def gather(spaces: Sequence[str | Path]) -> Preset:
+def gather(spaces: Sequence[Source]) -> Preset:
     """One preset, or a list of spaces, as a preset."""
     if presets := [space for space in spaces if isinstance(space, str) and space in PRESETS]:
         if len(presets) > 1:
@@ -86,7 +85,7 @@ def gather(spaces: Sequence[str | Path]) -> Preset:
         preset = PRESETS[presets[0]]
     else:
         preset = Preset(())
-    entries = (*preset.entries, *(Entry(Path(s).stem, s) for s in spaces if s not in presets))
+    entries = (*preset.entries, *(Entry(space_name(s), s) for s in spaces if s not in presets))
     names = [entry.name for entry in entries]
     if not names or len(set(names)) < len(names):
         raise InputError(f"Name each space to compare once; got {names}.")

@@ -7,11 +7,12 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 from cadsearch.spec.domains import Domain, Params, Range, Value, contains, grid_points, usual_value
-from cadsearch.spec.methods import CATALOGUE, IMPORTED_LEARNER
+from cadsearch.spec.methods import CATALOGUE
 from cadsearch.spec.methods.method import STEPS, Method, Step, TrainingSize
 
 View = Literal["features", "pixels", "prefer-pixels"]
 Missing = Literal["review", "learn"]
+Input = Literal["numbers", "table"]
 AUTO = "auto"  # a range or a step that follows the data
 
 
@@ -44,6 +45,13 @@ class Alternative:
             and all(contains(domain, params[self.path(n)]) for n, domain in self.domains.items())
         )
 
+    def samples(self) -> list[dict[str, Value]]:
+        """A few settings of its parameters: the usual one, then each one's first and last value."""
+        points = {name: grid_points(domain) for name, domain in self.domains.items()}
+        usual = {name: usual_value(domain) for name, domain in self.domains.items()}
+        ends = [{name: values[end] for name, values in points.items()} for end in (0, -1)]
+        return list({repr(each): each for each in [usual, *ends]}.values())
+
     def sized_for(self, size: TrainingSize) -> Self:
         automatic = {
             name: range_for(size)
@@ -74,6 +82,7 @@ class Space:
     ensemble: int = 0
     defaults_first: bool = False
     automatic: tuple[Step, ...] = ()
+    input: Input = "numbers"
 
     @property
     def alternatives(self) -> list[Alternative]:
@@ -81,10 +90,11 @@ class Space:
 
     @property
     def imports(self) -> tuple[str, ...]:
-        """With users' own learners, so that a node that lacks one cannot start and fail trials."""
-        methods = [alternative.method for alternative in self.alternatives]
-        own = [method.name for method in methods if method.implementation == IMPORTED_LEARNER]
-        return (*sorted({method.implementation for method in methods}), *own)
+        return tuple(sorted({each.method.implementation for each in self.alternatives}))
+
+    @property
+    def own_learners(self) -> list[Alternative]:
+        return [learner for learner in self.steps["learner"] if learner.method.is_own]
 
     @property
     def order_of_choice(self) -> list[Step]:

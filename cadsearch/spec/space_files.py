@@ -9,6 +9,8 @@ from ruamel.yaml import YAML, YAMLError, events
 
 from cadsearch.errors import InputError, suggestion
 
+Source = str | Path | Mapping[str, Any]
+
 MOST_BYTES = 100_000
 MOST_NESTING = 8
 
@@ -26,6 +28,15 @@ def built_in_spaces() -> dict[str, str]:
 def descriptions() -> dict[str, str]:
     """The description of each built-in space, by name."""
     return {name: parse_yaml(text)["description"] for name, text in built_in_spaces().items()}
+
+
+def space_name(source: Source) -> str:
+    return str(source.get("name", "own")) if isinstance(source, Mapping) else Path(source).stem
+
+
+def space_word(source: Source) -> str:
+    """A space that came from Python has no name on a command line."""
+    return "SPACE" if isinstance(source, Mapping) else str(source)
 
 
 def space_text(source: str | Path) -> tuple[str, str]:

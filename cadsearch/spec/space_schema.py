@@ -2,18 +2,29 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
 from cadsearch.errors import InputError, suggestion
 from cadsearch.spec.domains import Domain, Range, Value
-from cadsearch.spec.methods import IMPORTED_LEARNER, find_method
+from cadsearch.spec.methods import find_method
 from cadsearch.spec.methods.method import STEPS, Method, Step
 from cadsearch.spec.objective import parse_objective
-from cadsearch.spec.space import AUTO, Alternative, Missing, Space, View
+from cadsearch.spec.own_learners import Origins
+from cadsearch.spec.space import AUTO, Alternative, Input, Missing, Space, View
 
-SETTINGS = ("description", "objective", "trials", "view", "missing", "ensemble", "defaults_first")
+SETTINGS = (
+    "description",
+    "objective",
+    "trials",
+    "view",
+    "missing",
+    "ensemble",
+    "defaults_first",
+    "input",
+)
 TOP_LEVEL_KEYS = (*SETTINGS, *STEPS)
 AUTOMATIC_STEPS: tuple[Step, ...] = ("context", "strategy", "pooling")
 DEFAULT_TRIALS = 40
@@ -21,7 +32,7 @@ MOST_MEMBERS = 20
 MOST_STEPS_IN_A_RANGE = 100_000
 
 
-def parse_space(name: str, document: Mapping[str, Any]) -> Space:
+def parse_space(name: str, document: Mapping[str, Any], origins: Origins | None = None) -> Space:
     _require_known_keys(document, TOP_LEVEL_KEYS, "a space")
     if document.get("learner") is None:
         raise InputError("A space needs a learner, such as 'learner: {name: adaboost}'.")
@@ -34,11 +45,15 @@ def parse_space(name: str, document: Mapping[str, Any]) -> Space:
         raise InputError(f"defaults_first must be true or false; got {defaults_first!r}.")
     automatic = tuple(step for step in AUTOMATIC_STEPS if document.get(step) == AUTO)
     steps = {
-        step: parse_step(step, document[step])
+        step: parse_step(step, document[step], origins)
         for step in STEPS
         if document.get(step) is not None and step not in automatic
     }
     _require_a_use_for_each(steps)
+    takes_table = _one_of(Input, "input", document.get("input")) == "table"
+    if takes_table and not any(learner.method.is_own for learner in steps["learner"]):
+        raise InputError("'input: table' is for a learner of your own, and this space has none.")
+    missing = _one_of(Missing, "way with missing values", document.get("missing"))
     return Space(
         name=name,
         description=str(document.get("description") or ""),
@@ -46,15 +61,17 @@ def parse_space(name: str, document: Mapping[str, Any]) -> Space:
         trials=trials,
         view=_one_of(View, "view", document.get("view")),
         steps=steps,
-        missing=_one_of(Missing, "way with missing values", document.get("missing")) or "review",
+        missing=missing or ("learn" if takes_table else "review"),
         ensemble=ensemble if ensemble > 1 else 0,
         defaults_first=defaults_first,
         automatic=automatic,
+        input="table" if takes_table else "numbers",
     )
 
 
-def parse_step(step: Step, written: Any) -> tuple[Alternative, ...]:
-    return tuple(_alternative(step, entry) for entry in step_entries(step, written))
+def parse_step(step: Step, written: Any, origins: Origins | None = None) -> tuple[Alternative, ...]:
+    entries = step_entries(step, written)
+    return tuple(_alternative(step, entry, origins or Origins()) for entry in entries)
 
 
 def _one_of(words: Any, what: str, word: Any) -> Any:
@@ -86,9 +103,11 @@ def step_entries(step: Step, written: Any) -> list[dict[str, Any]]:
     return entries
 
 
-def _alternative(step: Step, entry: dict[str, Any]) -> Alternative:
+def _alternative(step: Step, entry: dict[str, Any], origins: Origins) -> Alternative:
     method = find_method(step, entry["name"])
-    if method.implementation != IMPORTED_LEARNER:
+    if method.is_own:
+        method = replace(method, origin=origins.of(method.name))
+    else:
         _require_known_keys(entry, ("name", *method.parameters), f"the {step} {method.name}")
     domains = {}
     for parameter, written in entry.items():
@@ -148,6 +167,8 @@ def _value(kind: TypeAdapter[Any], written: Any) -> Any:
         value = kind.validate_python(written)
     except ValidationError as error:
         rule = error.errors()[0]["msg"].replace("Input", "the value")
+        if error.error_count() > 1 and not isinstance(written, Value):
+            rule = "the value should be a number, text, true, false or null"
         raise InputError(f"{rule}; got {written!r}.") from None
     is_not_a_number = isinstance(value, float) and not math.isfinite(value)
     if is_not_a_number or isinstance(written, bool) > isinstance(value, bool):

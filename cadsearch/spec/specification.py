@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from cadsearch.spec.domains import Value
 from cadsearch.spec.options import Sampler
-from cadsearch.spec.space import Missing
+from cadsearch.spec.space import Input, Missing
 
 
 class Specification(BaseModel):
@@ -20,6 +20,7 @@ class Specification(BaseModel):
         holdout_latest: The column of dates by which that share is the latest, if it is.
         space: The steps, with every ``auto`` range resolved.
         nested: The number of outer folds, if there are any.
+        code: A digest of each learner that is the user's own code.
         first_trials: The configurations that are tried before the sampler's.
     """
 
@@ -43,6 +44,8 @@ class Specification(BaseModel):
     holdout_latest: str | None = None
     ensemble: int = 0
     nested: int = 0
+    input: Input = "numbers"
+    code: dict[str, str] = {}
     first_trials: list[dict[str, Value]] = []
 
     @property
@@ -63,6 +66,8 @@ def differences(before: dict[str, Any], after: dict[str, Any], within: str = "")
         old, new = before.get(key), after.get(key)
         if isinstance(old, dict) and isinstance(new, dict):
             changes += differences(old, new, f"{within}{key}.")
+        elif old != new and within == "code.":
+            changes.append(f"the code of {key} has changed")
         elif old != new:
             name = within.removeprefix("space.") + key if within else key.replace("_", " ")
             changes.append(f"{name} was {json.dumps(old)} and is now {json.dumps(new)}")

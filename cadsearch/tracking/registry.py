@@ -107,9 +107,9 @@ class Registry:
         self.store.client.set_model_version_tag(version.name, version.version, key, value)
 
     @repeatable
-    def screener(self, version: ModelVersion) -> Screener:
+    def screener(self, version: ModelVersion, *, trust: bool = False) -> Screener:
         with self._downloaded(version, SCREENER_FOLDER) as folder:
-            return load_screener(folder)
+            return load_screener(folder, trust=trust)
 
     @repeatable
     def verdict(self, version: ModelVersion) -> Verdict:

@@ -40,6 +40,19 @@ class Sweeps:
         advice = suggestion(name, names) if names else "It holds no sweep yet."
         raise InputError(f"There is no sweep {name!r} in {self.store.shown_uri}. {advice}")
 
+    @repeatable
+    def carried_over(self, facts: SweepFacts) -> SweepFacts:
+        """A sweep from before code counted keeps its name and hash, for the first code met."""
+        spec = facts.specification
+        before = spec.model_copy(update={"code": {}})
+        name, code = facts.name.replace(spec.hash, before.hash), short_hash(spec.code)
+        for run in self._runs_named(name)[:1] if spec.code else ():
+            is_same = Ledger(self.store, run).facts.specification == before
+            if is_same and run.data.tags.get(tags.CODE, code) == code:
+                self.store.client.set_tag(run.info.run_id, tags.CODE, code)
+                return facts.model_copy(update={"name": name, "specification": before})
+        return facts
+
     @contextmanager
     def writing(self, facts: SweepFacts) -> Iterator[Ledger]:
         """The sweep's ledger, new or resumed, for this process alone."""

@@ -10,6 +10,7 @@ FORMAT = "cadsearch.format"
 NAME_HASH = "cadsearch.name_hash"
 FACTS = "cadsearch.facts"
 MODEL_URI = "cadsearch.model_uri"
+CODE = "cadsearch.code"
 
 # A trial's run
 NUMBER = "cadsearch.number"

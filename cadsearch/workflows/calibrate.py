@@ -16,7 +16,7 @@ from cadsearch.screening.scorer import Scorer
 from cadsearch.screening.screener import Screener
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import checked_model_name, model_name_from
-from cadsearch.spec.options import StoreOptions, ThresholdOptions
+from cadsearch.spec.options import StoreOptions, ThresholdOptions, TrustOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking.champion import challenge
 from cadsearch.tracking.registry import uri_of
@@ -28,7 +28,7 @@ from cadsearch.workflows.signatures import public
 from cadsearch.workflows.stored_model import opened, warn, without_known
 
 
-@public(ThresholdOptions, StoreOptions, TableLayout)
+@public(ThresholdOptions, StoreOptions, TrustOptions, TableLayout)
 def calibrate(
     model_uri: str | Path,
     data: Data,
@@ -48,7 +48,7 @@ def calibrate(
     """
     guarantee = options[ThresholdOptions]
     with opened(model_uri, options) as source:
-        scorer = source.screener().scorer
+        scorer = source.screener(options).scorer
         cohort, warnings = _calibration_cohort(scorer, data, options[TableLayout], skip_known)
         name = checked_model_name(model_name or model_name_from(source.name, cohort.name))
         if name == source.name:

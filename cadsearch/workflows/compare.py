@@ -24,6 +24,7 @@ from cadsearch.spec.options import (
 from cadsearch.spec.overrides import load_space, paths_meant
 from cadsearch.spec.presets import Entry, Variations, conditions, gather, parse_variations
 from cadsearch.spec.space import Space
+from cadsearch.spec.space_files import Source, space_name, space_word
 from cadsearch.spec.specification import short_hash
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.signatures import public
@@ -45,7 +46,7 @@ _OPTIONS_THAT_VARY = ("unlabelled_rate", "seed", "sampler", "prune")
 
 @public(*COMPARE_OPTIONS)
 def compare(
-    spaces: str | Path | Sequence[str | Path],
+    spaces: str | Path | Sequence[Source],
     data: Data = "demo",
     *,
     vary: Variations = (),
@@ -57,10 +58,11 @@ def compare(
     ``name`` names the comparison, and ``trials`` is for each method, 30 by default.
 
     Args:
-        spaces: Names or files, or a preset: ``osps-paper``, ``rbm-paper``, ``rbm-oversampling``.
+        spaces: Names, files, dicts that each have a ``name``, or a preset: ``osps-paper``,
+            ``rbm-paper``, ``rbm-oversampling``.
         vary: Conditions to repeat it under, such as ``{"unlabelled_rate": [0.2, 0.8]}``.
     """
-    listed = [spaces] if isinstance(spaces, str | Path) else list(spaces)
+    listed: list[Source] = [spaces] if isinstance(spaces, str | Path) else list(spaces)
     preset = gather(listed)
     unfixed = {name: values for name, values in preset.vary.items() if name not in options.given}
     varied = unfixed | parse_variations(vary)
@@ -82,7 +84,7 @@ def compare(
 
     from cadsearch.workflows.sweeping.contest import hold_contest
 
-    title = "-".join(Path(space).stem for space in listed) if len(listed) < 3 else "compare"
+    title = "-".join(map(space_name, listed)) if len(listed) < 3 else "compare"
     name = options[SearchOptions].name or f"{title}-{short_hash([p.facts.name for p in plans])}"
     return hold_contest(name, heats, _command(listed, data, varied, arguments), on_progress)
 
@@ -141,9 +143,9 @@ def _require_a_contest(heats: list[Heat], plans: list[Plan]) -> None:
 
 
 def _command(
-    spaces: list[str | Path], data: Data, varied: Mapping[str, Sequence[Value]], given: Arguments
+    spaces: Sequence[Source], data: Data, varied: Mapping[str, Sequence[Value]], given: Arguments
 ) -> str:
-    words = ["cadsearch", "compare", *map(str, spaces), "--data", source_word(data)]
+    words = ["cadsearch", "compare", *map(space_word, spaces), "--data", source_word(data)]
     for name, values in varied.items():
         words += ["--vary", f"{name}={','.join(map(str, values))}"]
     return shlex.join(

@@ -13,14 +13,14 @@ from cadsearch.evaluation.groups import figures_by
 from cadsearch.screening.guard.stops import count_by_cause
 from cadsearch.screening.recognition import recognised
 from cadsearch.spec.arguments import Arguments
-from cadsearch.spec.options import StoreOptions
+from cadsearch.spec.options import StoreOptions, TrustOptions
 from cadsearch.workflows.inputs import Data, with_known_labels
 from cadsearch.workflows.results import Evaluation
 from cadsearch.workflows.signatures import public
 from cadsearch.workflows.stored_model import cautions, fetch, warn, without_known
 
 
-@public(StoreOptions, TableLayout)
+@public(StoreOptions, TrustOptions, TableLayout)
 def evaluate(
     model_uri: str | Path,
     data: Data,

@@ -9,14 +9,14 @@ from cadsearch.data.loading import load_cohort
 from cadsearch.data.writing import write_table
 from cadsearch.screening.screener import decide, in_source_order
 from cadsearch.spec.arguments import Arguments
-from cadsearch.spec.options import StoreOptions
+from cadsearch.spec.options import StoreOptions, TrustOptions
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.places import DECISIONS
 from cadsearch.workflows.signatures import public
 from cadsearch.workflows.stored_model import cautions, fetch, warn
 
 
-@public(StoreOptions, TableLayout)
+@public(StoreOptions, TrustOptions, TableLayout)
 def predict(
     model_uri: str | Path, data: Data, *, out: str | Path | None = None, options: Arguments
 ) -> pd.DataFrame:

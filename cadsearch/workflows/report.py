@@ -15,7 +15,7 @@ from cadsearch.reporting.sweep_page import sweep_page, with_hardest
 from cadsearch.reporting.validation_page import validation_page
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import model_name_from
-from cadsearch.spec.options import StoreOptions
+from cadsearch.spec.options import StoreOptions, TrustOptions
 from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.registry import Registry
 from cadsearch.tracking.side_runs import SideRuns, Study
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 _LONGEST_STEM = 60  # at four bytes a character, still a legal file name
 
 
-@public(StoreOptions, TableLayout)
+@public(StoreOptions, TrustOptions, TableLayout)
 def report(
     name: str,
     *,
@@ -55,7 +55,8 @@ def report(
             dossier, run_id, patients = _dossier(subject), subject.run_id, None
             if data is not None:
                 registry = Registry(store)
-                screener = registry.screener(registry.resolve(dossier.model_uri))
+                version = registry.resolve(dossier.model_uri)
+                screener = registry.screener(version, trust=options[TrustOptions].trust)
                 holdout = holdout_of(dossier.facts, screener, data, options[TableLayout])
                 patients = hardest_patients(screener, holdout, hardest)
             page = sweep_page(dossier, has_finished=subject.status == "FINISHED")

@@ -16,7 +16,7 @@ from cadsearch.screening.scorer import Scorer
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.storage import load_screener
 from cadsearch.spec.arguments import Arguments
-from cadsearch.spec.options import StoreOptions
+from cadsearch.spec.options import StoreOptions, TrustOptions
 from cadsearch.tracking.lineage import origin_of
 from cadsearch.tracking.registry import ModelVersion, Registry, uri_of
 from cadsearch.tracking.served import SCREENER_FOLDER
@@ -35,8 +35,8 @@ class StoredModel:
     files: Path
     registered: tuple[Registry, ModelVersion] | None = None
 
-    def screener(self) -> Screener:
-        return load_screener(self.files / SCREENER_FOLDER)
+    def screener(self, arguments: Arguments) -> Screener:
+        return load_screener(self.files / SCREENER_FOLDER, trust=arguments[TrustOptions].trust)
 
     def origin(self) -> Origin:
         if not self.registered:
@@ -60,7 +60,7 @@ def opened(model_uri: str | Path, arguments: Arguments) -> Iterator[StoredModel]
 
 def fetch(model_uri: str | Path, arguments: Arguments) -> tuple[str, Screener]:
     with opened(model_uri, arguments) as model:
-        return model.uri, model.screener()
+        return model.uri, model.screener(arguments)
 
 
 def _model_folder(given: str | Path) -> Path:

@@ -1,12 +1,12 @@
 """cadsearch sweep"""
 
 import logging
-from pathlib import Path
 
 from cadsearch.data.layout import TableLayout
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import SWEEP_OPTIONS, SearchOptions, SplitOptions, ThresholdOptions
 from cadsearch.spec.overrides import load_space
+from cadsearch.spec.space_files import Source
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.results import SweepResult
 from cadsearch.workflows.signatures import public
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 @public(*SWEEP_OPTIONS)
 def sweep(
-    space: str | Path,
+    space: Source,
     data: Data = "demo",
     *,
     on_progress: OnProgress | None = None,
@@ -30,7 +30,8 @@ def sweep(
     The same call again resumes the sweep, extends it, or returns its result.
 
     Args:
-        space: A built-in space's name, or a YAML file.
+        space: A built-in space's name, a YAML file, or a dict with the same keys. In a dict, a
+            learner's ``name`` may be an estimator, or a function that makes one.
         data: A path, a DataFrame, a cohort, or ``demo``, ``kdd`` or ``wdbc``.
         on_progress: Called with the trials done, the trials in all, and a line about the best.
 

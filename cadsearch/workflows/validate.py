@@ -1,7 +1,6 @@
 """cadsearch validate"""
 
 import shlex
-from pathlib import Path
 
 import pandas as pd
 
@@ -20,6 +19,7 @@ from cadsearch.spec.options import (
     ThresholdOptions,
 )
 from cadsearch.spec.overrides import load_space
+from cadsearch.spec.space_files import Source, space_word
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.signatures import public
 from cadsearch.workflows.sweeping.progress import OnProgress
@@ -28,7 +28,7 @@ from cadsearch.workflows.sweeping.rotation import Rotation
 
 @public(*VALIDATE_OPTIONS)
 def validate(
-    space: str | Path,
+    space: Source,
     data: Data,
     *,
     by: str,
@@ -41,7 +41,7 @@ def validate(
     again resumes it.
 
     Args:
-        space: A built-in space's name, or a YAML file.
+        space: A built-in space's name, a YAML file, or a dict, as for ``sweep``.
         by: The column that names each patient's site. It is never a feature.
     """
     arguments = Arguments(options.given, *SWEEP_OPTIONS)
@@ -49,7 +49,7 @@ def validate(
     date_column = arguments[SplitOptions].holdout_latest
     cohort = load_cohort(data, arguments[TableLayout], group_column=by, date_column=date_column)
     cohort, sites, warnings = _with_sites(cohort, by)
-    words = ["cadsearch", "validate", str(space), "--data", source_word(data), "--by", by]
+    words = ["cadsearch", "validate", space_word(space), "--data", source_word(data), "--by", by]
     flags = arguments.flags(TableLayout, SplitOptions, SearchOptions, without={"trials", "timeout"})
     rotation = Rotation(searched, cohort, by, sites, arguments, shlex.join(words + flags))
     flags = arguments.flags(TableLayout, SplitOptions, SearchOptions, ThresholdOptions)

@@ -106,8 +106,7 @@ def test_nan_scores_fail_the_trial():
 def test_an_error_is_recorded_without_the_rows_that_it_quotes():
     result = validate({"learner.name": "tests.learners.QuotesItsRows"})
     assert result.state == "failed"
-    assert result.error.startswith("ValueError: cannot fit")
-    assert not any(character.isdigit() for character in result.error)
+    assert result.error == "ValueError: cannot fit ... in ... (learners.py, line 14)"
 
 
 def test_nothing_to_learn_scores_zero_with_its_reason_and_cannot_win():

@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_limits
 
-from cadsearch.models import AdaBoost, LinearSVM
-from cadsearch.models.building import abilities_of
+from cadsearch.models import AdaBoost, LinearSVM, check_learner
+from cadsearch.models.external.recipe import Recipe
 from cadsearch.models.memo import Memo
 from cadsearch.models.ranker import Ranker
 from cadsearch.spec.methods import CATALOGUE, find_method
@@ -113,19 +113,9 @@ def test_inputs_are_not_modified(params, training):
 
 
 @over(LEARNERS)
-def test_a_loaded_ranker_gives_the_same_scores(params, training, tmp_path):
-    ranker = Ranker.fit(params, training)
-    ranker.save(tmp_path)
-    assert np.array_equal(Ranker.load(tmp_path).score(training.rows), ranker.score(training.rows))
-
-
-@over(LEARNERS)
-def test_scores_do_not_depend_on_the_batch(params, training):
-    ranker, rows = Ranker.fit(params, training), training.rows[:21]
-    together = ranker.score(training.rows)[:21]
-    alone = np.concatenate([ranker.score(row[np.newaxis]) for row in rows])
-    for other in (alone, ranker.score(rows[::-1])[::-1], ranker.score(np.asfortranarray(rows))):
-        np.testing.assert_allclose(other, together, rtol=1e-12, atol=1e-12)
+def test_a_learner_passes_the_public_check(params):
+    parameters = {path.removeprefix("learner."): value for path, value in params.items()}
+    assert check_learner(parameters.pop("name"), parameters, tolerance=1e-12) is None
 
 
 @over(LEARNERS)
@@ -149,7 +139,8 @@ def test_sil_needs_only_patient_labels(params, training):
 
 @over(LEARNERS)
 def test_a_learner_does_what_it_declares(params, training):
-    abilities = abilities_of(find_method("learner", params["learner.name"]))
+    method = find_method("learner", params["learner.name"])
+    abilities = (Recipe.of(method.name).examined({}) if method.is_own else method).abilities
     found = scores(params, training)
     assert abilities.scale != "vote" or np.abs(found).max() <= 1 + 1e-9
     costly = replace(training, costs=np.where(training.labels == 1, 9.0, training.labels == 0))
@@ -157,13 +148,6 @@ def test_a_learner_does_what_it_declares(params, training):
     if abilities.gaps:
         gapped = replace(training, rows=np.where(training.rows > 1.5, np.nan, training.rows))
         assert np.isfinite(scores(params, gapped)).all()
-
-
-@pytest.mark.parametrize(
-    "path", ["sklearn.svm.SVC", "sklearn.svm:SVC", "sklearn.svm._classes.NuSVC"]
-)
-def test_a_learner_that_keeps_rows_is_known_however_it_is_named(path):
-    assert abilities_of(find_method("learner", path)).keeps_rows
 
 
 def expected_failures(estimator):

@@ -1,88 +1,168 @@
-"""Storing a user's classifier with skops, and deciding which stored types may be loaded.
+"""A user's fitted model as files, and what those hold.
 
-Importing a module runs it, so a file never gets to choose one: a type is loaded only if it
-belongs to scikit-learn, is a classifier that is already imported, or is in a package that the
-user trusts by name.
+``learner.npz`` has the model by skops, as a pickle, or both. ``code/`` has the user's files.
 """
 
-import os
-import re
+import io
+import pickle
 import sys
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
-from typing import Any
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from pydantic import BaseModel
 
-from cadsearch.environment import environment
 from cadsearch.errors import InputError
+from cadsearch.models.base import ARRAYS_FILE
+from cadsearch.models.external import by_name, pickling
+from cadsearch.models.external.blame import in_full
+from cadsearch.models.external.estimators import can_rank
+from cadsearch.models.external.files import Files
+from cadsearch.models.external.origins import digest_of_modules, package_of
+from cadsearch.models.external.recipe import Recipe
+from cadsearch.models.external.table import Table
+from cadsearch.models.external.trust import Untrusted, is_trusted
 
-TRUSTED_PACKAGES = "CADSEARCH_TRUSTED_PACKAGES"
-
-# What fitted classifiers hold beyond the types that skops trusts by itself.
-_PARTS = {
-    "collections.OrderedDict",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    "sklearn.calibration._TemperatureScaling",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
-    "sklearn.tree._tree.Tree",
-}
-
-
-def is_classifier_class(found: Any) -> bool:
-    return isinstance(found, type) and {ClassifierMixin, BaseEstimator} <= set(found.__mro__)
+_MANIFEST, _CODE = "learner.json", "code"
+_SKOPS, _PICKLE = "skops", "pickle"
+_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-def dump(classifier: BaseEstimator) -> NDArray[np.uint8]:
-    import skops.io  # imports all of scikit-learn, which no trial needs
+class Manifest(BaseModel):
+    """A model of format 1 has none.
 
-    return np.frombuffer(skops.io.dumps(classifier), np.uint8)
+    Attributes:
+        packages: The libraries that its code imports.
+        python: The only version that can run it, if its pickle holds compiled code.
+        modules: The digest of each of the user's modules that skops names.
+    """
+
+    name: str = "the model"
+    keeps_rows: bool = False
+    table: Table | None = None
+    packages: list[str] = []
+    python: str | None = None
+    modules: dict[str, str] = {}
 
 
-def load(stored: NDArray[np.uint8]) -> BaseEstimator:
-    import skops.io
+@dataclass(frozen=True)
+class Holdings:
+    """What a stored model holds beyond arrays and text.
 
-    data = stored.tobytes()
-    names = skops.io.get_untrusted_types(data=data)
-    if refused := [name for name in names if not _is_trusted(name)]:
-        packages = ",".join(sorted({_package(name) for name in names if name not in _PARTS}))
-        raise InputError(
-            f"The model holds {', '.join(refused)}, and loading it would run that code. "
-            f"If you trust the model, set {TRUSTED_PACKAGES}={packages}."
+    Attributes:
+        code: A phrase for each thing that loading it would run. Empty if it needs no trust.
+        packages: The libraries that it imports.
+    """
+
+    code: tuple[str, ...] = ()
+    keeps_rows: bool = False
+    packages: tuple[str, ...] = ()
+
+
+def holdings(folder: Path) -> Holdings:
+    """Of every learner in a model's folder, at any depth. Runs and imports nothing of theirs."""
+    found = filter(None, (Stored.read(file.parent) for file in sorted(folder.rglob(ARRAYS_FILE))))
+    each = [stored.holdings() for stored in found]
+    return Holdings(
+        tuple(dict.fromkeys(phrase for one in each for phrase in one.code)),
+        any(one.keeps_rows for one in each),
+        tuple(sorted({package for one in each for package in one.packages})),
+    )
+
+
+@dataclass(frozen=True)
+class Stored:
+    forms: Mapping[str, bytes]
+    files: Files | None
+    manifest: Manifest
+
+    @classmethod
+    def of(cls, estimator: Any, recipe: Recipe, table: Table | None, keeps_rows: bool) -> Self:
+        """By skops where that needs no trust, or where the user named it by an import path."""
+        named = None if recipe.files else by_name.dumps(estimator)
+        foreign = by_name.foreign_types(named) if named else []
+        forms = {_SKOPS: named} if named and (recipe.is_import_path or not foreign) else {}
+        homes = {name.rpartition(".")[0] for name in foreign if forms}
+        modules = {home: digest for home in homes if (digest := digest_of_modules(home))}
+        if modules or not forms:
+            forms[_PICKLE] = pickling.dumps(estimator)
+        manifest = Manifest(
+            name=recipe.name,
+            keeps_rows=keeps_rows,
+            table=table,
+            packages=sorted(pickling.packages_in(estimator) | _imported(recipe)),
+            python=_PYTHON if pickling.holds_bytecode(forms.get(_PICKLE, b"")) else None,
+            modules=modules,
         )
-    classifier = skops.io.loads(data, trusted=names)
-    if not is_classifier_class(type(classifier)):
-        raise InputError("The stored model is not a classifier. Run its sweep again.")
-    return classifier
+        return cls(forms, recipe.files, manifest)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self | None:
+        """None for a built-in learner."""
+        with np.load(folder / ARRAYS_FILE, allow_pickle=False) as arrays:
+            forms = {form: arrays[form].tobytes() for form in (_SKOPS, _PICKLE) if form in arrays}
+        if not forms:
+            return None
+        if not (folder / _MANIFEST).exists():
+            return cls(forms, None, Manifest(keeps_rows=_has_support_vectors(forms.get(_SKOPS))))
+        files = Files.load(folder / _CODE) if (folder / _CODE).is_dir() else None
+        return cls(forms, files, Manifest.model_validate_json((folder / _MANIFEST).read_bytes()))
+
+    def write(self, folder: Path) -> None:
+        arrays: dict[str, Any] = {k: np.frombuffer(v, np.uint8) for k, v in self.forms.items()}
+        np.savez_compressed(folder / ARRAYS_FILE, allow_pickle=False, **arrays)
+        (folder / _MANIFEST).write_text(self.manifest.model_dump_json(indent=2), "utf-8")
+        if self.files:
+            self.files.save(folder / _CODE)
+
+    def holdings(self) -> Holdings:
+        code = by_name.foreign_types(self.forms[_SKOPS]) if _SKOPS in self.forms else []
+        packages = self.manifest.packages or sorted(set(map(package_of, code)))
+        if self.files:
+            code += [f"its copy of {name}.py" for name in sorted(self.files.sources)]
+        code += [f"a pickle of {self.manifest.name}"] * (_PICKLE in self.forms)
+        return Holdings(tuple(code), self.manifest.keeps_rows, tuple(packages))
+
+    def estimator(self) -> Any:
+        """The only place where stored code runs."""
+        if _PICKLE in self.forms and is_trusted():
+            estimator = self._unpickled()
+        elif _SKOPS in self.forms:
+            estimator = by_name.loads(self.forms[_SKOPS])
+            self._require_unedited()
+        else:
+            raise Untrusted(self.holdings().code)
+        if not can_rank(estimator):
+            raise InputError("The stored model is not a classifier. Run its sweep again.")
+        return estimator
+
+    def _unpickled(self) -> Any:
+        name, python = self.manifest.name, self.manifest.python
+        if python not in (None, _PYTHON):
+            raise InputError(f"{name} holds code compiled by Python {python}. Load it with that.")
+        try:
+            return (self.files.unpickled if self.files else pickle.loads)(self.forms[_PICKLE])
+        except Exception as error:
+            raise InputError(f"Cannot load {name}. {in_full(error)}") from error
+
+    def _require_unedited(self) -> None:
+        for module, digest in self.manifest.modules.items():
+            if digest_of_modules(module) != digest:
+                raise InputError(
+                    f"{module} has been edited since this model was made, which could change its "
+                    "decisions. Add --trust to run the copy that the model holds."
+                )
 
 
-def loading_advice(classifier: BaseEstimator) -> list[str]:
-    """What another process will need before it can load this classifier."""
-    package = _package(type(classifier).__module__)
-    if package == "sklearn":
-        return []
-    return [f"To load this model, set {TRUSTED_PACKAGES}={package}."]
+def _imported(recipe: Recipe) -> set[str]:
+    return set(recipe.imports) if recipe.files else set()
 
 
-def trusting(import_paths: Iterable[str]) -> AbstractContextManager[None]:
-    """For code that the user has just named themselves, as in a space."""
-    packages = [os.environ.get(TRUSTED_PACKAGES, ""), *map(_package, import_paths)]
-    return environment({TRUSTED_PACKAGES: ",".join(packages)})
-
-
-def _is_trusted(name: str) -> bool:
-    packages = os.environ.get(TRUSTED_PACKAGES, "").replace(",", " ").split()
-    if name in _PARTS or _package(name) in packages:
-        return True
-    module, _, attribute = name.rpartition(".")
-    # vars, since a module's __getattr__ may import.
-    return module in sys.modules and is_classifier_class(vars(sys.modules[module]).get(attribute))
-
-
-def _package(name: str) -> str:
-    return re.split("[.:]", name)[0]
+def _has_support_vectors(named: bytes | None) -> bool:
+    if named is None:
+        return False
+    with zipfile.ZipFile(io.BytesIO(named)) as archive:
+        return b'"support_vectors_"' in archive.read("schema.json")

@@ -11,6 +11,8 @@ from cadsearch.spec.domains import Range
 Step = Literal["context", "strategy", "oversampler", "learner", "pooling"]
 STEPS: tuple[Step, ...] = get_args(Step)
 
+OWN_LEARNER = "cadsearch.models.external.learner.OwnLearner"
+
 Count = Annotated[int, Field(ge=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 PositiveNumber = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -34,7 +36,6 @@ class Abilities:
         weights: It learns from the rows' costs.
         gaps: It takes NaN for a missing value.
         unlabelled: It also learns from the unlabelled pool.
-        keeps_rows: The fitted model holds training rows.
         scale: A learner's score is ``log-odds``, another unbounded ``margin``, or a ``vote``
             within -1 and 1.
     """
@@ -44,7 +45,6 @@ class Abilities:
     weights: bool = True
     gaps: bool = False
     unlabelled: bool = False
-    keeps_rows: bool = False
     scale: Literal["log-odds", "margin", "vote"] = "margin"
 
 
@@ -57,8 +57,10 @@ class Method:
         parameters: The type of each argument that a space may set, with its limits.
         automatic_ranges: What ``auto`` means for a parameter whose range follows the data's size.
         needs_candidate_labels: False for a method that makes patient labels enough.
+        needs_weights: True for a strategy that does nothing but set costs.
         replaces: The steps that have no part in a trial that uses this method.
         extra: The optional dependencies that it needs.
+        origin: A user's own learner, or its file, unless its name is an import path.
     """
 
     name: str
@@ -68,5 +70,11 @@ class Method:
     abilities: Abilities = Abilities()
     automatic_ranges: Mapping[str, Callable[[TrainingSize], Range]] = field(default_factory=dict)
     needs_candidate_labels: bool = True
+    needs_weights: bool = False
     replaces: tuple[Step, ...] = ()
     extra: str | None = None
+    origin: Any = field(default=None, compare=False)
+
+    @property
+    def is_own(self) -> bool:
+        return self.implementation == OWN_LEARNER

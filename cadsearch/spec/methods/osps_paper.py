@@ -46,6 +46,7 @@ METHODS: tuple[Method, ...] = (
         "strategy",
         "cadsearch.models.strategies.labelling.FalsePositiveTolerance",
         {"gamma": Fraction},
+        needs_weights=True,
         abilities=Abilities(gaps=True),
     ),
     Method(

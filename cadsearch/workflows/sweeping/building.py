@@ -115,7 +115,7 @@ class Builder:
         learners = (find_method("learner", family(trial.params)[1]) for trial in candidates)
         return blend(
             [np.concatenate(self._scores[trial.number]) for trial in candidates],
-            [abilities_of(learner).scale == "vote" for learner in learners],
+            [abilities_of(learner, self._brief.recipes).scale == "vote" for learner in learners],
             labels == POSITIVE,
             most,
         )

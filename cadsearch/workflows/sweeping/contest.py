@@ -8,7 +8,6 @@ from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.holdout import screen_holdout
 from cadsearch.evaluation.records import Comparison, Contestant
 from cadsearch.metrics.intervals import percentile_interval, resampled_aucs
-from cadsearch.models.external.storage import trusting
 from cadsearch.tracking.champion import standing_of
 from cadsearch.tracking.side_runs import SideRuns
 from cadsearch.workflows.results import SweepResult
@@ -61,8 +60,8 @@ def _run(heat: Heat, session: Session, on_progress: OnProgress | None) -> _Finis
         return _Finish(entrant.model_copy(update={"reason": str(error), "failed": True}))
     # Stored scores are sorted to hide whose they are, so pairing needs them computed again.
     holdout, registry = heat.plan.sides.holdout, session.registry
-    with trusting(heat.plan.space.imports):
-        scorer = registry.screener(version := registry.resolve(result.model_uri)).scorer
+    version = registry.resolve(result.model_uri)
+    scorer = session.screener_of(heat.plan, result).scorer
     scores = screen_holdout(scorer, heat.plan.sides.search, holdout, heat.plan.spec).patients
     figures = {
         "sweep": result.sweep,

@@ -4,7 +4,6 @@ import platform
 import shlex
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 
 from cadsearch.data.layout import TableLayout
 from cadsearch.errors import InputError
@@ -12,6 +11,7 @@ from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.records import SweepFacts
 from cadsearch.metrics.threshold import positives_needed, threshold_rank
+from cadsearch.search.in_process import InProcess
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
 from cadsearch.spec.names import model_name_from
@@ -24,11 +24,14 @@ from cadsearch.spec.options import (
     ThresholdOptions,
 )
 from cadsearch.spec.space import Space
+from cadsearch.spec.space_files import Source, space_word
 from cadsearch.spec.specification import Specification, short_hash
 from cadsearch.version import __version__
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.sweeping import suitability
+from cadsearch.workflows.sweeping.own_learners import recipes_of
 from cadsearch.workflows.sweeping.partition import Partition
+from cadsearch.workflows.sweeping.rehearsal import rehearse
 from cadsearch.workflows.sweeping.remarks import remarks
 
 MOST_GRID_POINTS = 100_000
@@ -78,6 +81,7 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         )
     view = suitability.choose_view(space, cohort)
     space, warnings = suitability.fitted_to(space, cohort, split.folds)
+    recipes = recipes_of(space)
     spec = Specification(
         search_data=cohort.fingerprint,
         holdout_data=holdout.fingerprint,
@@ -88,13 +92,29 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         missing=search.missing or space.missing,
         ensemble=space.ensemble,
         nested=OUTER_FOLDS * split.nested,
+        input=space.input,
+        code={name: recipe.digest for name, recipe in recipes.items() if recipe.digest},
         first_trials=[*map(dict, space.defaults())] if space.defaults_first else [],
         **split.model_dump(include={"split_seed", "folds", "repeats", "holdout_latest"}),
         **search.model_dump(include={"unlabelled_rate", "sampler", "prune", "lag", "seed"}),
     )
     data = SearchData.of(cohort, spec)
     suitability.require_workable_folds(space, spec.objective, data)
-    warnings += remarks(space, cohort, spec)
+    compute = arguments[ComputeOptions]
+    brief = Brief(
+        data,
+        spec.objective,
+        spec.seed,
+        (*space.imports, *(path for recipe in recipes.values() for path in recipe.imports)),
+        compute.cpus_per_trial,
+        compute.device,
+        wants_scores=bool(spec.ensemble or spec.nested),
+        recipes=recipes,
+        wants_table=spec.input == "table",
+    )
+    warnings += remarks(space, cohort, spec, recipes)
+    if not compute.gpus_per_trial:  # or else it waits for a worker that has one
+        warnings += rehearse(space, brief, InProcess())
     facts = SweepFacts(
         name=search.name or f"{space.name}-{spec.hash}",
         space=space.name,
@@ -110,17 +130,6 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         versions=_versions(space),
     )
     model_name = arguments[RegistryOptions].model_name or model_name_from(cohort.name, space.name)
-    compute = arguments[ComputeOptions]
-    threads, device = compute.cpus_per_trial, compute.device
-    brief = Brief(
-        data,
-        spec.objective,
-        spec.seed,
-        space.imports,
-        threads,
-        device,
-        bool(spec.ensemble or spec.nested),
-    )
     return Plan(
         arguments, space, sides, brief, facts, _budget(space, search) * len(data.parts), model_name
     )
@@ -140,9 +149,11 @@ def require_reachable_guarantee(sides: Partition, guarantee: ThresholdOptions) -
         raise
 
 
-def sweep_command(space: str | Path, data: Data, arguments: Arguments) -> str:
+def sweep_command(space: Source, data: Data, arguments: Arguments) -> str:
     flags = arguments.flags(TableLayout, SplitOptions, SearchOptions, without={"trials", "timeout"})
-    return shlex.join(["cadsearch", "sweep", str(space), "--data", source_word(data), *flags])
+    return shlex.join(
+        ["cadsearch", "sweep", space_word(space), "--data", source_word(data), *flags]
+    )
 
 
 def _budget(space: Space, search: SearchOptions) -> int:

@@ -1,12 +1,12 @@
 """What a user might wrongly assume about a space on their data. None of it stops the sweep."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, rows_with
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
-from cadsearch.models.building import abilities_of
+from cadsearch.models.external.recipe import Recipe
 from cadsearch.screening.rows import Rows
 from cadsearch.spec.space import Space
 from cadsearch.spec.specification import Specification
@@ -16,8 +16,13 @@ _NOTABLY_UNSCORABLE = 0.1
 _MOST_NAMED = 30
 
 
-def remarks(space: Space, cohort: Cohort, spec: Specification) -> Iterator[str]:
+def remarks(
+    space: Space, cohort: Cohort, spec: Specification, recipes: Mapping[str, Recipe]
+) -> Iterator[str]:
     yield from _on_methods(space, cohort, spec.unlabelled_rate)
+    for name, recipe in recipes.items():
+        if "strategy" in space.steps and not recipe.abilities.weights:
+            yield f"{name} takes no sample_weight, so it learns from classes that are not balanced."
     if spec.view == FEATURES:
         yield from _on_features(cohort, learns_gaps=spec.missing == "learn")
     if space.view == "prefer-pixels" and spec.view == PIXELS and cohort.feature_names:
@@ -36,8 +41,6 @@ def _on_methods(space: Space, cohort: Cohort, unlabelled_rate: float) -> Iterato
             yield f"{space.name} leaves {unused} unlabelled candidates out of training."
         if unlabelled_rate:
             yield f"{space.name} cannot learn from the patients whose labels are hidden."
-    for name in dict.fromkeys(each.name for each in methods if abilities_of(each).keeps_rows):
-        yield f"{name} keeps training rows, which will go to MLflow inside the registered model."
 
 
 def _on_features(cohort: Cohort, *, learns_gaps: bool) -> Iterator[str]:

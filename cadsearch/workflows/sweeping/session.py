@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 
 from cadsearch.arrays import Floats
 from cadsearch.environment import environment
 from cadsearch.evaluation.records import Trial, ranked
+from cadsearch.models.external.trust import Untrusted
 from cadsearch.reporting.sentences import unscored_positives
+from cadsearch.screening.screener import Screener
 from cadsearch.search.executor import open_executor
 from cadsearch.search.nesting import Searches
 from cadsearch.search.schedule import Schedule
@@ -23,7 +26,8 @@ from cadsearch.workflows.results import Holdout, RunnerUp, SweepResult, count_tr
 from cadsearch.workflows.sweeping.building import Builder
 from cadsearch.workflows.sweeping.plan import Plan
 from cadsearch.workflows.sweeping.progress import OnProgress, Tally
-from cadsearch.workflows.sweeping.winners import Winner, register_winners
+from cadsearch.workflows.sweeping.rehearsal import rehearse
+from cadsearch.workflows.sweeping.winners import Winner, rebuilt, register_winners
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +44,10 @@ class Session:
         self, plan: Plan, on_progress: OnProgress | None, *, only_budget: bool = False
     ) -> SweepResult:
         """With ``only_budget``, trials past the budget, from a longer run, take no part."""
+        plan = replace(plan, facts=Sweeps(self.store).carried_over(plan.facts))
+        if plan.arguments[ComputeOptions].gpus_per_trial:
+            for warning in rehearse(plan.space, plan.brief, self.executor):
+                log.warning(warning)
         with Sweeps(self.store).writing(plan.facts) as ledger, ledger.running():
             builder = Builder(plan.brief, self.executor)
             ended = self._complete_trials(plan, ledger, builder, on_progress)
@@ -52,6 +60,15 @@ class Session:
             for warning in unscored_positives(winners[0].verdict.threshold):
                 log.warning(warning)
             return _result(plan, ledger, trials, winners, objection)
+
+    def screener_of(self, plan: Plan, result: SweepResult) -> Screener:
+        """A model that holds code is fitted again from the user's own, which needs no trust."""
+        try:
+            return self.registry.screener(self.registry.resolve(result.model_uri))
+        except Untrusted:
+            ended = Sweeps(self.store).named(result.sweep).trials()
+            trials = [trial for trial in ended if trial.number < plan.budget]
+            return rebuilt(plan, trials, Builder(plan.brief, self.executor))
 
     def _complete_trials(
         self, plan: Plan, ledger: Ledger, builder: Builder, on_progress: OnProgress | None

@@ -7,7 +7,6 @@ import numpy as np
 from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.groups import figures_of
 from cadsearch.evaluation.validation import Site, Validation
-from cadsearch.models.external.storage import trusting
 from cadsearch.screening.doubts import doubts
 from cadsearch.screening.recognition import recognised
 from cadsearch.tracking.side_runs import SideRuns
@@ -43,9 +42,8 @@ def visit_sites(
 def _visit(
     rotation: Rotation, name: str, session: Session, on_progress: OnProgress | None
 ) -> tuple[Site, list[str]]:
-    result = session.conduct(rotation.plan(name), on_progress, only_budget=True)
-    with trusting(rotation.space.imports):
-        screener = session.registry.screener(session.registry.resolve(result.model_uri))
+    result = session.conduct(plan := rotation.plan(name), on_progress, only_budget=True)
+    screener = session.screener_of(plan, result)
     scorer, patients = screener.scorer, rotation.patients_at(name)
     screening = scorer.screen(patients)
     cautions = doubts(scorer, patients, screening)

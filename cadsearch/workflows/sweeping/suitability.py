@@ -10,7 +10,6 @@ from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
 from cadsearch.errors import InputError, require_extra
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.spec.automatic_steps import Shape, shaped_for
-from cadsearch.spec.methods import IMPORTED_LEARNER
 from cadsearch.spec.methods.method import TrainingSize
 from cadsearch.spec.objective import tolerated_misses
 from cadsearch.spec.space import Alternative, Space
@@ -20,6 +19,10 @@ _FOR_PATIENT_LABELS = "screen, sil-svm, sil-adaboost, diverse-density and em-dd"
 
 def choose_view(space: Space, cohort: Cohort) -> str:
     available = [name for name in (FEATURES, PIXELS) if cohort.views.get(name, np.empty(0)).size]
+    if space.input == "table":
+        if FEATURES not in available or space.view == PIXELS:
+            raise InputError("'input: table' hands the model named features, and pixels are none.")
+        return FEATURES
     if space.view in (FEATURES, PIXELS):
         if space.view not in available:
             raise InputError(f"{space.name} learns from {space.view}, and {cohort.name} has none.")
@@ -96,10 +99,5 @@ def _for_patient_labels(space: Space) -> Space:
 
 def _require_installed(space: Space) -> None:
     for alternative in space.alternatives:
-        method = alternative.method
         for extra in alternative.extras:
             require_extra(extra, space.name)
-        if method.implementation == IMPORTED_LEARNER:
-            from cadsearch.models.external.imported import check_classifier
-
-            check_classifier(method.name, alternative.domains)

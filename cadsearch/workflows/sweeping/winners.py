@@ -66,6 +66,16 @@ def register_winners(
     return winners
 
 
+def rebuilt(plan: Plan, trials: list[Trial], builder: Builder) -> Screener:
+    """The best model, fitted again. Its seed makes it the one that was registered."""
+    built = next(
+        filter(None, (entry.build() for entry in _entries(plan, trials, builder, 1))), None
+    )
+    if built is None:
+        raise NoUsableTrial(f"The model of {plan.facts.name} cannot be fitted again.")
+    return _judged(plan, built)[0]
+
+
 def _entries(plan: Plan, trials: list[Trial], builder: Builder, top: int) -> Iterator[_Entry]:
     spec, leaders = plan.spec, best_of_each_family(trials)
     if leaders and spec.nested:
@@ -81,9 +91,20 @@ def _entries(plan: Plan, trials: list[Trial], builder: Builder, top: int) -> Ite
 
 
 def _register(plan: Plan, entry: _Entry, built: Built, key: str, ledger: Ledger) -> Winner:
-    holdout, guarantee, trial = plan.sides.holdout, plan.arguments[ThresholdOptions], entry.trial
-    scorer = Scorer.of(built.model, plan.sides.search, plan.spec.view)
+    guarantee, trial = plan.arguments[ThresholdOptions], entry.trial
     ledger.count_scoring(trial, entry.identity)
+    screener, verdict = _judged(plan, built)
+    labels = {"sweep": plan.facts.name, "trial": str(trial.number)}
+    labels |= entry_tags(plan.spec, guarantee, built.standing)
+    version = Registry(ledger.store).register(
+        plan.model_name, key, ledger.trial_runs[trial.number], screener, verdict, labels
+    )
+    return Winner(trial, version, verdict)
+
+
+def _judged(plan: Plan, built: Built) -> tuple[Screener, Verdict]:
+    holdout, guarantee = plan.sides.holdout, plan.arguments[ThresholdOptions]
+    scorer = Scorer.of(built.model, plan.sides.search, plan.spec.view)
     screening = screen_holdout(scorer, plan.sides.search, holdout, plan.spec)
     if screening.objection:
         log.warning(f"Held-out patients were stopped as a whole: {screening.objection}.")
@@ -91,9 +112,4 @@ def _register(plan: Plan, entry: _Entry, built: Built, key: str, ledger: Ledger)
     by_group = breakdowns(holdout, screening, verdict.threshold.for_holdout())
     verdict = verdict.model_copy(update={"ensemble": list(built.members), "breakdowns": by_group})
     screener = Screener(scorer, verdict.threshold, identifying_rows(scorer.rows_of(holdout)))
-    labels = {"sweep": plan.facts.name, "trial": str(trial.number)}
-    labels |= entry_tags(plan.spec, guarantee, built.standing)
-    version = Registry(ledger.store).register(
-        plan.model_name, key, ledger.trial_runs[trial.number], screener, verdict, labels
-    )
-    return Winner(trial, version, verdict)
+    return screener, verdict

@@ -1,0 +1,115 @@
+"""The contract that every learner keeps, whether it is built in or a user's own."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
+
+from cadsearch.arrays import UNLABELLED, Floats, Matrix
+from cadsearch.data.categories import level_code
+from cadsearch.errors import CadsearchError, InputError
+from cadsearch.models.external.blame import OwnCodeError, in_full
+from cadsearch.models.external.recipe import Recipe
+from cadsearch.models.external.table import Table
+from cadsearch.models.external.trust import trusting
+from cadsearch.models.ranker import Ranker
+from cadsearch.models.training_set import TrainingSet
+from cadsearch.spec.domains import Value
+from cadsearch.spec.overrides import load_space
+
+_ROWS_SCORED_ALONE = 21
+
+
+class BrokenContract(CadsearchError, AssertionError):
+    """A learner that a sweep could not rely on."""
+
+
+def check_learner(
+    learner: Any,
+    parameters: Mapping[str, Value] | None = None,
+    *,
+    X: ArrayLike | pd.DataFrame | None = None,
+    y: ArrayLike | None = None,
+    tolerance: float = 1e-5,
+) -> None:
+    """Raise an AssertionError unless the learner's scores are finite, follow from the seed,
+    survive saving and loading, and do not depend on the other rows that are scored.
+
+    Args:
+        learner: Whatever a space may have as a learner's ``name``.
+        X, y: Rows and their labels, 1 or 0, in place of made-up ones. A DataFrame reaches a
+            learner of your own as it would under ``input: table``.
+        tolerance: For the rounding that differs with the batch, or the number of threads.
+
+    Example:
+        >>> check_learner(make_pipeline(StandardScaler(), SVC()), {"svc__C": 10})
+    """
+    space = load_space({"learner": {**(parameters or {}), "name": learner}})
+    params, method = space.defaults()[0], space.steps["learner"][0].method
+    recipe = Recipe.of(method.name, method.origin) if method.is_own else None
+    if (X is None) != (y is None):
+        raise InputError("Give both X and y, or neither.")
+    training = _made_up() if X is None else _given(X, y, as_table=method.is_own)
+
+    def fit(seed: int, threads: int) -> Ranker:
+        with threadpool_limits(threads):
+            return Ranker.fit(params, training, seed, recipe=recipe)
+
+    try:
+        ranker, _, again = fit(1, threads=1), fit(2, threads=1), fit(1, threads=2)
+        faults = _faults(ranker, again, training.rows, tolerance)
+    except OwnCodeError as error:
+        raise BrokenContract(f"{method.name} failed. {in_full(error)}") from error.__cause__
+    if faults:
+        raise BrokenContract(f"{method.name} breaks the contract. {' '.join(faults)}")
+
+
+def _faults(ranker: Ranker, again: Ranker, rows: Matrix, tolerance: float) -> list[str]:
+    scores, few = ranker.score(rows), rows[:_ROWS_SCORED_ALONE]
+    if not np.isfinite(scores).all():
+        return ["Some of its scores are NaN or infinite."]
+
+    def differ(others: Floats, by: float = tolerance) -> bool:
+        return not np.allclose(others, scores[: len(others)], rtol=by, atol=by)
+
+    with TemporaryDirectory() as folder, trusting():
+        ranker.save(Path(folder))
+        loaded = Ranker.load(Path(folder))
+    batches = (
+        np.concatenate([ranker.score(row[np.newaxis]) for row in few]),
+        ranker.score(few[::-1])[::-1],
+        ranker.score(np.asfortranarray(few)),
+    )
+    broken = {
+        "Two fits with one seed differ: draw on random_state alone.": differ(again.score(rows)),
+        "It scores differently once saved and loaded.": differ(loaded.score(rows), by=0),
+        "A row's score depends on the batch that it comes in.": any(map(differ, batches)),
+    }
+    return [fault for fault, is_broken in broken.items() if is_broken]
+
+
+def _made_up() -> TrainingSet:
+    """Sixty patients of four candidates: a third are sick, and the last twelve unlabelled."""
+    patients = np.arange(240) // 4
+    labels = ((patients % 3 == 0) & (np.arange(240) % 4 < 2)).astype(np.int8)
+    rows = np.random.default_rng(0).normal(size=(240, 10)) + 1.5 * labels[:, None]
+    rows = ((rows - rows.mean(axis=0)) / rows.std(axis=0)).astype(np.float32)
+    labels[patients >= 48] = UNLABELLED
+    return TrainingSet(rows, labels, patients, labels.reshape(-1, 4).max(axis=1).repeat(4))
+
+
+def _given(X: Any, y: Any, *, as_table: bool) -> TrainingSet:
+    labels, table = np.asarray(y, np.int8), None
+    if isinstance(X, pd.DataFrame) and as_table:
+        text = X.select_dtypes(exclude=["number", "bool"]).astype("string")
+        table = Table(
+            list(X.columns), {str(name): sorted(set(text[name].dropna())) for name in text}
+        )
+        X = X.assign(**{str(name): text[name].map(level_code, na_action="ignore") for name in text})
+    rows = pd.DataFrame(X).to_numpy(np.float32, na_value=np.nan)
+    return TrainingSet(rows, labels, np.arange(len(labels)), labels, table=table)

@@ -1,0 +1,135 @@
+"""Making, fitting and asking anything that has scikit-learn's methods."""
+
+import inspect
+import random
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from cadsearch.arrays import Floats
+from cadsearch.errors import InputError, suggestion
+
+_EXAMPLE = "sklearn.linear_model.LogisticRegression"
+
+
+def is_estimator(thing: Any) -> bool:
+    """As against a class or a function that makes one."""
+    return hasattr(thing, "fit") and not isinstance(thing, type)
+
+
+def can_rank(estimator: Any) -> bool:
+    return hasattr(estimator, "decision_function") or hasattr(estimator, "predict_proba")
+
+
+def construct(name: str, maker: Any, parameters: Mapping[str, Any], seed: int, device: str) -> Any:
+    """The parameters that a class or a function does not take are set on what it gives."""
+    if is_estimator(maker):
+        estimator, accepted, later = clone(maker, safe=False), list[str](), dict(parameters)
+    elif callable(maker):
+        accepted, is_open = _arguments(maker)
+        offered = {"random_state": seed, "device": device}
+        given = {key: offered[key] for key in _wanted(maker, accepted)}
+        given |= {key: each for key, each in parameters.items() if is_open or key in accepted}
+        later = {key: each for key, each in parameters.items() if key not in given}
+        estimator = _called(name, maker, given)
+    else:
+        estimator = maker
+    _require_a_classifier(name, estimator)
+    settable = _parameters_of(estimator)
+    for key in later.keys() - settable.keys():
+        advice = suggestion(key, known) if (known := [*accepted, *settable]) else "It takes none."
+        raise InputError(f"{name} has no parameter {key!r}. {advice}")
+    unseeded = [key for key, each in settable.items() if each is None and _is_a_seed(key)]
+    later |= {key: seed for key in unseeded if later.get(key) is None}
+    if later:
+        estimator.set_params(**later)
+    return estimator
+
+
+def weight_argument(estimator: Any) -> str | None:
+    """The keyword by which costs reach it, or a Pipeline's last step."""
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        return (inner := weight_argument(last)) and f"{step}__{inner}"
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def scores_of(estimator: Any, rows: Any) -> Floats:
+    """Its ``decision_function``, or else P(positive) - P(negative)."""
+    has_margin = hasattr(estimator, "decision_function")
+    answer = estimator.decision_function(rows) if has_margin else estimator.predict_proba(rows)
+    scores = np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer, np.float64)
+    if scores.shape == (len(rows), 2):
+        return scores[:, 1] - scores[:, 0]
+    if scores.shape not in ((len(rows),), (len(rows), 1)):
+        raise InputError(f"The model gave scores of shape {scores.shape} for {len(rows)} rows.")
+    return scores.ravel() if has_margin else 2 * scores.ravel() - 1
+
+
+@contextmanager
+def seeded_globally(seed: int) -> Iterator[None]:
+    """For a model that draws on Python's, NumPy's or torch's shared generator."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.manual_seed(seed)
+        yield
+
+
+def _require_a_classifier(name: str, estimator: Any) -> None:
+    if not is_estimator(estimator):
+        raise InputError(
+            f"{name} gives a {type(estimator).__name__}, which has no fit. Name a classifier, "
+            f"such as {_EXAMPLE}, or a function that returns one."
+        )
+    if not can_rank(estimator):
+        raise InputError(
+            f"{name} cannot rank candidates. Give it decision_function or predict_proba."
+        )
+
+
+def _called(name: str, maker: Any, arguments: Mapping[str, Any]) -> Any:
+    try:
+        inspect.signature(maker).bind(**arguments)
+    except TypeError as error:
+        raise InputError(f"{name} cannot be built: {error}. Set that in the space.") from None
+    return maker(**arguments)
+
+
+def _wanted(maker: Any, accepted: list[str]) -> list[str]:
+    """A scikit-learn class is seeded later, so that a default seed of its own stands."""
+    is_settable = hasattr(maker, "set_params")
+    return [] if is_settable else [key for key in ("random_state", "device") if key in accepted]
+
+
+def _arguments(maker: Any) -> tuple[list[str], bool]:
+    """With those of the parents that get its ``**kwargs``, and whether any name will do."""
+    takers = [maker]
+    if isinstance(maker, type):
+        takers = [ancestor for ancestor in maker.__mro__[:-1] if "__init__" in vars(ancestor)]
+    names = []
+    for taker in takers:
+        arguments = inspect.signature(taker).parameters.values()
+        names += [each.name for each in arguments if each.kind != each.VAR_KEYWORD]
+        if all(each.kind != each.VAR_KEYWORD for each in arguments):
+            return names, False
+    return names, bool(takers)
+
+
+def _parameters_of(estimator: Any) -> dict[str, Any]:
+    is_settable = hasattr(estimator, "get_params") and hasattr(estimator, "set_params")
+    return estimator.get_params() if is_settable else {}
+
+
+def _is_a_seed(key: str) -> bool:
+    return key.rpartition("__")[2] == "random_state"

@@ -1,0 +1,45 @@
+"""Whether the user has agreed to run the code that a stored model holds."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from cadsearch.errors import InputError, listed
+
+TRUST = "CADSEARCH_TRUST"
+TRUSTED_PACKAGES = "CADSEARCH_TRUSTED_PACKAGES"
+
+_is_given = ContextVar("trust", default=False)
+
+
+class Untrusted(InputError):
+    """``code`` is what would run. Trusting the ``packages`` would be enough, if there are any."""
+
+    def __init__(self, code: Sequence[str], packages: Sequence[str] = ()) -> None:
+        super().__init__(code, packages)
+        self.code, self.packages = code, packages
+
+    def __str__(self) -> str:
+        narrower = f" Or set {TRUSTED_PACKAGES}={','.join(self.packages)}." * bool(self.packages)
+        return (
+            f"The model holds code, and loading it would run {listed(self.code)}. If you trust "
+            f"whoever made it, add --trust (trust=True), or set {TRUST}=1 for a server.{narrower}"
+        )
+
+
+@contextmanager
+def trusting(trust: bool = True) -> Iterator[None]:
+    token = _is_given.set(trust)
+    try:
+        yield
+    finally:
+        _is_given.reset(token)
+
+
+def is_trusted() -> bool:
+    return _is_given.get() or os.environ.get(TRUST, "").strip().casefold() in ("1", "true", "yes")
+
+
+def trusted_packages() -> list[str]:
+    return os.environ.get(TRUSTED_PACKAGES, "").replace(",", " ").split()

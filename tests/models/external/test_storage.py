@@ -1,0 +1,160 @@
+import sys
+
+import numpy as np
+import pytest
+import skops.io
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+from cadsearch.errors import InputError
+from cadsearch.models.external.learner import OwnLearner
+from cadsearch.models.external.recipe import Recipe
+from cadsearch.models.external.storage import Holdings, holdings
+from cadsearch.models.external.trust import TRUST, TRUSTED_PACKAGES, trusting
+from cadsearch.models.ranker import Ranker
+
+MINE = """
+from pathlib import Path
+from sklearn.linear_model import LogisticRegression
+from signs import SIGN
+
+Path({marker!r}).touch()
+
+class Signed(LogisticRegression):
+    def decision_function(self, X):
+        return SIGN * super().decision_function(X)
+"""
+WEIGHT = 1.0
+
+
+@pytest.fixture
+def saved(training, tmp_path):
+    """Fits and saves a learner. Gives a function that loads it and compares its scores."""
+
+    def save(name, origin=None, **parameters):
+        fitted = OwnLearner(Recipe.of(name, origin), parameters).learn(training)
+        expected = fitted.decision_function(training.rows)
+        fitted.save(tmp_path)
+
+        def scores_as_it_did():
+            loaded = OwnLearner(Recipe(name)).load(tmp_path)
+            return np.array_equal(loaded.decision_function(training.rows), expected)
+
+        return scores_as_it_did
+
+    return save
+
+
+def in_format_1(thing, folder):
+    np.savez(folder / "learner.npz", skops=np.frombuffer(skops.io.dumps(thing), np.uint8))
+    return folder
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("path", "parameters"),
+    [
+        ("sklearn.calibration.CalibratedClassifierCV", {}),
+        ("sklearn.ensemble.GradientBoostingClassifier", {"n_estimators": 3}),
+        ("sklearn.ensemble.HistGradientBoostingClassifier", {"max_iter": 3}),
+        ("sklearn.linear_model.SGDClassifier", {}),
+        ("sklearn.neighbors.KNeighborsClassifier", {}),
+        ("sklearn.neural_network.MLPClassifier", {"max_iter": 3}),
+        ("sklearn.svm.SVC", {}),
+    ],
+)
+def test_scikit_learns_classifiers_need_no_trust(saved, tmp_path, path, parameters):
+    assert saved(path, **parameters)()
+    assert holdings(tmp_path).code == ()
+
+
+def test_a_pipeline_of_scikit_learns_parts_needs_no_trust(saved, tmp_path):
+    assert saved("python:Pipeline", make_pipeline(StandardScaler(), SVC()))()
+    assert holdings(tmp_path) == Holdings((), True, ("numpy", "sklearn"))
+
+
+def test_a_built_in_model_holds_nothing(training, tmp_path):
+    Ranker.fit({"learner.name": "svm"}, training).save(tmp_path)
+    assert holdings(tmp_path) == Holdings()
+
+
+def test_a_files_model_runs_its_own_copy_and_only_with_trust(saved, tmp_path, monkeypatch):
+    (folder := tmp_path / "work").mkdir()
+    (folder / "mine.py").write_text(MINE.format(marker=str(marker := tmp_path / "ran")))
+    (folder / "signs.py").write_text("SIGN = 1")
+    scores_as_it_did = saved("mine.py:Signed", folder / "mine.py")
+    (folder / "signs.py").write_text("SIGN = -1")
+    marker.unlink()
+    for name in [name for name in sys.modules if name.endswith(("_mine", "_signs"))]:
+        del sys.modules[name]
+
+    copies = ("its copy of mine.py", "its copy of signs.py", "a pickle of mine.py:Signed")
+    assert holdings(tmp_path).code == copies
+    monkeypatch.setenv(TRUSTED_PACKAGES, "mine,signs,sklearn")
+    monkeypatch.setenv(TRUST, "0")
+    with pytest.raises(InputError, match=r"would run its copy of mine\.py.*--trust"):
+        scores_as_it_did()
+    assert not marker.exists()
+    monkeypatch.setenv(TRUST, "1")
+    assert scores_as_it_did()
+    assert marker.exists()
+
+
+def test_loading_a_scripts_class_leaves_the_live_one_alone(saved, monkeypatch):
+    class Weighted(LogisticRegression):
+        def decision_function(self, X):
+            return WEIGHT * super().decision_function(X)
+
+    method, scores_as_it_did = Weighted.decision_function, saved("python:Weighted", Weighted)
+    monkeypatch.setitem(globals(), "WEIGHT", 2.0)
+    with pytest.raises(InputError, match="a pickle of python:Weighted"):
+        scores_as_it_did()
+    with trusting():
+        assert scores_as_it_did()
+    assert Weighted.decision_function is method
+
+
+def test_loading_imports_a_users_module_only_when_it_is_trusted(saved, own_module, monkeypatch):
+    scores_as_it_did = saved("own_models.Own")
+    assert scores_as_it_did()  # the user has imported it already
+    del sys.modules["own_models"]
+    with pytest.raises(InputError, match=f"{TRUSTED_PACKAGES}=own_models"):
+        scores_as_it_did()
+    assert "own_models" not in sys.modules
+    monkeypatch.setenv(TRUSTED_PACKAGES, "other, own_models")
+    assert scores_as_it_did()
+
+
+def test_editing_a_users_module_changes_no_stored_model(saved, own_module, monkeypatch):
+    scores_as_it_did = saved("own_models.Own")
+    del sys.modules["own_models"]
+    own_module.write_text(own_module.read_text() + "Own.decision_function = lambda _, X: X[:, 0]")
+    monkeypatch.setenv(TRUSTED_PACKAGES, "own_models")
+    with pytest.raises(InputError, match="own_models has been edited"):
+        scores_as_it_did()
+    with trusting():
+        assert scores_as_it_did()
+
+
+def test_loading_never_imports_the_learners_name(saved, own_module, tmp_path):
+    saved("sklearn.linear_model.LogisticRegression")
+    OwnLearner(Recipe("own_models.Own")).load(tmp_path)
+    assert "own_models" not in sys.modules
+
+
+def test_a_stored_function_is_refused(tmp_path):
+    classifier = LogisticRegression()
+    classifier.decision_function = print
+    with pytest.raises(InputError, match=r"builtins\.print"):
+        OwnLearner(Recipe("")).load(in_format_1(classifier, tmp_path))
+
+
+def test_a_stored_transformer_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not a classifier"):
+        OwnLearner(Recipe("")).load(in_format_1(StandardScaler(), tmp_path))
+
+
+def test_a_model_of_format_1_shows_its_support_vectors(training, tmp_path):
+    assert holdings(in_format_1(SVC().fit(training.rows, training.labels), tmp_path)).keeps_rows
