@@ -30,6 +30,27 @@ def ward(patients=400, seed=0, age=60):
     return pd.DataFrame(table)
 
 
+def graded(patients=500, seed=0):
+    """An age and three grades that go together, on which many strangers agree."""
+    random = np.random.default_rng(seed)
+    sick = random.random(patients) < 0.4
+    severity = 1.5 * sick + random.normal(size=patients)
+    grades = {name: severity + random.normal(2, 0.4, patients) for name in ("a", "b", "c")}
+    table = pd.DataFrame(grades).clip(1, 4).assign(age=random.normal(55 + 8 * sick, 10)).round()
+    return table.assign(patient_id=[f"{seed}-{n}" for n in range(patients)], label=sick.astype(int))
+
+
+def renamed(table, prefix="copy"):
+    return table.assign(patient_id=f"{prefix} of " + table["patient_id"])
+
+
+def repeated_positives(table):
+    """The negatives, and ten positives six times each."""
+    sick = table[table["label"] == 1]
+    ten = sick[sick["patient_id"].isin(sick["patient_id"].unique()[:10])]
+    return pd.concat([table[table["label"] == 0], *(renamed(ten, n) for n in range(6))])
+
+
 def scorer_for(data, learner="logistic", missing="learn", **params):
     cohort = cadsearch.load(data)
     search = SearchData.of(cohort, specification(missing=missing))

@@ -15,7 +15,8 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.spec.options import StoreOptions, ThresholdOptions, TrustOptions
 
 SkipKnown = Annotated[
-    bool, typer.Option("--skip-known", help="Leave out patients that the model has seen.")
+    bool,
+    typer.Option("--skip-known", help="Leave out patients that the model has seen, and copies."),
 ]
 
 

@@ -62,7 +62,8 @@ def place_threshold(
     cut, value, scored_bound = scores[rank - 1], CLEARS_NOBODY, None
     # If the cut falls among unscorable patients, nothing shows which scores are safe to clear.
     if np.isfinite(cut):
-        size = max(abs(cut), np.median(np.abs(scores[np.isfinite(scores)]))) or 1.0
+        sized = scores[np.abs(scores) < -CLEARS_NOBODY]  # the lowest float stands for -inf
+        size = max(abs(cut), np.median(np.abs(sized)) if len(sized) else 0) or 1.0
         value = max(float(cut) - ROUNDING_MARGIN * float(size), CLEARS_NOBODY)
         if (scored := int(np.isfinite(scores).sum())) < len(scores):
             scored_bound = sensitivity_bound(scored, rank, confidence)

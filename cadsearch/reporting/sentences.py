@@ -144,7 +144,7 @@ def search_figure(
 
 def cut(threshold: Threshold, outcome: Outcome) -> str:
     if threshold.value == CLEARS_NOBODY:
-        return "The threshold clears nobody: too few positive patients could be scored."
+        return "The threshold clears nobody: too few positive patients have a finite score."
     # Someone may apply the printed number, so it is never rounded above the true one.
     value = Context(prec=6, rounding=ROUND_FLOOR).create_decimal(threshold.value)
     precision = (

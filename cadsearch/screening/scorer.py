@@ -14,7 +14,7 @@ from cadsearch.screening.cross_fitting import CrossFitted
 from cadsearch.screening.ensemble import Ensemble
 from cadsearch.screening.guard.guard import Guard
 from cadsearch.screening.guard.stops import Cause, Screening, Stops
-from cadsearch.screening.recognition import Fingerprints, identifying_rows
+from cadsearch.screening.recognition.memory import Memory
 from cadsearch.screening.rows import Rows
 from cadsearch.screening.scaling import Scaler
 
@@ -36,7 +36,7 @@ class Scorer:
     model: Model
     scaler: Scaler
     guard: Guard | None
-    training_rows: Fingerprints
+    training_rows: Memory
     simulated: bool
     provenance: Provenance = ()
 
@@ -49,7 +49,7 @@ class Scorer:
             model=model,
             scaler=Scaler.fit(rows.values),
             guard=Guard.fit(training, view),
-            training_rows=identifying_rows(rows),
+            training_rows=Memory.of(rows),
             simulated=training.simulated,
             provenance=training.provenance,
         )

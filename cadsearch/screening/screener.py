@@ -8,7 +8,7 @@ import pandas as pd
 from cadsearch.data.cohort import Cohort
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.screening.guard.stops import Screening
-from cadsearch.screening.recognition import Fingerprints
+from cadsearch.screening.recognition.memory import Memory
 from cadsearch.screening.scorer import Scorer
 
 CLEAR, REVIEW = "clear", "review"
@@ -22,7 +22,7 @@ class Screener:
 
     scorer: Scorer
     threshold: Threshold
-    threshold_rows: Fingerprints
+    threshold_rows: Memory
 
 
 def decide(cohort: Cohort, screening: Screening, threshold: Threshold) -> pd.DataFrame:

@@ -18,6 +18,8 @@ from cadsearch.screening.cross_fitting import CrossFitted
 from cadsearch.screening.ensemble import Ensemble
 from cadsearch.screening.guard.guard import Guard
 from cadsearch.screening.preprocessor import Preprocessor
+from cadsearch.screening.recognition.acquaintance import Acquaintance
+from cadsearch.screening.recognition.memory import Memory
 from cadsearch.screening.scaling import Scaler
 from cadsearch.screening.scorer import Model, Scorer
 from cadsearch.screening.screener import Screener
@@ -43,13 +45,9 @@ def save_screener(screener: Screener, folder: Path) -> None:
         "model": scorer.model.save(folder),
     }
     (folder / "screener.json").write_text(json.dumps(description, indent=2))
-    np.savez(
-        folder / "screener.npz",
-        mean=scorer.scaler.mean,
-        deviation=scorer.scaler.deviation,
-        training_rows=scorer.training_rows,
-        threshold_rows=screener.threshold_rows,
-    )
+    np.savez(folder / "screener.npz", mean=scorer.scaler.mean, deviation=scorer.scaler.deviation)
+    scorer.training_rows.save(folder / "training_rows.npz")
+    screener.threshold_rows.save(folder / "threshold_rows.npz")
     if scorer.guard:
         scorer.guard.save(folder)
 
@@ -75,11 +73,29 @@ def _load_screener(folder: Path) -> Screener:
             model=_load_model(folder, description, scaler),
             scaler=scaler,
             guard=Guard.load(folder) if description.get("has_guard") else None,
-            training_rows=arrays["training_rows"],
+            training_rows=_load_memory(folder, "training_rows"),
             simulated=description["simulated"],
             provenance=tuple(description.get("provenance", {}).items()),
         )
-        return Screener(scorer, Threshold(**description["threshold"]), arrays["threshold_rows"])
+    threshold_rows = _load_memory(folder, "threshold_rows")
+    return Screener(scorer, Threshold(**description["threshold"]), threshold_rows)
+
+
+def load_acquaintance(folder: Path) -> Acquaintance:
+    """Loads no learner, and so runs none of a user's code."""
+    description = json.loads((folder / "screener.json").read_text())
+    require_readable(description["format_version"], "This model")
+    with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
+        width = len(arrays["mean"])
+    memories = (_load_memory(folder, name) for name in ("training_rows", "threshold_rows"))
+    return Acquaintance(description["view"], tuple(description["feature_names"]), width, *memories)
+
+
+def _load_memory(folder: Path, name: str) -> Memory:
+    with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
+        if name in arrays:
+            return Memory.of_format_1(arrays[name])
+    return Memory.load(folder / f"{name}.npz")
 
 
 def _load_model(folder: Path, description: dict[str, Any], scaler: Scaler) -> Model:

@@ -9,6 +9,9 @@ from cadsearch.spec.specification import Specification
 from cadsearch.tracking import tags
 from cadsearch.tracking.registry import Registry, uri_of
 
+_MOST_LOSS = 0.02  # of sensitivity
+_MOST_EXTRA_MISSES = 0.25  # as a share of those that the champion's bound allows
+
 
 def entry_tags(
     spec: Specification, guarantee: ThresholdOptions, standing: tuple[float, float]
@@ -51,4 +54,12 @@ def _objection(version: ModelVersion, champion: ModelVersion | None) -> str | No
     held, offered = standing_of(champion), standing_of(version)
     if offered <= held:
         return f"{holder} searched as well or better ({held[0]:.3f} against {offered[0]:.3f})"
+    kept, promised = (float(each.tags[tags.BOUND]) for each in (champion, version))
+    if ours["sensitivity"] is None and _is_weaker(promised, kept):
+        return f"{holder} promises a higher sensitivity ({kept:.3f} against {promised:.3f})"
     return None
+
+
+def _is_weaker(promised: float, kept: float) -> bool:
+    """A bound follows from the number of positives, and says nothing of how a model scored them."""
+    return kept - promised > min(_MOST_LOSS, _MOST_EXTRA_MISSES * (1 - kept))

@@ -11,8 +11,9 @@ from mlflow.entities.model_registry import ModelVersion
 
 from cadsearch.errors import CadsearchError, InputError, suggestion
 from cadsearch.evaluation.records import Verdict
+from cadsearch.screening.recognition.acquaintance import Acquaintance
 from cadsearch.screening.screener import Screener
-from cadsearch.screening.storage import load_screener
+from cadsearch.screening.storage import load_acquaintance, load_screener
 from cadsearch.spec.names import without_credentials
 from cadsearch.tracking import tags
 from cadsearch.tracking.ledger import described
@@ -112,6 +113,11 @@ class Registry:
             return load_screener(folder, trust=trust)
 
     @repeatable
+    def acquaintance(self, version: ModelVersion) -> Acquaintance:
+        with self._downloaded(version, SCREENER_FOLDER) as folder:
+            return load_acquaintance(folder)
+
+    @repeatable
     def verdict(self, version: ModelVersion) -> Verdict:
         with self._downloaded(version, VERDICT_FILE) as stored:
             return Verdict.model_validate_json(stored.read_bytes())
@@ -151,7 +157,7 @@ def _shown_figures(verdict: Verdict) -> dict[str, str]:
         "holdout_positives": assessment.positives,
         "holdout_negatives": assessment.negatives,
         "threshold": threshold.value,
-        "sensitivity_bound": threshold.sensitivity_bound,
+        tags.BOUND: threshold.sensitivity_bound,
         "confidence": threshold.confidence,
     }
     members = {"ensemble": described(verdict.ensemble)} if verdict.ensemble else {}

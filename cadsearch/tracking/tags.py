@@ -23,6 +23,8 @@ KEY = "cadsearch.key"
 CONTEST = "cadsearch.contest"
 STANDING = "cadsearch.standing"
 CONTESTED = "cadsearch.contested"
+COHORT = "cadsearch.cohort"
+BOUND = "sensitivity_bound"
 
 _LENGTH = 5000
 

@@ -9,18 +9,25 @@ from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import judge
 from cadsearch.evaluation.origin import Origin
-from cadsearch.reporting.sentences import unscored_positives
+from cadsearch.reporting.sentences import interval, unscored_positives
 from cadsearch.screening.doubts import differences_of_origin
-from cadsearch.screening.recognition import identifying_rows, recognised
+from cadsearch.screening.recognition.memory import Memory, recognised
 from cadsearch.screening.scorer import Scorer
 from cadsearch.screening.screener import Screener
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import checked_model_name, model_name_from
 from cadsearch.spec.options import StoreOptions, ThresholdOptions, TrustOptions
 from cadsearch.spec.specification import short_hash
+from cadsearch.tracking import tags
 from cadsearch.tracking.champion import challenge
-from cadsearch.tracking.registry import uri_of
+from cadsearch.tracking.registry import ModelVersion, Registry, uri_of
 from cadsearch.tracking.side_runs import SideRuns
+from cadsearch.workflows.distinctness import (
+    are_copies,
+    originals_in,
+    require_distinct,
+    without_copies,
+)
 from cadsearch.workflows.inputs import Data, with_known_labels
 from cadsearch.workflows.model_folder import write_calibrated
 from cadsearch.workflows.results import Calibration
@@ -41,8 +48,9 @@ def calibrate(
     """Set a model's threshold on a new site's patients, and register that as the site's model.
 
     Args:
-        model_name: By default, the model's name followed by the data's.
-        skip_known: Leave out the model's training patients, instead of refusing the data.
+        model_name: By default, the model's name followed by the data's, and by a short
+            fingerprint if another cohort has that name already.
+        skip_known: Leave out training patients and copies, instead of refusing the data.
         out: Write it to this folder, and register nothing. An exported model's always goes to a
             folder, by default one of the model's name.
     """
@@ -57,15 +65,23 @@ def calibrate(
         if screening.objection:
             raise InputError(f"No threshold can be set on {cohort.name}: {screening.objection}.")
         verdict = judge(cohort, screening, guarantee)
+        if verdict.assessment.auc_interval[1] < 0.5:
+            raise InputError(
+                f"On {cohort.name} the model ranks patients worse than chance (AUC "
+                f"{verdict.assessment.auc:.3f}, {interval(verdict.assessment.auc_interval)}), so "
+                "no threshold is set. Are the labels inverted? See --positive and --negative."
+            )
         scorer = replace(scorer, simulated=scorer.simulated or cohort.simulated)
-        screener = Screener(scorer, verdict.threshold, identifying_rows(scorer.rows_of(cohort)))
+        screener = Screener(scorer, verdict.threshold, Memory.of(scorer.rows_of(cohort)))
         if source.registered and out is None:
             registry, original = source.registered
+            name = model_name or _own_name(registry, name, cohort, warnings)
             key = short_hash(
                 [name, registry.location(original), cohort.fingerprint, guarantee.terms]
             )
             run_id = SideRuns(registry.store).ensure("calibration", f"{name}-{key}", cohort.name)
             labels = {"calibrated_from": source.uri, "calibrated_on": cohort.name}
+            labels[tags.COHORT] = cohort.fingerprint
             version = registry.register(name, key, run_id, screener, verdict, labels)
             uri, objection = uri_of(version), challenge(registry, version)
         else:
@@ -99,4 +115,35 @@ def _calibration_cohort(
             "which would void the threshold's promise. Remove them, or add --skip-known."
         )
     cohort = without_known(cohort, trained, warnings) if trained.any() else cohort
-    return cohort, [*cohort.notes, *warnings]
+    if skip_known:
+        copies = are_copies(originals_in(cohort))
+    else:
+        copies = require_distinct(cohort, cohort.name, ", or add --skip-known")
+    cohort, left_out = without_copies(cohort, copies, cohort.name)
+    return cohort, [*cohort.notes, *warnings, *left_out]
+
+
+def _own_name(registry: Registry, usual: str, cohort: Cohort, warnings: list[str]) -> str:
+    """Two sites' files may share a name, and their thresholds must not."""
+    holder = registry.champion(usual)
+    if holder is None or _was_set_on(registry, holder, cohort):
+        return usual
+    own = model_name_from(usual[:190], cohort.fingerprint[:6])
+    warnings.append(
+        f"{usual} holds the threshold of other patients, so these get the name {own}. Choose a "
+        "better one with --model-name."
+    )
+    return own
+
+
+def _was_set_on(registry: Registry, version: ModelVersion, cohort: Cohort) -> bool:
+    """On this cohort, or on much the same patients."""
+    if version.tags.get(tags.COHORT) == cohort.fingerprint:
+        return True
+    if "calibrated_from" not in version.tags:
+        return False
+    met, then = registry.acquaintance(version), registry.verdict(version).assessment
+    if (rows := met.rows_of(cohort)) is None:
+        return False
+    fewer = min(rows.count, then.positives + then.negatives)
+    return bool(2 * recognised(rows, met.threshold_rows).sum() > fewer)

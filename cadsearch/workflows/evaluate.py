@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from cadsearch.arrays import NEGATIVE, POSITIVE
 from cadsearch.data.groups import groups_in
 from cadsearch.data.layout import TableLayout
@@ -11,9 +9,10 @@ from cadsearch.data.loading import load_cohort
 from cadsearch.evaluation.assessment import assess, outcome_at
 from cadsearch.evaluation.groups import figures_by
 from cadsearch.screening.guard.stops import count_by_cause
-from cadsearch.screening.recognition import recognised
+from cadsearch.screening.recognition.memory import recognised
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import StoreOptions, TrustOptions
+from cadsearch.workflows.distinctness import are_copies, originals_in, without_copies
 from cadsearch.workflows.inputs import Data, with_known_labels
 from cadsearch.workflows.results import Evaluation
 from cadsearch.workflows.signatures import public
@@ -33,19 +32,27 @@ def evaluate(
 
     Args:
         by: A column, such as the site, for whose values the figures are also given apart.
-        skip_known: Leave out the patients who trained the model or set its threshold.
+        skip_known: Leave out the patients who trained the model or set its threshold, and copies.
     """
     uri, screener = fetch(model_uri, options)
     scorer, layout = screener.scorer, options[TableLayout]
     cohort = load_cohort(data, layout, columns=scorer.columns, group_column=by)
     cohort, warnings = with_known_labels(cohort)
-    known = recognised(scorer.rows_of(cohort), np.r_[scorer.training_rows, screener.threshold_rows])
+    known = recognised(scorer.rows_of(cohort), scorer.training_rows, screener.threshold_rows)
     if known.any() and skip_known:
         cohort = without_known(cohort, known, warnings)
     elif known.any():
         warnings.append(
             f"{known.sum()} of these {len(known)} patients trained this model or set its "
             "threshold, so the figures flatter it. Leave them out with --skip-known."
+        )
+    if (copies := are_copies(originals_in(cohort))).any() and skip_known:
+        cohort, left_out = without_copies(cohort, copies, cohort.name)
+        warnings += left_out
+    elif copies.any():
+        warnings.append(
+            f"{copies.sum():,} of these {len(copies):,} patients are copies of others among them, "
+            "so the intervals are too narrow. Leave them out with --skip-known."
         )
     screening, labels, cut = scorer.screen(cohort), cohort.patient_labels, screener.threshold
     scores = screening.patients

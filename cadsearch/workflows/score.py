@@ -11,6 +11,7 @@ from cadsearch.data.loading import load_scores
 from cadsearch.evaluation.assessment import judge
 from cadsearch.metrics.ranking import osps
 from cadsearch.metrics.scores import Scores, patient_scores
+from cadsearch.metrics.threshold import CLEARS_NOBODY
 from cadsearch.reporting.sentences import unscored_positives
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import ThresholdOptions
@@ -41,6 +42,8 @@ def score(
     if boundary is None:
         finite = values[np.isfinite(values)]
         boundary = 0.5 if np.all((finite >= 0) & (finite <= 1)) else 0.0
+    # log(0) is as healthy as a score can be. Only a model's own -inf is a sign of failure.
+    values = np.maximum(values, CLEARS_NOBODY)
     scored = Scores(values, patient_scores(values, cohort.candidate_patients, len(cohort.patients)))
     verdict = judge(cohort, scored, options[ThresholdOptions], boundary)
     assessment = verdict.assessment

@@ -13,7 +13,7 @@ import cadsearch
 from cadsearch import InputError
 from cadsearch.evaluation.records import Verdict
 from cadsearch.models.ranker import Ranker
-from cadsearch.screening.recognition import recognised
+from cadsearch.screening.recognition.memory import recognised
 from cadsearch.screening.storage import load_screener
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.store import open_store

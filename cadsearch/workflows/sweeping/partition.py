@@ -19,6 +19,12 @@ from cadsearch.errors import InputError
 from cadsearch.evaluation.characteristics import characteristics
 from cadsearch.evaluation.records import Characteristic
 from cadsearch.spec.options import OUTER_FOLDS, SplitOptions
+from cadsearch.workflows.distinctness import (
+    require_distinct,
+    unfit_to_hold_out,
+    unfit_to_test,
+    without_copies,
+)
 from cadsearch.workflows.inputs import Data, with_known_labels
 
 NESTED = "nesting"
@@ -32,12 +38,16 @@ _REMEDY_BY_RULE = {
 
 @dataclass(frozen=True)
 class Partition:
-    """``rule`` is the share held out, ``test file`` or ``split column``."""
+    """``rule`` is the share held out, ``test file`` or ``split column``.
+
+    ``drawn`` is the hold-out with its copies, if it had any. It is what names the sweep.
+    """
 
     search: Cohort
     holdout: Cohort
     rule: float | str
     warnings: tuple[str, ...]
+    drawn: Cohort | None = None
 
     def counts(self) -> dict[str, dict[str, int]]:
         return {"search": self.search.counts(), "holdout": self.holdout.counts()}
@@ -79,7 +89,19 @@ def partition(data: Data, layout: TableLayout, split: SplitOptions) -> Partition
     holdout, left_out = with_known_labels(holdout)
     sides = Partition(search, holdout, rule, (*warnings, *left_out))
     _require_both_classes(sides, split.folds)
-    return sides
+    return with_distinct_holdout(sides)
+
+
+def with_distinct_holdout(sides: Partition) -> Partition:
+    if sides.rule == NESTED:
+        if copies := require_distinct(sides.search, "--data", ", or leave out --nested").sum():
+            warning = f"{copies:,} patients, none positive, are copies, which flatters specificity."
+            return replace(sides, warnings=(*sides.warnings, warning))
+        return sides
+    unfit = unfit_to_test if sides.rule == "test file" else unfit_to_hold_out
+    kept, said = without_copies(sides.holdout, unfit(sides.search, sides.holdout), "the hold-out")
+    drawn = sides.holdout if said else None
+    return replace(sides, holdout=kept, drawn=drawn, warnings=(*sides.warnings, *said))
 
 
 def _require_no_other_holdout(cohort: Cohort, split: SplitOptions) -> None:

@@ -74,7 +74,7 @@ class Heat:
 
 def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: str) -> Plan:
     search, split, cohort = arguments[SearchOptions], arguments[SplitOptions], sides.search
-    holdout = sides.holdout
+    holdout = sides.drawn or sides.holdout
     if split.nested and arguments[RegistryOptions].top > 1:
         raise InputError(
             "A nested sweep has one model, of all its folds' winners. Leave out --top."

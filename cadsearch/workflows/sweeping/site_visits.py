@@ -2,13 +2,11 @@
 
 import logging
 
-import numpy as np
-
 from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.groups import figures_of
 from cadsearch.evaluation.validation import Site, Validation
 from cadsearch.screening.doubts import doubts
-from cadsearch.screening.recognition import recognised
+from cadsearch.screening.recognition.memory import recognised
 from cadsearch.tracking.side_runs import SideRuns
 from cadsearch.workflows.sweeping.progress import OnProgress, as_part
 from cadsearch.workflows.sweeping.rotation import Rotation
@@ -47,11 +45,10 @@ def _visit(
     scorer, patients = screener.scorer, rotation.patients_at(name)
     screening = scorer.screen(patients)
     cautions = doubts(scorer, patients, screening)
-    seen = np.r_[scorer.training_rows, screener.threshold_rows]
-    if known := recognised(scorer.rows_of(patients), seen).sum():
+    seen = scorer.training_rows, screener.threshold_rows
+    if known := recognised(scorer.rows_of(patients), *seen).sum():
         cautions.append(
-            f"{known:,} patients have rows that other sites have too. Unless the features are "
-            "coarse enough to coincide, they were entered twice, and flatter these figures."
+            f"{known:,} patients are copies of patients at other sites, and flatter these figures."
         )
     site = Site(
         **dict(figures_of(name, patients, screening, screener.threshold)),

@@ -9,7 +9,7 @@ from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.groups import breakdowns
 from cadsearch.evaluation.holdout import screen_holdout, settle
 from cadsearch.evaluation.records import Trial, Verdict, ranked
-from cadsearch.screening.recognition import identifying_rows
+from cadsearch.screening.recognition.memory import Memory
 from cadsearch.screening.scorer import Scorer
 from cadsearch.screening.screener import Screener
 from cadsearch.spec.options import RegistryOptions, ThresholdOptions
@@ -47,6 +47,8 @@ def register_winners(
     """Best first. A version that exists already is neither built nor scored again."""
     registry, top = Registry(ledger.store), plan.arguments[RegistryOptions].top
     terms = plan.arguments[ThresholdOptions].terms
+    if plan.sides.drawn:  # a version that counted the copies promised too much
+        terms |= {"holdout": plan.sides.holdout.fingerprint}
     winners: list[Winner] = []
     for entry in _entries(plan, trials, builder, top):
         key = short_hash([plan.model_name, ledger.run_id, entry.identity, terms])
@@ -111,5 +113,5 @@ def _judged(plan: Plan, built: Built) -> tuple[Screener, Verdict]:
     scorer, verdict = settle(scorer, holdout, screening, plan.spec, guarantee)
     by_group = breakdowns(holdout, screening, verdict.threshold.for_holdout())
     verdict = verdict.model_copy(update={"ensemble": list(built.members), "breakdowns": by_group})
-    screener = Screener(scorer, verdict.threshold, identifying_rows(scorer.rows_of(holdout)))
+    screener = Screener(scorer, verdict.threshold, Memory.of(scorer.rows_of(holdout)))
     return screener, verdict

@@ -1,0 +1,86 @@
+"""A bound is given only if distinct, unseen patients support it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cadsearch.arrays import POSITIVE, Indices, Mask
+from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
+from cadsearch.errors import InputError
+from cadsearch.screening.recognition.copies import originals
+from cadsearch.screening.recognition.memory import Memory, recognised
+from cadsearch.screening.rows import Rows
+
+_MOST_NAMED = 3
+
+
+def rows_of(cohort: Cohort) -> Rows:
+    return Rows.of(cohort, FEATURES if cohort.feature_names else PIXELS)
+
+
+def originals_in(cohort: Cohort) -> Indices:
+    return originals(rows_of(cohort), cohort.patient_labels == POSITIVE)
+
+
+def are_copies(first: Indices) -> Mask:
+    return np.asarray(first != np.arange(len(first)))
+
+
+def require_distinct(cohort: Cohort, source: str, remedy: str = "") -> Mask:
+    """Refuses copies of positive patients. Returns the other copies, which support no bound."""
+    first = originals_in(cohort)
+    copies, is_positive = are_copies(first), cohort.patient_labels == POSITIVE
+    if len(voiding := np.flatnonzero(copies & (is_positive | is_positive[first]))):
+        ids = cohort.patient_ids
+        named = ", ".join(
+            f"{ids[each]!r} of {ids[first[each]]!r}" for each in voiding[:_MOST_NAMED]
+        )
+        raise InputError(
+            f"{len(voiding):,} patients in {source} are copies of others, such as {named}. A "
+            f"threshold's promise counts each positive once, so remove the copies{remedy}."
+        )
+    return copies
+
+
+def unfit_to_test(training: Cohort, test: Cohort) -> Mask:
+    """For ``--test``, which is refused if a positive is a copy or a training patient."""
+    seen = _seen(training, test)
+    if len(voiding := test.patients.index[seen & (test.patient_labels == POSITIVE)]):
+        raise InputError(
+            f"{seen.sum():,} of the {len(seen):,} patients in --test, such as "
+            f"{voiding[0]!r}, are copies of patients in --data, exact or "
+            "rounded, which would void the threshold's promise. Remove them from one side."
+        )
+    return seen | require_distinct(test, "--test")
+
+
+def unfit_to_hold_out(search: Cohort, holdout: Cohort) -> Mask:
+    """The held-out patients who are copies of a search patient, or of one another."""
+    first, second = rows_of(search), rows_of(holdout)
+    both = replace(
+        first,
+        values=np.vstack([first.values, second.values]),
+        patients=np.r_[first.patients, first.count + second.patients],
+        count=first.count + second.count,
+    )
+    is_positive = np.r_[search.patient_labels, holdout.patient_labels] == POSITIVE
+    copies = are_copies(originals(both, is_positive))[first.count :]
+    return copies | _seen(search, holdout)
+
+
+def without_copies(cohort: Cohort, copies: Mask, source: str) -> tuple[Cohort, list[str]]:
+    """The warning goes to MLflow, so it names nobody."""
+    if not copies.any():
+        return cohort, []
+    positives = np.sum(copies & (cohort.patient_labels == POSITIVE))
+    warning = (
+        f"{copies.sum():,} of the {len(copies):,} patients in {source} ({positives:,} positive) "
+        "are copies of other patients, so they are left out of the figures and the threshold."
+    )
+    if len(set(cohort.patient_labels[~copies])) < len(set(cohort.patient_labels)):
+        raise InputError(f"{warning} That leaves too few. Give each person one patient id.")
+    return cohort.select(~copies), [warning]
+
+
+def _seen(training: Cohort, others: Cohort) -> Mask:
+    return recognised(rows_of(others), Memory.of(rows_of(training)))
