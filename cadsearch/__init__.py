@@ -10,6 +10,7 @@ from cadsearch.version import __version__
 _FUNCTIONS = (
     "calibrate",
     "compare",
+    "delete",
     "detect",
     "embed",
     "evaluate",
@@ -32,6 +33,7 @@ _MODULE_OF = {
     "Calibration": "workflows.results",
     "Cohort": "data.cohort",
     "Comparison": "evaluation.records",
+    "Deletion": "workflows.delete",
     "Detection": "workflows.detect",
     "Embedding": "workflows.embed",
     "Evaluation": "workflows.results",

@@ -12,6 +12,7 @@ from cadsearch.errors import CadsearchError, InputError
 from cadsearch.evaluation.records import Comparison, Trial
 from cadsearch.evaluation.validation import Validation
 from cadsearch.version import __version__
+from cadsearch.workflows.delete import Deletion
 from cadsearch.workflows.detect import Detection
 from cadsearch.workflows.embed import Embedding
 from cadsearch.workflows.results import (
@@ -28,6 +29,7 @@ __all__ = [
     "Calibration",
     "Cohort",
     "Comparison",
+    "Deletion",
     "Detection",
     "Embedding",
     "Evaluation",
@@ -41,6 +43,7 @@ __all__ = [
     "__version__",
     "calibrate",
     "compare",
+    "delete",
     "detect",
     "embed",
     "evaluate",
@@ -137,6 +140,16 @@ def compare(
     encoding: str | int = "utf-8-sig",
 ) -> Comparison:
     """Sweep several spaces on one split with one budget, and register each one's best model."""
+
+def delete(
+    sweep: str,
+    *,
+    yes: bool = False,
+    champion: bool = False,
+    workspace: str | Path = ...,
+    tracking_uri: str | None = None,
+) -> Deletion:
+    """Remove a sweep's trials, model versions and files. Its looks at the hold-out stay counted."""
 
 def detect(
     images: str | Path,

@@ -89,6 +89,7 @@ for _command in (
     listings.promote,
     listings.sweeps,
     listings.trials,
+    keeping.delete,
     listings.spaces,
     tables.inspect,
     tables.score,

@@ -45,6 +45,10 @@ def download(artifacts: str, path: str, folder: str, tracking_uri: str) -> str:
     return repository.download_artifacts(path, folder)
 
 
+def delete_artifacts(artifacts: str, path: str, tracking_uri: str) -> None:
+    get_artifact_repository(artifacts, tracking_uri=tracking_uri).delete_artifacts(path or None)
+
+
 def serve_csv_with(parse: Callable[[StringIO], object], model: Path) -> None:
     """If this process is that model's server. MLflow has no hook for how it reads a request."""
     served = os.environ.get(scoring_server._SERVER_MODEL_PATH)

@@ -56,16 +56,21 @@ class Sweeps:
     @contextmanager
     def writing(self, facts: SweepFacts) -> Iterator[Ledger]:
         """The sweep's ledger, new or resumed, for this process alone."""
-        lock = self.store.lock(f"sweep {facts.name}")
+        with self.locked(facts.name):
+            yield self._open(facts)
+
+    @contextmanager
+    def locked(self, name: str) -> Iterator[None]:
+        lock = self.store.lock(f"sweep {name}")
         try:
             lock.acquire(timeout=0)
         except Timeout:
             raise CadsearchError(
-                f"The sweep {facts.name!r} is already running on this machine. Wait for it, or "
+                f"The sweep {name!r} is already running on this machine. Wait for it, or "
                 "stop it and run this command again."
             ) from None
         try:
-            yield self._open(facts)
+            yield
         finally:
             lock.release()
 
