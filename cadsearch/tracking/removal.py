@@ -93,7 +93,7 @@ class Removal:
                 children[run.data.tags.get(tags.PARENT)].append(run)
         for run in found:  # grows as it goes
             found += children[run.info.run_id]
-        for run_id in {v.run_id for v in versions} - {run.info.run_id for run in found}:
+        for run_id in {str(v.run_id) for v in versions} - {run.info.run_id for run in found}:
             with ignoring("RESOURCE_DOES_NOT_EXIST"):
                 found.append(self.store.client.get_run(run_id))
         return found[::-1]
