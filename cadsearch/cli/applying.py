@@ -27,6 +27,20 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(help="A .csv, .tsv or .parquet file, in place of stdout.")
     ] = None,
+    explain: Annotated[
+        bool,
+        typer.Option(
+            "--explain", help="Add the row that decided, and the features that weighed most."
+        ),
+    ] = False,
+    page: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write an HTML worklist. It holds patient data."),
+    ] = None,
+    images: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="For --page: the images, to show the marked regions."),
+    ] = None,
     **options: Any,
 ) -> None:
     """Decide, for each patient, between review and clear. Needs no labels.
@@ -35,7 +49,9 @@ def predict(
     """
     from cadsearch.data.writing import write_csv
 
-    decisions = cadsearch.predict(model_uri, data, out=out, **options)
+    decisions = cadsearch.predict(
+        model_uri, data, out=out, explain=explain, page=page, images=images, **options
+    )
     if not out:
         write_csv(decisions, sys.stdout)
     cleared = (decisions["decision"] == "clear").sum()

@@ -20,9 +20,11 @@ class Origin(Record):
     Attributes:
         model_uri: In the store that it was exported from, if it was ever in one.
         calibrated_on: The cohort that set its threshold, if that was not the sweep's.
+        fingerprint: That cohort's.
     """
 
     name: str
     model_uri: str | None = None
     training: Training | None = None
     calibrated_on: str | None = None
+    fingerprint: str | None = None

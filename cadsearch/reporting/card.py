@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from cadsearch.data.cohort import EMBEDDING_PREFIX
 from cadsearch.evaluation.origin import Origin
 from cadsearch.evaluation.records import Verdict
+from cadsearch.models.external.trust import TRUST
 from cadsearch.reporting import sentences, tables
 from cadsearch.reporting.page import Block, Command, Lead, Listing, Notice, Page, Section
 from cadsearch.reporting.sentences import counted
@@ -44,13 +45,14 @@ def _promise(outline: Outline, verdict: Verdict) -> Iterator[Block]:
 
 
 def _figures(origin: Origin, verdict: Verdict) -> Iterator[Block]:
-    patients = origin.calibrated_on or "Never trained on"
+    patients = origin.calibrated_on or "Held out"
+    title = "OSPS" if origin.calibrated_on else sentences.headline(verdict.threshold)
     yield Listing(
         "The patients who set the threshold, with exact 95% intervals.",
         tables.outcomes("Patients", {patients: verdict.outcome}),
     )
     yield sentences.cut(verdict.threshold, verdict.outcome)
-    yield sentences.ranking(verdict.assessment, "OSPS")
+    yield sentences.ranking(verdict.assessment, title)
     yield sentences.OSPS_EXPLAINED
     if origin.training and not origin.calibrated_on:
         yield sentences.scorings(origin.training.holdout_scorings)
@@ -113,18 +115,27 @@ def _range(outline: Outline, column: int) -> str:
 
 
 def _stored(outline: Outline, verdict: Verdict) -> Iterator[Block]:
+    if outline.holdings.keeps_rows:
+        yield Notice("Its learner keeps training patients' rows. Share it only as you would those.")
+    elif outline.holdings.code:
+        yield Notice("Its learner is its author's own, and may keep more than is listed here.")
     patients = verdict.outcome.positives + verdict.outcome.negatives
     yield (
         "No patient's id. It holds each feature's mean and deviation, rounded ranges, what the "
         f"learner has fitted, and the sorted scores of the {patients:,} patients who set the "
-        f"threshold. To know patients again, it holds one-way hashes of {outline.hashed_rows:,} "
-        "rows. Someone who has a row can test whether it is among them, and where the features are "
-        "few and coarse, can find the rows by trying every one. Guard such a model as data."
+        "threshold. To know patients again, it holds one-way hashes of their rows. Someone who has "
+        "a row can test whether it is among them, and where the features are few and coarse, can "
+        "find the rows by trying every one. Guard such a model as data."
     )
 
 
 def _use(outline: Outline) -> Iterator[Block]:
-    yield "With cadsearch installed, in this folder:"
+    if code := outline.holdings.code:
+        yield Notice(
+            f"Loading it runs {', '.join(code)}. If you trust whoever made it, add --trust to the "
+            f"commands, and set {TRUST}=1 for the server."
+        )
+    yield f"With {', '.join(['cadsearch', *outline.holdings.packages])} installed, in this folder:"
     yield Command(_USE)
     yield (
         "The example request is invented, from rounded means, and shows only the form. Evaluate "

@@ -62,23 +62,25 @@ class Page:
         return [block for block in blocks if isinstance(block, Chart)]
 
     def html(self) -> str:
-        templates = Environment(
-            loader=PackageLoader("cadsearch.reporting", ""),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        templates.filters["kind"] = lambda block: type(block).__name__
-        templates.filters["base64"] = lambda image: base64.b64encode(image).decode()
-        return templates.get_template("page.html").render(
-            page=self,
-            version=__version__,
-            next_figure=itertools.count(1).__next__,
-            next_table=itertools.count(1).__next__,
+        figures, tables = itertools.count(1), itertools.count(1)
+        return rendered(
+            "page.html", page=self, next_figure=figures.__next__, next_table=tables.__next__
         )
 
     def save_with_images(self, folder: Path) -> None:
         (folder / "report.html").write_text(self.html(), encoding="utf-8")
         for chart in self.charts:
             (folder / f"{chart.name}.png").write_bytes(chart.png)
+
+
+def rendered(template: str, **values: object) -> str:
+    templates = Environment(
+        loader=PackageLoader("cadsearch.reporting", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["kind"] = lambda block: type(block).__name__
+    templates.filters["base64"] = lambda image: base64.b64encode(image).decode()
+    return templates.get_template(template).render(version=__version__, **values)

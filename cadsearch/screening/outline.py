@@ -10,6 +10,7 @@ import numpy as np
 from cadsearch.arrays import Floats
 from cadsearch.data.cohort import PIXELS
 from cadsearch.data.columns import Columns
+from cadsearch.models.external.storage import Holdings, holdings
 from cadsearch.screening.guard.guard import Guard
 from cadsearch.screening.guard.ranges import rounded
 from cadsearch.version import require_readable
@@ -17,14 +18,12 @@ from cadsearch.version import require_readable
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """``hashed_rows`` counts the fingerprints by which it knows patients again."""
-
     reads_pixels: bool
     columns: Columns
     means: Floats
     guard: Guard | None
     learners: list[str]
-    hashed_rows: int
+    holdings: Holdings
     simulated: bool
     provenance: dict[str, str]
 
@@ -41,7 +40,7 @@ class Outline:
                 means=arrays["mean"],
                 guard=Guard.load(folder) if description.get("has_guard") else None,
                 learners=list(dict.fromkeys(params["learner.name"] for params in steps)),
-                hashed_rows=len(np.union1d(arrays["training_rows"], arrays["threshold_rows"])),
+                holdings=holdings(folder),
                 simulated=description["simulated"],
                 provenance=description.get("provenance", {}),
             )

@@ -85,8 +85,13 @@ def calibrate(
             version = registry.register(name, key, run_id, screener, verdict, labels)
             uri, objection = uri_of(version), challenge(registry, version)
         else:
-            origin = Origin(name=name, training=source.origin().training, calibrated_on=cohort.name)
-            folder = write_calibrated(screener, verdict, origin, out or name, source.files)
+            origin = Origin(
+                name=name,
+                training=source.origin().training,
+                calibrated_on=cohort.name,
+                fingerprint=cohort.fingerprint,
+            )
+            folder = write_calibrated(screener, verdict, origin, out, source.files)
             uri, objection = str(folder), "it is in a folder, and in no store"
         return Calibration(
             model_uri=uri,

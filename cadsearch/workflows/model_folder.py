@@ -58,9 +58,13 @@ def write_folder(model: Path, origin: Origin, folder: Path, command: str) -> Non
 
 
 def write_calibrated(
-    screener: Screener, verdict: Verdict, origin: Origin, target: str | Path, source: Path
+    screener: Screener, verdict: Verdict, origin: Origin, out: str | Path | None, source: Path
 ) -> Path:
-    folder = claim_folder(target, "calibrate", source)
+    """Two sites' files may share a name, and so the default folder. Their thresholds must not."""
+    usual = Path(origin.name)
+    if _written_by("calibrate", usual) and origin_in(usual).fingerprint != origin.fingerprint:
+        usual = Path(f"{usual}-{origin.fingerprint:.6}")
+    folder = claim_folder(out or usual, "calibrate", source)
     with TemporaryDirectory() as scratch:
         save_model(screener, verdict, model := Path(scratch, "model"))
         write_folder(model, origin, folder, "calibrate")

@@ -59,6 +59,7 @@ SPLIT = Output("--save-split", "a split that inspect saved", outputs.holds_split
 DETECTIONS = Output("--out", "detect's own output", outputs.holds_detections)
 EMBEDDINGS = Output("--out", "embed's own output", outputs.holds_embeddings)
 REPORT = Output("--out", "a cadsearch report", _page("cadsearch"))
+WORKLIST = Output("--page", "a worklist", _page("worklist of cadsearch"))
 
 
 def prepare_cohort_file(kind: Output, out: Path, inputs: Iterable[object]) -> None:

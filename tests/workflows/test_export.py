@@ -81,7 +81,7 @@ def test_the_card_tells_what_the_model_is_and_names_no_patient(result, folder):
     assert f"{trained} patients of dataframe" in card
     assert f"clears {outcome.cleared_negatives} of {outcome.negatives} negatives" in card
     assert f"at least {int(1000 * result.threshold.sensitivity_bound) / 10:g}%" in card
-    assert "one-way hashes of 300 rows" in card
+    assert "one-way hashes" in card
     assert "&lt;b&gt;age" in card
     assert "<b>age" not in card
 
@@ -164,6 +164,9 @@ def test_calibrating_a_folder_gives_a_folder(folder, cli):
     assert "north" in card
     assert "patients of dataframe" in card
     assert not (cli.folder / "mlflow.db").exists()
+    with chdir(cli.folder):
+        hospital(200, 3).to_csv("north.csv", index=False)
+        assert cadsearch.calibrate(folder, "north.csv").model_uri.startswith("triage-north-")
     cli.run("calibrate", "ours", "--data", "north.csv", "--out", "ours", status=2)
     cli.run("export", folder, "ours", status=2)  # the site's threshold exists nowhere else
 
@@ -177,6 +180,36 @@ def test_an_export_replaces_an_export_and_neither_loses_nor_spreads_a_users_file
         cadsearch.export(folder, first)
     assert (first / "data" / "patients.csv").read_text() == "precious"
     assert not list(cadsearch.export(first, tmp_path / "b").rglob("patients.csv"))
+
+
+OWN_MODEL = """
+from pathlib import Path
+from sklearn.neighbors import KNeighborsClassifier
+
+Path({mark!r}).touch()
+
+class Near(KNeighborsClassifier):
+    pass
+"""
+
+
+def test_a_model_that_holds_code_and_rows_is_exported_without_running_it(cli):
+    mark = cli.folder / "ran"
+    (cli.folder / "mine.py").write_text(OWN_MODEL.format(mark=str(mark)))
+    (cli.folder / "own.yaml").write_text("learner: {name: 'mine.py:Near', n_neighbors: [9]}")
+    ward(150).drop(columns="size").to_csv(cli.folder / "ward.csv", index=False)
+    swept = cli.json("sweep", "own.yaml", "--data=ward.csv", "--folds=2", "--in-process")
+    mark.unlink()
+    cli.run("export", swept["model_uri"], "away")
+    card = (cli.folder / "away" / "card.html").read_text()
+    assert "keeps training patients" in card
+    assert "Loading it runs its copy of mine.py" in card
+    assert "--trust" in cli.run("predict", "away", "--data=ward.csv", status=2).stderr
+    assert not mark.exists()
+    (cli.folder / "mine.py").unlink()
+    assert (
+        "marker = " in cli.run("predict", "away", "--data=ward.csv", "--trust", "--explain").stdout
+    )
 
 
 def test_a_copied_version_loads_from_anywhere_and_is_not_the_sweeps(result, workspace, tmp_path):

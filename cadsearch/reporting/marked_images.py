@@ -1,0 +1,97 @@
+"""Small copies of a patient's images, with the regions that the model scored highest."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cadsearch.errors import InputError
+from cadsearch.imaging.reading.files import read_image
+from cadsearch.imaging.reading.folder import ImageNames, find_images
+from cadsearch.imaging.reading.raster import PHOTO_SUFFIXES
+from cadsearch.screening.explanation import Place
+
+_SIDE = 256
+_SURROUNDINGS = 3  # a close-up is this many times as wide as its region
+_BOX = re.compile(r"(\d{1,6}),(\d{1,6}),([1-9]\d{0,5}),([1-9]\d{0,5})")
+
+Box = tuple[int, int, int, int]
+
+
+@dataclass(frozen=True)
+class View:
+    """``marks`` has each region's rank, and its left, top, width and height in per cent."""
+
+    caption: str
+    jpeg: bytes = b""
+    size: tuple[int, int] = (0, 0)
+    marks: tuple[tuple[int, tuple[float, ...]], ...] = ()
+
+
+class Images:
+    def __init__(self, folder: Path) -> None:
+        self._paths = find_images(folder, more_suffixes=PHOTO_SUFFIXES)
+        self._names = ImageNames(self._paths, named_in="the data")
+        self.failures = 0
+
+    def views(self, places: list[Place]) -> list[View]:
+        """An image that cannot be shown gives a caption that says why."""
+        regions: dict[str, dict[int, str | None]] = defaultdict(dict)
+        views = []
+        for rank, place in enumerate(places, start=1):
+            if place.image_id:
+                regions[place.image_id][rank] = place.roi_xywh
+        for name, own in regions.items():
+            try:
+                views += self._views_of(name, own)
+            except InputError as error:
+                self.failures += 1
+                views.append(View(f"{name} is not shown: {error}"))
+        return views
+
+    def _views_of(self, name: str, regions: dict[int, str | None]) -> list[View]:
+        if not (path := self._paths.get(self._names.id_of(name))):
+            raise InputError("it is not in the folder")
+        image = _as_viewed(path)
+        boxes = {rank: _box(text, image) for rank, text in regions.items() if text}
+        whole = _view(name, image, (0, 0, *image.size), boxes)
+        if 1 not in boxes:
+            return [whole]
+        left, top, width, height = boxes[1]
+        side = min(_SURROUNDINGS * max(width, height), *image.size)
+        left = min(max(left + (width - side) // 2, 0), image.width - side)
+        top = min(max(top + (height - side) // 2, 0), image.height - side)
+        return [whole, _view("Region 1, enlarged", image, (left, top, side, side), {1: boxes[1]})]
+
+
+def _as_viewed(path: Path) -> Image.Image:
+    picture = read_image(path)
+    black, white = min(picture.pixels.min(), 0), picture.white or picture.pixels.max()
+    levels = 255 * (picture.pixels - black) / (white - black or 1)
+    return Image.fromarray(levels.clip(0, 255).astype(np.uint8))
+
+
+def _box(text: str, image: Image.Image) -> Box:
+    if not (numbers := _BOX.fullmatch(text.replace(" ", ""))):
+        raise InputError("its roi_xywh is not four whole numbers")
+    left, top, width, height = map(int, numbers.groups())
+    if left + width / 2 > image.width or top + height / 2 > image.height:
+        raise InputError("its region lies outside it, so it is not the image that was searched")
+    return left, top, width, height
+
+
+def _view(caption: str, image: Image.Image, window: Box, boxes: dict[int, Box]) -> View:
+    left, top, width, height = window
+    scale = _SIDE / max(width, height)
+    size = max(round(scale * width), 1), max(round(scale * height), 1)
+    small = image.resize(size, box=(left, top, left + width, top + height), reducing_gap=2)
+    small.save(jpeg := BytesIO(), "JPEG", quality=80)
+    marks = tuple(
+        (rank, tuple(100 * np.subtract(box, (left, top, 0, 0)) / (width, height, width, height)))
+        for rank, box in boxes.items()
+    )
+    return View(caption, jpeg.getvalue(), size, marks)

@@ -1,0 +1,98 @@
+"""predict --explain and --page"""
+
+import base64
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import cadsearch
+from cadsearch import InputError
+
+RELEASED = Path(__file__).parents[1] / "formats" / "v1"
+MODEL = RELEASED / "model"
+HOSTILE = "<script>alert(1)</script>"
+
+
+@pytest.fixture
+def table(tmp_path):
+    """Each row has an image of its own, black but for its region."""
+    table = pd.read_csv(RELEASED / "cohort.csv").head(70)
+    table["patient_id"] = table["patient_id"].replace(table["patient_id"][0], HOSTILE)
+    table["image_id"] = [f"view-{row}" for row in table.index]
+    table["roi_xywh"] = [f"{10 + 2 * row},20,30,10" for row in table.index]
+    (tmp_path / "images").mkdir()
+    for row in table.index:
+        pixels = np.zeros((100, 250), np.uint8)
+        pixels[20:30, 10 + 2 * row : 40 + 2 * row] = 255
+        Image.fromarray(pixels).save(tmp_path / "images" / f"view-{row}.png")
+    return table
+
+
+def test_explaining_changes_no_decision_and_names_the_row_that_scores_the_same_alone(table, cli):
+    table.to_csv(cli.folder / "new.csv", index=False)
+    for _ in range(2):
+        cli.run("predict", MODEL, "--data", "new.csv", "--explain", "--out", "why.csv")
+    why, plain = pd.read_csv(cli.folder / "why.csv"), cadsearch.predict(MODEL, table)
+    pd.testing.assert_frame_equal(why[plain.columns], plain)
+    deciding = table.iloc[why["row"] - 1].reset_index(drop=True)
+    pd.testing.assert_frame_equal(cadsearch.predict(MODEL, deciding), plain)
+    assert why[["image_id", "roi_xywh"]].equals(deciding[["image_id", "roi_xywh"]])
+    assert why["weighed_most"].str.match(r"feature_\d = \S+ \([+-]").all()
+
+
+def test_the_page_lists_reviews_first_and_marks_each_region_where_it_is(table, tmp_path):
+    table.loc[len(table)] = {"patient_id": "nothing found"}
+    page = tmp_path / "worklist.html"
+    decided = cadsearch.predict(MODEL, table, page=page, images=tmp_path / "images")
+    html = page.read_text()
+    assert "holds patient data" in html
+    assert "<script" not in html
+    shown = [
+        text.replace("&lt;", "<").replace("&gt;", ">")
+        for text in re.findall("<bdi>(.*?)</bdi>", html)
+    ]
+    ranked = decided.sort_values("score", ascending=False, kind="stable")
+    review, clear = (
+        list(ranked.query(f"decision == '{d}'")["patient_id"]) for d in ("review", "clear")
+    )
+    assert shown == [*review[1:], "nothing found", *clear]
+
+    marked = re.findall(r'base64,([^"]+)"><i class="mark[^"]*" style="([^"]+)"', html)
+    assert len(marked) >= 2 * len(review[1:]) > 0
+    for jpeg, style in marked:
+        image = Image.open(io.BytesIO(base64.b64decode(jpeg)))
+        left, top, width, height = map(float, re.findall(r":([\d.-]+)%", style))
+        bright = np.divide(image.point(lambda level: 255 * (level > 127)).getbbox(), image.size * 2)
+        assert 100 * bright == pytest.approx([left, top, left + width, top + height], abs=1)
+
+
+def test_an_image_that_is_absent_damaged_or_another_is_said_to_be(table, tmp_path):
+    images, page = tmp_path / "images", tmp_path / "worklist.html"
+    why = cadsearch.predict(MODEL, table, explain=True).query("decision == 'review'")
+    absent, damaged, other = (images / f"{name}.png" for name in why["image_id"][:3])
+    absent.unlink()
+    damaged.write_bytes(b"no image")
+    Image.new("L", (8, 8)).save(other)
+    cadsearch.predict(MODEL, table, page=page, images=images)
+    for cause in ("it is not in the folder", "it is damaged", "its region lies outside it"):
+        assert f"is not shown: {cause}" in page.read_text()
+
+
+def test_a_page_replaces_only_a_page_and_images_need_one(table, tmp_path):
+    page = tmp_path / "a.html"
+    for _ in range(2):
+        cadsearch.predict(MODEL, table, page=page)
+    with pytest.raises(InputError, match="not a cadsearch report"):
+        cadsearch.report("any", out=page)
+    with pytest.raises(InputError, match="needs a column 'image_id'"):
+        cadsearch.predict(MODEL, table.drop(columns="image_id"), page=page, images=tmp_path)
+    with pytest.raises(InputError, match="--page"):
+        cadsearch.predict(MODEL, table, images=tmp_path)
+    page.write_text("<p>mine")
+    with pytest.raises(InputError, match="not a worklist"):
+        cadsearch.predict(MODEL, table, page=page)
