@@ -349,6 +349,7 @@ def sweep(
     space: str | Path | Mapping[str, Any],
     data: str | Path | DataFrame | Cohort = "demo",
     *,
+    start_from: str | None = None,
     on_progress: Callable[[int, int, str], None] | None = None,
     trials: int | None = None,
     timeout: float | None = None,

@@ -19,6 +19,9 @@ _LEADERS = 5
 def sweep(
     space: Annotated[str, typer.Argument(help="A built-in space (see spaces), or a YAML file.")],
     data: DataFlag = "demo",
+    start_from: Annotated[
+        str | None, typer.Option(metavar="SWEEP", help="Try this sweep's best parameters first.")
+    ] = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
@@ -29,7 +32,7 @@ def sweep(
     Example: cadsearch sweep fpt-adaboost --data candidates.csv --trials 100
     """
     with progress_bar("Trials") as update:
-        result = cadsearch.sweep(space, data, on_progress=update, **options)
+        result = cadsearch.sweep(space, data, start_from=start_from, on_progress=update, **options)
     if as_json:
         print_json(result.to_dict())
     else:
@@ -60,7 +63,7 @@ def _print_result(result: "SweepResult") -> None:
         say(" ".join(sentences.candidate_level(result.holdout)))
     say(sentences.cut(result.threshold, result.outcome))
     say(sentences.promise(result.threshold))
-    say(sentences.scorings(result.holdout_scorings))
+    say(sentences.scorings(result.holdout_scorings, result.splits))
 
 
 def _print_next_steps(result: "SweepResult", options: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """Where a model comes from, as it is written down when the model leaves its store."""
 
-from cadsearch.evaluation.records import Record
+from cadsearch.evaluation.records import Record, Splits
 
 
 class Training(Record):
@@ -12,6 +12,7 @@ class Training(Record):
     counts: dict[str, int]
     warnings: list[str]
     holdout_scorings: int
+    splits: Splits = Splits()
 
 
 class Origin(Record):

@@ -197,7 +197,10 @@ class Member(Record):
 
 
 class Verdict(Record):
-    """A model's result on the patients who set its threshold. Stored with each version."""
+    """A model's result on the patients who set its threshold. Stored with each version.
+
+    ``left_out`` has the places, in the hold-out as it was drawn, of those who do not count.
+    """
 
     assessment: Assessment
     asked_sensitivity: float | None
@@ -206,6 +209,7 @@ class Verdict(Record):
     curves: Curves
     breakdowns: list[Breakdown] = []
     ensemble: list[Member] = []
+    left_out: list[int] = []
 
 
 class SweepFacts(Record):
@@ -232,6 +236,19 @@ class SweepFacts(Record):
     characteristics: list[Characteristic] = []
 
 
+class Splits(Record):
+    """The hold-outs that a store has drawn from one cohort, this one included.
+
+    Attributes:
+        overlapping: The others that share patients with this one.
+        scorings: The models that all of them have scored.
+    """
+
+    tried: int = 1
+    overlapping: int = 0
+    scorings: int = 0
+
+
 class Dossier(Record):
     """All that the ledger and the registry know about one sweep."""
 
@@ -241,6 +258,7 @@ class Dossier(Record):
     verdict: Verdict
     model_uri: str
     holdout_scorings: int
+    splits: Splits = Splits()
 
     @property
     def command(self) -> str:
@@ -291,6 +309,7 @@ class Comparison(Record):
     methods: list[Contestant]
     holdout_scorings: int
     command: str
+    splits: Splits = Splits()
 
     def by_condition(self) -> list[list[Contestant]]:
         groups: dict[str, list[Contestant]] = {}

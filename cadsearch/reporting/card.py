@@ -55,7 +55,7 @@ def _figures(origin: Origin, verdict: Verdict) -> Iterator[Block]:
     yield sentences.ranking(verdict.assessment, title)
     yield sentences.OSPS_EXPLAINED
     if origin.training and not origin.calibrated_on:
-        yield sentences.scorings(origin.training.holdout_scorings)
+        yield sentences.scorings(origin.training.holdout_scorings, origin.training.splits)
 
 
 def _training(origin: Origin, outline: Outline) -> Iterator[Block]:
@@ -123,9 +123,10 @@ def _stored(outline: Outline, verdict: Verdict) -> Iterator[Block]:
     yield (
         "No patient's id. It holds each feature's mean and deviation, rounded ranges, what the "
         f"learner has fitted, and the sorted scores of the {patients:,} patients who set the "
-        "threshold. To know patients again, it holds one-way hashes of their rows. Someone who has "
-        "a row can test whether it is among them, and where the features are few and coarse, can "
-        "find the rows by trying every one. Guard such a model as data."
+        "threshold. To know patients again, it holds one-way hashes of their rows, exact and "
+        "rounded. Someone who has a row can test whether it is among them. Trying every value can "
+        "find the rows where the features are few and coarse, and otherwise up to 12 features of "
+        "each, roughly. Guard such a model as data."
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from decimal import ROUND_FLOOR, Context
 from itertools import groupby
 
-from cadsearch.evaluation.records import Assessment, Comparison, Contestant, Member, Outcome
+from cadsearch.evaluation.records import Assessment, Comparison, Contestant, Member, Outcome, Splits
 from cadsearch.metrics.intervals import Interval
 from cadsearch.metrics.threshold import CLEARS_NOBODY, Threshold
 from cadsearch.spec.domains import Value
@@ -211,10 +211,15 @@ def per_cent(promised: float) -> str:
     return f"{math.floor(1000 * promised) / 10:g}%"
 
 
-def scorings(count: int) -> str:
+def scorings(count: int, splits: Splits) -> str:
     text = f"This hold-out has scored {counted(count, 'model')}."
+    others = (
+        f" It is one of {splits.tried:,} splits tried on this cohort, which have scored "
+        f"{counted(splits.scorings, 'model')} in all, and it shares patients with "
+        f"{counted(splits.overlapping, 'other hold-out')}."
+    )
     warning = " Choosing among them by their hold-out figures voids the sensitivity bound."
-    return text + warning * (count > 1)
+    return text + others * (splits.tried > 1) + warning * (count > 1 or splits.tried > 1)
 
 
 def condition(values: dict[str, Value]) -> str:
@@ -240,7 +245,7 @@ def findings(comparison: Comparison) -> list[str]:
         *[_OVER_CANDIDATES] * (comparison.objective == "gmean"),
         *(_contest(group, comparison.objective) for group in comparison.by_condition()),
         *dict.fromkeys(absent),
-        scorings(comparison.holdout_scorings),
+        scorings(comparison.holdout_scorings, comparison.splits),
     ]
 
 

@@ -92,7 +92,7 @@ def _result(dossier: Dossier, has_finished: bool) -> list[Block]:
         + sentences.promise(verdict.threshold),
         "The specificity's interval holds for this threshold only. OSPS has none: other patients "
         "would have another lowest positive, and could give a very different figure.",
-        sentences.scorings(dossier.holdout_scorings),
+        sentences.scorings(dossier.holdout_scorings, dossier.splits),
     ]
 
 

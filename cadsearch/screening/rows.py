@@ -50,6 +50,15 @@ class Rows:
         rows = chosen[self.patients]
         return replace(self, values=self.values[rows], patients=self.patients[rows])
 
+    def followed_by(self, others: Self) -> Self:
+        """As one cohort, in which the others' numbers come after these."""
+        return replace(
+            self,
+            values=np.vstack([self.values, others.values]),
+            patients=np.r_[self.patients, self.count + others.patients],
+            count=self.count + others.count,
+        )
+
     def owners(self, chosen_rows: Mask) -> Mask:
         """The patients who have one of the chosen rows."""
         return np.bincount(self.patients[chosen_rows], minlength=self.count) > 0

@@ -47,10 +47,9 @@ class Proposer:
         self._spec, self._budget = spec, budget
         self._study = Study(space, spec.sampler, spec.seed)
         grid = _shuffled_grid(space, spec.seed) if spec.sampler == "grid" else []
-        self._listed: list[Params] = [
-            *spec.first_trials,
-            *(p for p in grid if p not in spec.first_trials),
-        ]
+        first = spec.inherited_trials
+        first = [*first, *(params for params in spec.first_trials if params not in first)]
+        self._listed: list[Params] = [*first, *(params for params in grid if params not in first)]
         # Grid and random proposals ignore results, so only pruning makes them wait.
         self.lag = spec.lag if spec.sampler == "tpe" or spec.prune else None
         self.next_number = 0

@@ -22,6 +22,8 @@ class Specification(BaseModel):
         nested: The number of outer folds, if there are any.
         code: A digest of each learner that is the user's own code.
         first_trials: The configurations that are tried before the sampler's.
+        inherited_trials: Those that come first of all, from the sweep ``start_from``. They are not
+            hashed, since that sweep can grow.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -47,10 +49,12 @@ class Specification(BaseModel):
     input: Input = "numbers"
     code: dict[str, str] = {}
     first_trials: list[dict[str, Value]] = []
+    start_from: str | None = None
+    inherited_trials: list[dict[str, Value]] = []
 
     @property
     def hash(self) -> str:
-        return short_hash(self.model_dump(exclude_defaults=True))
+        return short_hash(self.model_dump(exclude={"inherited_trials"}, exclude_defaults=True))
 
     @property
     def contest(self) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from mlflow.entities import Metric, Param, Run
 from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.records import Member, SweepFacts, Trial
 from cadsearch.spec.objective import metric_name
-from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import tags
 from cadsearch.tracking.outages import hurried, patiently
 from cadsearch.tracking.store import Store, ignoring, repeatable
@@ -97,25 +96,6 @@ class Ledger:
             self.store.client.set_tag(self.run_id, "ensemble", described(members))
         self.store.client.set_tag(self.run_id, tags.MODEL_URI, model_uri)
         self.model_uri = model_uri
-
-    @repeatable
-    def count_scoring(self, trial: Trial, model: int | list[int]) -> None:
-        """Comes before the hold-out is scored, so that no look at it goes uncounted.
-
-        ``model`` is the trial's number, or the numbers of all that an ensemble was chosen from.
-        """
-        spec, run_id = self.facts.specification, self.trial_runs[trial.number]
-        key = tags.SCORED_MODEL + f".{short_hash(model)}" * isinstance(model, list)
-        self.store.client.set_tag(run_id, key, f"{spec.hash}/{model}")
-        self.store.client.set_tag(run_id, tags.SCORED_HOLDOUT, self.facts.holdout_patients)
-
-    @repeatable
-    def holdout_scorings(self) -> int:
-        """The models that this hold-out has scored, in any sweep of the store, deleted or not."""
-        holdout = {tags.SCORED_HOLDOUT: self.facts.holdout_patients}
-        runs = self.store.runs(holdout, deleted_too=True)
-        every_tag = (tag for run in runs for tag in run.data.tags.items())
-        return len({model for key, model in every_tag if key.startswith(tags.SCORED_MODEL)})
 
     def _children(self, having: Mapping[str, str] = {}, *, deleted_too: bool = False) -> list[Run]:
         wanted = {tags.PARENT: self.run_id, **having}

@@ -8,6 +8,7 @@ from cadsearch.errors import InputError
 from cadsearch.evaluation.origin import Origin, Training
 from cadsearch.tracking import tags
 from cadsearch.tracking.ledger import Ledger
+from cadsearch.tracking.looks import Looks
 from cadsearch.tracking.outages import patiently
 from cadsearch.tracking.registry import Registry, uri_of
 from cadsearch.tracking.store import Store, ignoring
@@ -30,7 +31,7 @@ def _training(store: Store, version: ModelVersion) -> Training | None:
             if source.creation_timestamp < version.creation_timestamp:
                 return _training(store, source)
         return None
-    if not (ledger := _sweep_above(store, version.run_id)):
+    if not (ledger := sweep_above(store, version.run_id)):
         return None
     facts = ledger.facts
     return Training(
@@ -39,11 +40,12 @@ def _training(store: Store, version: ModelVersion) -> Training | None:
         data=facts.data,
         counts=facts.counts["search"],
         warnings=facts.warnings,
-        holdout_scorings=ledger.holdout_scorings(),
+        holdout_scorings=Looks(ledger).scorings(),
+        splits=Looks(ledger).splits(),
     )
 
 
-def _sweep_above(store: Store, run_id: str | None) -> Ledger | None:
+def sweep_above(store: Store, run_id: str | None) -> Ledger | None:
     with ignoring("RESOURCE_DOES_NOT_EXIST"):
         while run_id:
             run = store.client.get_run(run_id)

@@ -17,6 +17,8 @@ NUMBER = "cadsearch.number"
 TRIAL = "cadsearch.trial"
 SCORED_HOLDOUT = "cadsearch.scored_holdout"
 SCORED_MODEL = "cadsearch.scored_model"
+SCORED_SKETCH = "cadsearch.scored_sketch"
+SCORED_WITH_SKETCH = "cadsearch.scored_with_sketch"
 
 # A model version
 KEY = "cadsearch.key"

@@ -1,7 +1,5 @@
 """A bound is given only if distinct, unseen patients support it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from cadsearch.arrays import POSITIVE, Indices, Mask
@@ -56,15 +54,9 @@ def unfit_to_test(training: Cohort, test: Cohort) -> Mask:
 
 def unfit_to_hold_out(search: Cohort, holdout: Cohort) -> Mask:
     """The held-out patients who are copies of a search patient, or of one another."""
-    first, second = rows_of(search), rows_of(holdout)
-    both = replace(
-        first,
-        values=np.vstack([first.values, second.values]),
-        patients=np.r_[first.patients, first.count + second.patients],
-        count=first.count + second.count,
-    )
+    both = rows_of(search).followed_by(rows_of(holdout))
     is_positive = np.r_[search.patient_labels, holdout.patient_labels] == POSITIVE
-    copies = are_copies(originals(both, is_positive))[first.count :]
+    copies = are_copies(originals(both, is_positive))[len(search.patients) :]
     return copies | _seen(search, holdout)
 
 

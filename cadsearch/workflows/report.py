@@ -17,6 +17,7 @@ from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import model_name_from
 from cadsearch.spec.options import StoreOptions, TrustOptions
 from cadsearch.tracking.ledger import Ledger
+from cadsearch.tracking.looks import Looks
 from cadsearch.tracking.registry import Registry
 from cadsearch.tracking.side_runs import SideRuns, Study
 from cadsearch.tracking.store import Store, open_store
@@ -131,7 +132,8 @@ def _dossier(ledger: Ledger) -> Dossier:
         winner=winners[0],
         verdict=registry.verdict(version),
         model_uri=ledger.model_uri,
-        holdout_scorings=ledger.holdout_scorings(),
+        holdout_scorings=Looks(ledger).scorings(),
+        splits=Looks(ledger).splits(),
     )
 
 
@@ -145,8 +147,9 @@ def _comparison_page(store: Store, comparison: Comparison) -> Page:
     names = {each.sweep for each in comparison.methods}
     ledgers = [ledger for ledger in Sweeps(store).all() if ledger.facts.name in names]
     if ledgers:  # the hold-out may have scored more models since
-        scorings = ledgers[0].holdout_scorings()
-        comparison = comparison.model_copy(update={"holdout_scorings": scorings})
+        looks = Looks(ledgers[0])
+        counts = {"holdout_scorings": looks.scorings(), "splits": looks.splits()}
+        comparison = comparison.model_copy(update=counts)
     return comparison_page(comparison, verdicts, [ledger.facts for ledger in ledgers])
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from cadsearch.evaluation.records import Assessment, Group, Member, Outcome, Record, Trial
+from cadsearch.evaluation.records import Assessment, Group, Member, Outcome, Record, Splits, Trial
 from cadsearch.metrics.threshold import Threshold
 
 
@@ -40,6 +40,7 @@ class SweepResult(Record):
         outcome: What the threshold does to the hold-out patients, who also set it.
         not_champion_because: None if the model has the alias ``champion``.
         holdout_scorings: How many models this hold-out has scored, in all the store's sweeps.
+        splits: The same for all the hold-outs that have been drawn from this cohort.
         seconds: Of workers' time, over all the trials.
         utilisation: The share of the workers' time spent on trials, when trials last ran.
         ensemble: The model's members, if it has several. ``best`` is then only the best trial.
@@ -68,6 +69,7 @@ class SweepResult(Record):
     utilisation: float | None
     warnings: list[str]
     ensemble: list[Member] = Field(default_factory=list)
+    splits: Splits = Splits()
 
 
 class SweepListing(Record):

@@ -22,6 +22,7 @@ def sweep(
     space: Source,
     data: Data = "demo",
     *,
+    start_from: str | None = None,
     on_progress: OnProgress | None = None,
     options: Arguments,
 ) -> SweepResult:
@@ -33,6 +34,7 @@ def sweep(
         space: A built-in space's name, a YAML file, or a dict with the same keys. In a dict, a
             learner's ``name`` may be an estimator, or a function that makes one.
         data: A path, a DataFrame, a cohort, or ``demo``, ``kdd`` or ``wdbc``.
+        start_from: An earlier sweep, whose best parameters are tried first.
         on_progress: Called with the trials done, the trials in all, and a line about the best.
 
     Example:
@@ -42,6 +44,11 @@ def sweep(
     sides = partition(data, options[TableLayout], options[SplitOptions])
     require_reachable_guarantee(sides, options[ThresholdOptions])
     plan = plan_sweep(searched, sides, options, sweep_command(space, data, options))
+    if start_from:
+        from cadsearch.workflows.sweeping.carrying_on import carried_on
+
+        plan = carried_on(plan, start_from)
+        require_reachable_guarantee(plan.sides, options[ThresholdOptions])
     for warning in plan.facts.warnings:
         log.warning(warning)
 

@@ -78,7 +78,7 @@ class Memory(ArrayRecord):
     @property
     def is_coarse(self) -> bool:
         """Whether strangers often have just the same rows."""
-        return bool(len(self.chances) and not len(self.telling) and self.chances[0] > _COARSE)
+        return bool(len(self.chances) and self.chances[0] > _COARSE)
 
 
 def recognised(rows: Rows, *memories: Memory) -> Mask:

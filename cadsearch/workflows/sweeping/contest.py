@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cadsearch.arrays import POSITIVE, Floats
 from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.holdout import screen_holdout
-from cadsearch.evaluation.records import Comparison, Contestant
+from cadsearch.evaluation.records import Comparison, Contestant, Splits
 from cadsearch.metrics.intervals import percentile_interval, resampled_aucs
 from cadsearch.tracking.champion import standing_of
 from cadsearch.tracking.side_runs import SideRuns
@@ -36,14 +36,15 @@ def hold_contest(
         for heat in heats:
             finishes.append(_run(heat, session, as_part(on_progress, heat.method, before, total)))
             before += heat.plan.budget if heat.plan else 0
-        scorings = [finish.result.holdout_scorings for finish in finishes if finish.result]
+        results = [finish.result for finish in finishes if finish.result]
         comparison = Comparison(
             name=name,
             data=first.facts.data,
             simulated=first.facts.simulated,
             objective=first.spec.objective,
             methods=[_placed(finish, finishes) for finish in finishes],
-            holdout_scorings=max(scorings, default=0),
+            holdout_scorings=results[-1].holdout_scorings if results else 0,
+            splits=results[-1].splits if results else Splits(),
             command=command,
         )
         SideRuns(session.store).save(comparison)

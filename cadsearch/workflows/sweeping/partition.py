@@ -40,7 +40,7 @@ _REMEDY_BY_RULE = {
 class Partition:
     """``rule`` is the share held out, ``test file`` or ``split column``.
 
-    ``drawn`` is the hold-out with its copies, if it had any. It is what names the sweep.
+    ``drawn`` is the whole hold-out, if some are left out of it. It is what names the sweep.
     """
 
     search: Cohort
@@ -48,6 +48,12 @@ class Partition:
     rule: float | str
     warnings: tuple[str, ...]
     drawn: Cohort | None = None
+
+    @property
+    def left_out(self) -> list[int]:
+        """Their places in ``drawn``."""
+        drawn = (self.drawn or self.holdout).patients.index
+        return np.flatnonzero(~drawn.isin(self.holdout.patients.index)).tolist()
 
     def counts(self) -> dict[str, dict[str, int]]:
         return {"search": self.search.counts(), "holdout": self.holdout.counts()}

@@ -3,6 +3,7 @@
 import platform
 import shlex
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 
 from cadsearch.data.layout import TableLayout
@@ -11,6 +12,7 @@ from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.records import SweepFacts
 from cadsearch.metrics.threshold import positives_needed, threshold_rank
+from cadsearch.screening.recognition.sketch import Sketch
 from cadsearch.search.in_process import InProcess
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
@@ -60,6 +62,10 @@ class Plan:
     @property
     def spec(self) -> Specification:
         return self.facts.specification
+
+    @cached_property
+    def sketch(self) -> Sketch:
+        return Sketch.of(self.sides.search, self.sides.drawn or self.sides.holdout, self.spec.view)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import ComputeOptions, SearchOptions, StoreOptions
 from cadsearch.tracking.champion import challenge
 from cadsearch.tracking.ledger import Ledger
+from cadsearch.tracking.looks import Looks
 from cadsearch.tracking.registry import Registry, uri_of
 from cadsearch.tracking.store import open_store
 from cadsearch.tracking.sweeps import Sweeps
@@ -148,7 +149,8 @@ def _result(
             )
             for other in others
         ],
-        holdout_scorings=ledger.holdout_scorings(),
+        holdout_scorings=Looks(ledger).scorings(),
+        splits=Looks(ledger).splits(),
         seconds=sum(trial.seconds for trial in trials),
         utilisation=ledger.metrics.get(_UTILISATION),
         warnings=[*facts.warnings, *unscored_positives(verdict.threshold)],

@@ -16,6 +16,7 @@ from cadsearch.spec.options import RegistryOptions, ThresholdOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking.champion import entry_tags
 from cadsearch.tracking.ledger import Ledger
+from cadsearch.tracking.looks import Looks
 from cadsearch.tracking.registry import ModelVersion, Registry
 from cadsearch.workflows.sweeping.building import SPARE_TRIALS, Builder, Built, best_of_each_family
 from cadsearch.workflows.sweeping.plan import Plan
@@ -47,7 +48,7 @@ def register_winners(
     """Best first. A version that exists already is neither built nor scored again."""
     registry, top = Registry(ledger.store), plan.arguments[RegistryOptions].top
     terms = plan.arguments[ThresholdOptions].terms
-    if plan.sides.drawn:  # a version that counted the copies promised too much
+    if plan.sides.drawn:  # a version that counted everyone promised too much
         terms |= {"holdout": plan.sides.holdout.fingerprint}
     winners: list[Winner] = []
     for entry in _entries(plan, trials, builder, top):
@@ -94,7 +95,7 @@ def _entries(plan: Plan, trials: list[Trial], builder: Builder, top: int) -> Ite
 
 def _register(plan: Plan, entry: _Entry, built: Built, key: str, ledger: Ledger) -> Winner:
     guarantee, trial = plan.arguments[ThresholdOptions], entry.trial
-    ledger.count_scoring(trial, entry.identity)
+    Looks(ledger).add(trial, entry.identity, plan.sketch)
     screener, verdict = _judged(plan, built)
     labels = {"sweep": plan.facts.name, "trial": str(trial.number)}
     labels |= entry_tags(plan.spec, guarantee, built.standing)
@@ -111,7 +112,12 @@ def _judged(plan: Plan, built: Built) -> tuple[Screener, Verdict]:
     if screening.objection:
         log.warning(f"Held-out patients were stopped as a whole: {screening.objection}.")
     scorer, verdict = settle(scorer, holdout, screening, plan.spec, guarantee)
+    if verdict.assessment.auc_interval[1] < 0.5:
+        log.warning("The hold-out is ranked worse than chance. Are its labels inverted?")
     by_group = breakdowns(holdout, screening, verdict.threshold.for_holdout())
-    verdict = verdict.model_copy(update={"ensemble": list(built.members), "breakdowns": by_group})
+    members, left_out = list(built.members), plan.sides.left_out
+    verdict = verdict.model_copy(
+        update={"ensemble": members, "breakdowns": by_group, "left_out": left_out}
+    )
     screener = Screener(scorer, verdict.threshold, Memory.of(scorer.rows_of(holdout)))
     return screener, verdict
