@@ -55,4 +55,9 @@ def scorer_for(data, learner="logistic", missing="learn", **params):
     cohort = cadsearch.load(data)
     search = SearchData.of(cohort, specification(missing=missing))
     params = {"strategy.name": "none", "learner.name": learner, **params}
-    return Scorer.of(Validator(Brief(search, "auc")).fit(params, search.whole), cohort, "features")
+    return Scorer.of(
+        Validator(Brief(search, "auc")).fit(params, search.whole),
+        cohort,
+        "features",
+        search.taught(),
+    )

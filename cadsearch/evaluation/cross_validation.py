@@ -19,7 +19,7 @@ from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.fold_maker import FoldMaker
 from cadsearch.evaluation.folds import Fold
 from cadsearch.evaluation.records import Trial
-from cadsearch.metrics.ranking import auc, osps, partial_auc
+from cadsearch.metrics.ranking import auc, osps, smooth_partial_auc
 from cadsearch.metrics.scores import UNSCORABLE, Scores
 from cadsearch.models.base import NothingToLearn
 from cadsearch.models.building import takes_gaps
@@ -156,7 +156,7 @@ def patient_figures(labels: Labels, scores: Floats, objective: str) -> dict[str,
     if tolerated := tolerated_misses(objective):
         figures[metric_name(objective)] = osps(labels, scores, tolerate=tolerated)
     if floor := sensitivity_floor(objective):
-        figures[metric_name(objective)] = partial_auc(labels, scores, above=floor)
+        figures[metric_name(objective)] = smooth_partial_auc(labels, scores, floor)
     return figures
 
 

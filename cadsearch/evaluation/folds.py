@@ -57,6 +57,12 @@ class SearchData:
     def whole(self) -> Fold:
         return self.parts[0].whole
 
+    def taught(self, part: Part | None = None) -> Mask:
+        """The patients whose labels that part's refit sees, or any part's."""
+        folds = [each.whole for each in ([part] if part else self.parts)]
+        seen = np.any([fold.trains & ~fold.hidden for fold in folds], axis=0)
+        return seen & (self.patient_labels != UNLABELLED)
+
     def part_of(self, trial: int) -> Part:
         """The parts take turns."""
         return self.parts[trial % len(self.parts)]

@@ -7,7 +7,7 @@ import numpy as np
 from cadsearch.arrays import POSITIVE, UNLABELLED
 from cadsearch.data.cohort import Cohort
 from cadsearch.evaluation.assessment import judge
-from cadsearch.evaluation.folds import outer_folds
+from cadsearch.evaluation.folds import SearchData, outer_folds
 from cadsearch.evaluation.records import Verdict
 from cadsearch.screening.cross_fitting import CrossFitted, cross_fitted
 from cadsearch.screening.guard.guard import Guard
@@ -28,9 +28,12 @@ def screen_holdout(
         return scorer.screen(holdout)
     candidates, patients = np.empty(len(holdout.candidates)), np.empty(len(holdout.patients))
     reasons, objection = np.empty(len(patients), object), None
-    for model, left_out in zip(scorer.model.models, outer_folds(search, spec), strict=True):
-        own = replace(scorer, model=model, guard=Guard.fit(search.select(~left_out), scorer.view))
-        chosen = left_out[search.patient_labels != UNLABELLED]
+    data = SearchData.of(search, spec)
+    for model, part in zip(scorer.model.models, data.parts, strict=True):
+        own = replace(
+            scorer, model=model, guard=Guard.fit(search.select(data.taught(part)), scorer.view)
+        )
+        chosen = part.whole.validates[search.patient_labels != UNLABELLED]
         screening = own.screen(holdout.select(chosen))
         candidates[chosen[holdout.candidate_patients]] = screening.candidates
         patients[chosen], reasons[chosen] = screening.patients, screening.reasons

@@ -5,9 +5,11 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cadsearch.arrays import Floats
+from cadsearch.arrays import Floats, Labels
 from cadsearch.errors import InputError
 from cadsearch.metrics.scores import scores_by_class
+
+_FEWEST_FOR_SMOOTHNESS = 3
 
 
 def osps(
@@ -45,6 +47,12 @@ def partial_auc(
     specificities = np.searchsorted(negatives, positives) / len(negatives)
     shares = np.clip((1 - above) * len(positives) - np.arange(len(positives)), 0, 1)
     return float(np.average(specificities, weights=shares))
+
+
+def smooth_partial_auc(labels: Labels, scores: Floats, above: float) -> float:
+    """Over at least a few positives, since over one alone it would be OSPS."""
+    widened = 1 - _FEWEST_FOR_SMOOTHNESS / max(int(np.sum(labels == 1)), _FEWEST_FOR_SMOOTHNESS)
+    return partial_auc(labels, scores, above=min(above, widened))
 
 
 def gmean(labels: ArrayLike, scores: ArrayLike, boundary: float = 0.0) -> float:

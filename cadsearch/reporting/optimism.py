@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from cadsearch.evaluation.records import Dossier, Verdict
-from cadsearch.metrics.ranking import partial_auc
+from cadsearch.metrics.ranking import smooth_partial_auc
 from cadsearch.reporting import canvas
 from cadsearch.reporting.canvas import BLUE, GREY, INK, Chart
 from cadsearch.reporting.holdout_figures import specificity_by_misses
@@ -28,7 +29,7 @@ def holdout_value(verdict: Verdict, objective: str) -> float | None:
     if floor := sensitivity_floor(objective):
         classes = verdict.curves.positive_scores, verdict.curves.negative_scores
         labels = [True] * len(classes[0]) + [False] * len(classes[1])
-        return partial_auc(labels, [*classes[0], *classes[1]], above=floor)
+        return smooth_partial_auc(np.array(labels), np.concatenate(classes), floor)
     by_misses, misses = specificity_by_misses(verdict.curves), tolerated_misses(objective)
     return float(by_misses[misses]) if misses < len(by_misses) else None
 

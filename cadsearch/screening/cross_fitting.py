@@ -30,7 +30,7 @@ class CrossFitted:
     def score(self, rows: Rows) -> Scores:
         scores = [model.score(rows) for model in self.models]
         return Scores(
-            self.share_below([each.candidates for each in scores]),
+            np.mean([each.candidates for each in scores], axis=0),
             self.share_below([each.patients for each in scores]),
         )
 

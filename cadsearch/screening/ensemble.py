@@ -40,7 +40,8 @@ class Ensemble:
         candidates, patients = np.zeros(len(rows.values)), np.zeros(rows.count)
         for member, scale, weight in zip(self.members, self.scales, self.weights, strict=True):
             scores = member.score(rows)
-            candidates += weight * scale.log_odds(scores.candidates)
+            # The intercept is for patients. Without it, 0 stays the learners' own boundary.
+            candidates += weight * (scale.log_odds(scores.candidates) - scale.intercept)
             patients += weight * scale.log_odds(scores.patients)
         return Scores(candidates, patients)
 

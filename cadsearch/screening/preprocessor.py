@@ -22,7 +22,7 @@ class Preprocessor(ArrayRecord):
     """Gives the numbers, standardised; a column for each level; and one for each kind of gap.
 
     Attributes:
-        numeric: The columns of numbers, less those that training found empty.
+        numeric: The columns of numbers, less those that hardly any training patient had.
         mean, deviation, filling: For each of those. ``filling`` is standardised, and stands in
             for a gap in training and, where gaps are learnt, in scoring too.
         level_columns, level_codes: For each level. A column's rare levels share its last one.
@@ -44,7 +44,7 @@ class Preprocessor(ArrayRecord):
         if rows.are_pixels:
             return cls.of_pixels(scaler)
         gaps = sum(np.sum(~np.isfinite(block), axis=0) for block in blocks_of(values))
-        is_used = np.asarray(gaps < len(values))
+        is_used = rows.used_columns()
         numeric = np.flatnonzero(is_used & ~rows.is_categorical)
         scaler, filling = (
             Scaler(scaler.mean[numeric], scaler.deviation[numeric]),

@@ -9,6 +9,8 @@ from cadsearch.arrays import Indices, Mask, Matrix
 from cadsearch.data.categories import Category
 from cadsearch.data.cohort import EMBEDDING_PREFIX, PIXELS, Cohort
 
+PATIENTS_FOR_A_FEATURE = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -62,6 +64,17 @@ class Rows:
     def owners(self, chosen_rows: Mask) -> Mask:
         """The patients who have one of the chosen rows."""
         return np.bincount(self.patients[chosen_rows], minlength=self.count) > 0
+
+    def used_columns(self) -> Mask:
+        """Those that enough patients have. The mean of one or two would give their values away."""
+        fewest = min(PATIENTS_FOR_A_FEATURE, np.count_nonzero(self.per_patient()))
+        is_complete = np.isfinite(self.values).all(axis=0)
+        return np.array(
+            [
+                whole or self.owners(np.isfinite(column)).sum() >= fewest
+                for whole, column in zip(np.atleast_1d(is_complete), self.values.T, strict=True)
+            ]
+        )
 
     def per_patient(self) -> Indices:
         return np.bincount(self.patients, minlength=self.count)

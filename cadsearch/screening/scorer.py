@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from cadsearch.arrays import Mask
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort, Provenance
 from cadsearch.data.columns import Columns
 from cadsearch.errors import InputError
@@ -41,14 +42,18 @@ class Scorer:
     provenance: Provenance = ()
 
     @classmethod
-    def of(cls, model: Model, training: Cohort, view: str) -> Self:
+    def of(cls, model: Model, training: Cohort, view: str, taught: Mask) -> Self:
+        """Only patients whose labels ``taught`` the model give it grounds to judge their like."""
         rows = Rows.of(training, view)
+        scaler, is_used = Scaler.fit(rows.values), rows.used_columns()
         return cls(
             view=view,
             columns=Columns.of(training) if view == FEATURES else Columns(()),
             model=model,
-            scaler=Scaler.fit(rows.values),
-            guard=Guard.fit(training, view),
+            scaler=Scaler(
+                *(np.where(is_used, each, np.nan) for each in (scaler.mean, scaler.deviation))
+            ),
+            guard=Guard.fit(training if taught.all() else training.select(taught), view),
             training_rows=Memory.of(rows),
             simulated=training.simulated,
             provenance=training.provenance,

@@ -61,6 +61,8 @@ def _override(document: dict[str, Any], path: str, value: Any) -> None:
         document[step] = [_renamed(step, entries, str(name)) for name in names]
         return
     takers = [entry for entry in entries if _takes(step, entry["name"], parameter)]
+    if document.get(step) == AUTO:
+        raise InputError(f"Cannot set {path!r} while {step} is auto. Set {step}.name too.")
     if not takers:
         raise InputError(f"Cannot set {path!r}. {suggestion(path, _paths(document))}")
     for entry in takers:

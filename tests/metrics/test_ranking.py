@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from cadsearch import InputError
 from cadsearch.metrics import auc, gmean, osps, partial_auc
+from cadsearch.metrics.ranking import smooth_partial_auc
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 
@@ -97,3 +98,8 @@ def test_the_partial_auc_is_scikit_learns_with_the_classes_swapped(positives, ab
     standardised = roc_auc_score(~labels, -scores, max_fpr=width)  # McClish's correction
     area = width**2 / 2 + (2 * standardised - 1) * (width - width**2 / 2)
     assert partial_auc(labels, scores, above=above) == pytest.approx(area / width)
+
+
+def test_the_searched_partial_auc_never_hangs_on_one_positive():
+    labels, scores = np.array([1] * 5 + [0] * 4), np.array([0, 2.5, 9, 9, 9, 1, 2, 3, 4])
+    assert smooth_partial_auc(labels, scores, 0.9) == pytest.approx((0 + 0.5 + 1) / 3)

@@ -172,3 +172,46 @@ def test_a_rescaled_sparse_file_is_wrong_though_each_of_its_rows_may_be_honest(f
     scorer = scorer_for(table(0))
     assert (reasons(scorer, table(1)) != "").mean() <= 0.02
     assert (reasons(scorer, table(1, factor)) != "").all()
+
+
+def test_unlabelled_patients_give_the_model_no_grounds():
+    unlabelled = ward(30, seed=2).assign(label=np.nan, marker=np.nan, pain="pleuritic")
+    scorer, new = scorer_for(pd.concat([ward(), unlabelled])), ward(20, seed=1)
+    assert reasons(scorer, new.assign(marker=np.nan)).str.startswith("unfamiliar gap").all()
+    assert reasons(scorer, new.assign(pain="pleuritic")).str.startswith("unknown level").all()
+
+
+@pytest.mark.parametrize("factor", [10, 0.1, 0])
+def test_one_slip_in_training_does_not_open_a_feature_to_others(factor):
+    training, new = ward(), ward(100, seed=1)
+    training.loc[0, "weight"] *= factor
+    new.loc[:9, "weight"] *= factor
+    found = reasons(scorer_for(training), new)
+    assert found[:10].str.startswith("out of range: weight").all()
+    assert (found[10:] == "").all()
+
+
+def test_a_column_in_other_units_is_a_wrong_file_even_where_training_had_many_slips():
+    training, new = ward(1000), ward(100, seed=1)
+    training.loc[:4, "weight"] *= 12
+    assert (reasons(scorer_for(training), new.assign(weight=10 * new["weight"])) != "").all()
+
+
+def test_rare_flags_and_constants_stay_closed_to_codes():
+    flags = {f"flag_{n}": np.arange(400) == n for n in range(8)}
+    scorer = scorer_for(ward().assign(kvp=120, **flags))
+    new = ward(2, seed=1).assign(kvp=[120, 999], **dict.fromkeys(flags, 0) | {"flag_3": [9, 0]})
+    assert reasons(scorer, new).str.startswith("out of range").all()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_small_cohort_still_has_bounds_that_mean_something(seed):
+    values = np.random.default_rng(seed).normal(13, 1.5, (28, 10)).astype(np.float32)
+    assert allowed_ranges(values, np.arange(28))[1].max() < 99
+
+
+def test_the_value_of_a_column_that_one_patient_has_is_not_stored():
+    scorer = scorer_for(ward().assign(rare=np.where(np.arange(400) == 0, 1234.5, np.nan)))
+    assert 5 not in scorer.model.preprocessor.sources
+    assert np.isnan([scorer.scaler.mean[5], *scorer.guard.file.magnitudes[:, 5]]).all()
+    assert np.isinf(scorer.guard.patient.high[5])

@@ -11,6 +11,7 @@ from cadsearch.metrics import place_threshold
 from cadsearch.screening.cross_fitting import CrossFitted, cross_fitted
 from cadsearch.screening.storage import load_screener
 from tests.records import specification
+from tests.running import small_cohort
 from tests.tables import ward
 
 QUICK = {"nested": True, "in_process": True, "folds": 2, "missing": "learn", "lag": 1}
@@ -143,3 +144,12 @@ def test_the_estimate_holds_as_often_as_it_says():
 def test_refusals(options, message, tmp_path):
     with pytest.raises(InputError, match=message):
         cadsearch.sweep("svm", ward(), workspace=tmp_path, **options)
+
+
+def test_votes_that_soft_pooling_carries_past_1_are_not_clipped_to_it(workspace):
+    changes = {"pooling.name": "soft", "learner.rounds": 20}
+    result = cadsearch.sweep(
+        "adaboost", small_cohort(), trials=1, set=changes, workspace=workspace, **QUICK
+    )
+    assert result.holdout.auc > 0.65
+    assert result.holdout.candidates.gmean == pytest.approx(result.best.mean("gmean"), abs=0.1)

@@ -15,7 +15,7 @@ from cadsearch.arrays import Floats, Mask
 from cadsearch.screening.array_record import ArrayRecord
 from cadsearch.screening.guard.patient_guard import PatientGuard
 from cadsearch.screening.guard.ranges import rounded
-from cadsearch.screening.rows import Rows
+from cadsearch.screening.rows import PATIENTS_FOR_A_FEATURE, Rows
 
 _FEWEST_PATIENTS = 10
 _FEWEST_FEATURES = 3
@@ -32,11 +32,13 @@ class FileGuard(ArrayRecord):
     Attributes:
         magnitudes: For each column, the lesser and the greater of the two classes' medians of
             its values other than 0. NaN for levels.
+        extremes: For each column, the 1st and 99th percentiles of those values.
         usual_rows: The lesser median of a patient's rows.
         share_short: Of the training patients, at most, who have half that many or fewer.
     """
 
     magnitudes: Floats
+    extremes: Floats
     usual_rows: float
     share_short: float
 
@@ -49,7 +51,9 @@ class FileGuard(ArrayRecord):
         by_class = [counts[each] for each in (is_sick, ~is_sick & (counts > 0)) if each.any()]
         usual = min(float(np.median(each)) for each in by_class)
         share = max((np.sum(each <= usual / 2) + 1) / (len(each) + 1) for each in by_class)
-        return cls(rounded(pairs, pairs), usual, float(share))
+        everyone = np.ones(len(is_sick_row), bool)
+        extremes = np.array([_magnitudes(rows, everyone, share) for share in (0.01, 0.99)])
+        return cls(rounded(pairs, pairs), rounded(extremes, extremes), usual, float(share))
 
     def objection(self, rows: Rows, names: Sequence[str], guard: PatientGuard) -> str | None:
         counts = rows.per_patient()
@@ -63,7 +67,8 @@ class FileGuard(ArrayRecord):
         if len(counts) < _FEWEST_PATIENTS:
             return None
         magnitudes = _magnitudes(rows, np.ones(len(rows.values), bool))
-        if np.isnan(magnitudes).all() and np.isfinite(self.magnitudes[0]).sum() >= _FEWEST_FEATURES:
+        is_blank = not np.nan_to_num(rows.values[:, ~rows.is_categorical]).any()
+        if is_blank and np.isfinite(self.magnitudes[0]).sum() >= _FEWEST_FEATURES:
             return "every number is 0 or missing"
         # 1 within the two classes' medians, and else the factor by which it is beyond them.
         factors = magnitudes / np.clip(magnitudes, *self.magnitudes)
@@ -72,24 +77,30 @@ class FileGuard(ArrayRecord):
             words := _beyond(float(np.median(known)), _ALL_RESCALED)
         ):
             return f"most features are {words} as in training"
-        for column in np.flatnonzero(outside.any(axis=0)).tolist():
-            present = rows.owners(~np.isnan(rows.values[:, column])).sum()
+        for column, factor in enumerate(factors):
+            if not (words := _beyond(factor, _OTHER_UNITS)):
+                continue
+            values, (least, most) = rows.values[:, column], self.extremes[:, column]
+            present = rows.owners(~np.isnan(values)).sum()
             is_widely_outside = rows.owners(outside[:, column]).sum() > _SHARE_OUTSIDE * present
-            words = _beyond(factors[column], _OTHER_UNITS)
-            if words and is_widely_outside and present >= _FEWEST_PATIENTS:
+            is_far_out = _beyond(factor, _ALL_RESCALED) and not least <= magnitudes[column] <= most
+            if (is_widely_outside and present >= _FEWEST_PATIENTS) or (
+                is_far_out and rows.owners(np.abs(values) > 0).sum() >= _FEWEST_PATIENTS
+            ):
                 return (
                     f"{names[column]} is {words} as in training, so it seems to be in other units"
                 )
         return None
 
 
-def _magnitudes(rows: Rows, chosen: Mask) -> Floats:
-    medians = np.full(rows.values.shape[1], np.nan)
+def _magnitudes(rows: Rows, chosen: Mask, quantile: float = 0.5) -> Floats:
+    found, patients = np.full(rows.values.shape[1], np.nan), rows.patients[chosen]
     for column in np.flatnonzero(~rows.is_categorical):
         sizes = np.abs(rows.values[chosen, column])
-        if len(telling := sizes[np.isfinite(sizes) & (sizes > 0)]):
-            medians[column] = np.median(telling)
-    return medians
+        is_telling = np.isfinite(sizes) & (sizes > 0)
+        if np.count_nonzero(np.bincount(patients[is_telling])) >= PATIENTS_FOR_A_FEATURE:
+            found[column] = np.quantile(sizes[is_telling], quantile)
+    return found
 
 
 def _beyond(factor: float, limit: float) -> str | None:

@@ -24,11 +24,11 @@ class PatientGuard(ArrayRecord):
     """What the training rows were like.
 
     Attributes:
-        low, high: For each column. Infinite for levels, pixels, and columns that were empty.
+        low, high: For each column. Infinite for levels, pixels, and columns that are not used.
         units, size_range: For the size of a whole row.
         level_columns, level_codes: Each level that training had. A code is a hash of its text.
         is_graded: For each column, whether it held only a few whole numbers, as a grade does.
-        is_used, may_lack: For each column: whether training had any value, and enough gaps.
+        is_used, may_lack: For each column: whether training had enough values, and gaps.
     """
 
     low: Floats
@@ -46,16 +46,16 @@ class PatientGuard(ArrayRecord):
     @classmethod
     def fit(cls, rows: Rows) -> Self:
         values, gaps = rows.values, ~np.isfinite(rows.values)
-        is_used = rows_with(~gaps.T)
+        is_used = rows.used_columns()
         low, high = np.outer([-1, 1], np.full(len(is_used), np.inf))
-        if not rows.are_pixels and (numeric := ~rows.is_categorical).any():
+        if not rows.are_pixels and (numeric := is_used & ~rows.is_categorical).any():
             numbers = values if numeric.all() else values[:, numeric]
             low[numeric], high[numeric] = allowed_ranges(numbers, rows.patients)
-        units = units_of(values, ~rows.is_categorical)
+        units = units_of(values, is_used & ~rows.is_categorical)
         sizes = row_sizes(values, units).astype(np.float32)
         levels = [
             (column, code)
-            for column in np.flatnonzero(rows.is_categorical)
+            for column in np.flatnonzero(is_used & rows.is_categorical)
             for code in np.unique(values[~gaps[:, column], column])
         ]
         level_columns, level_codes = np.reshape(levels, (-1, 2)).T

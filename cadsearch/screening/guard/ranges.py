@@ -13,22 +13,34 @@ from cadsearch.arrays import Floats, Indices, Matrix
 _HONEST_SHARE = 0.01  # of patients, that all the features together may stop
 _TAIL = 10  # patients, whose extremes show how long a tail is
 _LONGEST_TAIL = 1.5
-_ROOM_FOR_SPARSE = 10.0  # times the largest value of any sparse feature
+_PATIENTS_FOR_FULL_REACH = 70  # with fewer, the "tail" is most of the range, and seems too long
+_ROOM_FOR_SPARSE = 10.0  # times the largest departure in any sparse feature
+_AS_GOOD_AS_ZERO = 0.05  # of the median: to a learner, such a minimum is no different from 0
+_STRAY_GAP, _SHORT_TAIL = 4.0, 3.0
 
 
 def allowed_ranges(values: Matrix, patients: Indices) -> tuple[Floats, Floats]:
     """Each column's lowest and highest allowed value. ``patients`` must be in rising order."""
     starts = np.flatnonzero(np.diff(patients, prepend=-1))
+    few = max(round(_HONEST_SHARE * len(starts)), 1)
     # A new patient passes all n others at one end of a column with a chance of 1 / n.
     reach = max(math.log(2 * values.shape[1] / (_HONEST_SHARE * len(starts))), 0.0)
+    reach *= min(len(starts) / _PATIENTS_FOR_FULL_REACH, 1)
     columns = [_Column(column, starts) for column in values.T]
+    # A slip of the keyboard must not open a feature to everything. Many such are no slips.
+    if len(set().union(*(column.strays for column in columns))) <= few:
+        for column in columns:
+            column.drop_strays()
     low, high = np.reshape([column.allowed(reach) for column in columns], (-1, 2)).T
     sparse = [n for n, column in enumerate(columns) if column.is_sparse]
-    if sum(columns[n].is_one_patients for n in sparse) > max(_HONEST_SHARE * len(starts), 1):
+    if sum(columns[n].unusual == 1 for n in sparse) > few:
         # As with words in a text, honest patients often have what no other has had.
-        room = _ROOM_FOR_SPARSE * max(np.abs([columns[n].ends for n in sparse]).max(), 0)
-        high[sparse] = np.maximum(high[sparse], room)
-        low[sparse] = np.where(low[sparse] < 0, np.minimum(low[sparse], -room), low[sparse])
+        medians = np.array([columns[n].median for n in sparse])
+        room = _ROOM_FOR_SPARSE * np.abs([columns[n].ends for n in sparse] - medians[:, None]).max()
+        high[sparse] = np.maximum(high[sparse], medians + room)
+        low[sparse] = np.where(
+            low[sparse] < 0, np.minimum(low[sparse], medians - room), low[sparse]
+        )
     return rounded(low, high - low, np.floor), rounded(high, high - low, np.ceil)
 
 
@@ -41,17 +53,32 @@ def rounded(values: Floats, spans: Floats, towards: np.ufunc = np.rint) -> Float
 
 
 class _Column:
-    """Each patient's lowest and highest value, most extreme first."""
+    """Each patient's lowest and highest value, most extreme first.
+
+    Attributes:
+        unusual: How many patients have any value but the median.
+        strays: The one or two patients at either end who lie far beyond a short tail.
+    """
 
     def __init__(self, values: Matrix, starts: Indices) -> None:
         values = np.where(np.isfinite(values), values, np.nan).astype(np.float64)
         lows, highs = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
-        self.is_empty = bool(np.isnan(lows).all())
-        self._lows, self._highs = np.sort(lows[~np.isnan(lows)]), -np.sort(-highs[~np.isnan(highs)])
-        self._median = 0.0 if self.is_empty else float(np.median(values[~np.isnan(values)]))
-        unusual = np.sum((lows < self._median) | (highs > self._median))
-        self.is_sparse = not self.is_empty and unusual < _TAIL
-        self.is_one_patients = unusual == 1
+        present = int(np.sum(~np.isnan(lows)))
+        lowest, highest = np.argsort(lows)[:present], np.argsort(-highs)[:present]
+        self._lows, self._highs, self.is_empty = lows[lowest], highs[highest], not present
+        self.median = median = float(np.median(values[~np.isnan(values)])) if present else 0.0
+        self.unusual = int(np.sum((lows < median) | (highs > median)))
+        is_flag = present and self.ends == (0, 1) and np.isin(highs[highest], (0, 1)).all()
+        self.is_sparse = self.unusual < min(_TAIL, present / 2) and not is_flag
+        self._low_strays = _strays(median - self._lows)
+        if present and self._lows[0] >= 0 < median:  # a slip divides such a value, or zeroes it
+            with np.errstate(divide="ignore"):
+                self._low_strays = max(self._low_strays, _strays(median / np.abs(self._lows)))
+        self._high_strays = _strays(self._highs - median)
+        self.strays = {*lowest[: self._low_strays], *highest[: self._high_strays]}
+
+    def drop_strays(self) -> None:
+        self._lows, self._highs = self._lows[self._low_strays :], self._highs[self._high_strays :]
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -60,17 +87,26 @@ class _Column:
     def allowed(self, reach: float) -> tuple[float, float]:
         if self.is_empty:
             return -np.inf, np.inf
-        (lowest, highest), median = self.ends, self._median
+        (lowest, highest), median = self.ends, self.median
         room = (highest - lowest) / 2 or abs(highest) / 2
         low = min(lowest - room, median - (median - lowest) * _growth(median - self._lows, reach))
         high = max(
             highest + room, median + (highest - median) * _growth(self._highs - median, reach)
         )
-        if lowest > 0:
+        if lowest > max(_AS_GOOD_AS_ZERO * median, 0):
             return max(low, lowest / max(2, _growth(1 / self._lows, reach))), high
         if highest < 0:
             return low, min(high, highest / max(2, _growth(-1 / self._highs, reach)))
-        return (0.0 if lowest == 0 else low), high
+        return (0.0 if lowest >= 0 else low), high
+
+
+def _strays(sizes: Floats) -> int:
+    """The sizes fall."""
+    for count in (2, 1) if len(sizes) >= 5 * _TAIL else ():
+        stray, next_one, further_in = sizes[[count - 1, count, count + _TAIL]]
+        if stray > _STRAY_GAP * next_one and 0 < next_one < _SHORT_TAIL * further_in:
+            return count
+    return 0
 
 
 def _growth(sizes: Floats, reach: float) -> float:

@@ -9,12 +9,10 @@ from statistics import fmean
 import numpy as np
 
 from cadsearch.arrays import POSITIVE, Floats
-from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.blending import Blend, blend
 from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.cross_validation import Validator, describe_error, patient_figures
 from cadsearch.evaluation.records import Member, Trial, ranked, standing
-from cadsearch.models.base import NothingToLearn
 from cadsearch.models.building import abilities_of
 from cadsearch.screening.chain import Chain
 from cadsearch.screening.cross_fitting import CrossFitted
@@ -112,18 +110,23 @@ class Builder:
         data = self._brief.data
         folds = data.part_of(candidates[0].number).folds
         labels = np.concatenate([data.patient_labels[fold.validates] for fold in folds])
-        learners = (find_method("learner", family(trial.params)[1]) for trial in candidates)
         return blend(
             [np.concatenate(self._scores[trial.number]) for trial in candidates],
-            [abilities_of(learner, self._brief.recipes).scale == "vote" for learner in learners],
+            [self._gives_votes(trial) for trial in candidates],
             labels == POSITIVE,
             most,
         )
 
+    def _gives_votes(self, trial: Trial) -> bool:
+        """Soft pooling carries a patient's score past a vote's limits."""
+        learner = find_method("learner", family(trial.params)[1])
+        is_vote = abilities_of(learner, self._brief.recipes).scale == "vote"
+        return is_vote and trial.params.get("pooling.name") != "soft"
+
     def _standing(self, candidates: Sequence[Trial], chosen: Blend) -> tuple[float, float]:
         data, objective = self._brief.data, self._brief.objective
         if objective == "gmean":  # it is over candidates, whose scores are not kept
-            return standing(candidates[0])
+            return standing(candidates[min(chosen.members)])
         by_fold = zip(
             data.part_of(candidates[0].number).folds,
             *(self._scores[trial.number] for trial in candidates),
@@ -180,5 +183,5 @@ def _out_of_fold(trial: Trial, validator: Validator) -> list[Floats]:
 def _refit_or_explain(trial: Trial, validator: Validator) -> Chain | str:
     try:
         return validator.fit(trial.params, validator.brief.data.part_of(trial.number).whole)
-    except (NothingToLearn, CadsearchError, ArithmeticError, ValueError) as error:
+    except Exception as error:
         return describe_error(error)

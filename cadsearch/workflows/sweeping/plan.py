@@ -1,5 +1,6 @@
 """Everything about a sweep that can be settled, or refused, before anything is written."""
 
+import logging
 import platform
 import shlex
 from dataclasses import dataclass
@@ -36,7 +37,10 @@ from cadsearch.workflows.sweeping.partition import Partition
 from cadsearch.workflows.sweeping.rehearsal import rehearse
 from cadsearch.workflows.sweeping.remarks import remarks
 
+log = logging.getLogger(__name__)
+
 MOST_GRID_POINTS = 100_000
+_MANY_GRID_POINTS = 5_000
 _LIBRARIES = (
     "ray",
     "optuna",
@@ -171,6 +175,8 @@ def _budget(space: Space, search: SearchOptions) -> int:
             f"The grid of {space.name} has {points:,} points, and the limit is "
             f"{MOST_GRID_POINTS:,}. Narrow the space, or use --sampler tpe or random."
         )
+    if points > _MANY_GRID_POINTS and not (search.trials or search.timeout):
+        log.warning(f"The whole grid has {points:,} points. For a sample of them, give --trials.")
     return min(search.trials or points, points)
 
 

@@ -46,9 +46,9 @@ def _on_methods(space: Space, cohort: Cohort, unlabelled_rate: float) -> Iterato
 def _on_features(cohort: Cohort, *, learns_gaps: bool) -> Iterator[str]:
     rows, names = Rows.of(cohort, FEATURES), np.array(cohort.feature_names)
     gaps = ~np.isfinite(rows.values)
-    is_empty = gaps.all(axis=0)
+    is_empty = ~rows.used_columns()
     if is_empty.any():
-        yield f"Empty in every search patient, and so not used: {_listed(names[is_empty])}."
+        yield f"Empty in all or nearly all patients, and not used: {_listed(names[is_empty])}."
     if (is_learnt := rows.is_categorical & ~is_empty).any():
         yield (
             f"Learnt from as categories: {_listed(names[is_learnt])}. Pass any that was not known "

@@ -107,7 +107,7 @@ def _register(plan: Plan, entry: _Entry, built: Built, key: str, ledger: Ledger)
 
 def _judged(plan: Plan, built: Built) -> tuple[Screener, Verdict]:
     holdout, guarantee = plan.sides.holdout, plan.arguments[ThresholdOptions]
-    scorer = Scorer.of(built.model, plan.sides.search, plan.spec.view)
+    scorer = Scorer.of(built.model, plan.sides.search, plan.spec.view, plan.brief.data.taught())
     screening = screen_holdout(scorer, plan.sides.search, holdout, plan.spec)
     if screening.objection:
         log.warning(f"Held-out patients were stopped as a whole: {screening.objection}.")
