@@ -65,7 +65,9 @@ class Scorer:
         stops, scores = Stops(rows), self.model.score(rows)
         stops.stop_patients(rows.per_patient() == 0, Cause.NO_CANDIDATE)
         is_unscored = scores.candidates == UNSCORABLE
-        stops.stop_rows(is_unscored & ~np.isfinite(rows.values).all(axis=1), Cause.MISSING)
+        learns_gaps = self.model.chains()[0].preprocessor.learns_gaps  # then the guard names one
+        is_unusable = np.isinf(rows.values) if learns_gaps else ~np.isfinite(rows.values)
+        stops.stop_rows(is_unscored & is_unusable.any(axis=1), Cause.MISSING)
         objection = self.guard.check(rows, self.names, stops) if self.guard else None
         stops.stop_patients(scores.patients == UNSCORABLE, Cause.NO_SCORE)
         return Screening(

@@ -28,6 +28,7 @@ class Tabulator(ArrayRecord):
     level_codes: Floats
     takes_any: Mask
     takes_gaps: Mask
+    learns_gaps: bool
 
     @classmethod
     def fit(cls, rows: Rows, *, learns_gaps: bool) -> Self:
@@ -41,7 +42,7 @@ class Tabulator(ArrayRecord):
             ).all()
         columns, codes = np.reshape(levels, (-1, 2)).T
         takes_gaps = ~is_present.all(axis=0) if learns_gaps else ~is_present.any(axis=0)
-        return cls(columns.astype(np.intp), codes, takes_any, np.asarray(takes_gaps))
+        return cls(columns.astype(np.intp), codes, takes_any, np.asarray(takes_gaps), learns_gaps)
 
     def table(self, rows: Rows) -> Table:
         levels = {}

@@ -47,7 +47,9 @@ class Sweeps:
         before = spec.model_copy(update={"code": {}})
         name, code = facts.name.replace(spec.hash, before.hash), short_hash(spec.code)
         for run in self._runs_named(name)[:1] if spec.code else ():
-            is_same = Ledger(self.store, run).facts.specification == before
+            is_same = (
+                Ledger(self.store, run).facts.specification.model_dump() == before.model_dump()
+            )
             if is_same and run.data.tags.get(tags.CODE, code) == code:
                 self.store.client.set_tag(run.info.run_id, tags.CODE, code)
                 return facts.model_copy(update={"name": name, "specification": before})

@@ -30,7 +30,7 @@ def blamed(levels: Iterable[str] = (), preface: str = "") -> Iterator[None]:
     except (Exception, SystemExit) as error:
         words = (rf"(?<!\w){re.escape(level)}(?!\w)" for level in sorted(levels, key=len)[::-1])
         first_line = str(error).strip().partition("\n")[0][:1000]
-        said = re.sub("|".join([*words, _ARRAY_OR_NUMBER]), "...", first_line)
+        said = re.sub("|".join([*words, _ARRAY_OR_NUMBER]), "...", first_line, flags=re.IGNORECASE)
         raise OwnCodeError(preface, f"{type(error).__name__}: {said}{_place(error)}") from error
 
 

@@ -14,7 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from cadsearch.models.external.origins import digest_of_modules, is_users_module, package_of
+from cadsearch.models.external.origins import (
+    digest_of_modules,
+    is_users_file,
+    is_users_module,
+    package_of,
+)
 from cadsearch.spec.specification import short_hash
 
 # What Python and scikit-learn add to a class, some of it only once the class has been used.
@@ -51,6 +56,8 @@ class Identity:
             return [digest_of_modules(thing.__name__) or self._library(thing.__name__)]
         if isinstance(thing, CodeType):
             return self._all(thing.co_code, thing.co_consts, thing.co_names, thing.co_varnames)
+        if callable(wrapped := inspect.getattr_static(thing, "__wrapped__", None)):
+            return self._decorated(thing, wrapped)
         if isinstance(thing, staticmethod | classmethod):
             return self._all(thing.__func__)
         if isinstance(thing, property):
@@ -60,6 +67,11 @@ class Identity:
         if isinstance(thing, type | FunctionType | BuiltinFunctionType):
             return self._definition(thing)
         return None
+
+    def _decorated(self, thing: Any, wrapped: Any) -> list[Any]:
+        """A library's decorator, such as numba's, may hold what differs in every process."""
+        is_own = isinstance(thing, FunctionType) and is_users_file(thing.__code__.co_filename)
+        return self._function(thing) if is_own else self._all(wrapped)
 
     def _definition(self, thing: Any) -> list[Any]:
         if isinstance(thing, BuiltinFunctionType) or not is_users_module(thing.__module__):
@@ -71,6 +83,9 @@ class Identity:
                 if name not in _BOOKKEEPING and not _is_generated(name, member)
             }
             return self._all(thing.__name__, thing.__bases__, members)
+        return self._function(thing)
+
+    def _function(self, thing: FunctionType) -> list[Any]:
         names = sorted(set(_names_in(thing.__code__)) & thing.__globals__.keys())
         used = {name: thing.__globals__[name] for name in names}
         enclosed = [cell.cell_contents for cell in thing.__closure__ or ()]

@@ -1,5 +1,6 @@
 """Fitting, saving and loading each of a user's own learners once, before any trial runs."""
 
+import logging
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -7,10 +8,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from cadsearch.arrays import Mask
+from cadsearch.arrays import Floats, Mask
 from cadsearch.errors import InputError
 from cadsearch.evaluation.brief import Brief
-from cadsearch.evaluation.cross_validation import Validator
+from cadsearch.evaluation.cross_validation import Validator, describe_error
 from cadsearch.evaluation.folds import Fold, SearchData
 from cadsearch.models.base import NothingToLearn
 from cadsearch.models.external.blame import in_full
@@ -22,6 +23,8 @@ from cadsearch.screening.rows import Rows
 from cadsearch.search.executor import Executor
 from cadsearch.spec.domains import Params
 from cadsearch.spec.space import Alternative, Space
+
+log = logging.getLogger(__name__)
 
 _ROWS_OF_EACH_CLASS = 2500
 _ROUNDING = 1e-3  # of the scores' spread
@@ -51,8 +54,11 @@ def _rehearse(configurations: list[Params], validator: Validator) -> list[str]:
             return []
         except Exception as error:
             errors.append(error)
-    name = configurations[0]["learner.name"]
-    raise InputError(f"{name} failed before the search. {in_full(errors[0])}") from errors[0]
+    name, first = configurations[0]["learner.name"], errors[0]
+    # A comparison stores why a method was left out, so only the log may quote the rows.
+    if (whole := in_full(first)) != (cut := describe_error(first)):
+        log.warning(whole)
+    raise InputError(f"{name} failed before the search. {cut}") from first
 
 
 def _tried(params: Params, validator: Validator) -> list[str]:
@@ -81,13 +87,13 @@ def _tried(params: Params, validator: Validator) -> list[str]:
     return warnings
 
 
-def _depends_on_the_batch(chain: Chain, rows: Rows, scores: np.ndarray) -> bool:
+def _depends_on_the_batch(chain: Chain, rows: Rows, scores: Floats) -> bool:
     half = np.isin(np.arange(rows.count), np.unique(rows.patients)[::2])
     apart = chain.score(rows.of_patients(half)).candidates
     return not _are_alike(apart, scores[half[rows.patients]])
 
 
-def _are_alike(these: np.ndarray, those: np.ndarray) -> bool:
+def _are_alike(these: Floats, those: Floats) -> bool:
     finite = those[np.isfinite(those)]
     return np.allclose(these, those, atol=_ROUNDING * np.ptp(finite) if len(finite) else 0)
 

@@ -40,6 +40,7 @@ class Session:
         self.executor = resources.enter_context(open_executor(arguments[ComputeOptions]))
         self.store = resources.enter_context(open_store(arguments[StoreOptions], create=True))
         self.registry = Registry(self.store)
+        self._latest: dict[str, Screener | None] = {}
 
     def conduct(
         self, plan: Plan, on_progress: OnProgress | None, *, only_budget: bool = False
@@ -54,6 +55,7 @@ class Session:
             ended = self._complete_trials(plan, ledger, builder, on_progress)
             trials = [trial for trial in ended if trial.number < plan.budget or not only_budget]
             winners = register_winners(plan, trials, ledger, builder)
+            self._latest = {uri_of(winners[0].version): winners[0].screener}
             objection = challenge(self.registry, winners[0].version)
             if len(trials) == len(ended) or not ledger.model_uri:
                 ledger.set_model(uri_of(winners[0].version), winners[0].verdict.ensemble)
@@ -64,6 +66,8 @@ class Session:
 
     def screener_of(self, plan: Plan, result: SweepResult) -> Screener:
         """A model that holds code is fitted again from the user's own, which needs no trust."""
+        if screener := self._latest.get(result.model_uri):
+            return screener
         try:
             return self.registry.screener(self.registry.resolve(result.model_uri))
         except Untrusted:

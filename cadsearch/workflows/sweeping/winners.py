@@ -26,11 +26,15 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Winner:
-    """``trial`` is the best of those that the model was made from. Its run holds the version."""
+    """``trial`` is the best of those that the model was made from. Its run holds the version.
+
+    ``screener`` is None if an earlier run registered it.
+    """
 
     trial: Trial
     version: ModelVersion
     verdict: Verdict
+    screener: Screener | None = None
 
 
 @dataclass(frozen=True)
@@ -102,7 +106,7 @@ def _register(plan: Plan, entry: _Entry, built: Built, key: str, ledger: Ledger)
     version = Registry(ledger.store).register(
         plan.model_name, key, ledger.trial_runs[trial.number], screener, verdict, labels
     )
-    return Winner(trial, version, verdict)
+    return Winner(trial, version, verdict, screener)
 
 
 def _judged(plan: Plan, built: Built) -> tuple[Screener, Verdict]:

@@ -1,0 +1,112 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from cadsearch.models.external.recipe import Recipe
+
+NOTEBOOK = """
+import functools
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+POWER, OFFSETS, UNUSED = 2, np.array([1.0, 2.0]), 0
+
+@functools.wraps(abs)
+def size(X):
+    return abs(X) + 1
+
+def bent(X, kind="a"):
+    return size(X) ** POWER + OFFSETS[0] if kind in {"a", "b", "c", "d"} else X
+
+class Mine(LogisticRegression):
+    slope = 3
+
+    def decision_function(self, X):
+        return self.slope * super().decision_function(X)
+
+def build(C=1.0):
+    return make_pipeline(FunctionTransformer(bent), Mine(C=C))
+"""
+PRINT_DIGESTS = """
+from cadsearch.models.external.recipe import Recipe
+for thing in (build, build(), build().fit(np.eye(2), [0, 1]), build):
+    print(Recipe.of("python:it", thing).digest)
+"""
+
+
+def digest(thing):
+    return Recipe.of("python:it", thing).digest
+
+
+def from_notebook(text):
+    cells = {"__name__": "__main__"}
+    exec(compile(text, "<cell>", "exec"), cells)
+    return cells["build"]
+
+
+def test_a_script_has_one_identity_in_every_process_and_whatever_it_has_fitted():
+    run = [sys.executable, "-c", "\n\n" + NOTEBOOK + PRINT_DIGESTS]
+    printed = subprocess.check_output(run, env=os.environ | {"PYTHONHASHSEED": "1"}, text=True)
+    build = from_notebook(NOTEBOOK)
+    assert printed.split() == [digest(thing) for thing in (build, build(), build(), build)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "counts"),
+    [
+        ("= 2,", "= 3,", True),
+        ("1.0, 2.0", "1.5, 2.0", True),
+        ("abs(X) + 1", "abs(X) + 2", True),
+        ('kind="a"', 'kind="z"', True),
+        ("slope = 3", "slope = 4", True),
+        ("self.slope *", "self.slope +", True),
+        ("C=1.0", "C=2.0", True),
+        ("]), 0", "]), 1", False),
+        ("class Mine", "# a comment\n\nclass Mine", False),
+    ],
+)
+def test_an_edit_counts_if_the_model_draws_on_it(old, new, counts):
+    before, after = from_notebook(NOTEBOOK), from_notebook(NOTEBOOK.replace(old, new))
+    assert old in NOTEBOOK
+    assert (digest(before) != digest(after), digest(before()) != digest(after())) == (counts,) * 2
+
+
+def test_a_librarys_new_parameter_does_not_count(monkeypatch):
+    before = digest(make_pipeline(StandardScaler(), LogisticRegression(C=2)))
+
+    def newer(self, *, copy=True, with_mean=True, with_std=True, clip=False):
+        self.copy, self.with_mean, self.with_std, self.clip = copy, with_mean, with_std, clip
+
+    monkeypatch.setattr(StandardScaler, "__init__", newer)
+    assert digest(make_pipeline(StandardScaler(), LogisticRegression(C=2))) == before
+    assert digest(make_pipeline(StandardScaler(clip=True), LogisticRegression(C=2))) != before
+
+
+def test_the_order_of_an_arrays_cells_counts():
+    rising, falling = (LogisticRegression(class_weight=np.array(w)) for w in ([1, 2], [2, 1]))
+    assert digest(rising) != digest(falling)
+
+
+@pytest.mark.parametrize("path", ["sklearn.svm.SVC", "cadsearch.models.AdaBoost"])
+def test_a_librarys_classifier_has_no_code_of_the_users(path):
+    assert Recipe.of(path).digest is None
+
+
+def test_a_file_counts_with_those_that_it_imports_but_not_with_its_comments(tmp_path):
+    def digest_of(main, helper):
+        (tmp_path / "mine.py").write_bytes(main)
+        (tmp_path / "parts.py").write_bytes(helper)
+        return Recipe.of("mine.py:build", tmp_path / "mine.py").digest
+
+    main = b"def build():\n    import parts\n"
+    first = digest_of(main, b"A = 1\n")
+    assert digest_of(b"\xef\xbb\xbf# why\r\n" + main.replace(b"\n", b"\r\n"), b"A=1") == first
+    assert digest_of(main, b"A = 2\n") != first
