@@ -1,7 +1,5 @@
 import gc
 import os
-import shutil
-from functools import wraps
 from pathlib import Path
 
 import pytest
@@ -36,26 +34,6 @@ def _no_store_of_the_developers():
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         patch.delenv("RAY_ADDRESS", raising=False)
-        yield
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _migrating_once(tmp_path_factory):
-    """MLflow's migrations take seconds, so this process's new stores are copies of one."""
-    from cadsearch.tracking import internals, local_store
-
-    empty, create_tables = tmp_path_factory.mktemp("empty") / "mlflow.db", internals.create_tables
-
-    @wraps(create_tables)
-    def copy_tables(uri, artifact_root):
-        if not empty.exists():
-            create_tables(local_store.sqlite_uri(empty), local_store.artifact_root(empty))
-        database = local_store.database_of(uri)
-        database.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(empty, database)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(internals, "create_tables", copy_tables)
         yield
 
 

@@ -1,17 +1,27 @@
 """Every use of MLflow's private parts, for what its client cannot do."""
 
+import copy
 import os
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from io import StringIO
 from pathlib import Path
+from typing import Any
 
+import sqlalchemy
+from mlflow import MlflowClient
 from mlflow.pyfunc import scoring_server
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.db.db_types import DATABASE_ENGINES
+from mlflow.store.db.utils import _initialize_tables
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryDatabase
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+from mlflow.tracking._tracking_service.client import TrackingServiceClient
+from mlflow.utils import environment as model_environments
 from mlflow.utils.file_utils import local_file_uri_to_path
+
+from cadsearch.environment import replaced
 
 COLUMNS_WITH_PATHS = (
     ("experiments", "artifact_location"),
@@ -25,7 +35,17 @@ def is_database(uri: str) -> bool:
     return uri.startswith(tuple(DATABASE_ENGINES))
 
 
-def create_tables(uri: str, artifact_root: str) -> None:
+def create_tables(database: Path) -> None:
+    """MLflow's migrations run in memory, where their many commits wait for no disk."""
+    with closing(sqlite3.connect(":memory:")) as memory, closing(sqlite3.connect(database)) as file:
+        engine = sqlalchemy.create_engine(
+            "sqlite://", creator=lambda: memory, poolclass=sqlalchemy.StaticPool
+        )
+        _initialize_tables(engine)
+        memory.backup(file)
+
+
+def create_default_experiment(uri: str, artifact_root: str) -> None:
     try:
         SqlAlchemyStore(uri, artifact_root)
     finally:
@@ -37,6 +57,37 @@ def close_connections(uri: str) -> None:
     for kind in (SqlAlchemyStore, RegistryDatabase):
         if engine := kind._engine_map.get(uri):
             engine.dispose()
+
+
+class _ClientOf(TrackingServiceClient):
+    store: Any = None
+
+    def __init__(self, store: SqlAlchemyStore) -> None:
+        self.store = store
+
+
+@contextmanager
+def one_transaction(client: MlflowClient, run_id: str) -> Iterator[MlflowClient | _ClientOf]:
+    """A client for writing to one run. On SQLite, its calls share one look-up and one commit.
+
+    Left alone, MLflow opens a session, finds the run and commits for each part of each call.
+    """
+    store = client._tracking_client.store
+    if not (isinstance(store, SqlAlchemyStore) and store.db_type == "sqlite"):
+        yield client
+        return
+    with store.ManagedSessionMaker(read_only=False) as session:
+        run, joined = store._get_run(session, run_id), copy.copy(store)  # others share the store
+        vars(joined).update(
+            ManagedSessionMaker=lambda **_: nullcontext(session), _get_run=lambda **_: run
+        )
+        with replaced(session, "commit", session.flush):
+            yield _ClientOf(joined)
+
+
+def trusting_requirements() -> AbstractContextManager[None]:
+    """To check a model's versions, MLflow would list every file of every installed package."""
+    return replaced(model_environments, "warn_dependency_requirement_mismatches", lambda _: None)
 
 
 def download(artifacts: str, path: str, folder: str, tracking_uri: str) -> str:

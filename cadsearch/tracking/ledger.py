@@ -13,7 +13,7 @@ from mlflow.entities import Metric, Param, Run
 from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.records import Member, SweepFacts, Trial
 from cadsearch.spec.objective import metric_name
-from cadsearch.tracking import tags
+from cadsearch.tracking import internals, tags
 from cadsearch.tracking.outages import hurried, patiently
 from cadsearch.tracking.store import Store, ignoring, repeatable
 from cadsearch.version import require_readable
@@ -144,8 +144,9 @@ class Ledger:
         metrics = [
             Metric(name, value, ended, step) for name, value, step in _metrics(trial, objective)
         ]
-        self.store.client.log_batch(run_id, metrics, as_params(trial.params))
-        self.store.client.set_terminated(run_id, _STATUS[trial.state], ended)
+        with internals.one_transaction(self.store.client, run_id) as client:
+            client.log_batch(run_id, metrics, as_params(trial.params))
+            client.set_terminated(run_id, _STATUS[trial.state], ended)
 
 
 def _is_half_written(run: Run) -> bool:

@@ -1,11 +1,14 @@
 """A SQLite store on this machine: creating it safely, and following it when its folder moves."""
 
 import logging
+import os
 import shutil
 import sqlite3
-from contextlib import closing
+import uuid
+from contextlib import closing, suppress
 from pathlib import Path
 
+import mlflow
 import sqlalchemy
 from filelock import FileLock
 
@@ -15,6 +18,9 @@ log = logging.getLogger(__name__)
 
 ARTIFACT_FOLDER = "mlartifacts"
 ROOT_TAG = "cadsearch.artifact_root"
+
+# Kept as Python keeps bytecode and numba its kernels: inside the installation, if that is writable.
+_EMPTY_TABLES = Path(__file__).parent / "__pycache__" / f"mlflow-{mlflow.__version__}.empty"
 
 
 def sqlite_uri(database: Path) -> str:
@@ -44,9 +50,26 @@ def create_database(database: Path) -> None:
     with FileLock(folder / "store.lock"):
         if not database.exists():
             shutil.rmtree(draft.parent, ignore_errors=True)  # an earlier, interrupted attempt
-            internals.create_tables(sqlite_uri(draft), artifact_root(database))
+            draft.parent.mkdir()
+            _write_empty_tables(draft)
+            internals.create_default_experiment(sqlite_uri(draft), artifact_root(database))
             draft.rename(database)
             draft.parent.rmdir()
+
+
+def _write_empty_tables(database: Path) -> None:
+    """MLflow's migrations take longer than a small sweep's trials, and always end the same."""
+    if os.access(_EMPTY_TABLES, os.R_OK):
+        shutil.copyfile(_EMPTY_TABLES, database)
+        return
+    internals.create_tables(database)
+    with suppress(OSError):
+        _EMPTY_TABLES.parent.mkdir(exist_ok=True)
+        with _EMPTY_TABLES.with_suffix(f".{uuid.uuid4().hex}").open("wb") as unfinished:
+            unfinished.write(database.read_bytes())
+            unfinished.flush()
+            os.fsync(unfinished)
+        Path(unfinished.name).replace(_EMPTY_TABLES)
 
 
 def follow_move(database: Path) -> None:

@@ -15,7 +15,7 @@ from cadsearch.screening.recognition.acquaintance import Acquaintance
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.storage import load_acquaintance, load_screener
 from cadsearch.spec.names import without_credentials
-from cadsearch.tracking import tags
+from cadsearch.tracking import internals, tags
 from cadsearch.tracking.ledger import described
 from cadsearch.tracking.served import SCREENER_FOLDER, save_pyfunc
 from cadsearch.tracking.store import Store, every_page, ignoring, repeatable
@@ -37,7 +37,8 @@ def is_copy(version: ModelVersion) -> bool:
 
 
 def save_model(screener: Screener, verdict: Verdict, folder: Path) -> None:
-    save_pyfunc(screener, folder)
+    with internals.trusting_requirements():  # they are read from this very environment
+        save_pyfunc(screener, folder)
     (folder / VERDICT_FILE).write_text(verdict.model_dump_json())
 
 

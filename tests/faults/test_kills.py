@@ -9,14 +9,14 @@ from tests.faults.clinic import IN_PROCESS
 pytestmark = pytest.mark.slow
 
 CLIENT = "mlflow:MlflowClient"
-MIGRATION = "alembic.runtime.migration:HeadMaintainer.update_to_step"
+CREATION = "mlflow.store.tracking.sqlalchemy_store:SqlAlchemyStore._create_default_experiment"
 
 
 def test_a_sweep_killed_at_every_stage_ends_as_if_undisturbed(clinic):
     def kill(after, *flags, call=1):
         clinic.sweep_signalled(SIGKILL, after, *flags, call=call).ends(-SIGKILL)
 
-    kill(MIGRATION, call=5)
+    kill(CREATION)
     assert not (clinic.folder / "mlflow.db").exists()
 
     kill(f"{CLIENT}.create_run", call=4)
