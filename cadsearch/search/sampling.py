@@ -16,6 +16,7 @@ from optuna.trial import TrialState
 
 from cadsearch.environment import silenced
 from cadsearch.evaluation.records import Trial
+from cadsearch.search import internals
 from cadsearch.spec.domains import Params, Range, Value
 from cadsearch.spec.methods.method import STEPS, Step
 from cadsearch.spec.space import Space, is_replaced
@@ -28,6 +29,7 @@ class Study:
         self._space, self._sampler, self._seed = space, sampler, seed
         self._positions: dict[int, int] = {}
         self._length = 0
+        self._rows = internals.Rows()
         with silenced("optuna"):
             self._study = optuna.create_study(direction="maximize")
 
@@ -38,9 +40,7 @@ class Study:
             self._study.sampler = (
                 optuna.samplers.RandomSampler(seed)
                 if self._sampler == "random"
-                else optuna.samplers.TPESampler(
-                    seed=seed, multivariate=True, group=True, constant_liar=True
-                )
+                else internals.QuickTPE(seed, self._rows)
             )
             asked = self._study.ask()
             params = self._configuration(asked)

@@ -45,9 +45,10 @@ def test_what_is_replaced_exists_and_is_put_back():
 
 def test_each_librarys_private_parts_are_used_in_one_file():
     source = Path(cadsearch.__file__).parent
-    private = re.compile(r"\bray\._|\bmlflow\.store\b|\btorch\.(ops|_)")
+    private = re.compile(r"\bray\._|\bmlflow\.store\b|\btorch\.(ops|_)|\boptuna\.[\w.]*\b_")
     users = {path for path in source.rglob("*.py") if private.search(path.read_text())}
     assert {str(path.relative_to(source)) for path in users} == {
+        "search/internals.py",
         "search/on_ray/internals.py",
         "tracking/internals.py",
         "models/rbm/tensors.py",
