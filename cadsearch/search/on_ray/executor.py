@@ -47,7 +47,12 @@ class OnRay:
 
     def _start(self) -> bool:
         from cadsearch.search.on_ray.runtime import ray_runtime
+        from cadsearch.search.on_ray.tasks import require_usable_gpu
 
         if self._can_grow is None:
-            self._can_grow = self._resources.enter_context(ray_runtime(self._compute))
+            with ExitStack() as stack:
+                self._can_grow = stack.enter_context(ray_runtime(self._compute))
+                if self._compute.gpus_per_trial:
+                    require_usable_gpu(self._compute)
+                self._resources.push(stack.pop_all())
         return self._can_grow

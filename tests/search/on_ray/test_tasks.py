@@ -1,0 +1,84 @@
+"""Work other than trials, on one embedded Ray that is told of a GPU and has none."""
+
+import os
+from functools import partial
+
+import numpy as np
+import pytest
+
+import cadsearch
+from cadsearch import InputError
+from cadsearch.data.datasets.simulator import CohortShape, simulate
+from cadsearch.evaluation.brief import Brief
+from cadsearch.evaluation.folds import SearchData
+from cadsearch.search.in_process import InProcess
+from cadsearch.search.on_ray import executor, runtime, tasks
+from cadsearch.spec.options import ComputeOptions
+from cadsearch.workflows.sweeping import building
+from tests.records import specification, trial
+from tests.tables import ward
+
+pytestmark = pytest.mark.slow
+
+COMPUTE = ComputeOptions(workers=1)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _ray():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUDA_VISIBLE_DEVICES", "99")  # no such device, on any machine
+        patch.setattr(runtime, "_init", partial(runtime._init, num_gpus=1))
+        with runtime.ray_runtime(COMPUTE):
+            yield
+
+
+def test_a_gpu_that_torch_cannot_use_is_refused_with_nothing_written(tmp_path):
+    pytest.importorskip("torch")
+    with pytest.raises(InputError, match=r"Ray counts a GPU, but torch on \S+ cannot use it: \w"):
+        cadsearch.sweep("osrbm-svm", "wdbc", gpus_per_trial=1, workspace=tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_refit_takes_more_rows_than_a_function_may_hold():
+    cohort = simulate(
+        CohortShape(patients=60, positive_patients=20, candidates=56_000, features=500)
+    )
+    assert cohort.views["features"].nbytes > 100 * 2**20
+    brief = Brief(SearchData.of(cohort, specification(folds=2)), "osps")
+    stump = trial(0, params={"learner.name": "adaboost", "learner.rounds": 1, "learner.depth": 1})
+    refit = [partial(building._refit_or_explain, stump)]
+
+    [there] = tasks.run_tasks(brief, refit, COMPUTE)
+
+    [here] = InProcess().carry_out(brief, refit, 0)
+    rows = cohort.views["features"][:500]
+    scores = there.ranker.score(rows)
+    assert np.ptp(scores) > 0
+    assert np.array_equal(scores, here.ranker.score(rows))
+
+
+def test_a_nested_ensemble_resumed_on_workers_is_the_one_made_in_process(tmp_path, monkeypatch):
+    def sweep(place, trials, **compute):
+        options = {"nested": True, "folds": 2, "sensitivity": 0.9, "workspace": tmp_path / place}
+        result = cadsearch.sweep("screen", ward(300), trials=trials, **options, **compute)
+        return result, cadsearch.trials(result.sweep, workspace=tmp_path / place)
+
+    def spy(brief, work, compute):
+        sent.extend(task.func for task in work)
+        return run_tasks(brief, work, compute)
+
+    here, trials_here = sweep("here", 3, in_process=True)
+    sweep("there", 2, workers=1)
+    sent, run_tasks = [], tasks.run_tasks
+    monkeypatch.setattr(executor, "_WORTH_NEW_WORKERS", 0)
+    monkeypatch.setattr(tasks, "run_tasks", spy)
+    there, trials_there = sweep("there", 3, workers=1)
+
+    assert sent.count(building._out_of_fold) == 10  # each outer fold's two earlier trials
+    assert building._refit_or_explain in sent
+    assert os.getpid() not in {each.worker for each in trials_there}
+    assert [(t.number, t.outer_fold, t.params, t.folds) for t in trials_there] == [
+        (t.number, t.outer_fold, t.params, t.folds) for t in trials_here
+    ]
+    for part in ("ensemble", "threshold", "holdout", "outcome"):
+        assert getattr(there, part) == getattr(here, part)
