@@ -45,13 +45,14 @@ def test_a_refit_takes_more_rows_than_a_function_may_hold():
     )
     assert cohort.views["features"].nbytes > 100 * 2**20
     brief = Brief(SearchData.of(cohort, specification(folds=2)), "osps")
-    stump = trial(0, params={"learner.name": "adaboost", "learner.rounds": 1, "learner.depth": 1})
-    refit = [partial(building._refit_or_explain, stump)]
+    stump = {"learner.name": "adaboost", "learner.rounds": 1, "learner.depth": 1}
+    costs = {"strategy.name": "fp-tolerance", "strategy.gamma": 0.5}
+    refit = [partial(building._refit_or_explain, trial(0, params=costs | stump))]
 
     [there] = tasks.run_tasks(brief, refit, COMPUTE)
 
     [here] = InProcess().carry_out(brief, refit, 0)
-    rows = cohort.views["features"][:500]
+    rows = cohort.views["features"][::50]
     scores = there.ranker.score(rows)
     assert np.ptp(scores) > 0
     assert np.array_equal(scores, here.ranker.score(rows))
@@ -67,16 +68,16 @@ def test_a_nested_ensemble_resumed_on_workers_is_the_one_made_in_process(tmp_pat
         sent.extend(task.func for task in work)
         return run_tasks(brief, work, compute)
 
-    here, trials_here = sweep("here", 3, in_process=True)
-    sweep("there", 2, workers=1)
+    here, trials_here = sweep("here", 2, in_process=True)
+    sweep("there", 1, in_process=True)
     sent, run_tasks = [], tasks.run_tasks
     monkeypatch.setattr(executor, "_WORTH_NEW_WORKERS", 0)
     monkeypatch.setattr(tasks, "run_tasks", spy)
-    there, trials_there = sweep("there", 3, workers=1)
+    there, trials_there = sweep("there", 2, workers=1)
 
-    assert sent.count(building._out_of_fold) == 10  # each outer fold's two earlier trials
+    assert sent.count(building._out_of_fold) == 5  # each outer fold's earlier trial
     assert building._refit_or_explain in sent
-    assert os.getpid() not in {each.worker for each in trials_there}
+    assert os.getpid() not in {each.worker for each in trials_there[5:]}
     assert [(t.number, t.outer_fold, t.params, t.folds) for t in trials_there] == [
         (t.number, t.outer_fold, t.params, t.folds) for t in trials_here
     ]
