@@ -21,6 +21,7 @@ _FUNCTIONS = (
     "promote",
     "report",
     "score",
+    "scores",
     "simulate",
     "spaces",
     "sweep",

@@ -56,6 +56,7 @@ __all__ = [
     "promote",
     "report",
     "score",
+    "scores",
     "simulate",
     "spaces",
     "sweep",
@@ -338,6 +339,30 @@ def score(
     encoding: str | int = "utf-8-sig",
 ) -> Scoring:
     """Assess anyone's scores, given as ``patient_id,label,score``."""
+
+def scores(
+    sweep: str,
+    data: str | Path | DataFrame | Cohort,
+    *,
+    test: str | Path | DataFrame | Cohort | None = None,
+    out: str | Path | None = None,
+    workspace: str | Path = ...,
+    tracking_uri: str | None = None,
+    trust: bool = False,
+    patient_column: str | int | None = None,
+    label_column: str | int | None = None,
+    patient_label_column: str | int | None = None,
+    positive: str | int | None = None,
+    negative: str | int | None = None,
+    ignore: str | int | Sequence[str | int] = (),
+    keep: str | int | Sequence[str | int] = (),
+    categorical: str | int | Sequence[str | int] = (),
+    missing_values: str | int | Sequence[str | int] = (),
+    no_header: bool = False,
+    labels: str | Path | None = None,
+    encoding: str | int = "utf-8-sig",
+) -> DataFrame:
+    """A sweep's patients, with their side, fold, kept columns, label, score and decision."""
 
 def simulate(out: str | Path | None = None, *, size: str = "demo", seed: int = 0) -> Cohort:
     """A simulated screening cohort of size ``demo`` or ``kdd``, written to ``out`` if given."""

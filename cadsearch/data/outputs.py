@@ -26,6 +26,8 @@ from cadsearch.data.parsing.roles import (
 
 DECISION_COLUMNS: Final = (PATIENT_ID, "score", "decision", "reason")
 EXPLANATION_COLUMNS: Final = ("row", IMAGE_ID, ROI_XYWH, "weighed_most")
+SIDE_COLUMNS: Final = (PATIENT_ID, "side", "fold")  # scores has its kept columns between these two
+SCORE_COLUMNS: Final = (LABEL, "score", "decision", "reason")
 
 _LEADING: Final = (PATIENT_ID, LABEL, PATIENT_LABEL)
 _SIMULATED_FEATURE: Final = re.compile(r"feature_\d+")
@@ -35,6 +37,11 @@ def holds_decisions(path: Path) -> bool:
     return tuple(name for name in _header(path) if name not in EXPLANATION_COLUMNS) == (
         DECISION_COLUMNS
     )
+
+
+def holds_scores(path: Path) -> bool:
+    names = _header(path)
+    return (*names[:3], *names[-4:]) == (*SIDE_COLUMNS, *SCORE_COLUMNS)
 
 
 def holds_simulation(path: Path) -> bool:

@@ -63,6 +63,8 @@ def _summary(values: pd.Series) -> Summary:
     missing = _share(values.isna())
     if values.count() < FEWEST_PATIENTS:
         return Summary(missing=missing)
+    if values.dropna().isin([0, 1]).all():
+        return Summary(share=_share(values == 1), missing=missing)
     mean, deviation = values.mean(), values.std()
     places = 1 - math.floor(math.log10(deviation or abs(mean) or 1))  # two digits of the spread
     return Summary(mean=round(mean, places), deviation=round(deviation, places), missing=missing)

@@ -10,6 +10,7 @@ from cadsearch.evaluation.assessment import outcome_at
 from cadsearch.evaluation.records import Breakdown, Group, Outcome, Promise
 from cadsearch.metrics.intervals import percentile_interval, resampled_aucs
 from cadsearch.metrics.ranking import auc
+from cadsearch.metrics.scores import UNSCORABLE
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.screening.guard.stops import Screening, count_by_cause
 
@@ -57,6 +58,7 @@ def _group(
     smaller_class, interval = min(outcome.positives, outcome.negatives), None
     if smaller_class >= FEWEST_FOR_AN_INTERVAL:
         interval = percentile_interval(resampled_aucs(labels == POSITIVE, scores))
+    is_tested = np.any(scores[labels == POSITIVE] != UNSCORABLE)
     return Group(
         name=name,
         patients=len(labels),
@@ -65,5 +67,5 @@ def _group(
         auc_interval=interval,
         stopped=count_by_cause(screening.reasons[members]),
         promised=threshold.sensitivity_bound,
-        promise=promise_at(threshold, outcome),
+        promise=promise_at(threshold, outcome) if is_tested else "cannot be judged",
     )

@@ -40,9 +40,10 @@ def cohort_table(characteristics: Sequence[Characteristic]) -> list[Block]:
         return []
     caption = (
         f"The kept columns and the first {MOST_FEATURES} features at most, as a mean (standard "
-        "deviation) or a share of patients, rounded. A patient with several rows counts once, with "
-        f"their mean or commonest level. Values that under {FEWEST_PATIENTS} patients share are "
-        "pooled, and columns that could point to a patient are left out."
+        "deviation), or the share of patients with that level or a 1, rounded. A patient with "
+        "several rows counts once, with their mean or commonest level. Values that under "
+        f"{FEWEST_PATIENTS} patients share are pooled, and columns that could point to a patient "
+        "are left out."
     )
     header = ["Characteristic", *(_SIDES[side] for side in characteristics[0].sides)]
     rows = [
@@ -53,10 +54,9 @@ def cohort_table(characteristics: Sequence[Characteristic]) -> list[Block]:
 
 
 def _cell(summary: Summary) -> str:
-    if summary.share is not None:
-        return _per_cent(summary.share)
     spread = "–" if summary.mean is None else f"{summary.mean:g} ({summary.deviation:g})"
-    return spread + f"; {_per_cent(summary.missing)} missing" * bool(summary.missing)
+    shown = spread if summary.share is None else _per_cent(summary.share)
+    return shown + f"; {_per_cent(summary.missing)} missing" * bool(summary.missing)
 
 
 def _per_cent(share: float) -> str:

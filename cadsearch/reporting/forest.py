@@ -37,6 +37,7 @@ def _draw(grid: Sequence[Axes], groups: Sequence[Group], names: Sequence[str]) -
             _draw_estimate(axes, row, group, measure)
         canvas.name_rows(axes, rows)
         axes.set_title(measure)
+        axes.xaxis.set_major_formatter("{x:g}")
     sensitivity, specificity, auc = grid
     lows = [each.outcome.sensitivity_interval or (1, 1) for each in groups]
     lowest = min(0.8, *(low for low, _ in lows), *(each.promised or 1 for each in groups))

@@ -10,7 +10,8 @@ from cadsearch.reporting.sentences import counted, figure
 from cadsearch.reporting.tables import Table
 
 PROMISE_EXPLAINED = (
-    "A promise held if the sensitivity's whole interval reaches it, and failed if none of it does."
+    "A promise held if the sensitivity's whole interval reaches it, and failed if none of it "
+    "does. It cannot be judged otherwise, or where no positive was scored."
 )
 STOPPED_EXPLAINED = "Stopped patients went to review unscored, and so are never missed."
 
@@ -62,7 +63,7 @@ def group_findings(groups: Sequence[Group]) -> list[str]:
 def promises(sites: Sequence[Group]) -> str:
     def at(promise: str) -> str:
         names = [site.name for site in sites if site.promise == promise]
-        return f"{promise} at {len(names)}" + f" ({', '.join(names)})" * bool(names)
+        return f"{promise} at {len(names)} ({', '.join(names)})" if names else f"{promise} at none"
 
     return (
         f"Of {counted(len(sites), 'site')}, the promised sensitivity {at('failed')}, {at('held')} "

@@ -54,6 +54,7 @@ def _page(mark: str) -> Callable[[Path], bool]:
 
 
 DECISIONS = Output("--out", "predict's own output", outputs.holds_decisions)
+SCORES = Output("--out", "the scores of a sweep", outputs.holds_scores)
 SIMULATION = Output("simulate", "a simulated cohort", outputs.holds_simulation)
 SPLIT = Output("--save-split", "a split that inspect saved", outputs.holds_split)
 DETECTIONS = Output("--out", "detect's own output", outputs.holds_detections)

@@ -8,10 +8,13 @@ import numpy as np
 
 from cadsearch.data.layout import TableLayout
 from cadsearch.errors import CadsearchError, InputError
+from cadsearch.evaluation.patient_scores import holdout_decisions
 from cadsearch.evaluation.records import Comparison, Dossier
 from cadsearch.reporting.comparison_page import comparison_page
+from cadsearch.reporting.hardest import hardest_patients
 from cadsearch.reporting.page import Page
 from cadsearch.reporting.sweep_page import sweep_page, with_hardest
+from cadsearch.reporting.tables import Table
 from cadsearch.reporting.validation_page import validation_page
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import model_name_from
@@ -22,9 +25,10 @@ from cadsearch.tracking.registry import Registry
 from cadsearch.tracking.side_runs import SideRuns, Study
 from cadsearch.tracking.store import Store, open_store
 from cadsearch.tracking.sweeps import Sweeps
-from cadsearch.workflows.hardest import hardest_patients, holdout_of
+from cadsearch.workflows.dossier import dossier_of
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.places import REPORT, claim_page
+from cadsearch.workflows.recovery import recover
 from cadsearch.workflows.signatures import public
 
 log = logging.getLogger(__name__)
@@ -53,13 +57,9 @@ def report(
     with open_store(options[StoreOptions]) as store:
         subject = _find(store, name)
         if isinstance(subject, Ledger):
-            dossier, run_id, patients = _dossier(subject), subject.run_id, None
+            dossier, run_id, patients = dossier_of(subject), subject.run_id, None
             if data is not None:
-                registry = Registry(store)
-                version = registry.resolve(dossier.model_uri)
-                screener = registry.screener(version, trust=options[TrustOptions].trust)
-                holdout = holdout_of(dossier.facts, screener, data, options[TableLayout])
-                patients = hardest_patients(screener, holdout, hardest)
+                patients = _hardest(store, dossier, data, options, hardest)
             page = sweep_page(dossier, has_finished=subject.status == "FINISHED")
             _write(with_hardest(page, patients) if patients else page, path)
         elif hardest:
@@ -111,30 +111,12 @@ def _study_page(store: Store, study: Study) -> Page:
     return validation_page(study)
 
 
-def _dossier(ledger: Ledger) -> Dossier:
-    facts, trials, registry = ledger.facts, ledger.trials(), Registry(ledger.store)
-    if not ledger.model_uri:
-        raise InputError(
-            f"The sweep {facts.name!r} has no model to report on yet, after {len(trials)} trials. "
-            "Wait for it, or run its command again to finish it. `cadsearch trials` lists them."
-        )
-    version = registry.resolve(ledger.model_uri)
-    # A deleted model's name and numbers can be used again, so the URI alone proves nothing.
-    winners = [trial for trial in trials if ledger.trial_runs[trial.number] == version.run_id]
-    if not winners:
-        raise InputError(
-            f"{ledger.model_uri} comes from none of the trials of {facts.name!r}: the winning "
-            "trial or its model was deleted in MLflow. Restore it, or run the sweep again."
-        )
-    return Dossier(
-        facts=facts,
-        trials=trials,
-        winner=winners[0],
-        verdict=registry.verdict(version),
-        model_uri=ledger.model_uri,
-        holdout_scorings=Looks(ledger).scorings(),
-        splits=Looks(ledger).splits(),
-    )
+def _hardest(store: Store, dossier: Dossier, data: Data, options: Arguments, count: int) -> Table:
+    facts, registry = dossier.facts, Registry(store)
+    version = registry.resolve(dossier.model_uri)
+    screener = registry.screener(version, trust=options[TrustOptions].trust)
+    [holdout] = recover(facts, screener.scorer.columns, data, options[TableLayout], "holdout")
+    return hardest_patients(holdout_decisions(screener, holdout, facts.specification), count)
 
 
 def _comparison_page(store: Store, comparison: Comparison) -> Page:

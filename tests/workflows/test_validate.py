@@ -76,6 +76,14 @@ def test_evaluate_gives_the_same_row(cli, result):
     assert "failed" in cli.run(*words).stdout
 
 
+def test_a_site_where_nobody_is_scored_does_not_pass_for_a_kept_promise(cli, result):
+    in_months = ward(300, seed=7).assign(age=lambda table: 12 * table["age"], site="Months")
+    uri = site_named(result, "Unlike").model_uri
+    [site] = cadsearch.evaluate(uri, in_months, by="site", workspace=cli.folder).breakdown
+    assert (site.outcome.missed, sum(site.stopped.values())) == (0, 300)
+    assert site.promise == "cannot be judged"
+
+
 def test_a_site_with_one_class_gets_the_figures_that_exist_and_stops_are_counted(result):
     sick = site_named(result, "Sick only")
     assert sick.outcome.sensitivity > 0.8

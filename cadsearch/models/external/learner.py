@@ -18,6 +18,7 @@ from cadsearch.models.external.estimators import (
     seeded_globally,
     weight_argument,
 )
+from cadsearch.models.external.files import Files
 from cadsearch.models.external.kept_rows import keeps_rows
 from cadsearch.models.external.recipe import Recipe
 from cadsearch.models.external.storage import Stored
@@ -90,6 +91,11 @@ class OwnLearner(Learner):
         self.estimator_, self._stored = stored.estimator(), stored
         self.table_, self.keeps_rows_ = stored.manifest.table, stored.manifest.keeps_rows
         return self
+
+    @property
+    def stored_files(self) -> Files | None:
+        """The copy of the user's code that it was loaded with, if it came from a file."""
+        return self._stored.files if self._stored else None
 
     def _given(self, rows: ArrayLike) -> Any:
         # In float32, BLAS visibly rounds each batch differently.

@@ -1,6 +1,7 @@
 """The sweeps that leave out each site in turn. Each is planned when due, as it copies the rows."""
 
 import logging
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,6 +22,7 @@ from cadsearch.workflows.sweeping.plan import Plan, plan_sweep, require_reachabl
 
 log = logging.getLogger(__name__)
 
+_FIGURE = re.compile(r"(?<= )\d[\d,.]*(?=[ ,.]|$)")
 _LONGEST_STEM = 180  # of a name, which may have 200 characters
 
 
@@ -54,7 +56,7 @@ class Rotation:
 
     def rehearse(self, command: str, warnings: list[str]) -> tuple[Validation, int]:
         """Before anything is written: the validation without figures, and each site's budget."""
-        sweeps, skipped, said, budget = [], {}, dict[str, list[str]](), 0
+        sweeps, skipped, said, budget = [], {}, dict[str, dict[str, str]](), 0
         for site in self.names:
             try:
                 if not len(self.patients_at(site).patients):
@@ -66,14 +68,11 @@ class Rotation:
             sweeps.append(plan.facts.name)
             budget = plan.budget
             for warning in plan.facts.warnings:
-                said.setdefault(warning, []).append(site)
+                said.setdefault(_FIGURE.sub("", warning), {})[site] = warning
         if not sweeps:
             site, reason = next(iter(skipped.items()))
             raise InputError(f"No site can be left out. Without {site}: {reason}")
-        warnings = warnings + [
-            warning if len(sites) == len(sweeps) else f"Without {' or '.join(sites)}: {warning}"
-            for warning, sites in said.items()
-        ]
+        warnings = warnings + [_once(by_site, len(sweeps)) for by_site in said.values()]
         for warning in [*warnings, *(f"{site} is skipped: {why}" for site, why in skipped.items())]:
             log.warning(warning)
         stem = model_name_from(self.space.name, "by", self.by)[:_LONGEST_STEM]
@@ -96,3 +95,12 @@ class Rotation:
 
     def _is_at(self, site: str) -> Mask:
         return (self.sites == site).to_numpy(bool)
+
+
+def _once(by_site: dict[str, str], sweeps: int) -> str:
+    """One warning for those of several sweeps that differ only in their figures."""
+    (first, warning), *others = by_site.items()
+    if [*by_site.values()] == [warning] * sweeps:
+        return warning
+    likewise = f" (and likewise without {', '.join(site for site, _ in others)})"
+    return f"Without {first}{likewise * bool(others)}: {warning}"

@@ -1,0 +1,87 @@
+"""Getting a sweep's patients back from the user's file, since the store holds no ids."""
+
+import shlex
+from contextlib import suppress
+from typing import Literal
+
+from cadsearch.data.cohort import Cohort
+from cadsearch.data.columns import Columns
+from cadsearch.data.layout import TableLayout
+from cadsearch.data.loading import load_cohort
+from cadsearch.data.splits import held_out_patients
+from cadsearch.errors import InputError
+from cadsearch.evaluation.records import SweepFacts
+from cadsearch.spec.arguments import flag
+from cadsearch.workflows.inputs import Data, with_known_labels
+
+Side = Literal["search", "holdout"]
+
+_IN_WORDS = {"search": "search", "holdout": "hold-out"}
+
+
+def had_test_file(facts: SweepFacts) -> bool:
+    return facts.specification.holdout == "test file"
+
+
+def recover(
+    facts: SweepFacts, columns: Columns, source: Data, given: TableLayout, *sides: Side
+) -> list[Cohort]:
+    """Those sides of the split, checked by their fingerprints, with any unlabelled patients.
+
+    The file is read as the sweep read it. Failing that, it may be a copy in another form, which
+    the ``given`` flags describe alone.
+    """
+    remembered = _as_the_sweep_read_it(facts, given)
+    if had_test_file(facts) and "holdout" in sides:
+        remembered = remembered.model_copy(update={"labels": given.labels})
+    try:
+        return _read(facts, columns, source, remembered, sides)
+    except InputError:
+        if remembered != given:
+            with suppress(InputError):
+                return _read(facts, columns, source, given, sides)
+        raise
+
+
+def _as_the_sweep_read_it(facts: SweepFacts, given: TableLayout) -> TableLayout:
+    words = shlex.split(facts.command)
+    stored = {
+        name: field.annotation is bool or words[words.index(flag(name)) + 1]
+        for name, field in TableLayout.model_fields.items()
+        if flag(name) in words
+    }
+    layout = TableLayout.model_validate(stored)
+    keep = tuple(dict.fromkeys(layout.keep + given.keep))
+    return layout.model_copy(update=given.model_dump(exclude_defaults=True) | {"keep": keep})
+
+
+def _read(
+    facts: SweepFacts, columns: Columns, source: Data, layout: TableLayout, sides: tuple[Side, ...]
+) -> list[Cohort]:
+    spec = facts.specification
+    cohort = load_cohort(
+        source, layout, columns=columns if columns.names else None, date_column=spec.holdout_latest
+    )
+    found = {"search": cohort, "holdout": cohort}
+    if not (spec.nested or had_test_file(facts)):
+        share = 0.0 if isinstance(spec.holdout, str) else spec.holdout
+        held_out = held_out_patients(cohort, share, spec.split_seed, spec.holdout_latest)
+        found = {"search": cohort.select(~held_out), "holdout": cohort.select(held_out)}
+    if (
+        "holdout" in sides
+        and with_known_labels(found["holdout"])[0].fingerprint != spec.holdout_data
+    ):
+        raise _mismatch(facts, "holdout")
+    if "search" in sides and found["search"].fingerprint != spec.search_data:
+        raise _mismatch(facts, "search")
+    return [found[side] for side in sides]
+
+
+def _mismatch(facts: SweepFacts, side: Side) -> InputError:
+    wanted = "--test" if side == "holdout" and had_test_file(facts) else "--data"
+    is_of_validation = facts.command.startswith("cadsearch validate ")
+    change = "less the site that it left out" if is_of_validation else "unchanged"
+    return InputError(
+        f"The file does not give the {_IN_WORDS[side]} patients of {facts.name!r}. Give the "
+        f"sweep's {wanted} file, {change}. The sweep was: {facts.command}"
+    )

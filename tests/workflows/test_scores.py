@@ -1,0 +1,157 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import cadsearch
+from cadsearch import InputError
+from cadsearch.spec.options import StoreOptions
+from cadsearch.tracking.champion import standing_of
+from cadsearch.tracking.registry import Registry
+from cadsearch.tracking.store import open_store
+from tests.reporting.records import Reading
+from tests.running import Cadsearch
+from tests.tables import ward
+
+READING = {"patient_column": "mrn", "label_column": "sick", "keep": "side"}
+BLEND = """
+missing: learn
+ensemble: 2
+learner: [{name: logistic}, {name: extra-trees, trees: 20}]
+"""
+
+
+def export(patients=300, seed=0):
+    table = ward(patients, seed).rename(columns={"patient_id": "mrn", "label": "sick"})
+    table["sick"] = table["sick"].mask(table.index % 50 == 0)
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(table.index, "D")
+    return table.assign(
+        side=np.resize(["=left", "right"], patients), seen=days.strftime("%d/%m/%Y")
+    )
+
+
+@pytest.fixture(scope="module")
+def cli(tmp_path_factory):
+    cli = Cadsearch(tmp_path_factory.mktemp("scores"))
+    export().to_csv(cli.folder / "ward.csv", index=False)
+    (cli.folder / "plain.yaml").write_text("missing: learn\nlearner: {name: logistic}\n")
+    (cli.folder / "blend.yaml").write_text(BLEND)
+    return cli
+
+
+def swept(cli, space="plain.yaml", **options):
+    options = {"trials": 1, "folds": 3, "sensitivity": 0.75, **READING, **options}
+    files = cli.folder / space, cli.folder / "ward.csv"
+    return cadsearch.sweep(*files, in_process=True, workspace=cli.folder, **options)
+
+
+def scores(cli, result, *words):
+    ran = cli.run("scores", result.sweep, "--data", "ward.csv", *words)
+    return pd.read_csv(io.StringIO(ran.stdout))
+
+
+def assert_holdout_gives_the_figures(table, result):
+    holdout = table.query("side == 'holdout'")
+    again = cadsearch.score(holdout, sensitivity=0.75)
+    assert (again.auc, again.osps) == (result.holdout.auc, result.holdout.osps)
+    assert (again.auc_interval, again.outcome) == (result.holdout.auc_interval, result.outcome)
+    assert again.threshold.value == result.threshold.for_holdout().value
+    cleared = holdout.query("decision == 'clear'")["label"].value_counts().to_dict()
+    assert cleared == {0: result.outcome.cleared_negatives, 1: result.outcome.missed}
+
+
+def fold_aucs(table):
+    folds = table.query("side == 'search'").groupby("fold")
+    return [roc_auc_score(fold["label"], fold["score"].clip(upper=1e9)) for _, fold in folds]
+
+
+@pytest.fixture(scope="module")
+def plain(cli):
+    return swept(cli, repeats=2, holdout_latest="seen")
+
+
+def test_the_sweeps_own_flags_give_back_every_patient_and_its_figures(cli, plain):
+    table = scores(cli, plain)
+    assert list(table) == [
+        *("patient_id", "side", "fold", "kept_side", "seen"),
+        *("label", "score", "decision", "reason"),
+    ]
+    assert sorted(table["patient_id"]) == sorted(export()["mrn"])
+    assert set(table["kept_side"]) == {"'=left", "right"}
+    dates = table.groupby("side")["seen"]
+    assert dates.max()["search"] < dates.min()["holdout"]
+    assert_holdout_gives_the_figures(table, plain)
+    assert fold_aucs(table) == pytest.approx(plain.best.folds["auc"][:3])
+    unknown = table[table["label"].isna()]
+    assert len(unknown) == 6
+    assert unknown[["fold", "score", "decision"]].isna().all(axis=None)
+
+
+def test_a_blend_is_scored_out_of_fold_as_the_search_scored_it(cli):
+    result = swept(cli, "blend.yaml", trials=2, sampler="grid")
+    assert len(result.ensemble) == 2
+    table = scores(cli, result)
+    assert_holdout_gives_the_figures(table, result)
+    with open_store(StoreOptions(workspace=cli.folder)) as store:
+        _, search_auc = standing_of(Registry(store).resolve(result.model_uri))
+    assert np.mean(fold_aucs(table)) == pytest.approx(search_auc)
+
+
+def test_in_a_nested_sweep_everyone_is_held_out_in_their_outer_fold(cli):
+    result = swept(cli, nested=True)
+    table = scores(cli, result)
+    assert (set(table["side"]), len(table)) == ({"holdout"}, 300)
+    assert sorted(table["fold"].value_counts()) == [58, 59, 59, 59, 59]
+    assert_holdout_gives_the_figures(table, result)
+
+    cli.run("report", result.sweep, "--hardest", 1, "--data", "ward.csv", "--out", "nested.html")
+    text = Reading((cli.folder / "nested.html").read_text(encoding="utf-8")).text
+    lowest = table.query("label == 1").nsmallest(1, "score").iloc[0]
+    assert f"{lowest.patient_id}{lowest.score:.6g}" in text
+    assert "clear (missed)" in text
+
+
+def test_an_own_learner_is_fitted_again_from_the_models_copy_and_only_on_trust(cli):
+    (cli.folder / "own.yaml").write_text("missing: learn\nlearner: {name: 'mine.py:build'}\n")
+    code = "from sklearn.naive_bayes import GaussianNB\n\ndef build():\n    return GaussianNB()\n"
+    (cli.folder / "mine.py").write_text(code)
+    result = swept(cli, "own.yaml")
+    (cli.folder / "mine.py").unlink()
+    assert fold_aucs(scores(cli, result, "--trust")) == pytest.approx(result.best.folds["auc"])
+
+    name = "sklearn.naive_bayes.GaussianNB"
+    result = swept(cli, set={"learner.name": name})
+    assert fold_aucs(scores(cli, result, "--trust")) == pytest.approx(result.best.folds["auc"])
+    untrusted = scores(cli, result).groupby("side")["score"].count()
+    assert (untrusted["search"], untrusted["holdout"]) == (0, len(result.holdout.patients))
+
+
+def test_a_sweep_with_a_test_file_needs_it(cli):
+    export(150, seed=1).to_csv(cli.folder / "test.csv", index=False)
+    result = swept(cli, test=cli.folder / "test.csv")
+    refused = cli.run("scores", result.sweep, "--data", "ward.csv", status=2)
+    assert "had a --test file" in refused.stderr
+    table = scores(cli, result, "--test", "test.csv")
+    assert table["side"].value_counts().to_dict() == {"search": 300, "holdout": 150}
+    assert_holdout_gives_the_figures(table, result)
+
+
+def test_a_copy_in_another_form_will_do_and_a_changed_one_will_not(cli, plain):
+    copy = export().rename(columns={"mrn": "patient_id", "sick": "label"})[::-1]
+    assert len(cadsearch.scores(plain.sweep, copy, workspace=cli.folder)) == 300
+    for row, side in [(1, "search"), (299, "hold-out")]:
+        changed = export()
+        changed.loc[row, "age"] += 1
+        with pytest.raises(InputError, match=f"does not give the {side} patients"):
+            cadsearch.scores(plain.sweep, changed, workspace=cli.folder)
+
+
+def test_it_replaces_only_its_own_output(cli, plain):
+    words = ("scores", plain.sweep, "--data", "ward.csv", "--out")
+    for _ in range(2):
+        cli.run(*words, "scores.parquet")
+    assert len(pd.read_parquet(cli.folder / "scores.parquet")) == 300
+    for name in ("ward.csv", "plain.yaml"):
+        cli.run(*words, name, status=2)
