@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from cadsearch.data.groups import FEWEST_PATIENTS, MOST_GROUPS
 from cadsearch.evaluation.characteristics import MOST_FEATURES
-from cadsearch.evaluation.records import Breakdown, Characteristic, Summary
-from cadsearch.reporting import group_tables
+from cadsearch.evaluation.records import Breakdown, Characteristic, Summary, SweepFacts
+from cadsearch.reporting import group_tables, tables
 from cadsearch.reporting.forest import forest_chart
 from cadsearch.reporting.page import Block, Listing
+from cadsearch.spec.specification import Specification
 
 _SIDES = {"search": "Search", "holdout": "Hold-out", "all": "All patients"}
 
@@ -35,7 +36,30 @@ def by_kept_columns(breakdowns: Sequence[Breakdown]) -> list[Block]:
     return blocks
 
 
-def cohort_table(characteristics: Sequence[Characteristic]) -> list[Block]:
+def patients(facts: SweepFacts) -> list[Block]:
+    counts = Listing("Patients and events per split.", tables.splits(facts))
+    return [_division(facts.specification), counts, *_cohort_table(facts.characteristics)]
+
+
+def _division(spec: Specification) -> str:
+    if spec.nested:
+        rule = f"Each of {spec.nested} outer folds was held out in turn, from a search of its own."
+    elif isinstance(spec.holdout, str):
+        rule = f"The {spec.holdout} says who is held out."
+    elif spec.holdout_latest:
+        rule = f"The latest patients by {spec.holdout_latest} were held out before the search: "
+        rule += f"as near to {100 * spec.holdout:g}% as whole days allow."
+    else:
+        rule = f"{100 * spec.holdout:g}% of each class was held out before the search."
+    rule += f" The rest were searched in {spec.folds} folds, stratified by patient"
+    rule += f" and drawn {spec.repeats} times" * (spec.repeats > 1)
+    rule += f" (split seed {spec.split_seed})."
+    if spec.unlabelled_rate:
+        rule += f" Training did not see the labels of {100 * spec.unlabelled_rate:g}% of them."
+    return rule
+
+
+def _cohort_table(characteristics: Sequence[Characteristic]) -> list[Block]:
     if not characteristics:
         return []
     caption = (

@@ -61,7 +61,7 @@ def _evidence(comparison: Comparison, verdicts: Mapping[str, Verdict]) -> list[B
 
 def _patients(sweeps: Sequence[SweepFacts]) -> list[Block]:
     caption = "Patients and events per split, the same for every method."
-    return [Listing(caption, tables.splits(facts.counts)) for facts in sweeps[:1]]
+    return [Listing(caption, tables.splits(facts)) for facts in sweeps[:1]]
 
 
 def _provenance(comparison: Comparison, sweeps: Sequence[SweepFacts]) -> list[Block]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from cadsearch.evaluation.records import Dossier, Trial, Verdict, ranked
 from cadsearch.reporting import holdout_figures, search_figures, sentences, tables, tripod
 from cadsearch.reporting.canvas import house_style, mark_as_simulated
-from cadsearch.reporting.cohort_sections import by_kept_columns, cohort_table
+from cadsearch.reporting.cohort_sections import by_kept_columns, patients
 from cadsearch.reporting.decision_curve import decision_chart
 from cadsearch.reporting.importance import FEWEST_TRIALS, importances
 from cadsearch.reporting.optimism import optimism_chart
@@ -45,7 +45,7 @@ def sweep_page(dossier: Dossier, *, has_finished: bool = True) -> Page:
         Section("On the hold-out", evidence),
         Section("By group", by_kept_columns(verdict.breakdowns)),
         Section("The search", _search(dossier, whom)),
-        Section("Patients", _patients(dossier)),
+        Section("Patients", patients(facts)),
         Section("Warnings", _warnings(dossier)),
         Section("Reproducing it", _provenance(dossier)),
         Section("For a paper", tripod.of_sweep(dossier)),
@@ -86,7 +86,9 @@ def _result(dossier: Dossier, has_finished: bool) -> list[Block]:
         *map(Notice, notices),
         Lead(sentences.plain_result(verdict.threshold, verdict.outcome)),
         _highlights(verdict),
-        sentences.OSPS_EXPLAINED + " " + sentences.ranking(verdict.assessment),
+        sentences.OSPS_EXPLAINED
+        + " "
+        + sentences.ranking(verdict.assessment, sentences.headline(verdict.threshold)),
         sentences.cut(verdict.threshold, verdict.outcome)
         + " "
         + sentences.promise(verdict.threshold),
@@ -98,14 +100,15 @@ def _result(dossier: Dossier, has_finished: bool) -> list[Block]:
 
 def _highlights(verdict: Verdict) -> Highlights:
     assessment, threshold, outcome = verdict.assessment, verdict.threshold, verdict.outcome
-    positives = counted(assessment.positives, "positive")
+    lowest = f"set by the lowest of {counted(assessment.positives, 'positive')}"
+    sensitivity = f"{'Estimated' if threshold.is_estimate else 'Promised'} sensitivity"
     confidence = f"at least, with {100 * threshold.confidence:g}% confidence"
     cleared = sentences.interval(outcome.specificity_interval or (0, 1))
     return Highlights(
         [
-            ("Hold-out OSPS", figure(assessment.osps), f"set by the lowest of {positives}"),
+            (sentences.headline(threshold), figure(assessment.osps), lowest),
             ("Specificity", figure(outcome.specificity), f"at this threshold; {cleared}"),
-            ("Promised sensitivity", sentences.bound(threshold), confidence),
+            (sensitivity, sentences.bound(threshold), confidence),
             ("Patient AUC", figure(assessment.auc), sentences.interval(assessment.auc_interval)),
         ]
     )
@@ -142,24 +145,6 @@ def _importances(dossier: Dossier) -> Block:
     )
 
 
-def _patients(dossier: Dossier) -> list[Block]:
-    spec = dossier.facts.specification
-    if isinstance(spec.holdout, str):
-        rule = f"The {spec.holdout} says who is held out."
-    elif spec.holdout_latest:
-        rule = f"The latest patients by {spec.holdout_latest} were held out before the search: "
-        rule += f"as near to {100 * spec.holdout:g}% as whole days allow."
-    else:
-        rule = f"{100 * spec.holdout:g}% of each class was held out before the search."
-    rule += f" The rest were searched in {spec.folds} folds, stratified by patient"
-    rule += f" and drawn {spec.repeats} times" * (spec.repeats > 1)
-    rule += f" (split seed {spec.split_seed})."
-    if spec.unlabelled_rate:
-        rule += f" Training did not see the labels of {100 * spec.unlabelled_rate:g}% of them."
-    counts = Listing("Patients and events per split.", tables.splits(dossier.facts.counts))
-    return [rule, counts, *cohort_table(dossier.facts.characteristics)]
-
-
 def _warnings(dossier: Dossier) -> list[Block]:
     blocks: list[Block] = [*map(Notice, dossier.facts.warnings)]
     blocks = blocks or ["Reading and auditing the data gave no warning."]
@@ -169,8 +154,7 @@ def _warnings(dossier: Dossier) -> list[Block]:
 
 
 def _provenance(dossier: Dossier) -> list[Block]:
-    facts, winner, spec = dossier.facts, dossier.winner, dossier.facts.specification
-    params = [[path, str(value)] for path, value in winner.params.items()]
+    facts, spec = dossier.facts, dossier.facts.specification
     versions = ", ".join(f"{library} {version}" for library, version in facts.versions.items())
     won = _trials_that_it_won(dossier)
     is_exact = spec.lag is not None and won[-1].number + 1 == len(won)
@@ -180,8 +164,25 @@ def _provenance(dossier: Dossier) -> list[Block]:
         *[Notice(doubt)] * (not is_exact),
         f"The data's fingerprints are {spec.search_data} (search) and {spec.holdout_data} "
         f"(hold-out). The sweep began with {versions}.",
-        Listing(f"The model's parameters (trial {winner.number}).", (["Name", "Value"], params)),
+        _parameters(dossier),
     ]
+
+
+def _parameters(dossier: Dossier) -> Listing:
+    if not (members := dossier.verdict.ensemble):
+        rows = [[path, str(value)] for path, value in dossier.winner.params.items()]
+        caption = f"The model's parameters (trial {dossier.winner.number})."
+        return Listing(caption, (["Name", "Value"], rows))
+    params = {trial.number: trial.params for trial in dossier.trials}
+    rows = [
+        [
+            f"{each.trial}" + f" (fold {each.outer_fold})" * (each.outer_fold is not None),
+            figure(each.weight),
+            ", ".join(f"{path} {value}" for path, value in params.get(each.trial, {}).items()),
+        ]
+        for each in members
+    ]
+    return Listing("The model's members.", (["Trial", "Weight", "Parameters"], rows))
 
 
 def _trials_that_it_won(dossier: Dossier) -> list[Trial]:

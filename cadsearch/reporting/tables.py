@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from cadsearch.evaluation.records import Comparison, Contestant, Outcome, Trial
+from cadsearch.evaluation.records import Comparison, Contestant, Outcome, SweepFacts, Trial
 from cadsearch.reporting.sentences import figure, parameter, with_interval
 from cadsearch.spec.objective import objective_title
 
@@ -53,8 +53,8 @@ def trial_remarks(trials: Sequence[Trial], most: int = 10) -> Table:
     return ["Trials", "Remark"], [[f"{count:,}", text] for text, count in said.most_common(most)]
 
 
-def splits(counts: Mapping[str, Mapping[str, int]]) -> Table:
-    sides = [counts["search"], counts["holdout"]]
+def splits(facts: SweepFacts) -> Table:
+    sides = [facts.counts["search"], facts.counts["holdout"]]
     rows: dict[str, list[int]] = {}
     for unit in ("patients", "candidates"):
         totals, positives, negatives = (
@@ -63,6 +63,8 @@ def splits(counts: Mapping[str, Mapping[str, int]]) -> Table:
         rows |= {unit: totals, f"positive {unit}": positives, f"negative {unit}": negatives}
         unknown = [a - b - c for a, b, c in zip(totals, positives, negatives, strict=True)]
         rows |= {f"unlabelled {unit}": unknown} if any(unknown) else {}
+    if facts.specification.nested:  # both sides are the same patients
+        return ["Count", "All"], [[name.capitalize(), f"{row[0]:,}"] for name, row in rows.items()]
     return ["Count", "Search", "Hold-out", "Both"], [
         [name.capitalize(), *(f"{count:,}" for count in (*row, sum(row)))]
         for name, row in rows.items()
