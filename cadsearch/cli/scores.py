@@ -36,7 +36,7 @@ def scores(
     table = cadsearch.scores(sweep, data, test=test, out=out, **options)
     if not out:
         write_csv(table, sys.stdout)
-    searched = (table["side"] == "search").sum()
-    tell(f"The {len(table) - searched:,} holdout rows give the sweep's figures.")
+    held_out, searched = ((table["side"] == side).sum() for side in ("holdout", "search"))
+    tell(f"The {held_out:,} holdout rows give the sweep's figures.")
     if searched:
         tell(f"The {searched:,} search rows chose the model, so their scores flatter it.")

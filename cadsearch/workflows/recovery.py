@@ -4,15 +4,19 @@ import shlex
 from contextlib import suppress
 from typing import Literal
 
+import numpy as np
+
+from cadsearch.arrays import UNLABELLED, Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.data.splits import held_out_patients
 from cadsearch.errors import InputError
-from cadsearch.evaluation.records import SweepFacts
+from cadsearch.evaluation.records import Dossier, SweepFacts
 from cadsearch.spec.arguments import flag
-from cadsearch.workflows.inputs import Data, with_known_labels
+from cadsearch.workflows.distinctness import unfit_to_hold_out, unfit_to_test
+from cadsearch.workflows.inputs import Data
 
 Side = Literal["search", "holdout"]
 
@@ -25,8 +29,8 @@ def had_test_file(facts: SweepFacts) -> bool:
 
 def recover(
     facts: SweepFacts, columns: Columns, source: Data, given: TableLayout, *sides: Side
-) -> list[Cohort]:
-    """Those sides of the split, checked by their fingerprints, with any unlabelled patients.
+) -> dict[Side, Cohort]:
+    """The sides that the file holds, as drawn. Those named are checked by their fingerprints.
 
     The file is read as the sweep read it. Failing that, it may be a copy in another form, which
     the ``given`` flags describe alone.
@@ -43,6 +47,17 @@ def recover(
         raise
 
 
+def uncounted_copies(dossier: Dossier, sides: dict[Side, Cohort]) -> Mask:
+    """Of the hold-out as drawn. A model of format 1 counted them, and so does a nested sweep."""
+    drawn, assessment = sides["holdout"], dossier.verdict.assessment
+    is_labelled = drawn.patient_labels != UNLABELLED
+    copies = np.zeros(len(is_labelled), bool)
+    if "search" in sides and is_labelled.sum() > assessment.positives + assessment.negatives:
+        unfit = unfit_to_test if had_test_file(dossier.facts) else unfit_to_hold_out
+        copies[is_labelled] = unfit(sides["search"], _labelled(drawn))
+    return copies
+
+
 def _as_the_sweep_read_it(facts: SweepFacts, given: TableLayout) -> TableLayout:
     words = shlex.split(facts.command)
     stored = {
@@ -57,24 +72,27 @@ def _as_the_sweep_read_it(facts: SweepFacts, given: TableLayout) -> TableLayout:
 
 def _read(
     facts: SweepFacts, columns: Columns, source: Data, layout: TableLayout, sides: tuple[Side, ...]
-) -> list[Cohort]:
+) -> dict[Side, Cohort]:
     spec = facts.specification
     cohort = load_cohort(
         source, layout, columns=columns if columns.names else None, date_column=spec.holdout_latest
     )
-    found = {"search": cohort, "holdout": cohort}
-    if not (spec.nested or had_test_file(facts)):
+    found: dict[Side, Cohort]
+    if spec.nested or had_test_file(facts):
+        found = dict.fromkeys(sides, cohort)
+    else:
         share = 0.0 if isinstance(spec.holdout, str) else spec.holdout
         held_out = held_out_patients(cohort, share, spec.split_seed, spec.holdout_latest)
         found = {"search": cohort.select(~held_out), "holdout": cohort.select(held_out)}
-    if (
-        "holdout" in sides
-        and with_known_labels(found["holdout"])[0].fingerprint != spec.holdout_data
-    ):
+    if "holdout" in sides and _labelled(found["holdout"]).fingerprint != spec.holdout_data:
         raise _mismatch(facts, "holdout")
     if "search" in sides and found["search"].fingerprint != spec.search_data:
         raise _mismatch(facts, "search")
-    return [found[side] for side in sides]
+    return found
+
+
+def _labelled(cohort: Cohort) -> Cohort:
+    return cohort.select(cohort.patient_labels != UNLABELLED)
 
 
 def _mismatch(facts: SweepFacts, side: Side) -> InputError:

@@ -13,7 +13,9 @@ from cadsearch.data.outputs import SCORE_COLUMNS, SIDE_COLUMNS
 from cadsearch.data.writing import write_table
 from cadsearch.errors import InputError
 from cadsearch.evaluation.patient_scores import holdout_decisions
+from cadsearch.evaluation.records import Dossier
 from cadsearch.models.external.trust import trusting
+from cadsearch.screening.screener import Screener
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import StoreOptions, TrustOptions
 from cadsearch.tracking.registry import Registry
@@ -22,7 +24,7 @@ from cadsearch.tracking.sweeps import Sweeps
 from cadsearch.workflows.dossier import dossier_of
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.places import SCORES
-from cadsearch.workflows.recovery import had_test_file, recover
+from cadsearch.workflows.recovery import Side, had_test_file, recover, uncounted_copies
 from cadsearch.workflows.refitting import out_of_fold
 from cadsearch.workflows.signatures import public
 
@@ -55,32 +57,40 @@ def scores(
         advice = "a --test file. Give it too" if test is None else "no --test file. Leave it out"
         raise InputError(f"The sweep {sweep!r} had {advice}.")
     if test is None:
-        search, holdout = recover(facts, columns, data, layout, "search", "holdout")
+        sides = recover(facts, columns, data, layout, "search", "holdout")
     else:
-        [search] = recover(facts, columns, data, layout, "search")
+        sides = recover(facts, columns, data, layout, "search")
         own_labels = layout.model_copy(update={"labels": None})
-        [holdout] = recover(facts, columns, test, own_labels, "holdout")
-    spec = facts.specification
-    sides = [_with_everyone("holdout", holdout, holdout_decisions(screener, holdout, spec))]
-    if not spec.nested:
-        with trusting(trust):
-            sides.append(_with_everyone("search", search, out_of_fold(screener, search, spec)))
-    table = pd.concat(sides, ignore_index=True)
-    kept = [name for name in table if name not in (*SIDE_COLUMNS, *SCORE_COLUMNS)]
-    table = table[[*SIDE_COLUMNS, *kept, *SCORE_COLUMNS]].astype({"fold": "Int64"})
+        sides |= recover(facts, columns, test, own_labels, "holdout")
+    with trusting(trust):
+        table = _tabulated(dossier, screener, sides)
     if path:
         write_table(table, path)
     return table
 
 
-def _with_everyone(side: str, cohort: Cohort, decisions: pd.DataFrame | None) -> pd.DataFrame:
+def _tabulated(dossier: Dossier, screener: Screener, sides: dict[Side, Cohort]) -> pd.DataFrame:
+    spec, copies = dossier.facts.specification, uncounted_copies(dossier, sides)
+    search, holdout = sides["search"], sides["holdout"].select(~copies)
+    parts = [_rows("holdout", holdout, holdout_decisions(screener, holdout, spec))]
+    if copies.any():
+        left_out = _rows("left out", sides["holdout"].select(copies), None)
+        parts.append(left_out.assign(reason="copy of another patient"))
+    if not spec.nested:
+        parts.append(_rows("search", search, out_of_fold(screener, search, spec)))
+    table = pd.concat(parts, ignore_index=True).astype({"fold": "Int64"})
+    kept = [name for name in table if name not in (*SIDE_COLUMNS, *SCORE_COLUMNS)]
+    return table[[*SIDE_COLUMNS, *kept, *SCORE_COLUMNS]]
+
+
+def _rows(side: str, cohort: Cohort, decisions: pd.DataFrame | None) -> pd.DataFrame:
     """A patient of unknown label is in no fold and no figure, and has no score."""
     taken = {*SIDE_COLUMNS, *SCORE_COLUMNS}
     kept = cohort.patients[kept_columns(cohort)].rename(
         columns=lambda name: f"kept_{name}" if name_key(name) in taken else name
     )
-    labels = cohort.patients["label"].astype("Int64").replace(UNLABELLED, pd.NA)
-    table = kept.assign(side=side, label=labels)
+    labels = cohort.patients["label"].astype("Int64")
+    table = kept.assign(side=side, label=labels.mask(labels == UNLABELLED))
     if decisions is not None:
         table = table.join(decisions.drop(columns="label").set_index("patient_id"))
     return table.rename_axis("patient_id").reset_index()

@@ -58,8 +58,9 @@ def assert_holdout_gives_the_figures(table, result):
     assert (again.auc, again.osps) == (result.holdout.auc, result.holdout.osps)
     assert (again.auc_interval, again.outcome) == (result.holdout.auc_interval, result.outcome)
     assert again.threshold.value == result.threshold.for_holdout().value
-    cleared = holdout.query("decision == 'clear'")["label"].value_counts().to_dict()
-    assert cleared == {0: result.outcome.cleared_negatives, 1: result.outcome.missed}
+    cleared = holdout.query("decision == 'clear'")["label"]
+    assert cleared.sum() == result.outcome.missed
+    assert len(cleared) - cleared.sum() == result.outcome.cleared_negatives > 0
 
 
 def fold_aucs(table):
@@ -127,6 +128,16 @@ def test_an_own_learner_is_fitted_again_from_the_models_copy_and_only_on_trust(c
     assert fold_aucs(scores(cli, result, "--trust")) == pytest.approx(result.best.folds["auc"])
     untrusted = scores(cli, result).groupby("side")["score"].count()
     assert (untrusted["search"], untrusted["holdout"]) == (0, len(result.holdout.patients))
+
+
+def test_copies_that_the_hold_out_left_out_are_marked_so(cli):
+    again = export()[:60].assign(mrn=lambda table: "again " + table["mrn"])
+    twice, space = pd.concat([export(), again]), cli.folder / "plain.yaml"
+    options = {"trials": 1, "folds": 2, "sensitivity": 0.75, "in_process": True, **READING}
+    result = cadsearch.sweep(space, twice, workspace=cli.folder, **options)
+    table = cadsearch.scores(result.sweep, twice, workspace=cli.folder)
+    assert (len(table), set(table["side"])) == (360, {"search", "holdout", "left out"})
+    assert_holdout_gives_the_figures(table, result)
 
 
 def test_a_sweep_with_a_test_file_needs_it(cli):

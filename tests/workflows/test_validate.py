@@ -70,8 +70,8 @@ def test_a_site_gets_what_an_ordinary_sweep_on_the_others_decides_there(cli, res
 
 def test_evaluate_gives_the_same_row(cli, result):
     site = site_named(result, "Unlike")
-    words = ("evaluate", site.model_uri, "--data", "sites.csv", "--by", "site", "--skip-known")
-    [row] = cli.json(*words)["breakdown"]
+    words = ("evaluate", site.model_uri, "--data", "sites.csv", "--by", "site")
+    [row] = [group for group in cli.json(*words)["breakdown"] if group["name"] == "Unlike"]
     assert row.items() <= site.to_dict().items()
     assert "failed" in cli.run(*words).stdout
 
@@ -125,6 +125,16 @@ def test_a_site_that_the_others_cannot_do_without_is_named_and_the_rest_go_on(cl
     assert "Small" in ran.stdout
     assert "Large has no result: Sensitivity 0.8" in ran.stderr
     assert "3 patients have no site" in ran.stderr
+
+
+def test_patients_who_are_also_at_another_site_do_not_count_for_this_one(cli):
+    first = ward(300).assign(site="A")
+    again = first[:40].assign(site="B", patient_id=lambda table: "again " + table["patient_id"])
+    table = pd.concat([first, again, ward(200, seed=1).assign(site="B")])
+    space = cli.folder / "plain.yaml"
+    result = cadsearch.validate(space, table, by="site", workspace=cli.folder, **QUICK)
+    assert [site.patients for site in result.sites] == pytest.approx([260, 200], abs=3)
+    assert sum("are copies of others" in warning for warning in result.warnings) == 2
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,16 @@ from cadsearch.evaluation.validation import Site, Validation
 from cadsearch.screening.doubts import doubts
 from cadsearch.screening.recognition.memory import recognised
 from cadsearch.tracking.side_runs import SideRuns
+from cadsearch.workflows.distinctness import are_copies, originals_in
 from cadsearch.workflows.sweeping.progress import OnProgress, as_part
 from cadsearch.workflows.sweeping.rotation import Rotation
 from cadsearch.workflows.sweeping.session import Session, open_session
 
 log = logging.getLogger(__name__)
+
+
+class _NobodyNew(Exception):
+    pass
 
 
 def visit_sites(
@@ -25,7 +30,7 @@ def visit_sites(
             listener = as_part(on_progress, f"without {name}", number * budget, len(names) * budget)
             try:
                 site, cautions = _visit(rotation, name, session, listener)
-            except NoUsableTrial as error:
+            except (NoUsableTrial, _NobodyNew) as error:
                 skipped[name] = str(error)
                 continue
             sites.append(site)
@@ -43,13 +48,16 @@ def _visit(
     result = session.conduct(plan := rotation.plan(name), on_progress, only_budget=True)
     screener = session.screener_of(plan, result)
     scorer, patients = screener.scorer, rotation.patients_at(name)
+    copies = recognised(scorer.rows_of(patients), scorer.training_rows, screener.threshold_rows)
+    copies |= are_copies(originals_in(patients))
+    cautions = []
+    if copies.all():
+        raise _NobodyNew(f"All its {len(copies):,} patients are copies of other sites' patients.")
+    if copies.any():
+        patients = patients.select(~copies)
+        cautions.append(f"{copies.sum():,} patients are copies of others, and are left out.")
     screening = scorer.screen(patients)
-    cautions = doubts(scorer, patients, screening)
-    seen = scorer.training_rows, screener.threshold_rows
-    if known := recognised(scorer.rows_of(patients), *seen).sum():
-        cautions.append(
-            f"{known:,} patients are copies of patients at other sites, and flatter these figures."
-        )
+    cautions += doubts(scorer, patients, screening)
     site = Site(
         **dict(figures_of(name, patients, screening, screener.threshold)),
         sweep=result.sweep,
