@@ -28,7 +28,7 @@ from cadsearch.tracking.sweeps import Sweeps
 from cadsearch.workflows.dossier import dossier_of
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.places import REPORT, claim_page
-from cadsearch.workflows.recovery import recover, uncounted_copies
+from cadsearch.workflows.recovery import left_out, recover
 from cadsearch.workflows.signatures import public
 
 log = logging.getLogger(__name__)
@@ -116,7 +116,7 @@ def _hardest(store: Store, dossier: Dossier, data: Data, options: Arguments, cou
     version = registry.resolve(dossier.model_uri)
     screener = registry.screener(version, trust=options[TrustOptions].trust)
     sides = recover(facts, screener.scorer.columns, data, options[TableLayout], "holdout")
-    holdout = sides["holdout"].select(~uncounted_copies(dossier, sides))
+    holdout = sides["holdout"].select(left_out(dossier, screener, sides) == "")
     return hardest_patients(holdout_decisions(screener, holdout, facts.specification), count)
 
 

@@ -24,7 +24,7 @@ from cadsearch.tracking.sweeps import Sweeps
 from cadsearch.workflows.dossier import dossier_of
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.places import SCORES
-from cadsearch.workflows.recovery import Side, had_test_file, recover, uncounted_copies
+from cadsearch.workflows.recovery import Side, had_test_file, left_out, recover
 from cadsearch.workflows.refitting import out_of_fold
 from cadsearch.workflows.signatures import public
 
@@ -70,12 +70,12 @@ def scores(
 
 
 def _tabulated(dossier: Dossier, screener: Screener, sides: dict[Side, Cohort]) -> pd.DataFrame:
-    spec, copies = dossier.facts.specification, uncounted_copies(dossier, sides)
-    search, holdout = sides["search"], sides["holdout"].select(~copies)
+    spec, reasons = dossier.facts.specification, left_out(dossier, screener, sides)
+    search, holdout = sides["search"], sides["holdout"].select(reasons == "")
     parts = [_rows("holdout", holdout, holdout_decisions(screener, holdout, spec))]
-    if copies.any():
-        left_out = _rows("left out", sides["holdout"].select(copies), None)
-        parts.append(left_out.assign(reason="copy of another patient"))
+    if (is_left_out := reasons != "").any():
+        uncounted = _rows("left out", sides["holdout"].select(is_left_out), None)
+        parts.append(uncounted.assign(reason=reasons[is_left_out]))
     if not spec.nested:
         parts.append(_rows("search", search, out_of_fold(screener, search, spec)))
     table = pd.concat(parts, ignore_index=True).astype({"fold": "Int64"})

@@ -140,6 +140,13 @@ def test_copies_that_the_hold_out_left_out_are_marked_so(cli):
     assert_holdout_gives_the_figures(table, result)
 
 
+def test_so_are_patients_who_chose_the_parameters_that_it_started_from(cli, plain):
+    result = swept(cli, start_from=plain.sweep, holdout=0.6)
+    table = scores(cli, result)
+    assert table.query("side == 'left out'")["reason"].str.contains("started from").sum() > 50
+    assert_holdout_gives_the_figures(table, result)
+
+
 def test_a_sweep_with_a_test_file_needs_it(cli):
     export(150, seed=1).to_csv(cli.folder / "test.csv", index=False)
     result = swept(cli, test=cli.folder / "test.csv")

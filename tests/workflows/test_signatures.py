@@ -58,7 +58,7 @@ def test_mypy_accepts_a_right_call_and_refuses_wrong_ones(pytestconfig):
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("sweep", {"space": 3}, "space should be str or Path, and this int is not"),
+        ("sweep", {"space": 3}, "space should be str or Path or Mapping, and this int is not"),
         ("sweep", {"space": "svm", "data": [[1, 2]]}, "data should be str or Path or DataFrame"),
         ("sweep", {"space": "svm", "on_progress": "yes"}, "on_progress should be"),
         ("sweep", {"space": "svm", "trials": "many"}, "--trials should be a valid integer"),
