@@ -54,9 +54,10 @@ def _print(comparison: "Comparison", form: Format) -> None:
     import pandas as pd
 
     from cadsearch.data.writing import write_csv
-    from cadsearch.reporting import sentences, tables
+    from cadsearch.reporting import tables
+    from cadsearch.reporting.findings import findings as findings_of
 
-    table, findings = tables.comparison_table(comparison), sentences.findings(comparison)
+    table, findings = tables.comparison_table(comparison), findings_of(comparison)
     match form:
         case Format.JSON:
             print_json(comparison.to_dict() | {"findings": findings})
@@ -76,7 +77,7 @@ def _tell_of_winners(comparison: "Comparison", options: dict[str, Any]) -> None:
 
     for each in comparison.methods:
         if each.is_winner and each.threshold and each.outcome:
-            tell(f"\nThe winner {each.method} is {each.model_uri}.")
+            tell(f"\nThe model of {each.method} is {each.model_uri}.")
             tell(
                 f"{sentences.cut(each.threshold, each.outcome)} {sentences.promise(each.threshold)}"
             )

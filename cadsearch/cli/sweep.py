@@ -63,7 +63,8 @@ def _print_result(result: "SweepResult") -> None:
         say(" ".join(sentences.candidate_level(result.holdout)))
     say(sentences.cut(result.threshold, result.outcome))
     say(sentences.promise(result.threshold))
-    say(sentences.scorings(result.holdout_scorings, result.splits))
+    is_nested = result.threshold.is_estimate
+    say(sentences.scorings(result.holdout_scorings, result.splits, is_nested=is_nested))
 
 
 def _print_next_steps(result: "SweepResult", options: dict[str, Any]) -> None:

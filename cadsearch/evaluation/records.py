@@ -250,7 +250,12 @@ class Splits(Record):
 
 
 class Dossier(Record):
-    """All that the ledger and the registry know about one sweep."""
+    """All that the ledger and the registry know about one sweep.
+
+    Attributes:
+        champion_uri: The version of the same model that has the alias, if one has.
+        chosen_among: The model was chosen from the trials below this number. 0 if not known.
+    """
 
     facts: SweepFacts
     trials: list[Trial]
@@ -259,6 +264,21 @@ class Dossier(Record):
     model_uri: str
     holdout_scorings: int
     splits: Splits = Splits()
+    champion_uri: str | None = None
+    chosen_among: int = 0
+
+    @property
+    def candidates(self) -> list[Trial]:
+        """The trials that the model was chosen from."""
+        return [trial for trial in self.trials if trial.number < (self.chosen_among or math.inf)]
+
+    @property
+    def leaders(self) -> list[Trial]:
+        """The winner, or in a nested sweep the best trial of each outer fold."""
+        if not self.facts.specification.nested:
+            return [self.winner]
+        best = {trial.outer_fold: trial for trial in reversed(ranked(self.candidates))}
+        return sorted(best.values(), key=lambda trial: trial.outer_fold or 0)
 
     @property
     def command(self) -> str:
@@ -277,7 +297,8 @@ class Contestant(Record):
         reason: Why it has no result. ``failed`` says that it was tried, rather than unsuitable.
         search_value, search_osps: The best trial's objective and OSPS, over the search folds.
         seconds: Of workers' time, over all its trials.
-        is_winner: Best in its condition by the search objective.
+        is_winner: Best in its condition by the search objective. Of several that tie, only one
+            has it: by search AUC, and then by name.
         auc_gap: The winner's hold-out AUC minus its own, paired, corrected for the other methods.
     """
 
@@ -310,6 +331,10 @@ class Comparison(Record):
     holdout_scorings: int
     command: str
     splits: Splits = Splits()
+
+    @property
+    def is_nested(self) -> bool:
+        return any(each.threshold and each.threshold.is_estimate for each in self.methods)
 
     def by_condition(self) -> list[list[Contestant]]:
         groups: dict[str, list[Contestant]] = {}

@@ -17,6 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from cadsearch.arrays import Floats
+from cadsearch.reporting.narrowing import narrowed
 
 Item = TypeVar("Item")
 
@@ -26,7 +27,6 @@ ORANGE, SKY = "#E69F00", "#56B4E9"
 INK, GREY, WASH = "#1a1a1a", "#8a8a8a", "#eeeeee"
 
 WIDTH = 7.0  # inches: both columns of a journal's page
-NARROW_WIDTH = 3.3  # one column, or a phone
 CROWD = 500  # more marks than this are drawn as pixels, to keep the page small
 
 _LONGEST_LABEL = 32
@@ -47,7 +47,6 @@ _STYLE: dict[str, Any] = {
     "lines.markersize": 5,
     "legend.frameon": False,
     "legend.handletextpad": 0.5,
-    "figure.constrained_layout.use": True,
     "figure.constrained_layout.hspace": 0.07,
     "figure.constrained_layout.wspace": 0.05,
     "savefig.dpi": 300,
@@ -70,7 +69,7 @@ class Chart:
     """``name`` names its image file, so it never holds a user's text.
 
     Attributes:
-        narrow: The same, laid out for a phone's screen.
+        narrow: The same for a phone's screen, where stacking its panels would not do.
     """
 
     name: str
@@ -84,8 +83,9 @@ class Chart:
         return _saved(self.figure, "svg")
 
     @cached_property
-    def narrow_svg(self) -> bytes | None:
-        return _saved(self.narrow, "svg") if self.narrow else None
+    @house_style()
+    def narrow_svg(self) -> bytes:
+        return _saved(self.narrow or narrowed(self.figure), "svg")
 
     @cached_property
     def png(self) -> bytes:
@@ -94,17 +94,25 @@ class Chart:
 
 @house_style()
 def _saved(figure: Figure, kind: str) -> bytes:
+    # savefig would draw everything twice, for the sake of a layout that is needed only once.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     image = io.BytesIO()
     figure.savefig(image, format=kind, metadata=dict.fromkeys(_METADATA[kind]))
-    figure.set_layout_engine("none")  # laying out is the slow part, and once is enough
     return image.getvalue()
 
 
 def mark_as_simulated(charts: Sequence[Chart]) -> None:
+    stamp(charts, "Simulated data")
+
+
+def stamp(charts: Sequence[Chart], words: str) -> None:
     """An image travels without its caption."""
     for chart in charts:
         for figure in filter(None, [chart.figure, chart.narrow]):
-            figure.supxlabel("Simulated data", x=0.995, ha="right", size=7, color=GREY)
+            whole = " · ".join(filter(None, [figure.get_supxlabel(), words]))
+            figure.supxlabel(whole, x=0.995, ha="right", size=7.5, color=GREY)
 
 
 def panels(
@@ -113,7 +121,7 @@ def panels(
     """``height`` is that of one row, in inches."""
     columns = 2 if count == 4 else min(count, columns)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(WIDTH, 0.5 + height * rows))
+    figure = Figure(figsize=(WIDTH, 0.5 + height * rows), layout="constrained")
     grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for spare in grid[count:]:
         spare.remove()

@@ -7,8 +7,8 @@ from cadsearch.data.cohort import EMBEDDING_PREFIX
 from cadsearch.evaluation.origin import Origin
 from cadsearch.evaluation.records import Verdict
 from cadsearch.models.external.trust import TRUST
-from cadsearch.reporting import sentences, tables
-from cadsearch.reporting.page import Block, Command, Lead, Listing, Notice, Page, Section
+from cadsearch.reporting import alarms, sentences, tables
+from cadsearch.reporting.page import Alarm, Block, Command, Lead, Listing, Notice, Page, Section
 from cadsearch.reporting.sentences import counted
 from cadsearch.screening.outline import Outline
 
@@ -24,7 +24,7 @@ curl http://127.0.0.1:5000/invocations -H 'Content-Type: application/json' -d @{
 
 def card(origin: Origin, outline: Outline, verdict: Verdict) -> Page:
     sections = {
-        "Promise": _promise(outline, verdict),
+        "Promise": _promise(origin, outline, verdict),
         "Figures": _figures(origin, verdict),
         "Training cohort": _training(origin, outline),
         "Intended input": _input(outline),
@@ -35,10 +35,12 @@ def card(origin: Origin, outline: Outline, verdict: Verdict) -> Page:
     return Page(origin.name, subtitle, [Section(t, list(blocks)) for t, blocks in sections.items()])
 
 
-def _promise(outline: Outline, verdict: Verdict) -> Iterator[Block]:
+def _promise(origin: Origin, outline: Outline, verdict: Verdict) -> Iterator[Block]:
     if outline.simulated:
         yield Notice(sentences.SIMULATED)
-    yield Lead(sentences.plain_result(verdict.threshold, verdict.outcome))
+    warnings = origin.training.warnings if origin.training else []
+    yield from map(Alarm, alarms.of_model(warnings, verdict))
+    yield Lead(alarms.claim(warnings, verdict))
     yield sentences.promise(verdict.threshold)
     yield from map(Notice, sentences.unscored_positives(verdict.threshold))
     yield "It decides between review and clear for each patient, and makes no diagnosis."
@@ -55,7 +57,8 @@ def _figures(origin: Origin, verdict: Verdict) -> Iterator[Block]:
     yield sentences.ranking(verdict.assessment, title)
     yield sentences.OSPS_EXPLAINED
     if origin.training and not origin.calibrated_on:
-        yield sentences.scorings(origin.training.holdout_scorings, origin.training.splits)
+        training, is_nested = origin.training, verdict.threshold.is_estimate
+        yield sentences.scorings(training.holdout_scorings, training.splits, is_nested=is_nested)
 
 
 def _training(origin: Origin, outline: Outline) -> Iterator[Block]:

@@ -13,7 +13,7 @@ from cadsearch.spec.specification import Specification
 _SIDES = {"search": "Search", "holdout": "Hold-out", "all": "All patients"}
 
 
-def by_kept_columns(breakdowns: Sequence[Breakdown]) -> list[Block]:
+def by_kept_columns(breakdowns: Sequence[Breakdown], *, with_charts: bool = True) -> list[Block]:
     blocks: list[Block] = []
     for number, each in enumerate(breakdowns, 1):
         if not each.groups:
@@ -28,16 +28,19 @@ def by_kept_columns(breakdowns: Sequence[Breakdown]) -> list[Block]:
             "same groups trained the model. For a site that it never saw, use cadsearch validate."
         )
         explained = f"By {each.column}, with 95% intervals. {group_tables.STOPPED_EXPLAINED}"
+        title = f"By {each.column}"
         blocks += [
             *group_tables.group_findings(each.groups),
-            forest_chart(f"groups-{number}", f"By {each.column}", caption, each.groups),
+            forest_chart(f"groups-{number}", title, caption, each.groups)
+            if with_charts
+            else caption,
             Listing(explained, group_tables.group_table(each.column, each.groups)),
         ]
     return blocks
 
 
 def patients(facts: SweepFacts) -> list[Block]:
-    counts = Listing("Patients and events per split.", tables.splits(facts))
+    counts = Listing("Patients and events.", tables.splits(facts))
     return [_division(facts.specification), counts, *_cohort_table(facts.characteristics)]
 
 

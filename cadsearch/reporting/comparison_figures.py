@@ -36,7 +36,7 @@ class ComparisonCharts:
     def aucs(self) -> Iterator[Chart]:
         caption = (
             f"On {self.whom}, with 95% intervals from resampling patients. The dotted line is "
-            "chance. Overlap is no test of a difference: the findings above use paired ones."
+            "chance. Overlap is no test of a difference: the table of paired differences is."
         )
         lows = [verdict.assessment.auc_interval[0] for verdict in self.verdicts.values()]
         for suffix, groups in self._batches():
@@ -44,13 +44,13 @@ class ComparisonCharts:
             for axes, group in zip(grid, groups, strict=True):
                 _draw_aucs(axes, group)
                 axes.set(xlim=(min(0.5, *lows) - 0.04, 1.02), xlabel="Patient AUC")
-            yield Chart(f"holdout-auc{suffix}", "Hold-out AUC", caption, drawing)
+            yield Chart(f"holdout-auc{suffix}", f"{self._side} AUC", caption, drawing)
 
     def optimism(self) -> Iterator[Chart]:
         title = objective_title(self.comparison.objective)
         caption = (
-            f"Each method's best trial in the search folds, and its refitted model on {self.whom}. "
-            "The search figure picks the winner, and only the hold-out measures performance."
+            f"Each method's model in the search folds, and refitted on {self.whom}. The search "
+            f"figure picks the leader, and only the {self._side.lower()} one measures performance."
         )
         everyone = self.comparison.methods
         limits = canvas.zoomed(
@@ -61,11 +61,12 @@ class ComparisonCharts:
             for axes, group in zip(grid, groups, strict=True):
                 names = [canvas.label(each.method) for each in group]
                 searched = [each.search_value for each in group]
-                marks = draw_pairs(axes, names, searched, [*map(self._holdout_value, group)])
+                held_out = [*map(self._holdout_value, group)]
+                marks = draw_pairs(axes, names, searched, held_out, self._side)
                 axes.set(xlim=limits, xlabel=title)
             canvas.legend_above(drawing, marks)
             name = f"search-against-holdout{suffix}"
-            yield Chart(name, "Search figure against hold-out", caption, drawing)
+            yield Chart(name, f"Search against {self._side.lower()} figures", caption, drawing)
 
     def rocs(self) -> Iterator[Chart]:
         whom = self.whom
@@ -88,7 +89,7 @@ class ComparisonCharts:
         for each in everyone:
             rest = {other: value for other, value in each.condition.items() if other != name}
             groups.setdefault(sentences.condition(rest), []).append(each)
-        title = f"Hold-out {objective_title(self.comparison.objective)}"
+        title = f"{self._side} {objective_title(self.comparison.objective)}"
         caption = (
             f"On {self.whom}. Each point is one model, searched afresh under that condition and "
             "drawn without an interval, so small differences may be chance. Mind the axis's range."
@@ -133,6 +134,10 @@ class ComparisonCharts:
         axes.set_ylim(canvas.zoomed([*map(self._holdout_value, self.comparison.methods)]))
         axes.set(xlabel=canvas.label(name.replace("_", " ")))
         axes.grid(axis="y")
+
+    @property
+    def _side(self) -> str:
+        return sentences.side(self.comparison.is_nested)
 
     @property
     def _methods(self) -> list[str]:

@@ -3,59 +3,96 @@
 from collections.abc import Mapping, Sequence
 
 from cadsearch.evaluation.records import Comparison, SweepFacts, Verdict
-from cadsearch.reporting import sentences, tables
+from cadsearch.reporting import alarms, sentences, tables
 from cadsearch.reporting.canvas import house_style, mark_as_simulated
 from cadsearch.reporting.comparison_figures import ComparisonCharts
-from cadsearch.reporting.page import Block, Command, Listing, Notice, Page, Section
+from cadsearch.reporting.findings import findings
+from cadsearch.reporting.page import Alarm, Block, Command, Listing, Notice, Page, Section
 from cadsearch.spec.objective import objective_title
 
 
 @house_style()
 def comparison_page(
-    comparison: Comparison, verdicts: Mapping[str, Verdict], sweeps: Sequence[SweepFacts]
+    comparison: Comparison,
+    verdicts: Mapping[str, Verdict],
+    sweeps: Sequence[SweepFacts],
+    *,
+    is_brief: bool = False,
 ) -> Page:
     """``verdicts`` are by model URI. ``sweeps`` are those that the store still has."""
     warnings = list(dict.fromkeys(warning for facts in sweeps for warning in facts.warnings))
     sections = [
-        Section("Result", _result(comparison, len(warnings))),
-        Section("On the hold-out", _evidence(comparison, verdicts)),
+        Section("Result", _result(comparison, warnings)),
+        Section(
+            "Out of fold" if comparison.is_nested else "On the hold-out",
+            _evidence(comparison, verdicts, is_brief),
+        ),
         Section("Patients", _patients(sweeps)),
         Section("Warnings", [*map(Notice, warnings)]),
         Section("Reproducing it", _provenance(comparison, sweeps)),
     ]
     methods = sentences.counted(len({each.method for each in comparison.methods}), "method")
     data = comparison.data + " (simulated)" * comparison.simulated
-    page = Page(comparison.name, f"A comparison of {methods} on {data}", sections)
+    page = Page(comparison.name, f"A comparison of {methods} on {data}", sections, is_brief)
     if comparison.simulated:
         mark_as_simulated(page.charts)
     return page
 
 
-def _result(comparison: Comparison, warnings: int) -> list[Block]:
-    findings = [text for text in sentences.findings(comparison) if text != sentences.SIMULATED]
+def _result(comparison: Comparison, warnings: list[str]) -> list[Block]:
     caption = (
-        f"Search {objective_title(comparison.objective)} picks the winner; the other figures are "
-        f"from the hold-out. {sentences.OSPS_EXPLAINED} It has no interval, and OSPS@1 lets one "
-        "positive go."
+        f"Search {objective_title(comparison.objective)} picks the leader; the others are "
+        f"{sentences.side(comparison.is_nested).lower()} figures. {sentences.OSPS_EXPLAINED} "
+        "It has no interval, and OSPS@1 lets one positive go."
     )
     if comparison.objective == "gmean":
         caption += " G-mean, sensitivity and specificity are over candidates, at score 0."
     header, rows = tables.comparison_table(comparison)
     without_seconds = header[:-1], [row[:-1] for row in rows]
     return [
-        *map(Notice, sentences.cautions(comparison.simulated, warnings)),
-        *findings,
+        *map(Alarm, alarms.of_leaks(warnings, is_nested=comparison.is_nested)),
+        *map(Notice, sentences.cautions(comparison.simulated, len(warnings))),
+        *(text for text in findings(comparison) if text != sentences.SIMULATED),
         Listing(caption, without_seconds),
+        *_differences(comparison),
+        *_thresholds(comparison),
     ]
 
 
-def _evidence(comparison: Comparison, verdicts: Mapping[str, Verdict]) -> list[Block]:
+def _differences(comparison: Comparison) -> list[Block]:
+    caption = (
+        "The leader's patient AUC minus each other method's, on the same resamples of patients. "
+        "The intervals are widened to hold for all of a leader's differences together. One that "
+        "includes 0 shows no difference."
+    )
+    table = tables.paired_differences(comparison)
+    return [Listing(caption, table)] if table[1] else []
+
+
+def _thresholds(comparison: Comparison) -> list[Block]:
+    confidences = [each.threshold.confidence for each in comparison.methods if each.threshold]
+    estimate = " The thresholds are cross-fitted, so it is an estimate and not a proven bound."
+    return [
+        Listing(
+            "What each model's threshold does to the patients who set it. The last column is for "
+            f"new patients like them, with {100 * confidence:g}% confidence."
+            + estimate
+            * comparison.is_nested,
+            tables.thresholds(comparison),
+        )
+        for confidence in confidences[:1]
+    ]
+
+
+def _evidence(
+    comparison: Comparison, verdicts: Mapping[str, Verdict], is_brief: bool
+) -> list[Block]:
     if not verdicts:
         return []
-    whom = sentences.holdout_patients(
-        next(iter(verdicts.values())).assessment, comparison.simulated
-    )
+    whom = sentences.holdout_patients(next(iter(verdicts.values())), comparison.simulated)
     charts = ComparisonCharts(comparison, verdicts, whom)
+    if is_brief:
+        return [*charts.aucs()]
     return [*charts.trends(), *charts.aucs(), *charts.optimism(), *charts.rocs()]
 
 

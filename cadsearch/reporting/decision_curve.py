@@ -21,9 +21,10 @@ def decision_chart(verdict: Verdict, whom: str) -> Chart:
     risks = np.linspace(highest / 200, highest, 200)
     everyone = net_benefit(1, 0, prevalence, risks)
     found, promised = 1 - outcome.missed / outcome.positives, threshold.sensitivity_bound
+    status = "estimated" if threshold.is_estimate else "promised"
     strategies = {
         "Model, as measured": (net_benefit(found, specificity, prevalence, risks), BLUE, "-"),
-        "Model, as promised": (net_benefit(promised, specificity, prevalence, risks), BLUE, "--"),
+        f"Model, as {status}": (net_benefit(promised, specificity, prevalence, risks), BLUE, "--"),
         "Review all": (everyone, GREY, "-"),
         "Review none": (np.zeros_like(risks), INK, ":"),
     }
@@ -42,7 +43,7 @@ def decision_chart(verdict: Verdict, whom: str) -> Chart:
     caption = (
         f"The model's decisions at its one threshold, on {whom}. It helps at risks where it lies "
         "above both other policies. These patients set the threshold, so the measured sensitivity "
-        f"flatters it: the dashed line takes the promised {sentences.bound(threshold)} instead. "
+        f"flatters it: the dashed line takes the {status} {sentences.bound(threshold)} instead. "
         f"Both hold only where {prevalence:.0%} of patients are positive, as here."
     )
     return Chart("decision-curve", "Decision curve", caption, drawing)

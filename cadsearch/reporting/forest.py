@@ -9,6 +9,7 @@ from cadsearch.evaluation.records import Group
 from cadsearch.reporting import canvas
 from cadsearch.reporting.canvas import BLUE, GREY, INK, VERMILION, Chart
 from cadsearch.reporting.group_tables import estimates
+from cadsearch.reporting.narrowing import NARROW_WIDTH
 
 _ROW_HEIGHT = 0.38  # inches
 _LONGEST_NARROW_NAME = 18
@@ -17,7 +18,7 @@ _LONGEST_NARROW_NAME = 18
 def forest_chart(name: str, title: str, caption: str, groups: Sequence[Group]) -> Chart:
     height = _ROW_HEIGHT * len(groups) + 0.3
     wide, beside = canvas.panels(3, height, sharey=True)
-    narrow = Figure(figsize=(canvas.NARROW_WIDTH, 3 * (height + 0.25)))
+    narrow = Figure(figsize=(NARROW_WIDTH, 3 * (height + 0.25)), layout="constrained")
     _draw(beside, groups, [canvas.label(group.name) for group in groups])
     short_names = [canvas.label(group.name, _LONGEST_NARROW_NAME) for group in groups]
     _draw(list(narrow.subplots(3)), groups, short_names)

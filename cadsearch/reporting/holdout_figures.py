@@ -31,6 +31,10 @@ def score_chart(verdict: Verdict, whom: str) -> Chart:
         caption += "No threshold is drawn, since it clears nobody."
     else:
         caption += "The threshold was placed on these patients. A patient on the line is reviewed."
+        if verdict.threshold.is_estimate:
+            caption += (
+                " It is drawn on the folds' log-odds scale, and stored as a share of positives."
+            )
     if verdict.assessment.unscorable:
         caption += " Those without a score are counted at the right, and always reviewed."
     return Chart("patient-scores", "Patient scores by class", caption, drawing)

@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.ensemble import RandomForestRegressor
-from sklearn.inspection import permutation_importance
-from sklearn.model_selection import KFold
 
 from cadsearch.arrays import Floats
 from cadsearch.evaluation.records import Trial
@@ -46,6 +43,12 @@ def importances(trials: Sequence[Trial], paths: Sequence[str]) -> Importances | 
     paths = [path for path in paths if len(tried_values(finished, path)) > 1]
     if len(finished) < FEWEST_TRIALS or not paths or np.ptp(values) < 1e-12:
         return None
+
+    # These take seconds to import, which the report that ends each sweep does not have.
+    from sklearn.ensemble import RandomForestRegressor
+    from sklearn.inspection import permutation_importance
+    from sklearn.model_selection import KFold
+
     random = np.random.default_rng(0)
     rows = np.column_stack([_column(finished, path, random) for path in paths])
     errors, rises = [], []

@@ -1,6 +1,7 @@
 """Search figures beside hold-out figures, to show how much the search flatters."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -11,6 +12,7 @@ from cadsearch.metrics.ranking import smooth_partial_auc
 from cadsearch.reporting import canvas
 from cadsearch.reporting.canvas import BLUE, GREY, INK, Chart
 from cadsearch.reporting.holdout_figures import specificity_by_misses
+from cadsearch.reporting.sentences import side
 from cadsearch.spec.objective import (
     metric_name,
     objective_title,
@@ -35,24 +37,36 @@ def holdout_value(verdict: Verdict, objective: str) -> float | None:
 
 
 def optimism_chart(dossier: Dossier, whom: str) -> Chart:
-    spec, winner = dossier.facts.specification, dossier.winner
+    spec = dossier.facts.specification
     metrics = list(dict.fromkeys([spec.objective, "osps", "auc"]))
     drawing, [axes] = canvas.panels(1, 0.4 + 0.35 * len(metrics))
+    searched = []
     for row, metric in enumerate(metrics):
-        folds = winner.folds.get(metric_name(metric), [])
+        folds = [v for trial in dossier.leaders for v in trial.folds.get(metric_name(metric), [])]
         [fold] = axes.plot(folds, [row] * len(folds), "|", color=GREY, markersize=12)
-    searched = [winner.mean(metric_name(metric)) for metric in metrics]
+        searched.append(fmean(folds) if folds else None)
     held_out = [holdout_value(dossier.verdict, metric) for metric in metrics]
-    marks = draw_pairs(axes, [*map(objective_title, metrics)], searched, held_out)
+    judge = side(bool(spec.nested))
+    marks = draw_pairs(axes, [*map(objective_title, metrics)], searched, held_out, judge)
     canvas.legend_above(drawing, [("One search fold", fold), *marks])
-    per_fold = dossier.facts.counts["search"]["positive_patients"] / spec.folds
+    searched_share = 1 - 1 / spec.nested if spec.nested else 1
+    per_fold = searched_share * dossier.facts.counts["search"]["positive_patients"] / spec.folds
     caption = (
-        f"Trial {winner.number} in the search folds, and its refitted model on {whom}. Only the "
-        "hold-out measures performance. The search figure tends to be higher, because the trial "
-        f"was picked for it, and because OSPS is higher with few positives: a fold has about "
-        f"{per_fold:.0f}."
+        f"{_what_is_paired(dossier)} on {whom}. Only the {judge.lower()} figures measure "
+        "performance. A search figure tends to be higher, because its trial was picked for it, and "
+        f"because OSPS is higher with few positives: a fold has about {per_fold:.0f}."
     )
-    return Chart("search-against-holdout", "Search figure against hold-out", caption, drawing)
+    title = f"Search against {judge.lower()} figures"
+    return Chart("search-against-holdout", title, caption, drawing)
+
+
+def _what_is_paired(dossier: Dossier) -> str:
+    number = dossier.winner.number
+    if dossier.facts.specification.nested:
+        return "Each outer fold's best trial in its search folds, and those folds' models"
+    if dossier.verdict.ensemble:
+        return f"The best single trial, {number}, in the search folds, and the whole ensemble"
+    return f"Trial {number} in the search folds, and its refitted model"
 
 
 def draw_pairs(
@@ -60,6 +74,7 @@ def draw_pairs(
     names: Sequence[str],
     searched: Sequence[float | None],
     held_out: Sequence[float | None],
+    judge: str,
 ) -> list[tuple[str, Artist]]:
     """A row for each name. Returns the legend's entries."""
     rows = range(len(names))
@@ -69,4 +84,4 @@ def draw_pairs(
     [holdout] = axes.plot(canvas.with_gaps(held_out), rows, "o", color=BLUE)
     canvas.name_rows(axes, names)
     axes.set_xlim(-0.03, 1.03)
-    return [("Search, mean of folds", search), ("Hold-out", holdout)]
+    return [("Search, mean of folds", search), (judge, holdout)]

@@ -3,20 +3,35 @@
 import base64
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from cadsearch.reporting.canvas import Chart
+from cadsearch.reporting.canvas import Chart, stamp
 from cadsearch.reporting.tables import Table
 from cadsearch.version import __version__
+
+_LONGEST_UNWRAPPED = 28
+_CHARACTERS_ON_A_PHONE = 46
 
 
 @dataclass(frozen=True)
 class Listing:
     caption: str
     table: Table
+
+    @property
+    def is_too_wide_for_phones(self) -> bool:
+        """Even if its titles and its prose are wrapped."""
+        header, rows = self.table
+        widths = [
+            max(len(word) for cell in cells for word in [*title.split(), *_unbroken(cell)])
+            for title, *cells in zip(header, *rows, strict=True)
+            if cells
+        ]
+        return sum(width + 2 for width in widths) > _CHARACTERS_ON_A_PHONE
 
 
 @dataclass(frozen=True)
@@ -37,11 +52,18 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Alarm:
+    """A notice that can void the result."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Command:
     text: str
 
 
-Block = str | Lead | Notice | Command | Highlights | Listing | Chart
+Block = str | Lead | Notice | Alarm | Command | Highlights | Listing | Chart
 
 
 @dataclass(frozen=True)
@@ -52,9 +74,13 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
+    """A brief one is drawn at the end of every sweep, so it has each figure in one form only."""
+
     title: str
     subtitle: str
     sections: Sequence[Section]
+    is_brief: bool = False
+    written: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC")
 
     @property
     def charts(self) -> list[Chart]:
@@ -64,13 +90,20 @@ class Page:
     def html(self) -> str:
         figures, tables = itertools.count(1), itertools.count(1)
         return rendered(
-            "page.html", page=self, next_figure=figures.__next__, next_table=tables.__next__
+            "page.html",
+            page=self,
+            longest_unwrapped=_LONGEST_UNWRAPPED,
+            next_figure=figures.__next__,
+            next_table=tables.__next__,
         )
 
     def save_with_images(self, folder: Path) -> None:
+        if self.is_brief:
+            stamp(self.charts, self.written)
         (folder / "report.html").write_text(self.html(), encoding="utf-8")
         for chart in self.charts:
-            (folder / f"{chart.name}.png").write_bytes(chart.png)
+            kind, image = ("svg", chart.svg) if self.is_brief else ("png", chart.png)
+            (folder / f"{chart.name}.{kind}").write_bytes(image)
 
 
 def rendered(template: str, **values: object) -> str:
@@ -84,3 +117,7 @@ def rendered(template: str, **values: object) -> str:
     templates.filters["kind"] = lambda block: type(block).__name__
     templates.filters["base64"] = lambda image: base64.b64encode(image).decode()
     return templates.get_template(template).render(version=__version__, **values)
+
+
+def _unbroken(cell: str) -> list[str]:
+    return ["-" * (_LONGEST_UNWRAPPED // 2)] if cell[_LONGEST_UNWRAPPED:] else cell.split("\n")

@@ -23,6 +23,7 @@ _MARKS: dict[str, dict[str, Any]] = {
     "Nothing to learn": {"marker": "v", "color": ORANGE, "markeredgewidth": 0},
     "Failed": {"marker": "x", "color": INK, "clip_on": False},
     "Winner": {"marker": "*", "color": VERMILION, "markersize": 11, "markeredgewidth": 0},
+    "In the model": {"marker": "*", "color": VERMILION, "markersize": 9, "markeredgewidth": 0},
 }
 _REMARKS = {
     "Pruned": "A pruned trial's mean is over its first folds only.",
@@ -34,20 +35,27 @@ _REMARKS = {
 def history_chart(dossier: Dossier) -> Chart:
     drawing, [axes] = canvas.panels(1, 2.2)
     marks = _draw_trials(axes, dossier, dossier.trials, lambda trial: trial.number)
-    able = sorted(ranked(dossier.trials), key=lambda trial: trial.number)
-    best = np.maximum.accumulate([trial.value or 0.0 for trial in able])
-    numbers = [trial.number for trial in (*able, dossier.trials[-1])]
-    [marks["Best so far"]] = axes.step(
-        numbers, [*best, best[-1]], where="post", color=INK, linewidth=0.9, zorder=1
-    )
+    spec, patients = dossier.facts.specification, dossier.facts.counts["search"]["patients"]
+    if not spec.nested:  # where each outer fold has a best of its own
+        able = sorted(ranked(dossier.trials), key=lambda trial: trial.number)
+        best = np.maximum.accumulate([trial.value or 0.0 for trial in able])
+        numbers = [trial.number for trial in (*able, dossier.trials[-1])]
+        [marks["Best so far"]] = axes.step(
+            numbers, [*best, best[-1]], where="post", color=INK, linewidth=0.9, zorder=1
+        )
     axes.set(xlabel="Trial", ylabel=_search_title(dossier), ylim=_limits(dossier))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     canvas.legend_above(drawing, [*marks.items()])
-    spec, patients = dossier.facts.specification, dossier.facts.counts["search"]["patients"]
-    caption = (
-        f"Each trial's mean over {spec.folds * spec.repeats} folds of the {patients:,} search "
-        "patients. It ranks trials, and is not the model's performance."
+    whom = (
+        "the patients outside its outer fold"
+        if spec.nested
+        else f"the {patients:,} search patients"
     )
+    caption = (
+        f"Each trial's mean over {spec.folds * spec.repeats} folds of {whom}. It ranks trials, and "
+        "is not the model's performance."
+    )
+    caption += f" The {spec.nested} outer folds' searches take turns." * bool(spec.nested)
     remarks = [remark for kind, remark in _REMARKS.items() if kind in marks]
     return Chart("search-history", "Search history", " ".join([caption, *remarks]), drawing)
 
@@ -56,7 +64,7 @@ def parameter_charts(dossier: Dossier) -> Iterator[Chart]:
     paths = [path for path in dossier.facts.searched if tried_values(dossier.trials, path)]
     title = _search_title(dossier)
     caption = (
-        "One mark per trial that has the parameter, on the search patients. The other parameters "
+        "One mark per trial that has the parameter, by its search folds. The other parameters "
         "vary too, so a trend need not be this one's doing."
     )
     for suffix, batch in canvas.in_batches(paths, _PANELS_PER_FIGURE):
@@ -112,9 +120,10 @@ def _draw_trials(
     """Returns a mark of each kind that was drawn, for the legend."""
     is_crowd = len(trials) > canvas.CROWD
     marks: dict[str, Artist] = {}
+    members = {each.trial for each in dossier.verdict.ensemble}
+    starred = {"In the model": members} if members else {"Winner": {dossier.winner.number}}
     for kind, look in _MARKS.items():
-        winners = [trial for trial in trials if trial.number == dossier.winner.number]
-        if chosen := winners if kind == "Winner" else [t for t in trials if _kind(t) == kind]:
+        if chosen := [t for t in trials if _kind(t) == kind or t.number in starred.get(kind, ())]:
             [marks[kind]] = axes.plot(
                 [place(trial) for trial in chosen],
                 [trial.value or 0.0 for trial in chosen],

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from decimal import ROUND_FLOOR, Context
 from itertools import groupby
 
-from cadsearch.evaluation.records import Assessment, Comparison, Contestant, Member, Outcome, Splits
+from cadsearch.evaluation.records import Assessment, Member, Outcome, Splits, Verdict
 from cadsearch.metrics.intervals import Interval
 from cadsearch.metrics.threshold import CLEARS_NOBODY, Threshold
 from cadsearch.spec.domains import Value
@@ -16,10 +16,6 @@ OSPS_EXPLAINED = "OSPS is the share of negative patients who score below every p
 
 _FEWEST_TO_RESAMPLE = 10
 _LARGE_GAP = 0.03
-_OVER_CANDIDATES = (
-    "G-mean, sensitivity and specificity count candidates, at score 0. They do not say how many "
-    "patients a threshold would clear or miss."
-)
 
 
 def figure(value: float | None) -> str:
@@ -49,13 +45,20 @@ def cautions(simulated: bool, warnings: int) -> list[str]:
     return [SIMULATED] * simulated + [pointer] * bool(warnings)
 
 
-def holdout_patients(assessment: Assessment, simulated: bool) -> str:
+def holdout_patients(verdict: Verdict, simulated: bool) -> str:
+    assessment, is_nested = verdict.assessment, verdict.threshold.is_estimate
     unscored = f"; {assessment.unscorable:,} unscored, and ranked highest"
     return (
-        f"the {assessment.positives + assessment.negatives:,} {'simulated ' * simulated}hold-out "
-        f"patients ({assessment.positives:,} positive, {assessment.negatives:,} negative"
+        f"the {assessment.positives + assessment.negatives:,} {'simulated ' * simulated}"
+        f"{'patients, each scored out of fold' if is_nested else 'hold-out patients'} "
+        f"({assessment.positives:,} positive, {assessment.negatives:,} negative"
         f"{unscored * bool(assessment.unscorable)})"
     )
+
+
+def side(is_nested: bool) -> str:
+    """What performance is measured on, as an adjective that starts a title."""
+    return "Out-of-fold" if is_nested else "Hold-out"
 
 
 def plain_result(threshold: Threshold, outcome: Outcome) -> str:
@@ -63,8 +66,13 @@ def plain_result(threshold: Threshold, outcome: Outcome) -> str:
     if threshold.value == CLEARS_NOBODY:
         return "This model clears nobody: every patient would still need to be reviewed."
     finds = "is estimated to find" if threshold.is_estimate else "finds"
+    tried = (
+        "With each patient scored by a model that never saw them, this method"
+        if threshold.is_estimate
+        else "Among patients it was not trained on, this model"
+    )
     return (
-        "Among patients it was not trained on, this model would clear "
+        f"{tried} would clear "
         f"{outcome.cleared_negatives:,} of the {outcome.negatives:,} without the disease, so that "
         f"nobody need review them, and miss {outcome.missed:,} of the {outcome.positives:,} with "
         "it. Its threshold was placed on those same patients, so it can miss more elsewhere: among "
@@ -82,20 +90,31 @@ def ranking(assessment: Assessment, title: str = "Hold-out OSPS") -> str:
         f"{counted(assessment.negatives, 'negative patient')}. It hangs on the worst-ranked "
         f"positive. Beside it: {', '.join(beside)} ({interval(assessment.auc_interval)})."
     )
-    return text + _reservations(assessment)
+    doubt = " That AUC is no better than chance, as far as these patients can tell."
+    return text + doubt * bool(chance(assessment)) + reservations(assessment)
 
 
 def headline(threshold: Threshold) -> str:
-    return "Out-of-fold OSPS" if threshold.is_estimate else "Hold-out OSPS"
+    return f"{side(threshold.is_estimate)} OSPS"
 
 
-def _reservations(assessment: Assessment) -> str:
+def chance(assessment: Assessment) -> str:
+    """Nothing, if the AUC's whole interval lies above a half."""
+    low, high = assessment.auc_interval
+    relation = "worse than" if high < 0.5 else "compatible with"
+    return (
+        f"The AUC of {figure(assessment.auc)} ({interval(assessment.auc_interval)}) is {relation} "
+        "chance: nothing shows that these scores tell the sick from the healthy."
+    ) * (low <= 0.5)
+
+
+def reservations(assessment: Assessment) -> str:
     few = f" With under {_FEWEST_TO_RESAMPLE} patients in a class, AUC intervals are too narrow."
     unscored = (
         f" {counted(assessment.unscorable, 'patient')} ({assessment.unscorable_positives} "
         f"positive) went to review unscored{by_cause(assessment.stopped)}."
     )
-    return few * _is_small(assessment) + unscored * bool(assessment.unscorable)
+    return few * is_small(assessment) + unscored * bool(assessment.unscorable)
 
 
 def by_cause(stopped: Mapping[str, int]) -> str:
@@ -103,7 +122,7 @@ def by_cause(stopped: Mapping[str, int]) -> str:
     return f": {causes}" if causes else ""
 
 
-def _is_small(assessment: Assessment) -> bool:
+def is_small(assessment: Assessment) -> bool:
     return min(assessment.positives, assessment.negatives) < _FEWEST_TO_RESAMPLE
 
 
@@ -142,16 +161,20 @@ def search_figure(
     return text + f" The model is a weighted mean of trials {members}." * bool(ensemble)
 
 
+def threshold_value(threshold: Threshold) -> str:
+    """Someone may apply the printed number, so it is never rounded above the true one."""
+    value = Context(prec=6, rounding=ROUND_FLOOR).create_decimal(threshold.value)
+    return "clears nobody" if threshold.value == CLEARS_NOBODY else f"{value:g}"
+
+
 def cut(threshold: Threshold, outcome: Outcome) -> str:
     if threshold.value == CLEARS_NOBODY:
         return "The threshold clears nobody: too few positive patients have a finite score."
-    # Someone may apply the printed number, so it is never rounded above the true one.
-    value = Context(prec=6, rounding=ROUND_FLOOR).create_decimal(threshold.value)
     precision = (
         f", {interval(outcome.specificity_interval)}" if outcome.specificity_interval else ""
     )
     return (
-        f"The threshold, {value:g}, clears {outcome.cleared_negatives:,} of "
+        f"The threshold, {threshold_value(threshold)}, clears {outcome.cleared_negatives:,} of "
         f"{outcome.negatives:,} negatives (specificity {figure(outcome.specificity)}{precision}) "
         f"and misses {outcome.missed} of {outcome.positives:,} positives."
     )
@@ -211,58 +234,31 @@ def per_cent(promised: float) -> str:
     return f"{math.floor(1000 * promised) / 10:g}%"
 
 
-def scorings(count: int, splits: Splits) -> str:
-    text = f"This hold-out has scored {counted(count, 'model')}."
+def scorings(count: int, splits: Splits, *, is_nested: bool = False) -> str:
+    judge = "This set of outer folds has" if is_nested else "This hold-out has"
+    warning = (
+        f" Choosing among them by their {side(is_nested).lower()} figures voids the sensitivity "
+        f"{'estimate' if is_nested else 'bound'}."
+    )
     others = (
         f" It is one of {splits.tried:,} splits tried on this cohort, which have scored "
         f"{counted(splits.scorings, 'model')} in all, and it shares patients with "
         f"{counted(splits.overlapping, 'other hold-out')}."
     )
-    warning = " Choosing among them by their hold-out figures voids the sensitivity bound."
+    text = f"{judge} scored {counted(count, 'model')}."
     return text + others * (splits.tried > 1) + warning * (count > 1 or splits.tried > 1)
+
+
+def which_version(model_uri: str, champion_uri: str | None) -> str:
+    if champion_uri == model_uri:
+        return f"This describes {model_uri}, which is the champion at the time of writing."
+    champion = f"The champion is {champion_uri}" if champion_uri else "The model has no champion"
+    return (
+        f"This describes {model_uri}, which is not the champion. {champion} at the time of writing."
+    )
 
 
 def condition(values: dict[str, Value]) -> str:
     return ", ".join(
         f"{name.replace('_', ' ')} {parameter(value)}" for name, value in values.items()
     )
-
-
-def findings(comparison: Comparison) -> list[str]:
-    holdouts = [each.holdout for each in comparison.methods if each.holdout]
-    size = [
-        f"The hold-out has {holdout.positives:,} positive and {holdout.negatives:,} negative "
-        f"patients.{_reservations(holdout)} Search figures rank methods, and are not their "
-        "performance."
-        for holdout in holdouts[:1]
-    ]
-    absent = [
-        f"{each.method} has no result: {each.reason}" for each in comparison.methods if each.reason
-    ]
-    return [
-        *[SIMULATED] * comparison.simulated,
-        *size,
-        *[_OVER_CANDIDATES] * (comparison.objective == "gmean"),
-        *(_contest(group, comparison.objective) for group in comparison.by_condition()),
-        *dict.fromkeys(absent),
-        scorings(comparison.holdout_scorings, comparison.splits),
-    ]
-
-
-def _contest(contestants: list[Contestant], objective: str) -> str:
-    """Who won under one condition, and what paired AUC differences on the hold-out add."""
-    winner = next((each for each in contestants if each.is_winner), None)
-    place = f"At {condition(contestants[0].condition)}: " if contestants[0].condition else ""
-    if winner is None:
-        return f"{place}No method gave a model."
-    gaps = {each.method: each.auc_gap for each in contestants if each.auc_gap}
-    findings = {
-        "the hold-out cannot tell it from": [m for m, gap in gaps.items() if gap[0] <= 0 <= gap[1]],
-        "it is ahead of": [method for method, gap in gaps.items() if gap[0] > 0],
-        "it is behind": [method for method, gap in gaps.items() if gap[1] < 0],
-    }
-    said = "; ".join(f"{words} {', '.join(names)}" for words, names in findings.items() if names)
-    text = f"{place}{winner.method} wins by search {objective_title(objective)}."
-    if said and winner.holdout and _is_small(winner.holdout):
-        return f"{text} The hold-out is too small to tell the methods apart."
-    return f"{text} By paired patient AUC, {said}." if said else text

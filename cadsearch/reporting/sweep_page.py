@@ -3,16 +3,17 @@
 from collections import Counter
 from dataclasses import replace
 
-from cadsearch.evaluation.records import Dossier, Trial, Verdict, ranked
-from cadsearch.reporting import holdout_figures, search_figures, sentences, tables, tripod
+from cadsearch.evaluation.records import Dossier, Verdict, ranked
+from cadsearch.reporting import alarms, holdout_figures, search_figures, sentences, tables, tripod
 from cadsearch.reporting.canvas import house_style, mark_as_simulated
 from cadsearch.reporting.cohort_sections import by_kept_columns, patients
 from cadsearch.reporting.decision_curve import decision_chart
 from cadsearch.reporting.importance import FEWEST_TRIALS, importances
+from cadsearch.reporting.model_sections import better_trials, makeup, provenance
 from cadsearch.reporting.optimism import optimism_chart
 from cadsearch.reporting.page import (
+    Alarm,
     Block,
-    Command,
     Highlights,
     Lead,
     Listing,
@@ -29,29 +30,26 @@ _MOST_LEADERBOARD_PARAMETERS = 6
 
 
 @house_style()
-def sweep_page(dossier: Dossier, *, has_finished: bool = True) -> Page:
-    """Holds no patient's id."""
+def sweep_page(dossier: Dossier, *, has_finished: bool = True, is_brief: bool = False) -> Page:
+    """Holds no patient's id. A brief one has all the words, and only the first figures."""
     facts, verdict = dossier.facts, dossier.verdict
-    whom = sentences.holdout_patients(verdict.assessment, facts.simulated)
-    evidence: list[Block] = [
-        holdout_figures.score_chart(verdict, whom),
-        holdout_figures.tolerance_chart(verdict, whom),
-        holdout_figures.curve_chart(verdict, whom),
-        *sentences.candidate_level(verdict.assessment),
-        decision_chart(verdict, whom),
-    ]
+    whom = sentences.holdout_patients(verdict, facts.simulated)
+    evidence = "Out of fold" if verdict.threshold.is_estimate else "On the hold-out"
+    groups = by_kept_columns(verdict.breakdowns, with_charts=not is_brief)
     sections = [
         Section("Result", _result(dossier, has_finished)),
-        Section("On the hold-out", evidence),
-        Section("By group", by_kept_columns(verdict.breakdowns)),
-        Section("The search", _search(dossier, whom)),
+        Section(evidence, _evidence(verdict, whom, is_brief)),
+        Section("By group", groups),
+        Section("The model", makeup(dossier)),
+        Section("The search", _search(dossier, whom, is_brief)),
         Section("Patients", patients(facts)),
         Section("Warnings", _warnings(dossier)),
-        Section("Reproducing it", _provenance(dossier)),
+        Section("Reproducing it", provenance(dossier)),
         Section("For a paper", tripod.of_sweep(dossier)),
     ]
     data = facts.data + " (simulated)" * facts.simulated
-    page = Page(facts.name, f"A sweep of {facts.space} on {data} · {dossier.model_uri}", sections)
+    subtitle = f"A sweep of {facts.space} on {data} · {dossier.model_uri}"
+    page = Page(facts.name, subtitle, sections, is_brief)
     if facts.simulated:
         mark_as_simulated(page.charts)
     return page
@@ -60,8 +58,8 @@ def sweep_page(dossier: Dossier, *, has_finished: bool = True) -> Page:
 def with_hardest(page: Page, patients: Table) -> Page:
     """The same page with patients' ids in it, which must never be logged."""
     caption = (
-        "The lowest-scoring positive patients of the hold-out. The first one sets OSPS. Dropping "
-        "or relabelling patients because of this list voids the hold-out's figures."
+        "The lowest-scoring positive patients that were assessed. The first one sets OSPS. "
+        "Dropping or relabelling patients because of this list voids this report's figures."
     )
     notice = Notice("This file holds patient ids. The copy in MLflow does not.")
     hardest = Section("The hardest patients", [notice, Listing(caption, patients)])
@@ -77,14 +75,13 @@ def _result(dossier: Dossier, has_finished: bool) -> list[Block]:
             "This sweep is still running, or its last run was cut short. The result is that of the "
             "model it had registered by then, and finishing the sweep may replace that model."
         )
-    if (best := ranked(dossier.trials)[0]).number != dossier.winner.number:
-        notices.append(
-            f"Trial {best.number} searched better than trial {dossier.winner.number}, whose model "
-            "this is. It was outside the budget when the model was chosen, or its refit failed."
-        )
+    notices += better_trials(dossier)
+    version = sentences.which_version(dossier.model_uri, dossier.champion_uri)
+    is_champion = dossier.champion_uri == dossier.model_uri
     return [
-        *map(Notice, notices),
-        Lead(sentences.plain_result(verdict.threshold, verdict.outcome)),
+        *map(Alarm, alarms.of_model(facts.warnings, verdict)),
+        *map(Notice, notices + [version] * (not is_champion)),
+        Lead(alarms.claim(facts.warnings, verdict)),
         _highlights(verdict),
         sentences.OSPS_EXPLAINED
         + " "
@@ -94,8 +91,21 @@ def _result(dossier: Dossier, has_finished: bool) -> list[Block]:
         + sentences.promise(verdict.threshold),
         "The specificity's interval holds for this threshold only. OSPS has none: other patients "
         "would have another lowest positive, and could give a very different figure.",
-        sentences.scorings(dossier.holdout_scorings, dossier.splits),
+        sentences.scorings(
+            dossier.holdout_scorings, dossier.splits, is_nested=verdict.threshold.is_estimate
+        ),
+        *[version] * is_champion,
     ]
+
+
+def _evidence(verdict: Verdict, whom: str, is_brief: bool) -> list[Block]:
+    scores = holdout_figures.score_chart(verdict, whom)
+    tolerance = holdout_figures.tolerance_chart(verdict, whom)
+    candidates = sentences.candidate_level(verdict.assessment)
+    if is_brief:
+        return [scores, tolerance, *candidates]
+    curves = holdout_figures.curve_chart(verdict, whom)
+    return [scores, tolerance, curves, *candidates, decision_chart(verdict, whom)]
 
 
 def _highlights(verdict: Verdict) -> Highlights:
@@ -114,20 +124,30 @@ def _highlights(verdict: Verdict) -> Highlights:
     )
 
 
-def _search(dossier: Dossier, whom: str) -> list[Block]:
+def _search(dossier: Dossier, whom: str, is_brief: bool) -> list[Block]:
     facts, trials, winner = dossier.facts, dossier.trials, dossier.winner
     objective = facts.specification.objective
     states = ", ".join(f"{n:,} {state}" for state, n in Counter(t.state for t in trials).items())
     shown = facts.searched
     if len(shown) > _MOST_LEADERBOARD_PARAMETERS:
         shown = [path for path in shown if path.endswith(".name")]
-    leaders = tables.leaderboard(ranked(trials)[:_LEADERS], objective, shown)
+    summary = f"The sweep ran {counted(len(trials), 'trial')} ({states}). " + (
+        sentences.search_figure(objective, winner.value, winner.number, dossier.verdict.ensemble)
+    )
+    history = search_figures.history_chart(dossier)
+    if facts.specification.nested:
+        caption, leaders = "The best trial of each outer fold, in order", dossier.leaders
+    else:
+        caption, leaders = "The leading trials", ranked(trials)[:_LEADERS]
+    caption += ", by their means over the search folds."
+    listing = Listing(caption, tables.leaderboard(leaders, objective, shown))
+    if is_brief:
+        return [summary, history, listing]
     return [
-        f"The sweep ran {counted(len(trials), 'trial')} ({states}). "
-        + sentences.search_figure(objective, winner.value, winner.number, dossier.verdict.ensemble),
+        summary,
         optimism_chart(dossier, whom),
-        search_figures.history_chart(dossier),
-        Listing("The leading trials, by their means over the search folds.", leaders),
+        history,
+        listing,
         *search_figures.parameter_charts(dossier),
         _importances(dossier),
         timeline_chart(trials),
@@ -151,46 +171,3 @@ def _warnings(dossier: Dossier) -> list[Block]:
     if (remarks := tables.trial_remarks(dossier.trials))[1]:
         blocks.append(Listing("The commonest errors and notes of the trials.", remarks))
     return blocks
-
-
-def _provenance(dossier: Dossier) -> list[Block]:
-    facts, spec = dossier.facts, dossier.facts.specification
-    versions = ", ".join(f"{library} {version}" for library, version in facts.versions.items())
-    won = _trials_that_it_won(dossier)
-    is_exact = spec.lag is not None and won[-1].number + 1 == len(won)
-    doubt = "Its trials depended on timing (--lag none, or an interruption), and may differ."
-    return [
-        Command(dossier.model_copy(update={"trials": won}).command),
-        *[Notice(doubt)] * (not is_exact),
-        f"The data's fingerprints are {spec.search_data} (search) and {spec.holdout_data} "
-        f"(hold-out). The sweep began with {versions}.",
-        _parameters(dossier),
-    ]
-
-
-def _parameters(dossier: Dossier) -> Listing:
-    if not (members := dossier.verdict.ensemble):
-        rows = [[path, str(value)] for path, value in dossier.winner.params.items()]
-        caption = f"The model's parameters (trial {dossier.winner.number})."
-        return Listing(caption, (["Name", "Value"], rows))
-    params = {trial.number: trial.params for trial in dossier.trials}
-    rows = [
-        [
-            f"{each.trial}" + f" (fold {each.outer_fold})" * (each.outer_fold is not None),
-            figure(each.weight),
-            ", ".join(f"{path} {value}" for path, value in params.get(each.trial, {}).items()),
-        ]
-        for each in members
-    ]
-    return Listing("The model's members.", (["Trial", "Weight", "Parameters"], rows))
-
-
-def _trials_that_it_won(dossier: Dossier) -> list[Trial]:
-    """Those before the first later trial that is better or missing: that budget gives the model."""
-    order, winner = ranked(dossier.trials), dossier.winner.number
-    rivals = {trial.number for trial in order[: order.index(dossier.winner)]}
-    harmless = {trial.number for trial in dossier.trials} - rivals
-    budget = winner + 1
-    while budget in harmless:
-        budget += 1
-    return [trial for trial in dossier.trials if trial.number < budget]

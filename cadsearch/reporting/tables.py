@@ -5,7 +5,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from cadsearch.evaluation.records import Comparison, Contestant, Outcome, SweepFacts, Trial
-from cadsearch.reporting.sentences import figure, parameter, with_interval
+from cadsearch.reporting.findings import place, winner_of
+from cadsearch.reporting.sentences import (
+    bound,
+    figure,
+    parameter,
+    side,
+    threshold_value,
+    with_interval,
+)
 from cadsearch.spec.objective import objective_title
 
 Table = tuple[list[str], list[list[str]]]
@@ -89,16 +97,51 @@ def outcomes(title: str, groups: dict[str, Outcome]) -> Table:
 
 def comparison_table(comparison: Comparison) -> Table:
     """A method without a result keeps its row. Candidate figures join when G-mean was searched."""
-    varied, objective = list(comparison.methods[0].condition), comparison.objective
-    header = ["Method", *(name.replace("_", " ").capitalize() for name in varied)]
-    header += [f"Search {objective_title(objective)}", "Hold-out OSPS", "OSPS@1", "AUC (95%)"]
+    header, objective = ["Method", *_varied(comparison)], comparison.objective
+    header += [f"Search {objective_title(objective)}", f"{side(comparison.is_nested)} OSPS"]
+    header += ["OSPS@1", "AUC (95%)"]
     header += ["Candidate AUC", "G-mean", "Sensitivity", "Specificity"] * (objective == "gmean")
     rows = []
     for each in comparison.methods:
-        row = [each.method + " (winner)" * each.is_winner, *map(parameter, each.condition.values())]
+        remark = place(each, [r for r in comparison.methods if r.condition == each.condition])
+        row = [
+            each.method + f" ({remark})" * bool(remark),
+            *map(parameter, each.condition.values()),
+        ]
         row += _figures(each, with_candidates=objective == "gmean")
         rows.append(row + ["–"] * (len(header) + 1 - len(row)))
     return [*header, "Seconds"], rows
+
+
+def paired_differences(comparison: Comparison) -> Table:
+    return ["Leader", "Against", *_varied(comparison), "AUC difference (95%)"], [
+        [
+            winner.method,
+            each.method,
+            *map(parameter, each.condition.values()),
+            with_interval(winner.holdout.auc - each.holdout.auc, each.auc_gap),
+        ]
+        for rivals in comparison.by_condition()
+        if (winner := winner_of(rivals)) and winner.holdout
+        for each in rivals
+        if each.holdout and each.auc_gap
+    ]
+
+
+def thresholds(comparison: Comparison) -> Table:
+    promise = "Estimated sensitivity" if comparison.is_nested else "Promised sensitivity"
+    return ["Method", *_varied(comparison), "Threshold", "Specificity (95%)", "Missed", promise], [
+        [
+            each.method,
+            *map(parameter, each.condition.values()),
+            threshold_value(each.threshold),
+            with_interval(each.outcome.specificity, each.outcome.specificity_interval),
+            f"{each.outcome.missed:,} of {each.outcome.positives:,}",
+            f"at least {bound(each.threshold)}",
+        ]
+        for each in comparison.methods
+        if each.threshold and each.outcome
+    ]
 
 
 def comparison_records(comparison: Comparison) -> list[dict[str, object]]:
@@ -125,6 +168,10 @@ def markdown(table: Table) -> str:
 
 def markdown_text(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\1", " ".join(text.split()))
+
+
+def _varied(comparison: Comparison) -> list[str]:
+    return [name.replace("_", " ").capitalize() for name in comparison.methods[0].condition]
 
 
 def _figures(contestant: Contestant, *, with_candidates: bool) -> list[str]:

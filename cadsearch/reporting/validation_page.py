@@ -1,25 +1,26 @@
 """A validation's report."""
 
 from cadsearch.evaluation.validation import Validation
-from cadsearch.reporting import group_tables, sentences, tripod
+from cadsearch.reporting import alarms, group_tables, sentences, tripod
 from cadsearch.reporting.canvas import house_style, mark_as_simulated
 from cadsearch.reporting.forest import forest_chart
-from cadsearch.reporting.page import Block, Command, Lead, Listing, Notice, Page, Section
+from cadsearch.reporting.page import Alarm, Block, Command, Lead, Listing, Notice, Page, Section
 
 
 @house_style()
-def validation_page(validation: Validation) -> Page:
+def validation_page(validation: Validation, *, is_brief: bool = False) -> Page:
     notices = sentences.cautions(validation.simulated, len(validation.warnings))
     notices += group_tables.skipped_sites(validation)
+    leaks = alarms.of_leaks(validation.warnings, is_nested=False)
     sections = [
-        Section("Result", [*map(Notice, notices), *_result(validation)]),
+        Section("Result", [*map(Alarm, leaks), *map(Notice, notices), *_result(validation)]),
         Section("Warnings", [*map(Notice, validation.warnings)]),
         Section("Reproducing it", _provenance(validation)),
         Section("For a paper", tripod.of_validation() if validation.sites else []),
     ]
     data = validation.data + " (simulated)" * validation.simulated
     subtitle = f"A validation of {validation.space} on {data}, by {validation.by}"
-    page = Page(validation.name, subtitle, sections)
+    page = Page(validation.name, subtitle, sections, is_brief)
     if validation.simulated:
         mark_as_simulated(page.charts)
     return page

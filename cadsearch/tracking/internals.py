@@ -18,6 +18,7 @@ from mlflow.store.db.utils import _initialize_tables
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryDatabase
 from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from mlflow.tracking._tracking_service.client import TrackingServiceClient
+from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 from mlflow.utils import environment as model_environments
 from mlflow.utils.file_utils import local_file_uri_to_path
 
@@ -53,7 +54,11 @@ def create_default_experiment(uri: str, artifact_root: str) -> None:
 
 
 def close_connections(uri: str) -> None:
-    """MLflow pools them for good, and would go on using a database file that has been replaced."""
+    """MLflow pools them for good, and would go on using a database file that has been replaced.
+
+    It also remembers each run's folder, and would write a copied workspace's files to the original.
+    """
+    _artifact_repos_cache.clear()
     for kind in (SqlAlchemyStore, RegistryDatabase):
         if engine := kind._engine_map.get(uri):
             engine.dispose()

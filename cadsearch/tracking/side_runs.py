@@ -35,10 +35,12 @@ class SideRuns:
         return run.info.run_id
 
     @repeatable
-    def save(self, study: Study) -> None:
+    def save(self, study: Study) -> str:
+        """Returns its run's id."""
         kind = type(study).__name__.lower()
         run_id = self.ensure(kind, study.name, study.data)
         self.store.client.log_text(run_id, study.model_dump_json(), f"{kind}.json")
+        return run_id
 
     @repeatable
     def study(self, name: str) -> tuple[Study, str] | None:

@@ -11,6 +11,8 @@ NAME_HASH = "cadsearch.name_hash"
 FACTS = "cadsearch.facts"
 MODEL_URI = "cadsearch.model_uri"
 CODE = "cadsearch.code"
+SHOWN = "cadsearch.shown"
+COMPARED = "cadsearch.compared"
 
 # A trial's run
 NUMBER = "cadsearch.number"
@@ -27,6 +29,7 @@ STANDING = "cadsearch.standing"
 CONTESTED = "cadsearch.contested"
 COHORT = "cadsearch.cohort"
 BOUND = "sensitivity_bound"
+CHOSEN_AMONG = "cadsearch.chosen_among"
 
 _LENGTH = 5000
 

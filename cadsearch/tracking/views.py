@@ -1,53 +1,124 @@
-"""Links that open MLflow's UI on a sweep's leaderboard, instead of on an empty page."""
+"""Where things are in MLflow's UI, and the saved views that it needs to show them well."""
 
 import json
+from collections.abc import Iterator, Sequence
+from typing import Any
 
+from cadsearch.evaluation.records import SweepFacts
 from cadsearch.spec.objective import metric_name
 from cadsearch.tracking import tags
 from cadsearch.tracking.ledger import Ledger
+from cadsearch.tracking.store import Store, ignoring
+
+_MODE = "workflowType=machine_learning"  # or else the UI opens on its pages for language models
+_LONGEST_VIEW = 5000
+_LONGEST_NAME = 100
+
+
+def run_page(experiment_id: str, run_id: str, tab: str = "") -> str:
+    return f"#/experiments/{experiment_id}/runs/{run_id}{tab}?{_MODE}"
+
+
+def report_page(experiment_id: str, run_id: str) -> str:
+    return run_page(experiment_id, run_id, "/artifacts/report/report.html")
+
+
+def version_page(model_uri: str) -> str:
+    name, number = model_uri.removeprefix("models:/").split("/")
+    return f"#/models/{name}/versions/{number}?{_MODE}"
+
+
+def view_page(experiment_id: str, run_id: str) -> str:
+    """The view that was saved for a run."""
+    return f"#/experiments/{experiment_id}/runs?{_MODE}&viewStateShareKey={run_id}"
+
+
+def charts_page(experiment_id: str, run_id: str) -> str:
+    return f"{view_page(experiment_id, run_id)}&compareRunsMode=CHART"
 
 
 def save_leaderboard_view(ledger: Ledger) -> None:
-    objective = f"cv_{metric_name(ledger.facts.specification.objective)}"
-    searched = ledger.facts.searched
-    metrics = dict.fromkeys([objective, "cv_osps", "cv_auc"])
+    facts = ledger.facts
+    objective = f"cv_{metric_name(facts.specification.objective)}"
+    labels = ["outer_fold", "state"] if facts.specification.nested else ["state"]
+    groups = [*enumerate(parameter_groups(facts))]
+    sections = [
+        {"uuid": f"s{number}", "name": title, "display": True, "columns": 1, "cardHeight": 420}
+        for number, (title, _) in groups
+    ]
+    charts = [
+        {
+            "uuid": f"c{number}",
+            "type": "PARALLEL",
+            "selectedParams": paths,
+            "selectedMetrics": [objective],
+            "metricSectionId": f"s{number}",
+        }
+        for number, (_, paths) in groups
+    ]
     view = {
         "searchFilter": f"tags.`{tags.PARENT}` = '{ledger.run_id}'",
         "orderByKey": f"metrics.`{objective}`",
         "orderByAsc": False,
         "selectedColumns": [
-            *(f"metrics.`{name}`" for name in metrics),
-            *(f"params.`{path}`" for path in searched),
-            "tags.`state`",
+            *(f"metrics.`{name}`" for name in dict.fromkeys([objective, "cv_osps", "cv_auc"])),
+            *(f"tags.`{name}`" for name in labels),
+            *(f"params.`{path}`" for path in facts.searched),
         ],
         "runsExpanded": {ledger.run_id: True},
         "runsHiddenMode": "SHOW_ALL",
-        "compareRunSections": [
-            {"uuid": "search", "name": "Search", "display": True, "columns": 1, "cardHeight": 520}
-        ],
-        "compareRunCharts": [
-            {
-                "uuid": "parallel",
-                "type": "PARALLEL",
-                "selectedParams": searched,
-                "selectedMetrics": [objective],
-                "metricSectionId": "search",
-            }
-        ],
+        "compareRunSections": sections,
+        "compareRunCharts": charts,
     }
-    key = f"mlflow.sharedViewState.{ledger.run_id}"
-    ledger.store.client.set_experiment_tag(ledger.experiment_id, key, json.dumps(view))
+    name = f"Trials of {facts.name}"
+    _save(ledger.store, ledger.experiment_id, ledger.run_id, name, ledger.started, view)
 
 
-def links(server: str, ledger: Ledger | None) -> dict[str, str]:
-    """By title."""
-    if ledger is None:
-        return {"MLflow": server}
-    leaderboard = (
-        f"{server.rstrip('/')}/#/experiments/{ledger.experiment_id}/runs"
-        f"?workflowType=machine_learning&viewStateShareKey={ledger.run_id}"
-    )
-    return {
-        f"The trials of {ledger.facts.name}, best first": leaderboard,
-        "Their parameters, in parallel coordinates": f"{leaderboard}&compareRunsMode=CHART",
+def save_comparison_view(store: Store, run_id: str, name: str, sweeps: Sequence[Ledger]) -> None:
+    """In the order in which they ran, since hold-out figures must choose nothing."""
+    columns = ["holdout_osps", "holdout_auc", "sensitivity_bound", "trials_done"]
+    view = {
+        "searchFilter": f"tags.`{tags.COMPARED}.{run_id}` = 'true'",
+        "orderByKey": "attributes.start_time",
+        "orderByAsc": True,
+        "selectedColumns": [f"metrics.`{column}`" for column in columns],
     }
+    for sweep in sweeps:
+        store.client.set_tag(sweep.run_id, f"{tags.COMPARED}.{run_id}", "true")
+    _save(store, sweeps[0].experiment_id, run_id, f"Methods of {name}", sweeps[0].started, view)
+
+
+def parameter_groups(facts: SweepFacts) -> Iterator[tuple[str, list[str]]]:
+    """A chart leaves out every trial that lacks one of its axes, so each branch needs its own."""
+    branches = {
+        (step, each["name"]): [path for key in each if (path := f"{step}.{key}") in facts.searched]
+        for step, described in facts.specification.space.items()
+        if isinstance(described, list)
+        for each in described
+    }
+    conditional = {path for paths in branches.values() for path in paths}
+    conditional -= {f"{step}.name" for step, _ in branches}
+    if shared := [path for path in facts.searched if path not in conditional]:
+        yield "Choices" if branches else "Parameters", shared
+    for (step, name), paths in branches.items():
+        if own := [path for path in paths if path in conditional]:
+            # Trials of another branch that has all these parameters are drawn too.
+            is_mixed = sum(set(own) <= set(each) for each in branches.values()) > 1
+            yield f"{step.capitalize()} {name}", paths if is_mixed else own
+
+
+def _save(
+    store: Store, experiment_id: str, key: str, name: str, began: float, view: dict[str, Any]
+) -> None:
+    """With a name, a view is listed under Views, from where it can be opened again."""
+
+    def packed() -> str:
+        state = json.dumps(view, separators=(",", ":"))
+        return json.dumps({"name": name[:_LONGEST_NAME], "createdAt": 1000 * began, "state": state})
+
+    charts, sections = view.get("compareRunCharts", []), view.get("compareRunSections", [])
+    while len(packed()) > _LONGEST_VIEW:
+        for optional in (charts, sections) if charts else (view["selectedColumns"],):
+            optional.pop()
+    with ignoring("PERMISSION_DENIED"):
+        store.client.set_experiment_tag(experiment_id, f"mlflow.sharedViewState.{key}", packed())

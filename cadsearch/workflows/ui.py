@@ -1,30 +1,86 @@
 """cadsearch ui"""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
 from cadsearch.errors import CadsearchError
+from cadsearch.evaluation.records import Comparison
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import StoreOptions
-from cadsearch.tracking.store import open_store
+from cadsearch.tracking import views
+from cadsearch.tracking.ledger import Ledger
+from cadsearch.tracking.registry import Registry
+from cadsearch.tracking.showcase import Showcase
+from cadsearch.tracking.side_runs import Study
+from cadsearch.tracking.store import Store, open_store
 from cadsearch.tracking.sweeps import Sweeps
 from cadsearch.tracking.ui_server import serving
-from cadsearch.tracking.views import links
+from cadsearch.workflows.publishing import describe_study, describe_sweep
+from cadsearch.workflows.subjects import find, sweeps_of
+
+log = logging.getLogger(__name__)
 
 
 def show_ui(
-    sweep: str | None,
+    name: str | None,
     port: int | None,
     on_ready: Callable[[dict[str, str], bool], None],
     **options: Any,
 ) -> None:
     """Calls ``on_ready`` with links by title, and whether this process serves them."""
     with open_store(Arguments(options, StoreOptions)[StoreOptions]) as store:
-        known = Sweeps(store)
-        ledger = known.named(sweep) if sweep else next(reversed(known.all()), None)
+        pages = pages_of(store, name)
         if store.uri.startswith("http"):
-            on_ready(links(store.shown_uri, ledger), False)
+            on_ready(_links(store.shown_uri, pages), False)
             return
         with serving(store, port) as (address, server):
-            on_ready(links(address, ledger), True)
+            on_ready(_links(address, pages), True)
             raise CadsearchError(f"MLflow's UI ended by itself, with status {server.wait()}.")
+
+
+def pages_of(store: Store, name: str | None) -> dict[str, str]:
+    """By title. Without a name, those of the latest sweep."""
+    subject = find(store, name) if name else next(reversed(Sweeps(store).all()), None)
+    if subject is None:
+        return {"MLflow": ""}
+    try:
+        _describe_if_released(store, subject)
+    except CadsearchError as error:
+        log.warning(f"Its page in MLflow will not state its result. {error}")
+    return _sweep_pages(subject) if isinstance(subject, Ledger) else _study_pages(store, *subject)
+
+
+def _describe_if_released(store: Store, subject: Ledger | tuple[Study, str]) -> None:
+    """The first release stored no description, and views without names or branches."""
+    run_id = subject.run_id if isinstance(subject, Ledger) else subject[1]
+    if Showcase(store, run_id).subject():
+        return
+    if not isinstance(subject, Ledger):
+        describe_study(store, *subject)
+    elif subject.model_uri:
+        views.save_leaderboard_view(subject)
+        describe_sweep(subject, subject.trials(), [Registry(store).resolve(subject.model_uri)])
+
+
+def _sweep_pages(ledger: Ledger) -> dict[str, str]:
+    run, is_done = (ledger.experiment_id, ledger.run_id), ledger.status == "FINISHED"
+    pages = {
+        f"The {'result' if is_done else 'progress'} of {ledger.facts.name}": views.run_page(*run),
+        "Its trials, by search figures, which are not performance": views.view_page(*run),
+    }
+    if ledger.facts.searched:
+        pages["Their parameters, in parallel coordinates"] = views.charts_page(*run)
+    return pages
+
+
+def _study_pages(store: Store, study: Study, run_id: str) -> dict[str, str]:
+    run, sweeps = (store.experiment_for(study.data), run_id), sweeps_of(store, study)
+    pages = {f"The findings of {study.name}": views.run_page(*run)}
+    if sweeps and isinstance(study, Comparison):
+        pages["Its methods, side by side"] = views.view_page(*run)
+    return pages
+
+
+def _links(server: str, pages: dict[str, str]) -> dict[str, str]:
+    return {title: f"{server.rstrip('/')}/{page}" for title, page in pages.items()}

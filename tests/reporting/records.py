@@ -97,6 +97,7 @@ def dossier_of(trials, verdict=None, winner=None, spec=(), **facts):
         verdict=verdict or random_verdict(),
         model_uri="models:/clinic-mixed/1",
         holdout_scorings=1,
+        champion_uri="models:/clinic-mixed/1",
     )
 
 
@@ -115,7 +116,7 @@ class Reading(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+        self.addresses += [value for name, value in attributes if name in ("src", "srcset", "href")]
         if tag == "img":
             image = ElementTree.fromstring(base64.b64decode(self.addresses[-1].partition(",")[2]))
             self.drawn_text += [each.text for each in image.iterfind(".//{*}text")]

@@ -32,7 +32,17 @@ def test_the_search_picks_the_winner_and_the_hold_out_says_what_it_can_tell(comp
     assert twin["auc_gap"] == [0, 0]
     assert weak["auc_gap"][0] > 0
     assert "learns from pixels" in pixels["reason"]
-    assert "cannot tell it from twin; it is ahead of weak" in " ".join(result["findings"])
+    assert result["findings"][1] == (
+        "quick and twin tie on search OSPS. By paired patient AUC, quick cannot be told from twin; "
+        "it is ahead of weak. No better than chance, as far as AUC can tell: weak."
+    )
+
+
+def test_the_order_of_the_arguments_decides_no_tie(compared):
+    cli, result = compared
+    swapped = cli.json("compare", "twin.yaml", "quick.yaml", *COMPARE[3:], *BUDGET)
+    assert [each["method"] for each in swapped["methods"] if each["is_winner"]] == ["quick"]
+    assert swapped["findings"] == result["findings"]
 
 
 def test_each_method_has_the_same_budget_and_a_model_of_its_own(compared):
@@ -57,7 +67,7 @@ def test_it_resumes_and_prints_csv_and_markdown(compared):
         result["methods"][0]["holdout"]["osps"]
     )
     assert np.isnan(table.loc["pixels", "holdout_osps"])
-    assert "\n| quick (winner) | " in cli.run(*COMPARE, *BUDGET, "--format", "markdown").stdout
+    assert "\n| quick (tie) | " in cli.run(*COMPARE, *BUDGET, "--format", "markdown").stdout
 
 
 @pytest.mark.slow

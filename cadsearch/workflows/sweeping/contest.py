@@ -10,6 +10,7 @@ from cadsearch.evaluation.records import Comparison, Contestant, Splits
 from cadsearch.metrics.intervals import percentile_interval, resampled_aucs
 from cadsearch.tracking.champion import standing_of
 from cadsearch.tracking.side_runs import SideRuns
+from cadsearch.workflows.publishing import publish_study
 from cadsearch.workflows.results import SweepResult
 from cadsearch.workflows.sweeping.plan import Heat
 from cadsearch.workflows.sweeping.progress import OnProgress, as_part
@@ -47,7 +48,7 @@ def hold_contest(
             splits=results[-1].splits if results else Splits(),
             command=command,
         )
-        SideRuns(session.store).save(comparison)
+        publish_study(session.store, comparison, SideRuns(session.store).save(comparison))
     return comparison
 
 
@@ -85,7 +86,7 @@ def _placed(finish: _Finish, finishes: list[_Finish]) -> Contestant:
         return finish.contestant
     rivals = [
         (rival.standing, rival.aucs)
-        for rival in finishes
+        for rival in sorted(finishes, key=lambda each: each.contestant.method)  # for ties
         if rival.result
         and rival.aucs is not None
         and rival.contestant.condition == finish.contestant.condition

@@ -20,9 +20,11 @@ from cadsearch.spec.options import ComputeOptions, SearchOptions, StoreOptions
 from cadsearch.tracking.champion import challenge
 from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.looks import Looks
+from cadsearch.tracking.pulse import Pulse
 from cadsearch.tracking.registry import Registry, uri_of
 from cadsearch.tracking.store import open_store
 from cadsearch.tracking.sweeps import Sweeps
+from cadsearch.workflows.publishing import publish_sweep
 from cadsearch.workflows.results import Holdout, RunnerUp, SweepResult, count_trials
 from cadsearch.workflows.sweeping.building import Builder
 from cadsearch.workflows.sweeping.plan import Plan
@@ -52,7 +54,9 @@ class Session:
                 log.warning(warning)
         with Sweeps(self.store).writing(plan.facts) as ledger, ledger.running():
             builder = Builder(plan.brief, self.executor)
-            ended = self._complete_trials(plan, ledger, builder, on_progress)
+            pulse = Pulse(ledger, plan.budget)
+            ended = self._complete_trials(plan, ledger, builder, pulse, on_progress)
+            pulse.write(ended)
             trials = [trial for trial in ended if trial.number < plan.budget or not only_budget]
             winners = register_winners(plan, trials, ledger, builder)
             self._latest = {uri_of(winners[0].version): winners[0].screener}
@@ -60,6 +64,7 @@ class Session:
             if len(trials) == len(ended) or not ledger.model_uri:
                 ledger.set_model(uri_of(winners[0].version), winners[0].verdict.ensemble)
                 ledger.log_metrics(_headline(winners[0]))
+                publish_sweep(ledger, ended, [winner.version for winner in winners])
             for warning in unscored_positives(winners[0].verdict.threshold):
                 log.warning(warning)
             return _result(plan, ledger, trials, winners, objection)
@@ -76,7 +81,12 @@ class Session:
             return rebuilt(plan, trials, Builder(plan.brief, self.executor))
 
     def _complete_trials(
-        self, plan: Plan, ledger: Ledger, builder: Builder, on_progress: OnProgress | None
+        self,
+        plan: Plan,
+        ledger: Ledger,
+        builder: Builder,
+        pulse: Pulse,
+        on_progress: OnProgress | None,
     ) -> list[Trial]:
         trials = ledger.trials(mend=True)
         done = sum(trial.number < plan.budget for trial in trials)
@@ -88,10 +98,12 @@ class Session:
         )
         log.info(f"{start} {plan.budget} trials on {plan.facts.data}{simulated}.")
         tally = Tally(trials, plan.budget, plan.spec.objective, on_progress)
+        pulse.beat(trials)
 
         def record(trial: Trial, scores: list[Floats] | None) -> None:
             ledger.record(trial)
             trials.append(trial)
+            pulse.beat(trials)
             tally.count(trial)
             if scores:
                 builder.keep(trial, scores, trials)

@@ -9,6 +9,7 @@ from cadsearch.screening.doubts import doubts
 from cadsearch.screening.recognition.memory import recognised
 from cadsearch.tracking.side_runs import SideRuns
 from cadsearch.workflows.distinctness import are_copies, originals_in
+from cadsearch.workflows.publishing import publish_study
 from cadsearch.workflows.sweeping.progress import OnProgress, as_part
 from cadsearch.workflows.sweeping.rotation import Rotation
 from cadsearch.workflows.sweeping.session import Session, open_session
@@ -38,7 +39,7 @@ def visit_sites(
                 warnings.append(f"At {name}: {caution}")
                 log.warning(warnings[-1])
         done = begun.model_copy(update={"sites": sites, "skipped": skipped, "warnings": warnings})
-        SideRuns(session.store).save(done)
+        publish_study(session.store, done, SideRuns(session.store).save(done))
     return done
 
 

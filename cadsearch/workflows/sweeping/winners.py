@@ -14,6 +14,7 @@ from cadsearch.screening.scorer import Scorer
 from cadsearch.screening.screener import Screener
 from cadsearch.spec.options import RegistryOptions, ThresholdOptions
 from cadsearch.spec.specification import short_hash
+from cadsearch.tracking import tags
 from cadsearch.tracking.champion import entry_tags
 from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.looks import Looks
@@ -60,7 +61,7 @@ def register_winners(
         if version := registry.find(key):
             winners.append(Winner(entry.trial, version, registry.verdict(version)))
         elif built := entry.build():
-            winners.append(_register(plan, entry, built, key, ledger))
+            winners.append(_register(plan, entry, built, key, ledger, trials))
         if len(winners) == top:
             break
     if not winners:
@@ -97,11 +98,14 @@ def _entries(plan: Plan, trials: list[Trial], builder: Builder, top: int) -> Ite
         yield _Entry(trial.number, trial, partial(builder.single, trial))
 
 
-def _register(plan: Plan, entry: _Entry, built: Built, key: str, ledger: Ledger) -> Winner:
+def _register(
+    plan: Plan, entry: _Entry, built: Built, key: str, ledger: Ledger, trials: list[Trial]
+) -> Winner:
     guarantee, trial = plan.arguments[ThresholdOptions], entry.trial
     Looks(ledger).add(trial, entry.identity, plan.sketch)
     screener, verdict = _judged(plan, built)
     labels = {"sweep": plan.facts.name, "trial": str(trial.number)}
+    labels[tags.CHOSEN_AMONG] = str(1 + max(each.number for each in trials))
     labels |= entry_tags(plan.spec, guarantee, built.standing)
     version = Registry(ledger.store).register(
         plan.model_name, key, ledger.trial_runs[trial.number], screener, verdict, labels

@@ -1,0 +1,100 @@
+"""Results as paragraphs of Markdown, for the top of a page in MLflow's UI."""
+
+import re
+from collections.abc import Mapping
+
+from cadsearch.evaluation.records import Comparison, Contestant, Dossier
+from cadsearch.evaluation.validation import Validation
+from cadsearch.reporting import alarms, sentences
+from cadsearch.reporting.findings import Rivals, findings, place
+from cadsearch.reporting.group_tables import site_findings, skipped_sites
+from cadsearch.reporting.sentences import figure
+
+Links = Mapping[str, str]  # addresses, by title
+
+# MLflow's dialect also makes links of addresses and @names, and pictures of :words:. It honours a
+# backslash before only some of these, and a character reference for all.
+_SYNTAX = re.compile(
+    r"[\\`*_\[\]<>&!~|#@¨]|:(?=\S)|(?<=www)\.|^[-+=]|(?<=\d)\.(?= )|\.(?=\.)", re.I
+)
+
+
+def of_sweep(dossier: Dossier, links: Links) -> list[str]:
+    objective, winner = dossier.facts.specification.objective, dossier.winner
+    search = sentences.search_figure(
+        objective, winner.value, winner.number, dossier.verdict.ensemble
+    )
+    version = sentences.which_version(dossier.model_uri, dossier.champion_uri)
+    return [*of_model(dossier, links), text(search), text(version)]
+
+
+def of_model(dossier: Dossier, links: Links) -> list[str]:
+    """The most important first, since MLflow has room for only so much."""
+    facts, verdict, threshold = dossier.facts, dossier.verdict, dossier.verdict.threshold
+    is_nested = threshold.is_estimate
+    leaks = alarms.leaks(facts.warnings, is_nested=is_nested)
+    others = [warning for warning in facts.warnings if warning not in leaks]
+    return [
+        *(f"**{text(alarm)}**" for alarm in alarms.of_model(facts.warnings, verdict)),
+        *[sentences.SIMULATED] * facts.simulated,
+        text(alarms.claim(facts.warnings, verdict)),
+        text(f"{sentences.cut(threshold, verdict.outcome)} {sentences.promise(threshold)}"),
+        *map(text, sentences.unscored_positives(threshold)),
+        _linked(links),
+        text(sentences.ranking(verdict.assessment, sentences.headline(threshold))),
+        *(f"**Warning.** {text(warning)}" for warning in others),
+        sentences.scorings(dossier.holdout_scorings, dossier.splits, is_nested=is_nested),
+    ]
+
+
+def of_comparison(
+    comparison: Comparison, warnings: list[str], links: Links, sweeps: Links
+) -> list[str]:
+    """``sweeps`` has the address of each sweep's run, by its name."""
+    leaks = alarms.of_leaks(warnings, is_nested=comparison.is_nested)
+    groups = comparison.by_condition()
+    methods = [_method(each, rivals, sweeps) for rivals in groups for each in rivals]
+    return [
+        *(f"**{text(alarm)}**" for alarm in leaks),
+        _linked(links),
+        *map(text, findings(comparison)),
+        *filter(None, methods),
+    ]
+
+
+def of_validation(validation: Validation, links: Links, sweeps: Links) -> list[str]:
+    leaks = alarms.of_leaks(validation.warnings, is_nested=False)
+    without = {
+        f"Without {site.name}": sweeps[site.sweep]
+        for site in validation.sites
+        if site.sweep in sweeps
+    }
+    return [
+        *(f"**{text(alarm)}**" for alarm in leaks),
+        _linked({**links, **without}),
+        *map(text, [*site_findings(validation), *skipped_sites(validation)]),
+    ]
+
+
+def text(words: str) -> str:
+    """Shown as it is, whatever a user has called their sweep, data or columns."""
+    return _SYNTAX.sub(lambda found: f"&#{ord(found[0])};", " ".join(words.split()))
+
+
+def _linked(links: Links) -> str:
+    return " · ".join(f"[{text(title)}]({address})" for title, address in links.items())
+
+
+def _method(each: Contestant, rivals: Rivals, sweeps: Links) -> str:
+    if not (each.holdout and each.threshold and each.outcome and each.sweep in sweeps):
+        return ""
+    remarks = ", ".join(filter(None, [sentences.condition(each.condition), place(each, rivals)]))
+    sensitivity = "estimated at" if each.threshold.is_estimate else "at least"
+    figures = text(
+        f"{sentences.headline(each.threshold)} {figure(each.holdout.osps)}, AUC "
+        f"{sentences.with_interval(each.holdout.auc, each.holdout.auc_interval)}, specificity "
+        f"{figure(each.outcome.specificity)} with a sensitivity {sensitivity} "
+        f"{sentences.bound(each.threshold)}."
+    )
+    name = _linked({each.method: sweeps[str(each.sweep)]}) + f" ({text(remarks)})" * bool(remarks)
+    return f"{name}: {figures}"

@@ -1,0 +1,90 @@
+"""What a sweep leaves on its run for people to read."""
+
+import time
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+from mlflow import MlflowClient
+
+import cadsearch
+from cadsearch.reporting.page import Page
+from cadsearch.tracking import pulse
+from tests.reporting.records import Reading
+
+DESCRIPTION = "mlflow.note.content"
+
+
+@pytest.fixture
+def client(copy):
+    with chdir(copy):
+        yield MlflowClient(f"sqlite:///{copy}/mlflow.db")
+
+
+def again(**options):
+    same = {"name": "first", "lag": 2, "in_process": True}
+    return cadsearch.sweep("quick.yaml", "clinic.csv", **same | options)
+
+
+def logged(result):
+    return {path.name: path for path in Path().glob(f"*/*/{result.run_id}/artifacts/report/*")}
+
+
+def text_of(path):
+    return Reading(path.read_text(encoding="utf-8")).text
+
+
+def test_a_finished_sweep_states_its_result_and_a_repeat_adds_nothing(client, swept):
+    before = client.get_run(swept.result["run_id"]).data.to_dictionary()
+    files = {path: path.stat().st_mtime_ns for path in Path().glob("mlartifacts/**/*.*")}
+    result = again()
+    assert client.get_run(result.run_id).data.to_dictionary() == before
+    assert {path: path.stat().st_mtime_ns for path in Path().glob("mlartifacts/**/*.*")} == files
+
+    osps = f"OSPS is {result.holdout.osps:.3f}"
+    assert osps in before["tags"][DESCRIPTION]
+    assert osps in client.get_model_version(result.model_name, "1").description
+    assert osps in text_of(logged(result)["report.html"])
+    assert f"{time.gmtime().tm_year}-" in logged(result)["patient-scores.svg"].read_text()
+    progress = {"trials_done": 14, "trials_budget": 14, "best_search_osps": result.best.value}
+    assert progress.items() <= before["metrics"].items()
+
+
+def test_a_new_version_replaces_every_figure_keeps_notes_and_names_the_champion(client):
+    first = again()
+    (logged(first)["report.html"].parent / "importances.png").write_bytes(b"of version 1")
+    ours = client.get_run(first.run_id).data.tags[DESCRIPTION]
+    client.set_tag(first.run_id, DESCRIPTION, f"{ours}\n\nAsk radiology.")
+
+    second = again(sensitivity=0.7)
+    assert "importances.png" not in logged(second)
+    description = client.get_run(second.run_id).data.tags[DESCRIPTION]
+    assert description.endswith("\n\nAsk radiology.")
+    assert description.count("The threshold,") == 1
+    assert f"misses {second.outcome.missed} of" in description
+    said = f"{second.model_uri}, which is not the champion. The champion is {first.model_uri}"
+    assert said in text_of(logged(second)["report.html"])
+
+
+def test_a_failure_to_draw_costs_no_result_and_leaves_no_old_report(client, monkeypatch, caplog):
+    with monkeypatch.context() as patch:
+        patch.setattr(Page, "html", lambda page: 1 / 0)
+        result = again(sensitivity=0.7)
+    assert client.get_run(result.run_id).info.status == "FINISHED"
+    assert "could not be logged" in caplog.text
+    assert not logged(result)
+    assert result.model_uri in text_of(logged(again(sensitivity=0.7))["report.html"])
+
+
+@pytest.mark.parametrize(("apart", "seen"), [(0, [14, 15, 16, 17]), (3600, [14, 14, 14, 14])])
+def test_progress_is_written_while_trials_run_but_not_too_often(
+    client, swept, monkeypatch, apart, seen
+):
+    def metrics():
+        return client.get_run(swept.result["run_id"]).data.metrics
+
+    monkeypatch.setattr(pulse, "_SECONDS_APART", apart)
+    watched = []
+    again(trials=17, on_progress=lambda *_: watched.append(metrics()))
+    assert [each["trials_done"] for each in watched] == seen
+    assert (watched[-1]["trials_budget"], metrics()["trials_done"]) == (17, 17)
