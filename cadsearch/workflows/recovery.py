@@ -7,17 +7,14 @@ from typing import Literal
 import numpy as np
 
 from cadsearch.arrays import UNLABELLED
-from cadsearch.data.cohort import Cohort, fingerprint_rows
+from cadsearch.data.cohort import Cohort
 from cadsearch.data.columns import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.data.splits import held_out_patients
-from cadsearch.errors import CadsearchError, InputError
+from cadsearch.errors import InputError
 from cadsearch.evaluation.records import Dossier, SweepFacts
-from cadsearch.screening.recognition.portraits import exact_fingerprints
-from cadsearch.screening.screener import Screener
 from cadsearch.spec.arguments import flag
-from cadsearch.workflows.distinctness import unfit_to_hold_out, unfit_to_test
 from cadsearch.workflows.inputs import Data
 
 Side = Literal["search", "holdout"]
@@ -50,25 +47,12 @@ def recover(
         raise
 
 
-def left_out(dossier: Dossier, screener: Screener, sides: dict[Side, Cohort]) -> np.ndarray:
+def left_out(dossier: Dossier, sides: dict[Side, Cohort]) -> np.ndarray:
     """For each patient drawn for the hold-out, why the sweep did not count them, or else ""."""
-    drawn, facts, assessment = sides["holdout"], dossier.facts, dossier.verdict.assessment
-    is_labelled, reasons = drawn.patient_labels != UNLABELLED, np.full(len(drawn.patients), "", "O")
-    counted = assessment.positives + assessment.negatives
-    if "search" not in sides or is_labelled.sum() == counted:
-        return reasons
-    unfit = unfit_to_test if had_test_file(facts) else unfit_to_hold_out
-    reasons[np.flatnonzero(is_labelled)[unfit(sides["search"], _labelled(drawn))]] = _COPY
-    if facts.specification.start_from:
-        rows = screener.scorer.rows_of(drawn)
-        exact = exact_fingerprints(rows, fingerprint_rows(rows.values))
-        set_threshold = np.isin(exact, screener.threshold_rows.patients)
-        reasons[is_labelled & ~set_threshold & (reasons == "")] = _CHOOSER
-    if np.sum(is_labelled & (reasons == "")) != counted:
-        raise CadsearchError(
-            f"The sweep {facts.name!r} counted {counted:,} of its {is_labelled.sum():,} held-out "
-            "patients, and they cannot be told from the others again."
-        )
+    is_labelled = sides["holdout"].patient_labels != UNLABELLED
+    reasons = np.full(len(is_labelled), "", "O")
+    why = f"{_CHOOSER}, or {_COPY}" if dossier.facts.specification.start_from else _COPY
+    reasons[np.flatnonzero(is_labelled)[dossier.verdict.left_out]] = why
     return reasons
 
 

@@ -87,7 +87,7 @@ def _hardest(store: Store, dossier: Dossier, data: Data, options: Arguments, cou
     version = registry.resolve(dossier.model_uri)
     screener = registry.screener(version, trust=options[TrustOptions].trust)
     sides = recover(facts, screener.scorer.columns, data, options[TableLayout], "holdout")
-    holdout = sides["holdout"].select(left_out(dossier, screener, sides) == "")
+    holdout = sides["holdout"].select(left_out(dossier, sides) == "")
     return hardest_patients(holdout_decisions(screener, holdout, facts.specification), count)
 
 

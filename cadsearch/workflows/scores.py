@@ -70,7 +70,7 @@ def scores(
 
 
 def _tabulated(dossier: Dossier, screener: Screener, sides: dict[Side, Cohort]) -> pd.DataFrame:
-    spec, reasons = dossier.facts.specification, left_out(dossier, screener, sides)
+    spec, reasons = dossier.facts.specification, left_out(dossier, sides)
     search, holdout = sides["search"], sides["holdout"].select(reasons == "")
     parts = [_rows("holdout", holdout, holdout_decisions(screener, holdout, spec))]
     if (is_left_out := reasons != "").any():
