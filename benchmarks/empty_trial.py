@@ -10,10 +10,11 @@ from cadsearch.data.datasets.simulator import CohortShape, simulate
 TRIALS = 200
 PEER_TRIALS = 24  # it starts a process for each, so each costs the same
 WORKERS = 2
+SHAPE = CohortShape(patients=40, positive_patients=12, candidates=160, features=4)
 
 
 def run() -> list[Comparison]:
-    cohort = simulate(CohortShape(patients=40, positive_patients=12, candidates=160, features=4))
+    cohort = simulate(SHAPE)
     ends: list[float] = []
     with scratch() as folder:
         cadsearch.sweep(

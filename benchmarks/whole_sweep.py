@@ -1,47 +1,42 @@
 """`cadsearch sweep fpt-adaboost`, start to exit in a new workspace, against the usual script."""
 
+import math
 import statistics
-import subprocess
-import sys
 import time
-from functools import partial
+from collections.abc import Iterator
 
 import cadsearch
-from benchmarks.measuring import Comparison, seconds
-from benchmarks.sweeping import run_usual_script, scratch
+from benchmarks.measuring import Comparison
+from benchmarks.sweeping import run_usual_script, scratch, time_sweep
 from cadsearch.data.datasets.simulator import CohortShape, simulate
 from cadsearch.data.writing import write_cohort
 
-TRIALS = 40  # the space's own budget
+TARGETS = {16: 30, 40: 60}  # by trials; the space's own budget is 40
 SHAPE = CohortShape(patients=600, positive_patients=80, candidates=10_000, features=117)
 
 
-def run() -> list[Comparison]:
+def run(alone: bool = False) -> Iterator[Comparison]:
+    for budget, target in TARGETS.items():
+        yield _compare(budget, target, alone)
+
+
+def _compare(budget: int, target: int, alone: bool) -> Comparison:
     with scratch() as folder:
         write_cohort(simulate(SHAPE), data := folder / "cohort.parquet")
-        command = [sys.executable, "-m", "cadsearch", "sweep", "fpt-adaboost", f"--data={data}"]
-        command += [f"--trials={TRIALS}", "--workers=2", "--name=timed"]
-        sweep = partial(subprocess.run, check=True, capture_output=True)
+        words = ["fpt-adaboost", f"--data={data}", f"--trials={budget}", "--workers=2"]
         ours = statistics.median(
-            seconds(partial(sweep, [*command, f"--workspace={folder / str(repeat)}"]))
-            for repeat in range(3)
+            time_sweep(folder / str(repeat), *words, "--name=timed").wall for repeat in range(3)
         )
         trials = cadsearch.trials("timed", workspace=folder / "0")
+        quality = f"mean search OSPS {statistics.mean(trial.value or 0 for trial in trials):.3f}"
         points = [
             {path: value for path, value in trial.params.items() if not path.endswith(".name")}
             for trial in trials
         ]
-        started = time.perf_counter()
-        peer = run_usual_script(folder, data=str(data), trials=TRIALS, points=points, workers=2)
-        theirs = time.perf_counter() - started
-    our_osps = statistics.mean(trial.value or 0 for trial in trials)
-    return [
-        Comparison(
-            f"Whole sweep, {TRIALS} trials, 10,000 × 117, two workers",
-            "the usual script",
-            ours,
-            theirs,
-            30,
-            f"mean search OSPS {our_osps:.3f} against {statistics.mean(peer['osps']):.3f}",
-        )
-    ]
+        theirs, started = math.nan, time.perf_counter()
+        if not alone:
+            peer = run_usual_script(folder, data=str(data), trials=budget, points=points, workers=2)
+            theirs = time.perf_counter() - started
+            quality += f" against {statistics.mean(peer['osps']):.3f}"
+    work = f"Whole sweep, {budget} trials, 10,000 × 117, two workers"
+    return Comparison(work, "the usual script", ours, theirs, target, quality)

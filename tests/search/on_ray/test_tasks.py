@@ -68,16 +68,16 @@ def test_a_nested_ensemble_resumed_on_workers_is_the_one_made_in_process(tmp_pat
         sent.extend(task.func for task in work)
         return run_tasks(brief, work, compute)
 
-    here, trials_here = sweep("here", 2, in_process=True)
-    sweep("there", 1, in_process=True)
+    here, trials_here = sweep("here", 3, in_process=True)
+    sweep("there", 2, in_process=True)
     sent, run_tasks = [], tasks.run_tasks
     monkeypatch.setattr(executor, "_WORTH_NEW_WORKERS", 0)
     monkeypatch.setattr(tasks, "run_tasks", spy)
-    there, trials_there = sweep("there", 2, workers=1)
+    there, trials_there = sweep("there", 3, workers=1)
 
-    assert sent.count(building._out_of_fold) == 5  # each outer fold's earlier trial
+    assert sent.count(building._out_of_fold) == 10  # each outer fold's two earlier trials
     assert building._refit_or_explain in sent
-    assert os.getpid() not in {each.worker for each in trials_there[5:]}
+    assert os.getpid() not in {each.worker for each in trials_there[10:]}
     assert [(t.number, t.outer_fold, t.params, t.folds) for t in trials_there] == [
         (t.number, t.outer_fold, t.params, t.folds) for t in trials_here
     ]

@@ -1,0 +1,50 @@
+"""Start-up, and one more trial, against an earlier cadsearch that is unpacked in a folder."""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.empty_trial import SHAPE
+from benchmarks.measuring import Comparison
+from benchmarks.sweeping import Seconds, scratch, time_sweep
+from cadsearch.data.datasets.simulator import simulate
+from cadsearch.data.writing import write_cohort
+
+FEW, MORE = 20, 600
+
+
+def run(release: Path) -> Iterator[Comparison]:
+    with scratch() as folder:
+        small = ("fpt-svm", "--data=wdbc", "--trials=14")
+        pairs = [
+            (
+                time_sweep(folder / f"ours {repeat}", *small, "--in-process"),
+                time_sweep(folder / f"theirs {repeat}", *small, source=release),
+            )
+            for repeat in range(3)
+        ]
+        ours, theirs = (
+            Seconds(*map(statistics.median, zip(*side, strict=True)))
+            for side in zip(*pairs, strict=True)
+        )
+        yield _row("14 trials of `fpt-svm` on `wdbc`, `--in-process`", ours, theirs, 2.5, "s")
+
+        write_cohort(simulate(SHAPE), data := folder / "cohort.parquet")
+        ours = _milliseconds_more(folder / "ours", data)
+        theirs = _milliseconds_more(folder / "theirs", data, source=release)
+        yield _row(f"One more empty trial with MLflow, over {MORE}", ours, theirs, 3, "ms")
+
+
+def _milliseconds_more(folder: Path, data: Path, **source: Path) -> Seconds:
+    folder.mkdir()
+    words = ("fpt-adaboost", f"--data={data}", "--set=learner.rounds=1", "--folds=2", "--workers=2")
+    short, long = (
+        time_sweep(folder / str(trials), *words, f"--trials={trials}", **source)
+        for trials in (FEW, FEW + MORE)
+    )
+    return Seconds(*(1000 * (b - a) / MORE for a, b in zip(short, long, strict=True)))
+
+
+def _row(work: str, ours: Seconds, theirs: Seconds, target: float, unit: str) -> Comparison:
+    cpu = f"CPU time {ours.cpu:.3g} {unit} against {theirs.cpu:.3g} {unit}"
+    return Comparison(work, "the release, on Ray", ours.wall, theirs.wall, target, cpu, unit)
