@@ -7,7 +7,7 @@ from cadsearch.data.cohort import EMBEDDING_PREFIX
 from cadsearch.evaluation.origin import Origin
 from cadsearch.evaluation.records import Verdict
 from cadsearch.models.external.trust import TRUST
-from cadsearch.reporting import alarms, sentences, tables
+from cadsearch.reporting import alarms, sentences
 from cadsearch.reporting.page import Alarm, Block, Command, Lead, Listing, Notice, Page, Section
 from cadsearch.reporting.sentences import counted
 from cadsearch.screening.outline import Outline
@@ -47,12 +47,9 @@ def _promise(origin: Origin, outline: Outline, verdict: Verdict) -> Iterator[Blo
 
 
 def _figures(origin: Origin, verdict: Verdict) -> Iterator[Block]:
-    patients = origin.calibrated_on or "Held out"
     title = "OSPS" if origin.calibrated_on else sentences.headline(verdict.threshold)
-    yield Listing(
-        "The patients who set the threshold, with exact 95% intervals.",
-        tables.outcomes("Patients", {patients: verdict.outcome}),
-    )
+    if origin.calibrated_on:
+        yield f"These are for the patients of {origin.calibrated_on}, who set the threshold."
     yield sentences.cut(verdict.threshold, verdict.outcome)
     yield sentences.ranking(verdict.assessment, title)
     yield sentences.OSPS_EXPLAINED
@@ -89,8 +86,8 @@ def _input(outline: Outline) -> Iterator[Block]:
         yield Listing("Features, in the training cohort's units.", (header, _columns(outline)))
     if outline.columns.categorical:
         yield (
-            "Spell a category's values as the training cohort did. The model holds them only as "
-            "hashes, and sends a patient with any other value to review."
+            "Spell a category's values as the training cohort did. A patient with any other "
+            "value goes to review."
         )
     if codes := outline.columns.missing_values:
         yield f"These codes are read as gaps: {', '.join(codes)}."

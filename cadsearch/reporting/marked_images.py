@@ -17,7 +17,7 @@ from cadsearch.screening.explanation import Place
 
 _SIDE = 256
 _SURROUNDINGS = 3  # a close-up is this many times as wide as its region
-_BOX = re.compile(r"(\d{1,6}),(\d{1,6}),([1-9]\d{0,5}),([1-9]\d{0,5})")
+_BOX = re.compile(r"(-?\d{1,6}),(-?\d{1,6}),([1-9]\d{0,5}),([1-9]\d{0,5})")  # it may overhang
 
 Box = tuple[int, int, int, int]
 

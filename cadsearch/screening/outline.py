@@ -50,7 +50,7 @@ class Outline:
         values = rounded(self.means, np.zeros_like(self.means))
         if self.guard:
             values = np.where(self.guard.patient.is_graded, np.rint(values), values)
-        numbers = [float(f"{value:.6g}") for value in values]
+        numbers = [None if np.isnan(value) else float(f"{value:.6g}") for value in values]
         if self.reads_pixels:
             return {"patient_id": "example", "roi": numbers}
         row = dict(zip(self.columns.names, numbers, strict=True))

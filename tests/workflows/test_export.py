@@ -24,6 +24,7 @@ def hospital(patients, seed):
     """pandas takes the level ``None`` for a gap, and MLflow would read the ids as numbers."""
     table = ward(patients, seed).rename(columns={"marker": "CA-125 (U/ml)", "age": "<b>age"})
     table["pain"] = table["pain"].replace("none", "None")
+    table.insert(2, "rare test", pd.Series({5: 4.25}))
     return table.assign(patient_id=["007", "7", *map(str, range(10, patients + 8))])
 
 
@@ -90,6 +91,7 @@ def test_the_example_request_is_answered_and_is_nobodys_row(folder, serve):
     request = (folder / "example-request.json").read_text()
     assert list(serve(folder, request)["patient_id"]) == ["example"]
     [row], numbers = json.loads(request)["dataframe_records"], ["<b>age", "weight", "size"]
+    assert row["rare test"] is None  # its mean would be one patient's value
     means = hospital(300, 0)[numbers].mean()
     assert [row[name] for name in numbers] == pytest.approx(list(means), rel=0.05)
     assert not (hospital(300, 0)[numbers] == [row[name] for name in numbers]).all(axis=1).any()
@@ -126,8 +128,8 @@ def test_a_request_in_any_form_is_decided_as_predict_decides(folder, serve, kind
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text.replace("weight", "mass"), "lacks 1 of the 5 columns needed: 'weight'"),
-        (lambda text: text.rpartition(",")[0], "Row 5 of the request has 6 cells"),
+        (lambda text: text.replace("weight", "mass"), "lacks 1 of the 6 columns needed: 'weight'"),
+        (lambda text: text.rpartition(",")[0], "Row 5 of the request has 7 cells"),
         (lambda text: text.replace("label", "weight"), "weight"),
     ],
 )

@@ -83,6 +83,14 @@ def test_an_image_that_is_absent_damaged_or_another_is_said_to_be(table, tmp_pat
         assert f"is not shown: {cause}" in page.read_text()
 
 
+def test_a_region_may_overhang_its_image(table, tmp_path):
+    page = tmp_path / "worklist.html"
+    overhanging = table.assign(roi_xywh="-10,-5,50,30")
+    cadsearch.predict(MODEL, overhanging, page=page, images=tmp_path / "images")
+    assert "left:-4.00%;top:-5.00%;width:20.00%;height:30.00%" in page.read_text()
+    assert "is not shown" not in page.read_text()
+
+
 def test_a_page_replaces_only_a_page_and_images_need_one(table, tmp_path):
     page = tmp_path / "a.html"
     for _ in range(2):

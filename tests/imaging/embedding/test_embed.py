@@ -15,6 +15,7 @@ import cadsearch
 from cadsearch.cli.main import app
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.imaging.detection.descriptors import NAMES
+from cadsearch.workflows.places import DETECTIONS, EMBEDDINGS
 from tests.imaging.reviewing import cannot_be_cleared
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 24, 24, 3), np.uint8)
@@ -159,6 +160,9 @@ def test_volumes_are_refused_even_when_they_would_fill_a_square(embed, tmp_path)
 
 def test_neither_the_source_nor_its_embeddings_are_overwritten(embed, embed_table, folder):
     first = embed_table().out
+    with pytest.raises(InputError, match="is not detect's own output"):
+        DETECTIONS.claim(first)
+    assert EMBEDDINGS.claim(first) == first
     with pytest.raises(InputError, match="would overwrite"):
         embed(first)
     with pytest.raises(InputError, match="has embeddings already"):
