@@ -41,7 +41,9 @@ def test_it_shows_and_asks_and_spares_the_champion_until_told(tmp_path):
 
     accepted = CliRunner().invoke(app, words, input="y\n")
     assert f"Files: {len(before - files_in(tmp_path))} (" in accepted.stdout
-    assert len(files_in(tmp_path)) == len(before) / 2
+    uri = result.tracking_uri
+    champions = mlflow.MlflowClient(uri, uri).get_model_version("m", "1").source
+    assert files_in(tmp_path) == {path for path in before if path.as_uri().startswith(champions)}
     assert cadsearch.sweeps(workspace=tmp_path) == []
     collect_garbage(result.tracking_uri)
     assert len(cadsearch.predict("models:/m@champion", ward(5), workspace=tmp_path)) == 5
