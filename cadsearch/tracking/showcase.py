@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from http import HTTPStatus
 from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion
-from mlflow.exceptions import MlflowException
+from requests import HTTPError
 
 from cadsearch.tracking import internals, tags
 from cadsearch.tracking.store import Store, repeatable
@@ -53,8 +54,8 @@ class Showcase:
         artifacts = client.get_run(self.run_id).info.artifact_uri
         try:
             internals.delete_artifacts(artifacts, REPORT_FOLDER, self.store.uri)
-        except MlflowException as error:
-            if not re.search("PERMISSION_DENIED|403", f"{error.error_code} {error}"):
+        except HTTPError as error:
+            if error.response is None or error.response.status_code != HTTPStatus.FORBIDDEN:
                 raise
             for each in files:  # a team's server lets members overwrite, and only owners delete
                 if not each.is_dir:
