@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cadsearch.evaluation.records import SweepFacts
+from cadsearch.spec.methods import CATALOGUE
 from cadsearch.spec.objective import metric_name
 from cadsearch.tracking import tags
 from cadsearch.tracking.ledger import Ledger
@@ -98,13 +99,35 @@ def parameter_groups(facts: SweepFacts) -> Iterator[tuple[str, list[str]]]:
     }
     conditional = {path for paths in branches.values() for path in paths}
     conditional -= {f"{step}.name" for step, _ in branches}
-    if shared := [path for path in facts.searched if path not in conditional]:
-        yield "Choices" if branches else "Parameters", shared
+    optional = _optional_steps(facts)
+    for step in [None, *optional]:
+        shared = [
+            path
+            for path in facts.searched
+            if path not in conditional and step == _among(optional, path)
+        ]
+        if shared:
+            yield step.capitalize() if step else "Choices" if branches else "Parameters", shared
     for (step, name), paths in branches.items():
         if own := [path for path in paths if path in conditional]:
             # Trials of another branch that has all these parameters are drawn too.
             is_mixed = sum(set(own) <= set(each) for each in branches.values()) > 1
             yield f"{step.capitalize()} {name}", paths if is_mixed else own
+
+
+def _optional_steps(facts: SweepFacts) -> list[str]:
+    """Those that some method of the space does without."""
+    named = {
+        (step, each["name"])
+        for step, described in facts.specification.space.items()
+        for each in (described if isinstance(described, list) else [described])
+    }
+    methods = [method for method in CATALOGUE if (method.step, method.name) in named]
+    return sorted({step for method in methods for step in method.replaces})
+
+
+def _among(steps: list[str], path: str) -> str | None:
+    return next((step for step in steps if path.startswith(f"{step}.")), None)
 
 
 def _save(

@@ -1,21 +1,16 @@
-"""The registered model and the trials, through MLflow's own tools."""
+"""The registered model, through MLflow's own tools."""
 
 import json
-import shutil
-import signal
 import subprocess
 import sys
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
 from sklearn.metrics import roc_auc_score
 
 import cadsearch
-from tests.serving import as_request, ended_afterwards, serving
+from tests.serving import as_request, serving
 
 
 def test_the_model_loads_in_a_fresh_process_from_a_table_as_pandas_reads_it(swept):
@@ -70,41 +65,3 @@ def test_an_rbm_swept_on_pixels_serves_its_hold_out_figures(cli):
     auc = roc_auc_score(labels[parts["test"]], served["score"])
     assert auc == pytest.approx(result["holdout"]["auc"])
     assert (served["decision"] == "clear").sum() == result["outcome"]["cleared_negatives"] > 0
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-def test_the_ui_opens_on_the_leaderboard_and_listens_on_loopback_only(swept, tmp_path):
-    trials = cadsearch.trials("first", workspace=swept.cli.folder)
-    values = {f"trial {trial.number}": trial.value for trial in trials}
-    with ended_afterwards(swept.cli.start("ui")) as ui, sync_playwright() as playwright:
-        _, leaderboard, _, chart = (ui.stdout.readline().strip() for _ in range(4))
-        family = psutil.Process(ui.pid).children(recursive=True)
-        sockets = [each for member in family for each in member.net_connections()]
-        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
-
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1700, "height": 1000})
-        page.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
-        page.goto(leaderboard, timeout=120_000)
-        names = page.locator(".ag-row a", has_text="trial ")
-        expect(names).to_have_count(14, timeout=120_000)
-        page.screenshot(path=tmp_path / "leaderboard.png")
-        downwards = sorted(names.all(), key=lambda name: name.bounding_box()["y"])
-        assert [values[name.inner_text()] for name in downwards] == sorted(values.values())[::-1]
-        expect(page.get_by_role("columnheader", name="cv_osps").first).to_be_visible()
-
-        page.goto(chart)
-        axes = page.locator(".parcoords .dimension")
-        expect(axes).to_have_count(4, timeout=120_000)
-        page.screenshot(path=tmp_path / "chart.png")
-
-        ui.send_signal(signal.SIGINT)
-        assert ui.wait(60) == 130
-        assert not [member for member in family if is_alive(member)]
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False

@@ -1,0 +1,28 @@
+import pytest
+
+from cadsearch.spec.automatic_steps import Shape, shaped_for
+from cadsearch.spec.overrides import load_space
+from cadsearch.tracking.views import parameter_groups
+from tests.reporting.records import dossier_of, trial
+
+
+@pytest.mark.parametrize("name", ["svm", "auto", "screen"])
+def test_every_parameter_is_charted_and_the_first_chart_has_every_trial(name):
+    space = shaped_for(load_space(name, {}), Shape(True, True))
+    kinds = [
+        {each.path(key) for each in pipeline for key in ["name", *each.domains]}
+        for pipeline in space.pipelines()
+    ]
+    searched = [path for path in set().union(*kinds) if path.endswith((".name", ".C", ".gamma"))]
+    facts = dossier_of([trial(0, 0.5)], spec={"space": described(space)}, searched=searched).facts
+    charts = [set(paths) for _, paths in parameter_groups(facts)]
+    assert set().union(*charts) == set(searched)
+    assert all(charts[0] <= kind for kind in kinds)
+    assert all(any(chart <= kind for kind in kinds) for chart in charts)
+
+
+def described(space):
+    return {
+        step: [{"name": each.method.name, **dict.fromkeys(each.domains)} for each in choices]
+        for step, choices in space.steps.items()
+    }
