@@ -298,7 +298,7 @@ class Contestant(Record):
         search_value, search_osps: The best trial's objective and OSPS, over the search folds.
         seconds: Of workers' time, over all its trials.
         is_winner: Best in its condition by the search objective. Of several that tie, only one
-            has it: by search AUC, and then by name.
+            has it: by search AUC, and then the first given.
         auc_gap: The winner's hold-out AUC minus its own, paired, corrected for the other methods.
     """
 

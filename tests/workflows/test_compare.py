@@ -41,8 +41,9 @@ def test_the_search_picks_the_winner_and_the_hold_out_says_what_it_can_tell(comp
 def test_the_order_of_the_arguments_decides_no_tie(compared):
     cli, result = compared
     swapped = cli.json("compare", "twin.yaml", "quick.yaml", *COMPARE[3:], *BUDGET)
-    assert [each["method"] for each in swapped["methods"] if each["is_winner"]] == ["quick"]
-    assert swapped["findings"] == result["findings"]
+    for each in (result, swapped):
+        assert each["findings"][1].startswith("quick and twin tie on search OSPS.")
+        assert "wins" not in each["findings"][1]
 
 
 def test_each_method_has_the_same_budget_and_a_model_of_its_own(compared):

@@ -86,7 +86,7 @@ def _placed(finish: _Finish, finishes: list[_Finish]) -> Contestant:
         return finish.contestant
     rivals = [
         (rival.standing, rival.aucs)
-        for rival in sorted(finishes, key=lambda each: each.contestant.method)  # for ties
+        for rival in finishes
         if rival.result
         and rival.aucs is not None
         and rival.contestant.condition == finish.contestant.condition
