@@ -1,4 +1,4 @@
-"""Writes cadsearch/__init__.pyi from the public signatures: python -m tests.stub"""
+"""Writes cadsearch/__init__.pyi and the API reference: python -m tests.stub"""
 
 import inspect
 import subprocess
@@ -9,6 +9,7 @@ from types import NoneType, UnionType
 from typing import Literal, Union, get_args, get_origin
 
 import cadsearch
+from tests.reference import REFERENCE, reference_text
 
 STUB = Path(cadsearch.__file__).with_suffix(".pyi")
 _PUBLIC_HOMES = {"pandas": "pandas", "pathlib": "pathlib"}
@@ -65,3 +66,4 @@ def _spelled(kind, imports):
 
 if __name__ == "__main__":
     STUB.write_text(stub_text())
+    REFERENCE.write_text(reference_text())

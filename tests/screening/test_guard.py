@@ -215,3 +215,9 @@ def test_the_value_of_a_column_that_one_patient_has_is_not_stored():
     assert 5 not in scorer.model.preprocessor.sources
     assert np.isnan([scorer.scaler.mean[5], *scorer.guard.file.magnitudes[:, 5]]).all()
     assert np.isinf(scorer.guard.patient.high[5])
+
+
+def test_a_test_that_few_patients_get_cannot_void_the_others(scorer):
+    new = ward(200, seed=1)
+    new["size"] = (100 * new["size"]).where(new.index < 60)
+    assert np.array_equal(reasons(scorer, new) != "", new["size"].notna())

@@ -78,13 +78,15 @@ class FileGuard(ArrayRecord):
         ):
             return f"most features are {words} as in training"
         for column, factor in enumerate(factors):
+            values, (least, most) = rows.values[:, column], self.extremes[:, column]
             if not (words := _beyond(factor, _OTHER_UNITS)):
                 continue
-            values, (least, most) = rows.values[:, column], self.extremes[:, column]
-            present = rows.owners(~np.isnan(values)).sum()
+            # A test that few patients get is given for other reasons at each hospital.
+            if (present := rows.owners(~np.isnan(values)).sum()) < len(counts) / 2:
+                continue
             is_widely_outside = rows.owners(outside[:, column]).sum() > _SHARE_OUTSIDE * present
             is_far_out = _beyond(factor, _ALL_RESCALED) and not least <= magnitudes[column] <= most
-            if (is_widely_outside and present >= _FEWEST_PATIENTS) or (
+            if is_widely_outside or (
                 is_far_out and rows.owners(np.abs(values) > 0).sum() >= _FEWEST_PATIENTS
             ):
                 return (
