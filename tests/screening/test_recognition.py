@@ -55,6 +55,15 @@ def test_strangers_are_neither_known_nor_copies(make):
     assert graded().drop(columns="patient_id").duplicated().mean() > 0.2
 
 
+def test_strangers_are_not_known_by_measurements_that_go_together():
+    """Two small tumours of wdbc are close in radius, perimeter and area at once."""
+    cohort = cadsearch.load("wdbc")
+    for seed in range(45):
+        is_new = np.random.default_rng(seed).random(len(cohort.patients)) < 0.3
+        memory = Memory.of(rows_of(cohort.select(~is_new)))
+        assert not recognised(rows_of(cohort.select(is_new)), memory).any()
+
+
 @pytest.mark.parametrize("way", ["exactly", "4 digits", "3 decimals"])
 def test_one_copy_among_strangers_is_found(way):
     smuggled = saved(findings().query("patient_id == '0-7'"), way)

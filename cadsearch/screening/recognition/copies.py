@@ -41,7 +41,7 @@ def _rounded_pairs(rows: Rows) -> list[Indices]:
     portraits, pairs = Portraits.of(rows), []
     for rounding in range(len(ROUNDINGS)):
         columns = portraits.best_columns(rounding)
-        telling = np.flatnonzero(portraits.are_telling(rounding, columns))
+        telling = np.flatnonzero(portraits.are_telling(rounding, columns, is_verified=True))
         if not len(telling):
             continue
         values = portraits.in_errors(rounding)

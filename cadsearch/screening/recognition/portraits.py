@@ -8,7 +8,12 @@ import pandas as pd
 
 from cadsearch.arrays import Floats, Indices, Mask, Matrix
 from cadsearch.data.cohort import fingerprint_rows
-from cadsearch.screening.recognition.chance import Fingerprints, is_telling, log_chances
+from cadsearch.screening.recognition.chance import (
+    Fingerprints,
+    is_telling,
+    log_chances,
+    redundancy,
+)
 from cadsearch.screening.rows import Rows
 
 # The absolute and the relative error that each allows. Stored models depend on these.
@@ -21,7 +26,7 @@ MOST_COLUMNS = 12
 
 _MOST_PATIENTS = 50_000
 _PATIENTS_TO_CHOOSE_COLUMNS = 1000
-_RISK_WHEN_ROUNDED = 1e-9  # correlated measurements come close far more often than their product
+_RISK_WHEN_ROUNDED = 1e-9  # for what `redundancy` misses, such as a cluster of outliers
 
 
 def exact_fingerprints(rows: Rows, row_fingerprints: Fingerprints) -> Fingerprints:
@@ -86,7 +91,10 @@ class Portraits:
             ]
         )
 
-    def are_telling(self, rounding: int, columns: Indices) -> Mask:
+    def are_telling(self, rounding: int, columns: Indices, *, is_verified: bool = False) -> Mask:
+        """A match that ``is_verified`` on the values proves far more than a shared cell does."""
         cells = np.floor(self.in_errors(rounding, columns) / (len(columns) + 1))
         chances = log_chances(cells.astype(np.float32), np.zeros(len(columns), bool))
+        if not is_verified:
+            chances += redundancy(cells)
         return is_telling(chances, len(cells), _RISK_WHEN_ROUNDED)
