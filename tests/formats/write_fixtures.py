@@ -7,6 +7,9 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+import pandas as pd
+
 import cadsearch
 from cadsearch.data.datasets.simulator import CohortShape, simulate
 from cadsearch.data.writing import write_cohort
@@ -18,13 +21,32 @@ from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.store import open_store
 from cadsearch.version import FORMAT_VERSION
 from tests.records import specification
-from tests.running import QUICK_SPACE
 
 SMALL = {"rounds": 3, "hidden": 4, "trees": 3}
+SPACE = """\
+missing: learn
+ensemble: 3
+defaults_first: true
+context: auto
+pooling: auto
+strategy: sil
+learner:
+  - {name: logistic}
+  - {name: lightgbm, rounds: 5}
+  - {name: extra-trees, trees: 3}
+"""
+
+
+def add_a_category_and_gaps(file):
+    table, random = pd.read_csv(file), np.random.default_rng(0)
+    table.iloc[::4, -1] = np.nan
+    table.assign(margin=random.choice(["round", "lobed", ""], len(table))).to_csv(file, index=False)
 
 
 def write_sweep(workspace):
-    result = cadsearch.sweep("space.yaml", "cohort.csv", trials=3, workspace=workspace)
+    result = cadsearch.sweep(
+        "space.yaml", "cohort.csv", trials=3, in_process=True, workspace=workspace
+    )
     with open_store(StoreOptions(workspace=workspace)) as store:
         runs = [store.client.get_run(result.run_id), *store.runs({"state": "finished"})]
     own_tags = [{k: v for k, v in run.data.tags.items() if "cadsearch." in k} for run in runs]
@@ -52,6 +74,7 @@ if __name__ == "__main__":
     (fixtures := Path(__file__).with_name(f"v{FORMAT_VERSION}")).mkdir()
     with chdir(fixtures), TemporaryDirectory() as scratch:
         write_cohort(simulate(CohortShape(50, 16, 200, 4)), "cohort.csv")
-        Path("space.yaml").write_text(QUICK_SPACE.lstrip())
-        write_sweep(Path(scratch))
         write_learners(cadsearch.load("cohort.csv"))
+        add_a_category_and_gaps("cohort.csv")
+        Path("space.yaml").write_text(SPACE)
+        write_sweep(Path(scratch))
