@@ -6,8 +6,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cadsearch.spec.domains import Value
 
 
@@ -28,7 +26,7 @@ class Origins:
 
     def as_document(self, written: Any) -> Any:
         """A copy as YAML would give it, with a name in place of each estimator or function."""
-        if isinstance(written, np.ndarray | np.generic):
+        if hasattr(written, "tolist"):  # NumPy's values, without its import at every start
             return written.tolist()
         if isinstance(written, Value):
             return written
