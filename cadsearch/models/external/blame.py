@@ -1,6 +1,7 @@
 """Errors from a user's code: where in their files it happened, and no patient's value."""
 
 import re
+import signal
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,8 @@ def blamed(levels: Iterable[str] = (), preface: str = "") -> Iterator[None]:
     except (CadsearchError, NothingToLearn):
         raise
     except (Exception, SystemExit) as error:
+        if _is_termination(error):
+            raise
         words = (rf"(?<!\w){re.escape(level)}(?!\w)" for level in sorted(levels, key=len)[::-1])
         first_line = str(error).strip().partition("\n")[0][:1000]
         said = re.sub("|".join([*words, _ARRAY_OR_NUMBER]), "...", first_line, flags=re.IGNORECASE)
@@ -42,6 +45,12 @@ def in_full(error: BaseException) -> str:
         return str(error)
     said = error.msg if isinstance(error, SyntaxError) else str(error).strip()[:1000]
     return f"{type(error).__name__}: {said}{_place(error)}"
+
+
+def _is_termination(error: BaseException) -> bool:
+    """A worker that is told to stop exits from within whatever it runs, which is not to blame."""
+    handler = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
+    return any(frame.f_code is handler for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _place(error: BaseException) -> str:
