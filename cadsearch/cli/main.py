@@ -3,8 +3,10 @@
 import atexit
 import gc
 import logging
+import os
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -106,6 +108,9 @@ def main() -> None:
     # Searching Ray's and MLflow's modules for garbage, as they load and at exit, takes seconds.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Every sweep draws a report, and matplotlib would keep its list of fonts in the home folder.
+    if os.access(here := Path(__file__).parent, os.W_OK):
+        os.environ.setdefault("MPLCONFIGDIR", str(here / "__pycache__" / "matplotlib"))
     log = logging.getLogger("cadsearch")
     log.addHandler(Messages())
     log.setLevel(logging.INFO)
