@@ -47,8 +47,9 @@ def test_help_and_dir_show_what_there_is():
 
 
 @pytest.mark.slow
-def test_mypy_accepts_a_right_call_and_refuses_wrong_ones(pytestconfig):
-    command = [sys.executable, "-m", "mypy", "-c", PROGRAM]
+def test_mypy_accepts_a_right_call_and_refuses_wrong_ones(pytestconfig, tmp_path):
+    (program := tmp_path / "program.py").write_text(PROGRAM)
+    command = [sys.executable, "-m", "mypy", program]
     ran = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     errors = [line for line in ran.stdout.splitlines() if ": error:" in line]
     assert [line.split(":")[1] for line in errors] == ["5", "6", "7"], ran.stdout
