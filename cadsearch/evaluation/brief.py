@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from cadsearch.evaluation.folds import SearchData
-from cadsearch.models.external.recipe import Recipe
+
+if TYPE_CHECKING:
+    from cadsearch.models.external.recipe import Recipe
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,5 +28,5 @@ class Brief:
     threads: int = 1
     device: str = "cpu"
     wants_scores: bool = False
-    recipes: Mapping[str, Recipe] = field(default_factory=dict)
+    recipes: Mapping[str, "Recipe"] = field(default_factory=dict)
     wants_table: bool = False

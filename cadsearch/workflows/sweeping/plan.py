@@ -14,7 +14,6 @@ from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.records import SweepFacts
 from cadsearch.metrics.threshold import positives_needed, threshold_rank
 from cadsearch.screening.recognition.sketch import Sketch
-from cadsearch.search.in_process import InProcess
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
 from cadsearch.spec.names import model_name_from
@@ -32,9 +31,7 @@ from cadsearch.spec.specification import Specification, short_hash
 from cadsearch.version import __version__
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.sweeping import suitability
-from cadsearch.workflows.sweeping.own_learners import recipes_of
 from cadsearch.workflows.sweeping.partition import Partition
-from cadsearch.workflows.sweeping.rehearsal import rehearse
 from cadsearch.workflows.sweeping.remarks import remarks
 
 log = logging.getLogger(__name__)
@@ -91,7 +88,11 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         )
     view = suitability.choose_view(space, cohort)
     space, warnings = suitability.fitted_to(space, cohort, split.folds)
-    recipes = recipes_of(space)
+    recipes = {}
+    if space.own_learners:  # only these need scikit-learn, which takes a second to load
+        from cadsearch.workflows.sweeping.own_learners import recipes_of
+
+        recipes = recipes_of(space)
     spec = Specification(
         search_data=cohort.fingerprint,
         holdout_data=holdout.fingerprint,
@@ -123,7 +124,10 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         wants_table=spec.input == "table",
     )
     warnings += remarks(space, cohort, spec, recipes)
-    if not compute.gpus_per_trial:  # or else it waits for a worker that has one
+    if recipes and not compute.gpus_per_trial:  # or else it waits for a worker that has one
+        from cadsearch.search.in_process import InProcess
+        from cadsearch.workflows.sweeping.rehearsal import rehearse
+
         warnings += rehearse(space, brief, InProcess())
     facts = SweepFacts(
         name=search.name or f"{space.name}-{spec.hash}",

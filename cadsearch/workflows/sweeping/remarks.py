@@ -1,23 +1,26 @@
 """What a user might wrongly assume about a space on their data. None of it stops the sweep."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, rows_with
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
-from cadsearch.models.external.recipe import Recipe
 from cadsearch.screening.rows import Rows
 from cadsearch.spec.space import Space
 from cadsearch.spec.specification import Specification
 from cadsearch.workflows.sweeping.suitability import takes_patient_labels
+
+if TYPE_CHECKING:
+    from cadsearch.models.external.recipe import Recipe
 
 _NOTABLY_UNSCORABLE = 0.1
 _MOST_NAMED = 30
 
 
 def remarks(
-    space: Space, cohort: Cohort, spec: Specification, recipes: Mapping[str, Recipe]
+    space: Space, cohort: Cohort, spec: Specification, recipes: Mapping[str, "Recipe"]
 ) -> Iterator[str]:
     yield from _on_methods(space, cohort, spec.unlabelled_rate)
     for name, recipe in recipes.items():
