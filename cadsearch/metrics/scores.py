@@ -1,5 +1,6 @@
 """From candidates' scores to patients', failing safe."""
 
+import logging
 from dataclasses import dataclass
 from typing import Final
 
@@ -9,12 +10,24 @@ from numpy.typing import ArrayLike
 from cadsearch.arrays import Floats, Indices, Mask
 from cadsearch.errors import InputError
 
+log = logging.getLogger(__name__)
+
 UNSCORABLE: Final = np.inf  # above every threshold, so always reviewed
 
 
 def fail_safe(scores: ArrayLike) -> Floats:
     values = np.asarray(scores, np.float64)
     return np.where(np.isfinite(values), values, UNSCORABLE)
+
+
+def as_ranked(scores: ArrayLike) -> Floats:
+    """A caller's scores. Their -inf may mean log(0), and ranking it highest would flatter them."""
+    if lowest := np.isneginf(np.asarray(scores, np.float64)).sum():
+        log.warning(
+            f"{lowest:,} of the scores are -inf. They count as failures, are always reviewed, and "
+            "so rank highest. To rank them lowest, use cadsearch.score."
+        )
+    return fail_safe(scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +54,7 @@ def scores_by_class(
     labels: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None
 ) -> tuple[Floats, Floats]:
     """The positives' and the negatives' scores, each sorted upwards: per patient, if given."""
-    is_positive, values = _as_mask(labels), fail_safe(scores)
+    is_positive, values = _as_mask(labels), as_ranked(scores)
     shapes = [np.shape(column) for column in (labels, scores, patients) if column is not None]
     if len(set(shapes)) > 1 or values.ndim != 1:
         raise InputError(f"Give one label, score and patient per row; got shapes {shapes}.")

@@ -15,7 +15,7 @@ from scipy.special import bdtr, betaincinv
 
 from cadsearch.arrays import Floats, Mask
 from cadsearch.errors import InputError
-from cadsearch.metrics.scores import fail_safe
+from cadsearch.metrics.scores import as_ranked, fail_safe
 
 ROUNDING_MARGIN = 1e-6  # relative; another batch or processor moves a score by far less
 CLEARS_NOBODY = -sys.float_info.max
@@ -57,7 +57,7 @@ def place_threshold(
     positive_scores: ArrayLike, sensitivity: float | None = None, confidence: float = 0.95
 ) -> Threshold:
     """The highest threshold that promises ``sensitivity``; by default, at the lowest positive."""
-    scores = np.sort(fail_safe(positive_scores))
+    scores = np.sort(as_ranked(positive_scores))
     rank = threshold_rank(len(scores), sensitivity, confidence)
     cut, value, scored_bound = scores[rank - 1], CLEARS_NOBODY, None
     # If the cut falls among unscorable patients, nothing shows which scores are safe to clear.

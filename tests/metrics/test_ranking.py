@@ -7,7 +7,7 @@ from imblearn.metrics import geometric_mean_score
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from cadsearch import InputError
-from cadsearch.metrics import auc, gmean, osps, partial_auc
+from cadsearch.metrics import auc, gmean, osps, partial_auc, place_threshold
 from cadsearch.metrics.ranking import smooth_partial_auc
 
 seeded = settings(derandomize=True, deadline=None, database=None)
@@ -71,6 +71,17 @@ def test_the_usual_label_codes_agree(labels):
 @pytest.mark.parametrize("broken", [np.nan, np.inf, -np.inf])
 def test_a_score_that_is_not_finite_never_clears_its_patient(broken):
     assert osps([1, 0, 0, 0], [5, 1, 1, broken], ["a", "b", "c", "c"]) == 0.5
+
+
+def test_ranking_minus_infinity_highest_is_never_silent(caplog):
+    assert osps([1, 1, 0], [5, np.nan, 1]) == 1
+    assert not caplog.text
+    assert osps([1, 1, 0], [5, -np.inf, 1]) == 1
+    assert place_threshold([5, -np.inf, -np.inf]).value == pytest.approx(5, abs=1e-4)
+    assert [message[:24] for message in caplog.messages] == [
+        "1 of the scores are -inf",
+        "2 of the scores are -inf",
+    ]
 
 
 @pytest.mark.parametrize(
