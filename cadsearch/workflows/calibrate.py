@@ -76,9 +76,7 @@ def calibrate(
         if source.registered and out is None:
             registry, original = source.registered
             name = model_name or _own_name(registry, name, cohort, warnings)
-            key = short_hash(
-                [name, registry.location(original), cohort.fingerprint, guarantee.terms]
-            )
+            key = _key(registry, name, original, cohort, guarantee)
             run_id = SideRuns(registry.store).ensure("calibration", f"{name}-{key}", cohort.name)
             labels = {"calibrated_from": source.uri, "calibrated_on": cohort.name}
             labels[tags.COHORT] = cohort.fingerprint
@@ -126,6 +124,17 @@ def _calibration_cohort(
         copies = require_distinct(cohort, cohort.name, ", or add --skip-known")
     cohort, left_out = without_copies(cohort, copies, cohort.name)
     return cohort, [*cohort.notes, *warnings, *left_out]
+
+
+def _key(
+    registry: Registry, name: str, source: ModelVersion, cohort: Cohort, guarantee: ThresholdOptions
+) -> str:
+    """Format 1 knew the source by its path, which changes when the workspace moves."""
+    by_path, by_run = (
+        short_hash([name, known_by, cohort.fingerprint, guarantee.terms])
+        for known_by in (registry.location(source), [source.run_id, source.tags[tags.KEY]])
+    )
+    return by_path if registry.find(by_path) else by_run
 
 
 def _own_name(registry: Registry, usual: str, cohort: Cohort, warnings: list[str]) -> str:

@@ -116,6 +116,12 @@ def test_calibrate_registers_a_sites_own_threshold_once(swept, outside, copy):
     assert source.threshold.value == swept.result["threshold"]["value"]
 
 
+def test_calibrating_again_in_a_moved_workspace_adds_no_version(swept, outside, copy, tmp_path):
+    first = cadsearch.calibrate(swept.champion, outside, workspace=copy)
+    again = cadsearch.calibrate(swept.champion, outside, workspace=copy.rename(tmp_path / "moved"))
+    assert again.model_uri == first.model_uri
+
+
 def test_calibrate_recognises_training_patients_under_other_ids(swept, outside, copy):
     clinic = pd.read_csv(copy / "clinic.csv", dtype={"patient_id": str})
     trained = clinic[~clinic["patient_id"].isin(swept.result["holdout"]["patients"])]
