@@ -196,7 +196,7 @@ class StoreOptions(Options):
 class TrustOptions(Options):
     """Whether a stored model may run code of its own."""
 
-    model_config = ConfigDict(title="Store")
+    model_config = ConfigDict(title="Trust")
 
     trust: bool = Field(False, description="Run the code that the model holds, if it holds any.")
 
