@@ -25,7 +25,9 @@ each_call = pytest.mark.parametrize("name", WITH_JSON)
 
 @pytest.fixture(scope="module", autouse=True)
 def _as_if_calibrated_here(release):
-    """A calibration's key holds its source model's path, which unpacking has changed."""
+    """In format 1, a calibration's key holds its source's path, which unpacking has changed."""
+    if release.fixtures.name != "v1":
+        return
     client = mlflow.MlflowClient(f"sqlite:///{Path.cwd()}/store/mlflow.db")
     fingerprint = cadsearch.load("site-b.csv", **LAYOUT).fingerprint
 

@@ -4,6 +4,8 @@ import shutil
 import signal
 from contextlib import chdir, suppress
 
+import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from playwright.sync_api import expect
@@ -102,6 +104,17 @@ def test_each_kind_of_sweep(tab, printed, space, options, axes):
     expect(tab.locator("body")).to_contain_text(f"OSPS is {result.holdout.osps:.3f}")
     column = f"cv_{result.objective}"
     browsing.shows_trials(tab, leaderboard, cadsearch.trials(result.sweep), column)
+
+
+def test_a_validation(tab, printed):
+    table = pd.read_csv("clinic.csv")
+    table["site"] = np.where(table["patient_id"].factorize()[0] % 2, "north", "south")
+    options = {**QUICK, "data": table, "trials": 1}
+    validation = cadsearch.validate("svm", by="site", name="abroad", **options)
+    [findings] = links_of("abroad", printed)
+    browsing.shows(
+        tab, findings, "north", "south", *(f"{each.auc:.3f}" for each in validation.sites)
+    )
 
 
 def test_a_comparison_and_its_report_on_a_phone(tab, printed):

@@ -1,13 +1,39 @@
 """Every use of Ray's private parts, for what it has no setting. They hold Ray to one release."""
 
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 
 from ray._private import ray_constants, services, utils, worker
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.exceptions import RayError
 
 from cadsearch.environment import replaced
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    name: str
+    resources: Mapping[str, float]
+
+
+def living_nodes() -> list[Node]:
+    """None if the head does not answer. ``ray.nodes`` aborts the process if it stops meanwhile."""
+    try:
+        found = worker.global_worker.gcs_client.get_all_node_info(timeout=10)  # type: ignore[attr-defined]
+    except RayError:
+        return []
+    return [
+        Node(
+            key.hex(),
+            f"{node.node_manager_hostname} ({node.node_manager_address})",
+            dict(node.resources_total),
+        )
+        for key, node in found.items()
+        if node.state == node.ALIVE
+    ]
 
 
 def is_this_machine_a_node() -> bool:

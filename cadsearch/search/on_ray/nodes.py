@@ -4,24 +4,24 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ruamel.yaml import YAML
 
 from cadsearch.errors import CadsearchError
+from cadsearch.search.on_ray.internals import Node
 from cadsearch.spec.options import ComputeOptions
 from cadsearch.version import __version__
 
 
-def capacity(compute: ComputeOptions) -> int:
-    """The trials that fit on the nodes that are up. A trial cannot span two nodes, or two GPUs."""
+def capacity(nodes: Sequence[Node], compute: ComputeOptions) -> int:
+    """The trials that fit at once. A trial cannot span two nodes, or two GPUs."""
     per_gpu = math.floor(round(1 / compute.gpus_per_trial, 6)) if compute.gpus_per_trial else None
-    fitting = 0
-    for node in _living():
-        by_cpu = node["Resources"].get("CPU", 0) // compute.cpus_per_trial
-        fitting += min(by_cpu, node["Resources"].get("GPU", 0) * per_gpu) if per_gpu else by_cpu
+    fitting = 0.0
+    for node in nodes:
+        by_cpu = node.resources.get("CPU", 0) // compute.cpus_per_trial
+        fitting += min(by_cpu, node.resources.get("GPU", 0) * per_gpu) if per_gpu else by_cpu
     return int(fitting)
 
 
@@ -44,10 +44,10 @@ class Inspector:
         self._asked: set[str] = set()
         self._unanswered: dict[ray.ObjectRef, str] = {}
 
-    def check(self) -> None:
+    def check(self, nodes: Sequence[Node]) -> None:
         """Raises if a node has been found unfit. Never waits for an answer."""
-        for node in _living():
-            if node["Resources"].get("CPU") and node["NodeID"] not in self._asked:
+        for node in nodes:
+            if node.resources.get("CPU") and node.id not in self._asked:
                 self._ask(node)
         awaited = list(self._unanswered)
         for answer in ray.wait(awaited, num_returns=len(awaited), timeout=0)[0]:
@@ -59,11 +59,11 @@ class Inspector:
                         "stop that one, then run the same command to resume."
                     )
 
-    def _ask(self, node: dict[str, Any]) -> None:
-        there = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+    def _ask(self, node: Node) -> None:
+        there = NodeAffinitySchedulingStrategy(node.id, soft=False)
         answer = self._inspect.options(scheduling_strategy=there).remote()
-        self._asked.add(node["NodeID"])
-        self._unanswered[answer] = f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']})"
+        self._asked.add(node.id)
+        self._unanswered[answer] = node.name
 
 
 def _inspection(version: str, imports: Sequence[str]) -> Callable[[], str | None]:
@@ -86,7 +86,3 @@ def _inspection(version: str, imports: Sequence[str]) -> Callable[[], str | None
         return None
 
     return find_fault
-
-
-def _living() -> list[dict[str, Any]]:
-    return [node for node in ray.nodes() if node["Alive"]]

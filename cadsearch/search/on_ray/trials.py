@@ -9,6 +9,7 @@ import ray
 from cadsearch.evaluation.brief import Brief
 from cadsearch.search.executor import Usage
 from cadsearch.search.on_ray.dispatch import Dispatcher
+from cadsearch.search.on_ray.internals import living_nodes
 from cadsearch.search.on_ray.nodes import Inspector, capacity
 from cadsearch.search.on_ray.tuning import run_tuner
 from cadsearch.search.schedule import Schedule
@@ -28,7 +29,7 @@ def run_trials(
         schedule.searches.most_at_once,
         schedule.searches.missing,
     )
-    if min(offered := compute.workers or capacity(compute), missing) > fed:
+    if min(offered := compute.workers or capacity(living_nodes(), compute), missing) > fed:
         log.warning(
             f"A lag of {lag} feeds {fed} of the {offered} workers. To use them all, "
             f"start a sweep with --lag {2 * offered}."
@@ -37,10 +38,11 @@ def run_trials(
 
     @lru_cache(maxsize=1)
     def workers_wanted(second: int) -> int:
+        nodes = living_nodes()
         if can_grow:
-            inspector.check()
+            inspector.check(nodes)
         # A cluster's autoscaler adds nodes only for requests that do not fit yet.
-        fitting = compute.workers or capacity(compute) * (1 + can_grow) or 1
+        fitting = compute.workers or capacity(nodes, compute) * (1 + can_grow) or 1
         return int(min(fitting, fed, missing))
 
     dispatcher = Dispatcher(schedule, compute, lambda: workers_wanted(int(time.monotonic())))

@@ -29,6 +29,7 @@ _SETTINGS = {
     "TUNE_FORCE_TRIAL_CLEANUP_S": "1",  # an unfinished trial is not worth waiting for
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # sweeps resume from the ledger
     "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the dispatcher does the limiting
+    "TUNE_STATE_REFRESH_PERIOD": "1000000000",  # asking a head that is stopping aborts the process
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints even when told to be silent
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }

@@ -1,17 +1,14 @@
 import json
 
 import pytest
-import ray
 
+from cadsearch.search.on_ray.internals import Node
 from cadsearch.search.on_ray.nodes import can_launch_gpus, capacity
 from cadsearch.spec.options import ComputeOptions
 
 NODES = [
-    {"Alive": True, "Resources": {}},
-    {"Alive": True, "Resources": {"CPU": 3.0}},
-    {"Alive": True, "Resources": {"CPU": 3.0, "GPU": 1.0}},
-    {"Alive": True, "Resources": {"CPU": 16.0, "GPU": 2.0}},
-    {"Alive": False, "Resources": {"CPU": 64.0, "GPU": 8.0}},
+    Node("id", "name", resources)
+    for resources in ({}, {"CPU": 3.0}, {"CPU": 3.0, "GPU": 1.0}, {"CPU": 16.0, "GPU": 2.0})
 ]
 
 
@@ -19,9 +16,8 @@ NODES = [
     ("cpus", "gpus", "fitting"),
     [(1, 0, 22), (2, 0, 10), (17, 0, 0), (1, 1, 3), (1, 0.4, 6), (1, 0.1, 19), (4, 0.5, 4)],
 )
-def test_a_trial_fits_on_one_node_and_one_gpu(monkeypatch, cpus, gpus, fitting):
-    monkeypatch.setattr(ray, "nodes", lambda: NODES)
-    assert capacity(ComputeOptions(cpus_per_trial=cpus, gpus_per_trial=gpus)) == fitting
+def test_a_trial_fits_on_one_node_and_one_gpu(cpus, gpus, fitting):
+    assert capacity(NODES, ComputeOptions(cpus_per_trial=cpus, gpus_per_trial=gpus)) == fitting
 
 
 @pytest.mark.parametrize(("gpus", "most", "expected"), [(1, 2, True), (1, 0, False), (0, 2, False)])

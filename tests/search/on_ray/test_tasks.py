@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+import ray
 
 import cadsearch
 from cadsearch import InputError
@@ -12,7 +13,7 @@ from cadsearch.data.datasets.simulator import CohortShape, simulate
 from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.search.in_process import InProcess
-from cadsearch.search.on_ray import executor, runtime, tasks
+from cadsearch.search.on_ray import executor, internals, runtime, tasks
 from cadsearch.spec.options import ComputeOptions
 from cadsearch.workflows.sweeping import building
 from tests.records import specification, trial
@@ -30,6 +31,12 @@ def _ray():
         patch.setattr(runtime, "_init", partial(runtime._init, num_gpus=1))
         with runtime.ray_runtime(COMPUTE):
             yield
+
+
+def test_the_nodes_are_those_that_ray_lists():
+    [listed], [node] = ray.nodes(), internals.living_nodes()
+    assert (node.id, node.resources) == (listed["NodeID"], listed["Resources"])
+    assert node.name == f"{listed['NodeManagerHostname']} ({listed['NodeManagerAddress']})"
 
 
 def test_a_gpu_that_torch_cannot_use_is_refused_with_nothing_written(tmp_path):
