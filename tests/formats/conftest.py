@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 FORMATS = sorted(Path(__file__).parent.glob("v[0-9]*"))
+RELEASED = [folder for folder in FORMATS if (folder / "answers.json").exists()]
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class Release:
     answers: dict
 
 
-@pytest.fixture(scope="module", params=FORMATS, ids=lambda folder: folder.name)
+@pytest.fixture(scope="module", params=RELEASED, ids=lambda folder: folder.name)
 def release(request, tmp_path_factory):
     """Runs a module's tests in a copy of the folder that a release left behind."""
     fixtures, folder = request.param, tmp_path_factory.mktemp("study")
