@@ -10,7 +10,7 @@ from optuna.samplers import TPESampler
 from optuna.samplers._tpe import _truncnorm
 from optuna.samplers._tpe import sampler as tpe
 from optuna.search_space import _GroupDecomposedSearchSpace, _SearchSpaceGroup
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 from scipy.special import log_ndtr
 
 from cadsearch.arrays import Floats
@@ -19,20 +19,29 @@ from cadsearch.environment import replaced
 _CLEAR_LEAD = 1e-4  # in log density, and far more than rounding could account for
 
 
-class Rows(defaultdict[tuple[str, ...], dict[int, list[float]]]):
-    """Trials as TPE's numbers, by group of parameters. One without that group has an empty row."""
+class History:
+    """What is kept from one proposal to the next.
+
+    Attributes:
+        rows: Trials as TPE's numbers, by group of parameters. One without it has an empty row.
+        shapes: The distributions of the trials that have a result, once for each set of names.
+    """
 
     def __init__(self) -> None:
-        super().__init__(dict)
+        self.rows: dict[tuple[str, ...], dict[int, list[float]]] = defaultdict(dict)
+        self.shapes: dict[tuple[str, ...], dict[str, BaseDistribution]] = {}
+
+    def notice(self, told: FrozenTrial) -> None:
+        self.shapes.setdefault(tuple(told.distributions), told.distributions)
 
 
 class QuickTPE(TPESampler):
-    """Makes one proposal. ``rows`` is kept from one to the next."""
+    """Makes one proposal."""
 
-    def __init__(self, seed: int, rows: Rows) -> None:
+    def __init__(self, seed: int, history: History) -> None:
         super().__init__(seed=seed, multivariate=True, group=True, constant_liar=True)
-        self._group_decomposed_search_space = _GroupsOfDistinctTrials(include_pruned=True)
-        self._rows = rows
+        self._group_decomposed_search_space = _GroupsOfShapes(history)
+        self._rows = history.rows
 
     def _sample(self, *arguments: Any, **named: Any) -> dict[str, Any]:
         with replaced(tpe, "_get_infeasible_trial_score", lambda _: 0):  # there are no constraints
@@ -63,12 +72,15 @@ class QuickTPE(TPESampler):
         return super()._compute_acquisition_func(samples, *densities)
 
 
-class _GroupsOfDistinctTrials(_GroupDecomposedSearchSpace):
+class _GroupsOfShapes(_GroupDecomposedSearchSpace):
     """A trial with the parameter names of an earlier one changes no group."""
 
+    def __init__(self, history: History) -> None:
+        super().__init__(include_pruned=True)
+        self._history = history
+
     def calculate(self, study: Study, use_cache: bool = False) -> _SearchSpaceGroup:
-        told = study.get_trials(deepcopy=False, states=(TrialState.COMPLETE, TrialState.PRUNED))
         groups = _SearchSpaceGroup()
-        for distributions in {tuple(t.distributions): t.distributions for t in told}.values():
+        for distributions in self._history.shapes.values():
             groups.add_distributions(distributions)
         return groups

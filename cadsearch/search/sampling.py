@@ -29,7 +29,7 @@ class Study:
         self._space, self._sampler, self._seed = space, sampler, seed
         self._positions: dict[int, int] = {}
         self._length = 0
-        self._rows = internals.Rows()
+        self._history = internals.History()
         with silenced("optuna"):
             self._study = optuna.create_study(direction="maximize")
 
@@ -40,7 +40,7 @@ class Study:
             self._study.sampler = (
                 optuna.samplers.RandomSampler(seed)
                 if self._sampler == "random"
-                else internals.QuickTPE(seed, self._rows)
+                else internals.QuickTPE(seed, self._history)
             )
             asked = self._study.ask()
             params = self._configuration(asked)
@@ -74,14 +74,14 @@ class Study:
     def tell(self, trial: Trial) -> None:
         position = self._positions.pop(trial.number)
         if trial.state == "finished":
-            self._study.tell(position, trial.value)
+            self._history.notice(self._study.tell(position, trial.value))
         elif trial.state == "failed":
             self._study.tell(position, state=TrialState.FAIL)
         else:
             # In memory, a trial's id is its position.
             stopped = optuna.Trial(self._study, position)
             stopped.report(trial.value or 0.0, step=len(trial.folds["osps"]))
-            self._study.tell(stopped, state=TrialState.PRUNED)
+            self._history.notice(self._study.tell(stopped, state=TrialState.PRUNED))
 
     def _configuration(self, asked: optuna.Trial) -> Params:
         space, chosen = self._space, dict[Step, int]()

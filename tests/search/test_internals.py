@@ -15,7 +15,7 @@ TIED = load_space("adaboost", {"learner.rounds": {"low": 1, "high": 9}, "learner
 
 @pytest.mark.parametrize("space", [AUTO, TIED], ids=["auto", "tied"])
 def test_proposals_are_those_of_optunas_own_sampler(space, monkeypatch):
-    def stock(seed, rows):
+    def stock(seed, history):
         return TPESampler(seed=seed, multivariate=True, group=True, constant_liar=True)
 
     uses = []
