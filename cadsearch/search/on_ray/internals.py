@@ -4,8 +4,9 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cache
 
-from ray._private import ray_constants, services, utils, worker
+from ray._private import node, ray_constants, services, utils, worker
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import RayError
 
@@ -28,11 +29,11 @@ def living_nodes() -> list[Node]:
     return [
         Node(
             key.hex(),
-            f"{node.node_manager_hostname} ({node.node_manager_address})",
-            dict(node.resources_total),
+            f"{each.node_manager_hostname} ({each.node_manager_address})",
+            dict(each.resources_total),
         )
-        for key, node in found.items()
-        if node.state == node.ALIVE
+        for key, each in found.items()
+        if each.state == each.ALIVE
     ]
 
 
@@ -51,6 +52,29 @@ def starting_processes_with(popen: type[subprocess.Popen[bytes]]) -> AbstractCon
 def without_worker_logs() -> AbstractContextManager[None]:
     """Ray reports a worker's death on stdout, in the middle of the result."""
     return replaced(worker, "_worker_logs_enabled", False)
+
+
+@contextmanager
+def without_cluster_services() -> Iterator[None]:
+    """One machine needs no autoscaler, dashboard or log monitor, and each takes a second."""
+    with (
+        replaced(node.Node, "start_monitor", lambda _: None),
+        replaced(node.Node, "start_api_server", lambda _, **__: None),
+        replaced(node.Node, "start_log_monitor", lambda _: None),
+    ):
+        yield
+
+
+@contextmanager
+def remembering_trainables() -> Iterator[None]:
+    """For each trial, Tune would ask the head several times for the same class."""
+    from ray.tune.registry import _global_registry as registry
+
+    with (
+        replaced(registry, "contains", cache(registry.contains)),
+        replaced(registry, "get", cache(registry.get)),
+    ):
+        yield
 
 
 @contextmanager

@@ -25,6 +25,8 @@ _PRIVACY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",  # one report is posted even when disabled
 }
+# Ray would wait for one on each core, and Tune, which starts its own, cannot use them.
+_NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 
 
 @contextmanager
@@ -52,8 +54,9 @@ def _embedded(compute: ComputeOptions) -> Iterator[None]:
     parent = os.environ.get("RAY_TMPDIR", "/tmp")
     with (
         tempfile.TemporaryDirectory(prefix="cs", dir=parent, ignore_cleanup_errors=True) as folder,
-        environment({**_PRIVACY, "RAY_AUTH_TOKEN": secrets.token_hex(32)}),
+        environment({**_PRIVACY, **_NO_SPARE_WORKERS, "RAY_AUTH_TOKEN": secrets.token_hex(32)}),
         internals.on_loopback_with_a_fresh_token(),
+        internals.without_cluster_services(),
         tethered(folder),
         ExitStack() as stack,
     ):

@@ -18,6 +18,7 @@ from ray.tune.search import Searcher
 from cadsearch.environment import environment, silenced
 from cadsearch.errors import CadsearchError
 from cadsearch.search.on_ray.dispatch import Dispatcher
+from cadsearch.search.on_ray.internals import remembering_trainables
 from cadsearch.search.on_ray.worker import Worker
 from cadsearch.signals import handling
 from cadsearch.version import __version__
@@ -143,6 +144,7 @@ def run_tuner(
             tempfile.TemporaryDirectory(prefix="cadsearch-", ignore_cleanup_errors=True) as storage,
             environment(_SETTINGS),
             _old_objects_frozen(),
+            remembering_trainables(),
             silenced("ray", "ray.tune", "ray.train", "ray.air", "ray.data"),
             warnings.catch_warnings(action="ignore"),
             handling(session.interrupt, signal.SIGINT, signal.SIGTERM),

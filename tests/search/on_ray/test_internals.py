@@ -34,6 +34,8 @@ def test_what_is_replaced_exists_and_is_put_back():
     with (
         internals.without_worker_logs(),
         internals.without_signal_handlers(),
+        internals.remembering_trainables(),
+        internals.without_cluster_services(),
         internals.on_loopback_with_a_fresh_token(),
         internals.starting_processes_with(object),
     ):
