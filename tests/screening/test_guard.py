@@ -144,6 +144,21 @@ def test_the_ranges_stop_few_honest_patients(draw, patients, rows, features):
     assert np.mean(stopped) <= 0.02
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_embedding_may_cross_zero_and_a_measurement_may_not(sign):
+    def with_columns(table):
+        values = sign * np.linspace(0.5, 9.5, len(table))
+        return table.assign(embedding_0=values, length=values[::-1])
+
+    scorer, new = scorer_for(with_columns(ward())), with_columns(ward(50, seed=1))
+    new.loc[0, "embedding_0"], new.loc[1, "length"] = -sign, -sign
+    new.loc[2, "embedding_0"] = -99 * sign
+    crossed, negative, far_out = reasons(scorer, new)[:3]
+    assert crossed == ""
+    assert negative.startswith("out of range: length")
+    assert far_out.startswith("out of range: embedding_0")
+
+
 def test_no_stored_bound_is_a_patients_value(scorer):
     values, guard = ward()[["age", "weight", "marker", "size"]].to_numpy(), scorer.guard.patient
     bounds = np.r_[guard.low[:4], guard.high[:4]]

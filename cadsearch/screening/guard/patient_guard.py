@@ -50,7 +50,8 @@ class PatientGuard(ArrayRecord):
         low, high = np.outer([-1, 1], np.full(len(is_used), np.inf))
         if not rows.are_pixels and (numeric := is_used & ~rows.is_categorical).any():
             numbers = values if numeric.all() else values[:, numeric]
-            low[numeric], high[numeric] = allowed_ranges(numbers, rows.patients)
+            is_embedding = rows.is_embedding[numeric]
+            low[numeric], high[numeric] = allowed_ranges(numbers, rows.patients, is_embedding)
         units = units_of(values, is_used & ~rows.is_categorical)
         sizes = row_sizes(values, units).astype(np.float32)
         levels = [

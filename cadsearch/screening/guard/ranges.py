@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from cadsearch.arrays import Floats, Indices, Matrix
+from cadsearch.arrays import Floats, Indices, Mask, Matrix
 
 _HONEST_SHARE = 0.01  # of patients, that all the features together may stop
 _TAIL = 10  # patients, whose extremes show how long a tail is
@@ -19,14 +19,20 @@ _AS_GOOD_AS_ZERO = 0.05  # of the median: to a learner, such a minimum is no dif
 _STRAY_GAP, _SHORT_TAIL = 4.0, 3.0
 
 
-def allowed_ranges(values: Matrix, patients: Indices) -> tuple[Floats, Floats]:
-    """Each column's lowest and highest allowed value. ``patients`` must be in rising order."""
+def allowed_ranges(
+    values: Matrix, patients: Indices, is_embedding: Mask | bool = False
+) -> tuple[Floats, Floats]:
+    """Each column's lowest and highest allowed value. ``patients`` must be in rising order.
+
+    A measurement keeps its sign. In an embedding, zero is a value like any other.
+    """
     starts = np.flatnonzero(np.diff(patients, prepend=-1))
     few = max(round(_HONEST_SHARE * len(starts)), 1)
     # A new patient passes all n others at one end of a column with a chance of 1 / n.
     reach = max(math.log(2 * values.shape[1] / (_HONEST_SHARE * len(starts))), 0.0)
     reach *= min(len(starts) / _PATIENTS_FOR_FULL_REACH, 1)
-    columns = [_Column(column, starts) for column in values.T]
+    keep_sign = ~np.broadcast_to(is_embedding, values.shape[1])
+    columns = [_Column(*each, starts) for each in zip(values.T, keep_sign, strict=True)]
     # A slip of the keyboard must not open a feature to everything. Many such are no slips.
     if len(set().union(*(column.strays for column in columns))) <= few:
         for column in columns:
@@ -60,7 +66,8 @@ class _Column:
         strays: The one or two patients at either end who lie far beyond a short tail.
     """
 
-    def __init__(self, values: Matrix, starts: Indices) -> None:
+    def __init__(self, values: Matrix, keeps_sign: bool, starts: Indices) -> None:
+        self._keeps_sign = keeps_sign
         values = np.where(np.isfinite(values), values, np.nan).astype(np.float64)
         lows, highs = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
         present = int(np.sum(~np.isnan(lows)))
@@ -71,7 +78,8 @@ class _Column:
         is_flag = present and self.ends == (0, 1) and np.isin(highs[highest], (0, 1)).all()
         self.is_sparse = self.unusual < min(_TAIL, present / 2) and not is_flag
         self._low_strays = _strays(median - self._lows)
-        if present and self._lows[0] >= 0 < median:  # a slip divides such a value, or zeroes it
+        # A slip divides a positive measurement, or zeroes it.
+        if keeps_sign and present and self._lows[0] >= 0 < median:
             with np.errstate(divide="ignore"):
                 self._low_strays = max(self._low_strays, _strays(median / np.abs(self._lows)))
         self._high_strays = _strays(self._highs - median)
@@ -93,6 +101,8 @@ class _Column:
         high = max(
             highest + room, median + (highest - median) * _growth(self._highs - median, reach)
         )
+        if not self._keeps_sign:
+            return low, high
         if lowest > max(_AS_GOOD_AS_ZERO * median, 0):
             return max(low, lowest / max(2, _growth(1 / self._lows, reach))), high
         if highest < 0:
