@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 
 from cadsearch.evaluation.records import Comparison, Contestant, Dossier
-from cadsearch.evaluation.validation import Validation
+from cadsearch.evaluation.validation import Site, Validation
 from cadsearch.reporting import alarms, sentences
 from cadsearch.reporting.findings import Rivals, findings, place
-from cadsearch.reporting.group_tables import site_findings, skipped_sites
+from cadsearch.reporting.group_tables import estimates, site_findings, skipped_sites
 from cadsearch.reporting.sentences import figure
 
 Links = Mapping[str, str]  # addresses, by title
@@ -73,6 +73,7 @@ def of_validation(validation: Validation, links: Links, sweeps: Links) -> list[s
         *(f"**{text(alarm)}**" for alarm in leaks),
         _linked({**links, **without}),
         *map(text, [*site_findings(validation), *skipped_sites(validation)]),
+        *map(_site, validation.sites),
     ]
 
 
@@ -83,6 +84,16 @@ def text(words: str) -> str:
 
 def _linked(links: Links) -> str:
     return " · ".join(f"[{text(title)}]({address})" for title, address in links.items())
+
+
+def _site(site: Site) -> str:
+    figures = [
+        f"{name} {sentences.with_interval(value, interval)}."
+        for name, (value, interval) in estimates(site).items()
+        if value is not None
+    ]
+    missed = f"Missed {site.outcome.missed:,} of {site.outcome.positives:,}."
+    return text(" ".join([f"{site.name}:", missed, *figures]))
 
 
 def _method(each: Contestant, rivals: Rivals, sweeps: Links) -> str:
