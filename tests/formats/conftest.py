@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-FORMATS = sorted(Path(__file__).parent.glob("v[0-9]*"))
-RELEASED = [folder for folder in FORMATS if (folder / "answers.json").exists()]
+RELEASED = sorted(file.parent for file in Path(__file__).parent.glob("v[0-9]*/answers.json"))
 
 
 @dataclass(frozen=True)
