@@ -21,7 +21,7 @@ class Node:
 
 
 def living_nodes() -> list[Node]:
-    """None if the head does not answer. ``ray.nodes`` aborts the process if it stops meanwhile."""
+    """Empty if the head does not answer. ``ray.nodes`` aborts the process if it stops meanwhile."""
     try:
         found = worker.global_worker.gcs_client.get_all_node_info(timeout=10)  # type: ignore[attr-defined]
     except RayError:

@@ -3,10 +3,12 @@
 import inspect
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import ray._raylet
 from ray._private import services, worker
+from ray.core.generated.gcs_pb2 import GcsNodeInfo
 
 import cadsearch
 from cadsearch.search.on_ray import internals
@@ -43,6 +45,16 @@ def test_what_is_replaced_exists_and_is_put_back():
     assert services.ConsolePopen is before
     assert isinstance(internals.is_this_machine_a_node(), bool)
     assert isinstance(internals.head_of_this_machine(), str | None)
+
+
+def test_a_dead_node_offers_nothing(monkeypatch):
+    listed = {
+        b"\x01": GcsNodeInfo(state=GcsNodeInfo.ALIVE, resources_total={"CPU": 3}),
+        b"\x02": GcsNodeInfo(state=GcsNodeInfo.DEAD, resources_total={"CPU": 64, "GPU": 8}),
+    }
+    head = SimpleNamespace(get_all_node_info=lambda timeout: listed)
+    monkeypatch.setattr(worker.global_worker, "gcs_client", head, raising=False)
+    assert [(node.id, node.resources) for node in internals.living_nodes()] == [("01", {"CPU": 3})]
 
 
 def test_each_librarys_private_parts_are_used_in_one_file():
