@@ -13,6 +13,34 @@ from cadsearch.data.writing import write_cohort
 from tests.running import QUICK_SPACE
 
 SHAPE = CohortShape(patients=60, positive_patients=24, candidates=200, features=4)
+OWN_CODE = """\
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+from cadsearch.models import AdaBoost, LinearSVM
+
+
+def halved(rows):
+    return rows / 2
+
+
+def boosted(rounds):
+    return make_pipeline(FunctionTransformer(halved), AdaBoost(rounds=rounds))
+
+
+def on_a_table(C):
+    columns = make_column_transformer(
+        (SimpleImputer(), make_column_selector(dtype_include="number")),
+        (OneHotEncoder(sparse_output=False), make_column_selector(dtype_include="category")),
+    )
+    return make_pipeline(columns, LinearSVM(C=C))
+"""
+OWN_SPACES = {
+    "own.yaml": "learner: {name: 'own.py:boosted', rounds: [3, 6]}\n",
+    "own-table.yaml": "input: table\nlearner: {name: 'own.py:on_a_table', C: [0.1, 1.0]}\n",
+}
 
 
 def write_inputs():
@@ -23,6 +51,9 @@ def write_inputs():
     write_cohort(_with_pixels(new), "new-pixels.parquet")
     features = list(old.feature_names)
     cohort, outside = pd.read_csv("cohort.csv"), pd.read_csv("new.csv")
+    for prefix, table in {"": cohort, "new-": outside}.items():
+        _with_a_category_and_gaps(table).to_csv(f"{prefix}gappy.csv", index=False)
+        table.assign(biopsy=table["label"]).to_csv(f"{prefix}leaky.csv", index=False)
 
     outside.loc[[3, 90], features[0]] = np.nan
     outside.to_csv("new.csv", index=False)
@@ -33,7 +64,15 @@ def write_inputs():
     cohort[["patient_id", *features]].to_csv("bare.csv", index=False, header=False)
     cohort["label"].to_csv("labels.txt", index=False, header=False)
     Path("space.yaml").write_text(QUICK_SPACE.lstrip())
+    for name, text in {"own.py": OWN_CODE, **OWN_SPACES}.items():
+        Path(name).write_text(text)
     _write_mammograms()
+
+
+def _with_a_category_and_gaps(table):
+    last = table.columns[-1]
+    margins = np.random.default_rng(0).choice(["round", "lobed"], len(table))
+    return table.assign(**{last: table[last].mask(table.index % 4 == 0), "margin": margins})
 
 
 def _with_pixels(cohort):

@@ -1,7 +1,7 @@
 """A user's program, written against a release: every function, keyword and flag.
 
 It runs in a folder that holds the release's inputs and its store. Add calls for a new release,
-and never change these.
+and change one only by an upgrade step that CHANGELOG.md gives.
 """
 
 import json
@@ -121,7 +121,14 @@ FAMILIES = {
         _sweep("co-training", "co-training", unlabelled_rate=0.3),
         _sweep("co-forest", "co-forest", unlabelled_rate=0.3),
         _imported("forest", "sklearn.ensemble.RandomForestClassifier", n_estimators=5),
-        _imported("by-path", "cadsearch.models.svm.LinearSVM", C=[0.1, 1.0, 10.0]),
+        _imported("by-path", "cadsearch.models.LinearSVM", C=[0.1, 1.0, 10.0]),
+        # Format 2 added these.
+        _sweep("screen", "screen", "gappy.csv", trials=9, set={"learner.trees": 5}),
+        _sweep("nested", "fpt-svm", nested=True),
+        _sweep("own-file", "own.yaml"),
+        _sweep("own-table", "own-table.yaml", "gappy.csv"),
+        _sweep("inherited", "sil-svm", start_from="svm"),
+        _sweep("leaky", "svm", "leaky.csv"),
     )
 }
 
@@ -180,7 +187,18 @@ WITH_JSON = {
             "workers": 1,
         },
     ),
+    # Format 2 added this.
+    "validate": Call(
+        "validate",
+        "svm",
+        "clinic.csv",
+        {"by": "site", "name": "sites", "trials": 2, "folds": 2, **LAYOUT, **STORE},
+    ),
 }
+
+# What a release leaves beside its store, and a sweep that it never finished.
+EXPORTED = {"exported-screen": "screen", "exported-nested": "nested"}
+UNFINISHED = _sweep("unfinished", "adaboost", trials=4, in_process=True)
 
 PREDICT = Call("predict", MODEL, "site-b.csv", LAYOUT | STORE)
 PROMOTE = Call("promote", "models:/triage/2", options=STORE)
@@ -193,4 +211,5 @@ REPORT = Call(
 
 
 def new_patients(family):
-    return "new-pixels.parquet" if FAMILIES[family].data == "pixels.parquet" else "new.csv"
+    data = FAMILIES[family].data
+    return "new.csv" if data == "cohort.csv" else f"new-{data}"

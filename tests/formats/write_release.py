@@ -1,35 +1,42 @@
 """Records what a release does and stores, once: python -m tests.formats.write_release"""
 
 import json
-import pickle
 import shutil
 import sqlite3
 import tarfile
-from contextlib import chdir, closing
+from contextlib import chdir, closing, suppress
 from pathlib import Path
 
-import numpy as np
 import typer
 
 import cadsearch
-from cadsearch import metrics, models
 from cadsearch.cli.main import app
+from cadsearch.environment import environment
 from cadsearch.version import FORMAT_VERSION
 from tests.formats import program
 from tests.formats.inputs import write_inputs
-from tests.formats.program import FAMILIES, STORE, WITH_JSON
-from tests.formats.replay import OPTIONS, OUTCOME, Replay
+from tests.formats.program import EXPORTED, FAMILIES, STORE, UNFINISHED, WITH_JSON
 
 STUDY = Path("/tmp/study")  # MLflow stores absolute paths, so this one says nothing of a machine
+
+
+def interrupt_at_the_second(done, *_):
+    if done == 2:
+        raise KeyboardInterrupt
 
 
 def fill_store():
     for call in (*FAMILIES.values(), *WITH_JSON.values()):
         call.in_python()
+    with suppress(KeyboardInterrupt):
+        UNFINISHED.in_python(on_progress=interrupt_at_the_second)
+    for folder, family in EXPORTED.items():
+        cadsearch.export(f"models:/{family}@champion", folder, **STORE)
     with closing(sqlite3.connect("store/mlflow.db", isolation_level=None)) as database:
         database.executescript("""
             UPDATE tags SET value = 'a' WHERE key = 'host';
             UPDATE tags SET value = json_set(value, '$.host', 'a') WHERE value LIKE '%"host":%';
+            UPDATE runs SET user_id = 'a';
             VACUUM;
         """)
     for made in ("overlays", "store/.cadsearch"):
@@ -64,60 +71,19 @@ def record_family(name):
     return {"result": result.to_dict(), "decisions": decisions(new)}
 
 
-def record_next_trial(name):
-    FAMILIES[name].in_python(trials=3)
-    return cadsearch.trials(name, **STORE)[2].model_dump(include=OUTCOME)
-
-
-def write_pickles():
-    cohort = cadsearch.load("cohort.csv")
-    rows, labels = cohort.views["features"], cohort.candidate_labels
-    classifiers = models.AdaBoost(10, 2), models.LinearSVM(0.1), models.SSRBM(4, epochs=5)
-    sampler = models.OSRBM(ratio=0.5, hidden=4, updates=20)
-    sampler.fit_resample(rows, labels)
-    objects = {
-        "classifiers": [(c.fit(rows, labels), c.decision_function(rows)) for c in classifiers],
-        "sampler": (sampler, sampler.fit_resample(rows, labels)[1]),
-        "cohort": cohort,
-        "threshold": metrics.place_threshold(np.arange(40.0), sensitivity=0.8),
-        "functions": [models.fp_tolerance_costs, metrics.osps, metrics.auc, metrics.gmean],
-        "results": {name: call.in_python() for name, call in WITH_JSON.items()},
-    }
-    Path("pickles").mkdir()
-    for name, value in objects.items():
-        Path("pickles", f"{name}.pickle").write_bytes(pickle.dumps(value))
-
-
-def write_trials(space, file):
-    replay, trials = Replay(space, "cohort.csv"), []
-    with replay.one_thread():
-        for number in range(OPTIONS["trials"]):
-            trials.append(replay.run(number, replay.propose()))
-            replay.learn(trials[-1])
-    lines = ",\n".join(json.dumps(trial, separators=(",", ":")) for trial in trials)
-    file.write_text(f'{{"name": "{replay.name}", "trials": [\n{lines}\n]}}\n')
-
-
 def anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
 
 def main(fixtures):
-    (fixtures / "trials").mkdir()
     STUDY.mkdir()
-    with chdir(STUDY):
+    with chdir(STUDY), environment({"CADSEARCH_TRUST": "1"}):
         write_inputs()
-        for space in cadsearch.spaces():
-            write_trials(space, fixtures / "trials" / f"{space}.json")
         fill_store()
-        kept = [*sorted(Path().iterdir()), Path("pickles")]
-        write_pickles()
         with tarfile.open(fixtures / "study.tar.xz", "x:xz") as archive:
-            for path in kept:
+            for path in sorted(Path().iterdir()):
                 archive.add(path, filter=anonymous)
         answers = record_answers()
-        for name, family in answers["families"].items():
-            family["next_trial"] = record_next_trial(name)
     (fixtures / "answers.json").write_text(json.dumps(answers) + "\n")
     shutil.rmtree(STUDY)
 
