@@ -68,4 +68,5 @@ class RegularisedLogistic(CostLearner):
 
 
 def _drawn_in(rows: Matrix) -> Matrix:
-    return np.arcsinh(rows / _LINEAR_WITHIN) * _LINEAR_WITHIN
+    # In float32, NumPy rounds arcsinh differently from one processor to the next.
+    return np.arcsinh(rows / _LINEAR_WITHIN, dtype=np.float64).astype(rows.dtype) * _LINEAR_WITHIN
