@@ -11,7 +11,7 @@ from cadsearch.evaluation.records import Trial
 from cadsearch.search.proposals import Proposer
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import SWEEP_OPTIONS, SplitOptions, StoreOptions
-from cadsearch.spec.overrides import load_space
+from cadsearch.spec.space_files import load_space
 from cadsearch.tracking.store import open_store
 from cadsearch.tracking.sweeps import Sweeps
 from cadsearch.workflows.sweeping.partition import partition

@@ -1,9 +1,9 @@
 """Simulated cohorts, as a strategy or learner meets them inside a sweep."""
 
 from cadsearch.data.cohort import FEATURES, Cohort
-from cadsearch.models.memo import Memo
+from cadsearch.models.cache import Cache
 from cadsearch.models.training_set import TrainingSet
-from cadsearch.screening.scaling import Scaler
+from cadsearch.screening.rows import Scaler
 
 MEMO_BYTES = 1 << 30
 
@@ -15,5 +15,5 @@ def training_set(cohort: Cohort) -> TrainingSet:
         labels=cohort.candidate_labels,
         patients=cohort.candidate_patients,
         patient_labels=cohort.patient_labels[cohort.candidate_patients],
-        memo=Memo(MEMO_BYTES),
+        cache=Cache(MEMO_BYTES),
     )

@@ -9,8 +9,7 @@ from pandas import DataFrame
 from cadsearch import metrics, models
 from cadsearch.data.cohort import Cohort
 from cadsearch.errors import CadsearchError, InputError
-from cadsearch.evaluation.records import Comparison, Trial
-from cadsearch.evaluation.validation import Validation
+from cadsearch.evaluation.records import Comparison, Trial, Validation
 from cadsearch.version import __version__
 from cadsearch.workflows.delete import Deletion
 from cadsearch.workflows.detect import Detection
@@ -105,7 +104,7 @@ def compare(
     missing: Literal["review", "learn"] | None = None,
     sampler: Literal["tpe", "random", "grid"] = "tpe",
     prune: bool = False,
-    lag: int | None = 8,
+    overlap: int | Literal["auto", "none"] | None = "auto",
     set: Mapping[str, Any] | Sequence[str] | str = ...,
     unlabelled_rate: float = 0.0,
     name: str | None = None,
@@ -383,7 +382,7 @@ def sweep(
     missing: Literal["review", "learn"] | None = None,
     sampler: Literal["tpe", "random", "grid"] = "tpe",
     prune: bool = False,
-    lag: int | None = 8,
+    overlap: int | Literal["auto", "none"] | None = "auto",
     set: Mapping[str, Any] | Sequence[str] | str = ...,
     unlabelled_rate: float = 0.0,
     name: str | None = None,
@@ -443,7 +442,7 @@ def validate(
     missing: Literal["review", "learn"] | None = None,
     sampler: Literal["tpe", "random", "grid"] = "tpe",
     prune: bool = False,
-    lag: int | None = 8,
+    overlap: int | Literal["auto", "none"] | None = "auto",
     set: Mapping[str, Any] | Sequence[str] | str = ...,
     unlabelled_rate: float = 0.0,
     name: str | None = None,

@@ -6,6 +6,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 
+def usable_cores() -> int:
+    """The cores that this process may use, as ``taskset``, Slurm or a container limits them."""
+    from joblib import cpu_count  # unlike Ray's own count, it follows the CPU affinity
+
+    return int(cpu_count())
+
+
 @contextmanager
 def environment(settings: Mapping[str, str]) -> Iterator[None]:
     """Afterwards everything is as before, including what libraries set meanwhile."""

@@ -1,7 +1,7 @@
 """Importing on first use, since Ray, MLflow, torch and scikit-learn take seconds each."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -18,9 +18,3 @@ def lazy_exports(
         return module if modules[name] == name else getattr(module, name)
 
     return find, lambda: sorted(sys.modules[package].__all__)
-
-
-def keep_resolving(package: str, former_modules: Iterable[str], *, to: str) -> None:
-    """Pickles and stored models name the module in which a public object was once defined."""
-    for name in former_modules:
-        sys.modules[f"{package}.{name}"] = sys.modules[to]

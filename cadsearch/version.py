@@ -2,9 +2,9 @@
 
 from cadsearch.errors import InputError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def require_readable(format_version: int, stored: str) -> None:

@@ -11,6 +11,7 @@ ARG EXTRAS=cluster
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY cadsearch cadsearch
+COPY search_spaces search_spaces
 RUN /opt/cadsearch/bin/pip install --no-cache-dir --constraint constraints.txt ".[$EXTRAS]"
 
 

@@ -6,7 +6,7 @@ metadata:
   name: cadsearch
 spec:
   entrypoint: >-
-    cadsearch sweep fpt-adaboost --data /data/candidates.csv --trials 200 --lag 32
+    cadsearch sweep fpt-adaboost --data /data/candidates.csv --trials 200
     --address auto --wait 900
   backoffLimit: 2  # the same command resumes, so a lost head costs only the trials in flight
   shutdownAfterJobFinishes: true
@@ -35,7 +35,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
             - name: head
-              image: &image registry.example.org/cadsearch:0.2.0  # yours, from deploy/Dockerfile
+              image: &image registry.example.org/cadsearch:0.3.0  # yours, from deploy/Dockerfile
               securityContext: *unprivileged
               env: &no-usage-report
                 - {name: RAY_USAGE_STATS_ENABLED, value: "0"}

@@ -18,7 +18,7 @@ def specification(**changes):
         "space": {},
         "sampler": "tpe",
         "prune": False,
-        "lag": 3,
+        "overlap": 3,
         "seed": 0,
     }
     return Specification(**usual | changes)

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 
 import cadsearch
-from cadsearch.evaluation.brief import Brief
-from cadsearch.evaluation.cross_validation import Validator
+from cadsearch.evaluation.cross_validation import Trainer
 from cadsearch.evaluation.folds import SearchData
-from cadsearch.screening.scorer import Scorer
+from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.screening.screener import Screener
 from tests.records import specification
 
 
@@ -55,8 +55,8 @@ def scorer_for(data, learner="logistic", missing="learn", **params):
     cohort = cadsearch.load(data)
     search = SearchData.of(cohort, specification(missing=missing))
     params = {"strategy.name": "none", "learner.name": learner, **params}
-    return Scorer.of(
-        Validator(Brief(search, "auc")).fit(params, search.whole),
+    return Screener.of(
+        Trainer(WorkerContext(search, "auc")).fit(params, search.whole),
         cohort,
         "features",
         search.taught(),

@@ -8,9 +8,9 @@ import typer
 
 import cadsearch
 from cadsearch.cli.flags import DataFlag, ModelOrFolder, with_flags
-from cadsearch.cli.keeping import print_folder
 from cadsearch.cli.output import AsJson, print_json, print_table, say, tell
-from cadsearch.cli.sweep import print_registration
+from cadsearch.cli.searching import print_registration
+from cadsearch.cli.store import print_folder
 from cadsearch.data.layout import TableLayout
 from cadsearch.spec.options import StoreOptions, ThresholdOptions, TrustOptions
 
@@ -73,7 +73,7 @@ def evaluate(
 
     Example: cadsearch evaluate models:/demo-fpt-adaboost@champion --data other.csv --by site
     """
-    from cadsearch.reporting import group_tables, sentences, tables
+    from cadsearch.reporting import groups, sentences, tables
 
     result = cadsearch.evaluate(model_uri, data, by=by, skip_known=skip_known, **options)
     if as_json:
@@ -83,8 +83,8 @@ def evaluate(
     print_table(*tables.outcomes("Patients", {"All": result.outcome}))
     say()
     if by:
-        print_table(*group_tables.group_table(by, result.breakdown))
-        findings = [group_tables.PROMISE_EXPLAINED, *group_tables.group_findings(result.breakdown)]
+        print_table(*groups.group_table(by, result.breakdown))
+        findings = [groups.PROMISE_EXPLAINED, *groups.group_findings(result.breakdown)]
         say("\n".join(["", *findings, ""]))
     if result.simulated:
         say(sentences.SIMULATED)

@@ -95,7 +95,7 @@ def _metavar(name: str, field: FieldInfo) -> str:
     choices = [choice for kind in kinds for choice in get_args(kind) if isinstance(choice, str)]
     described = str(field.annotation)
     if choices:
-        return "|".join(choices)
+        return "|".join(["N"] * (int in kinds) + choices)
     if "Path" in described or name == "test":
         return "PATH"
     return "N" if "int" in described else "X" if "float" in described else "TEXT"

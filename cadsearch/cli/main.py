@@ -11,20 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from cadsearch.cli import (
-    applying,
-    compare,
-    detect,
-    embed,
-    keeping,
-    listings,
-    report,
-    scores,
-    sweep,
-    tables,
-    ui,
-    validate,
-)
+from cadsearch.cli import applying, images, results, searching, store, tables
 from cadsearch.cli.output import Messages, say, tell
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.signals import interruptible
@@ -80,26 +67,26 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _command in (
-    sweep.sweep,
-    compare.compare,
-    validate.validate,
-    report.report,
-    scores.scores,
-    ui.ui,
+    searching.sweep,
+    searching.compare,
+    searching.validate,
+    results.report,
+    results.scores,
+    results.ui,
     applying.predict,
     applying.evaluate,
     applying.calibrate,
-    keeping.export,
-    listings.promote,
-    listings.sweeps,
-    listings.trials,
-    keeping.delete,
-    listings.spaces,
+    store.export,
+    store.promote,
+    store.sweeps,
+    store.trials,
+    store.delete,
+    store.spaces,
     tables.inspect,
     tables.score,
     tables.simulate,
-    detect.detect,
-    embed.embed,
+    images.detect,
+    images.embed,
 ):
     app.command()(_with_exit_status(_command))
 

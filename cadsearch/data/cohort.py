@@ -148,3 +148,22 @@ def fingerprint_rows(*views: NDArray[Any]) -> NDArray[np.uint64]:
         block = np.where(np.isnan(block), np.nan, block + 0.0).astype("<f4", order="C")
         digests += b"".join(hashlib.blake2b(row.data, digest_size=8).digest() for row in block)
     return np.frombuffer(digests, dtype="<u8")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """``names`` is empty for a model that reads pixels.
+
+    Attributes:
+        categorical: The names of those that hold levels. All others must hold numbers.
+        missing_values: The codes for a gap that were declared, as ``--missing-values`` takes them.
+    """
+
+    names: tuple[str, ...]
+    categorical: tuple[str, ...] = ()
+    missing_values: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> Self:
+        categorical = tuple(category.name for category in cohort.categories)
+        return cls(cohort.feature_names, categorical, cohort.missing_values)

@@ -9,22 +9,24 @@ import pandas as pd
 from numpy.typing import DTypeLike
 
 from cadsearch.arrays import UNLABELLED, Floats
-from cadsearch.data.cohort import PIXELS, Cohort
-from cadsearch.data.columns import Columns
+from cadsearch.data.categories import as_frame
+from cadsearch.data.cohort import FEATURES, PIXELS, Cohort, Columns
 from cadsearch.data.datasets.built_in import BUILT_IN
+from cadsearch.data.formats.frames import frame_table
 from cadsearch.data.formats.sources import name_of, open_table
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.parsing.assembly import assemble, without_placeholders
-from cadsearch.data.parsing.contents import read_contents
+from cadsearch.data.names import name_key
+from cadsearch.data.parsing.assembly import assemble, read_contents, without_placeholders
 from cadsearch.data.parsing.dates import with_first_dates
 from cadsearch.data.parsing.label_file import with_labels_from
 from cadsearch.data.parsing.observations import with_observations
-from cadsearch.data.parsing.roles import ROI, assign_roles, named_by, named_columns
+from cadsearch.data.parsing.roles import ROI, assign_roles, feature_roles, named_by, named_columns
 from cadsearch.data.parsing.table import Table
-from cadsearch.data.rereading import reread
 from cadsearch.errors import InputError
 
 _DEFAULT_LAYOUT: Final = TableLayout()
+
+_ON_FEATURES: Final = frozenset({"ignore", "categorical", "missing_values"})
 
 
 class NoKnownLabel(InputError):
@@ -157,3 +159,34 @@ def _described(source: str | Path | pd.DataFrame | Cohort) -> str:
     if isinstance(source, pd.DataFrame):
         return "The DataFrame"
     return source.name if isinstance(source, Cohort) else str(source)
+
+
+def reread(cohort: Cohort, layout: TableLayout, columns: Columns | None) -> Cohort:
+    """Its features go through the table reader again. Options on anything else are refused."""
+    has_kept = set(map(name_key, cohort.patients.columns)) >= set(map(name_key, layout.keep))
+    harmless = {*_ON_FEATURES, "keep"} if has_kept else {*_ON_FEATURES}
+    for field in layout.model_dump(exclude_defaults=True, exclude=harmless):
+        raise InputError(f"--{field.replace('_', '-')} is for files, and {cohort.name} is not one.")
+    own = Columns.of(cohort)
+    if columns in (None, own) and not any(getattr(layout, field) for field in _ON_FEATURES):
+        return cohort
+
+    frame = as_frame(cohort.views[FEATURES], cohort.feature_names, cohort.categories)
+    table = replace(
+        frame_table(frame, numbered=False, source=cohort.name),
+        categorical=own.categorical,
+        missing_values=own.missing_values,
+    )
+    ignored = named_by(table, layout.ignore, "--ignore", required=True)
+    roles = feature_roles(table, layout, columns, ignored)
+    if not len(frame):  # patients without candidates
+        table = replace(table, batches=frame_table(frame.reindex([0]), numbered=False).batches)
+    contents = read_contents(table, roles)
+    return replace(
+        cohort,
+        views={**cohort.views, FEATURES: np.asarray(contents.numbers[: len(frame)], np.float32)},
+        feature_names=contents.features.names,
+        categories=contents.features.categories,
+        missing_values=contents.gaps.declared,
+        notes=(*cohort.notes, *contents.notes),
+    )

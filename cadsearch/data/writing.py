@@ -23,7 +23,7 @@ from cadsearch.data.formats.frames import (
 )
 from cadsearch.data.formats.lines import without_gz
 from cadsearch.data.groups import kept_columns
-from cadsearch.data.parsing.formulas import defuse
+from cadsearch.data.parsing.cells import defuse
 from cadsearch.data.parsing.levels import number_in
 from cadsearch.data.parsing.numbers import NUMBER_WORDS
 from cadsearch.data.parsing.roles import (

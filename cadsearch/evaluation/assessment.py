@@ -1,30 +1,43 @@
 """Judging scores on patients that the model has not seen."""
 
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
 import numpy as np
 
-from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Labels
+from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Indices, Labels, Mask
 from cadsearch.data.cohort import Cohort
-from cadsearch.evaluation.froc import Detections
 from cadsearch.evaluation.records import (
     Assessment,
     CandidateFigures,
     Curve,
     Curves,
+    Froc,
     Outcome,
     Verdict,
 )
-from cadsearch.metrics.curves import operating_curve
 from cadsearch.metrics.intervals import (
     Interval,
     binomial_interval,
     percentile_interval,
     resampled_aucs,
+    resampled_patients,
 )
-from cadsearch.metrics.ranking import auc, gmean, osps, sensitivity_and_specificity
-from cadsearch.metrics.scores import UNSCORABLE, Scores, fail_safe, scores_by_class
+from cadsearch.metrics.ranking import (
+    auc,
+    gmean,
+    mean_height,
+    operating_curve,
+    osps,
+    sensitivity_and_specificity,
+)
+from cadsearch.metrics.scores import UNSCORABLE, Scores, fail_safe, highest_scores, scores_by_class
 from cadsearch.metrics.threshold import Threshold, place_threshold
 from cadsearch.screening.guard.stops import Screening, count_by_cause
 from cadsearch.spec.options import ThresholdOptions
+
+_RESAMPLES = 500
 
 
 def judge(
@@ -122,3 +135,60 @@ def _candidate_roc(labels: Labels, scores: Floats) -> Curve | None:
 
 def _as_lists(curve: tuple[Floats, Floats]) -> Curve:
     return curve[0].tolist(), curve[1].tolist()
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """A patient is found by a positive candidate only, so one without any is never found.
+
+    Attributes:
+        best_hit, images, is_positive: One entry per patient. No hit is -inf.
+        alarms, alarm_patients: One entry per negative candidate.
+    """
+
+    best_hit: Floats
+    images: Indices
+    is_positive: Mask
+    alarms: Floats
+    alarm_patients: Indices
+
+    @classmethod
+    def of(cls, cohort: Cohort, candidate_scores: Floats) -> Self | None:
+        """None unless images, and candidates of both classes, are known."""
+        labels, patients = cohort.candidate_labels, cohort.candidate_patients
+        if "image_id" not in cohort.candidates or POSITIVE not in labels or NEGATIVE not in labels:
+            return None
+        scores, count = fail_safe(candidate_scores), len(cohort.patients)
+        best_hit = highest_scores(scores[labels == POSITIVE], patients[labels == POSITIVE], count)
+        # An unlabelled candidate can raise no false alarm, so its image must not dilute the rest.
+        lowest = cohort.candidates.groupby(["patient", "image_id"], dropna=False)["label"].min()
+        owners = lowest[lowest != UNLABELLED].index.get_level_values("patient").to_numpy(np.intp)
+        return cls(
+            best_hit,
+            np.bincount(owners, minlength=count),
+            cohort.patient_labels == POSITIVE,
+            scores[labels == NEGATIVE],
+            patients[labels == NEGATIVE],
+        )
+
+    def curve(self, copies: Indices | None = None) -> tuple[Floats, Floats]:
+        """``copies`` says how often each patient counts, in a resample."""
+        copies = np.ones_like(self.images) if copies is None else copies
+        hits = np.repeat(self.best_hit, copies)
+        return operating_curve(
+            hits[hits > -np.inf],
+            np.repeat(self.alarms, copies[self.alarm_patients]),
+            targets=int(copies[self.is_positive].sum()),
+            opportunities=max(int(copies @ self.images), 1),
+        )
+
+    def summary(self) -> Froc:
+        resampled = [
+            mean_height(*self.curve(np.bincount(np.concatenate(drawn), minlength=len(self.images))))
+            for drawn in islice(resampled_patients(self.is_positive), _RESAMPLES)
+        ]
+        return Froc(
+            images=int(self.images.sum()),
+            sensitivity=mean_height(*self.curve()),
+            interval=percentile_interval(np.array(resampled)),
+        )

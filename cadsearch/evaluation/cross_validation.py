@@ -1,31 +1,25 @@
-"""Running one configuration through the folds, and refitting it on all of them."""
+"""Fitting a configuration on one fold, and scoring that fold's own patients."""
 
-import math
 import os
 import re
 import socket
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
-from statistics import fmean
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from cadsearch.arrays import Floats, Labels
 from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.assessment import candidate_figures
-from cadsearch.evaluation.brief import Brief
-from cadsearch.evaluation.fold_maker import FoldMaker
-from cadsearch.evaluation.folds import Fold
-from cadsearch.evaluation.records import Trial
+from cadsearch.evaluation.folds import Fold, FoldPreparer
+from cadsearch.evaluation.records import Fit
+from cadsearch.evaluation.worker_context import WorkerContext
 from cadsearch.metrics.ranking import auc, osps, smooth_partial_auc
 from cadsearch.metrics.scores import UNSCORABLE, Scores
 from cadsearch.models.base import NothingToLearn
-from cadsearch.models.building import takes_gaps
-from cadsearch.models.ranker import Ranker
-from cadsearch.screening.chain import Chain
-from cadsearch.screening.tabulator import Tabulator
+from cadsearch.models.steps import fit_learner, takes_gaps
+from cadsearch.screening.pipeline import Pipeline
+from cadsearch.screening.preprocessor import Tabulator
 from cadsearch.spec.domains import Params
 from cadsearch.spec.objective import metric_name, sensitivity_floor, tolerated_misses
 
@@ -33,117 +27,74 @@ _ARRAY_OR_MEASUREMENT = re.compile(r"\[[-+.\d\s\[,]*\d.*|\d*\.\d{3,}(e[-+]?\d+)?
 
 
 @dataclass(frozen=True, eq=False)
-class Ending:
-    """How a trial ended.
+class FoldResult:
+    """What one fold of one trial gave.
 
     Attributes:
-        trial: None if it was given up for want of time. It will run when the sweep is resumed.
-        scores: Of each fold's patients, if the brief wants them. They never go to the ledger.
+        figures: Each metric's value. There are none if the fit failed, or had nothing to learn.
+        scores: Those of the fold's own patients. They never go to MLflow.
     """
 
-    trial: Trial | None
-    scores: list[Floats] | None = None
-
-    @property
-    def seconds(self) -> float:
-        return self.trial.seconds if self.trial else 0.0
-
-
-class _OutOfTime(Exception):
-    pass
+    fit: Fit
+    figures: dict[str, float] = field(default_factory=dict)
+    scores: Floats = field(default_factory=lambda: np.empty(0))
+    notes: tuple[str, ...] = ()
+    error: str | None = None
 
 
-class Validator:
-    """Cross-validates configurations on one sweep's folds."""
+class Trainer:
+    """What a job works with: one sweep's folds, on which it fits and validates configurations."""
 
-    def __init__(self, brief: Brief) -> None:
-        self.brief, self._maker = brief, FoldMaker(brief.data)
+    def __init__(self, context: WorkerContext) -> None:
+        self.context, self._preparer = context, FoldPreparer(context.data)
 
-    def run(
-        self, number: int, params: Params, bars: Mapping[int, float], seconds: float = math.inf
-    ) -> Ending:
-        """Never raises: a model's error is a failed trial.
+    def run_fold(self, trial: int, params: Params, fold: int) -> FoldResult:
+        """Fit and validate the trial's fold at that place. A model's error is a result too."""
+        started, own = time.time(), self.context.data.part_of(trial).folds[fold]
 
-        Args:
-            bars: After this many folds, a mean below this value prunes the trial.
-            seconds: It is given up as soon as its folds show that it would take longer.
-        """
-        started, scores = time.time(), list[Floats]()
-        outcome: dict[str, Any]
+        def timed() -> Fit:
+            host, worker = socket.gethostname(), os.getpid()
+            return Fit(host=host, worker=worker, started=started, seconds=time.time() - started)
+
         try:
-            outcome = self._through_folds(number, params, bars, seconds, scores)
-        except _OutOfTime:
-            return Ending(None)
+            pipeline = self.fit(params, own)
+            scores = self.validate(pipeline, own)
+            figures = self._figures(scores, own)
         except NothingToLearn as reason:
-            outcome = {"state": "finished", "value": 0.0, "notes": [str(reason)]}
+            return FoldResult(timed(), notes=(str(reason),))
         except Exception as error:
-            outcome = {"state": "failed", "error": describe_error(error)}
-        trial = Trial(
-            number=number,
-            params=dict(params),
-            host=socket.gethostname(),
-            worker=os.getpid(),
-            started=started,
-            seconds=time.time() - started,
-            **outcome,
-        )
-        return Ending(trial, scores if self.brief.wants_scores else None)
+            return FoldResult(timed(), error=describe_error(error))
+        return FoldResult(timed(), figures, scores.patients, pipeline.notes)
 
-    def fit(self, params: Params, fold: Fold) -> Chain:
-        seed = int(np.random.SeedSequence([self.brief.seed, fold.number]).generate_state(1)[0])
-        brief = self.brief
-        recipe = brief.recipes.get(str(params["learner.name"]))
-        if recipe and brief.wants_table:
-            tabulator, training = self._maker.as_table(fold)
-            return Chain(tabulator, Ranker.fit(params, training, seed, brief.device, recipe))
-        keep_gaps = brief.data.learns_gaps and takes_gaps(params, brief.recipes)
-        training = self._maker.training_set(fold, keep_gaps=keep_gaps)
-        ranker = Ranker.fit(params, training, seed, brief.device, recipe)
-        return Chain(self._maker.preprocessor(fold), ranker, keep_gaps)
+    def fit(self, params: Params, fold: Fold) -> Pipeline:
+        seed = int(np.random.SeedSequence([self.context.seed, fold.number]).generate_state(1)[0])
+        context = self.context
+        factory = context.factories.get(str(params["learner.name"]))
+        if factory and context.wants_table:
+            tabulator, training = self._preparer.as_table(fold)
+            learner, notes = fit_learner(params, training, seed, context.device, factory)
+            return Pipeline(params, tabulator, learner, notes=notes)
+        keep_gaps = context.data.learns_gaps and takes_gaps(params, context.factories)
+        training = self._preparer.training_set(fold, keep_gaps=keep_gaps)
+        learner, notes = fit_learner(params, training, seed, context.device, factory)
+        return Pipeline(params, self._preparer.preprocessor(fold), learner, keep_gaps, notes)
 
-    def validate(self, chain: Chain, fold: Fold) -> Scores:
-        """Of the fold's own patients. The guard does not act in the search."""
-        if isinstance(chain.preprocessor, Tabulator):
-            rows = self.brief.data.rows.of_patients(fold.validates)
-            encoded, memo = chain.preprocessor.for_scoring(rows), None
+    def validate(self, pipeline: Pipeline, fold: Fold) -> Scores:
+        """Score the fold's own patients. The guard does not act in the search."""
+        if isinstance(pipeline.preprocessor, Tabulator):
+            rows = self.context.data.rows.of_patients(fold.validates)
+            encoded, cache = pipeline.preprocessor.for_scoring(rows), None
         else:
-            encoded, memo = self._maker.validation_set(fold, keep_gaps=chain.keeps_gaps)
-        scores = chain.ranker.score_patients(encoded, memo)
+            encoded, cache = self._preparer.validation_set(fold, keep_gaps=pipeline.keeps_gaps)
+        scores = pipeline.score_encoded(encoded, cache)
         if np.any(scores.candidates[encoded.is_scorable] == UNSCORABLE):
             raise CadsearchError("The model gave a NaN or infinite score to a complete candidate.")
         return Scores(scores.candidates, scores.patients[fold.validates])
 
-    def _through_folds(
-        self,
-        number: int,
-        params: Params,
-        bars: Mapping[int, float],
-        seconds: float,
-        scores: list[Floats],
-    ) -> dict[str, Any]:
-        results: list[dict[str, float]] = []
-        notes: dict[str, None] = {}
-        state, started, folds = "finished", time.monotonic(), self.brief.data.part_of(number).folds
-        for fold in folds:
-            if results and (time.monotonic() - started) / len(results) * len(folds) > seconds:
-                raise _OutOfTime
-            chain = self.fit(params, fold)
-            notes |= dict.fromkeys(chain.ranker.notes)
-            validated = self.validate(chain, fold)
-            scores.append(validated.patients)
-            results.append(self._figures(validated, fold))
-            value = fmean(result[metric_name(self.brief.objective)] for result in results)
-            if value < bars.get(len(results), -np.inf):
-                state = "pruned"
-                break
-        in_every_fold = [name for name in results[0] if all(name in each for each in results)]
-        by_name = {name: [result[name] for result in results] for name in in_every_fold}
-        return {"state": state, "value": value, "folds": by_name, "notes": list(notes)}
-
     def _figures(self, scores: Scores, fold: Fold) -> dict[str, float]:
-        data = self.brief.data
+        data = self.context.data
         figures = patient_figures(
-            data.patient_labels[fold.validates], scores.patients, self.brief.objective
+            data.patient_labels[fold.validates], scores.patients, self.context.objective
         )
         labels = data.labels[fold.validates[data.rows.patients]]
         if candidates := candidate_figures(labels, scores.candidates):
@@ -161,7 +112,7 @@ def patient_figures(labels: Labels, scores: Floats, objective: str) -> dict[str,
 
 
 def describe_error(error: BaseException) -> str:
-    """Libraries quote their input in errors, and this text goes to MLflow, so numbers are cut."""
+    """An error as text for MLflow. Libraries quote their input in errors, so numbers are cut."""
     if isinstance(error, CadsearchError | NothingToLearn):
         return str(error)
     return f"{type(error).__name__}: {_ARRAY_OR_MEASUREMENT.sub('...', str(error)[:1000])}"

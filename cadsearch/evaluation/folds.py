@@ -1,4 +1,4 @@
-"""The search patients as workers get them: arrays without ids, and who trains in each fold."""
+"""The search patients as workers get them: who trains in each fold, and its prepared rows."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,10 +8,15 @@ import numpy as np
 from cadsearch.arrays import UNLABELLED, Labels, Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.splits import patient_folds, stratified_share
+from cadsearch.models.cache import Cache
+from cadsearch.models.training_set import TrainingSet
+from cadsearch.screening.preprocessor import Encoded, Preprocessor, Tabulator
 from cadsearch.screening.rows import Rows
 from cadsearch.spec.specification import Specification
 
 _OUTER_DRAW = -1  # in place of a repeat's number, so that it is no inner fold's draw
+
+_MEGABYTE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +30,7 @@ class Fold:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class InnerSplit:
     """One search. All of its patients train in ``whole``, the fold of the final refit."""
 
     folds: tuple[Fold, ...]
@@ -40,7 +45,7 @@ class SearchData:
     labels: Labels
     patient_labels: Labels
     learns_gaps: bool
-    parts: tuple[Part, ...]
+    parts: tuple[InnerSplit, ...]
 
     @classmethod
     def of(cls, cohort: Cohort, spec: Specification) -> Self:
@@ -57,13 +62,13 @@ class SearchData:
     def whole(self) -> Fold:
         return self.parts[0].whole
 
-    def taught(self, part: Part | None = None) -> Mask:
+    def taught(self, part: InnerSplit | None = None) -> Mask:
         """The patients whose labels that part's refit sees, or any part's."""
         folds = [each.whole for each in ([part] if part else self.parts)]
         seen = np.any([fold.trains & ~fold.hidden for fold in folds], axis=0)
         return seen & (self.patient_labels != UNLABELLED)
 
-    def part_of(self, trial: int) -> Part:
+    def part_of(self, trial: int) -> InnerSplit:
         """The parts take turns."""
         return self.parts[trial % len(self.parts)]
 
@@ -86,7 +91,7 @@ def outer_folds(cohort: Cohort, spec: Specification) -> list[Mask]:
     return [dealt == fold for fold in range(spec.nested)]
 
 
-def _part(cohort: Cohort, searches: Mask, spec: Specification, place: int) -> Part:
+def _part(cohort: Cohort, searches: Mask, spec: Specification, place: int) -> InnerSplit:
     ids, labels = cohort.patient_ids, np.where(searches, cohort.patient_labels, UNLABELLED)
     own = replace(cohort, patients=cohort.patients.assign(label=labels))
     validated = [
@@ -103,4 +108,62 @@ def _part(cohort: Cohort, searches: Mask, spec: Specification, place: int) -> Pa
             draw = f"hidden {spec.split_seed} {number}"
             hidden = stratified_share(ids, eligible, spec.unlabelled_rate, draw)
         folds.append(Fold(number, trains, validates, hidden))
-    return Part(tuple(folds[:-1]), folds[-1])
+    return InnerSplit(tuple(folds[:-1]), folds[-1])
+
+
+class FoldPreparer:
+    """Given the data, a fold's rows depend on the fold and on ``keep_gaps``: both key the memos."""
+
+    def __init__(self, data: SearchData) -> None:
+        self.data = data
+        # Encoded rows are large and quick to make again, so they must not crowd out the rest.
+        self._encoded = Cache(192 * _MEGABYTE)
+        self._derived = Cache(max(384 * _MEGABYTE, data.rows.values.nbytes))
+
+    def preprocessor(self, fold: Fold) -> Preprocessor:
+        def fit() -> Preprocessor:
+            rows = self.data.rows.of_patients(fold.trains)
+            return Preprocessor.fit(rows, learns_gaps=self.data.learns_gaps)
+
+        return self._derived.get((fold, "preprocessor"), fit)
+
+    def training_set(self, fold: Fold, *, keep_gaps: bool = False) -> TrainingSet:
+        rows, preprocessor = self.data.rows, self.preprocessor(fold)
+        keep_gaps = keep_gaps and len(preprocessor.gapped) > 0  # or both kinds of rows are equal
+        key, (labels, patient_labels) = (
+            (fold, "training", keep_gaps),
+            self.data.training_labels(fold),
+        )
+        encoded = self._encoded.get(
+            key,
+            lambda: preprocessor.for_training(
+                rows.of_patients(fold.trains).values, keep_gaps=keep_gaps
+            ),
+        )
+        return TrainingSet(
+            encoded,
+            labels,
+            rows.patients[fold.trains[rows.patients]],
+            patient_labels,
+            are_pixels=rows.are_pixels,
+            is_embedding=rows.is_embedding[preprocessor.sources],
+            cache=self._derived.within(key),
+        )
+
+    def as_table(self, fold: Fold) -> tuple[Tabulator, TrainingSet]:
+        rows = self.data.rows.of_patients(fold.trains)
+        tabulator = Tabulator.fit(rows, learns_gaps=self.data.learns_gaps)
+        values, table = tabulator.for_training(rows.values), tabulator.table(rows)
+        labels, patient_labels = self.data.training_labels(fold)
+        return tabulator, TrainingSet(values, labels, rows.patients, patient_labels, table=table)
+
+    def validation_set(self, fold: Fold, *, keep_gaps: bool = False) -> tuple[Encoded, Cache]:
+        """The rows, and the memo for what is derived from them."""
+        rows, key = self.data.rows, (fold, "validation", keep_gaps)
+        encoded = self._encoded.get(
+            key,
+            lambda: self.preprocessor(fold).for_scoring(
+                rows.of_patients(fold.validates), keep_gaps=keep_gaps
+            ),
+        )
+        return encoded, self._derived.within(key)

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field, model_validator
 
+from cadsearch.caveats import Caveat, from_format_2
 from cadsearch.metrics.intervals import Interval
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.spec.domains import Value
@@ -24,15 +25,38 @@ class Record(BaseModel):
         """Plain lists, numbers and text, as ``--json`` prints them."""
         return self.model_dump(mode="json")
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from an earlier release lacks the fields that have been added since."""
-        fields = type(self).model_fields.items()
-        added = {
-            name: field.get_default(call_default_factory=True)
-            for name, field in fields
-            if not field.is_required()
-        }
-        super().__setstate__(state | {"__dict__": added | state["__dict__"]})
+
+class WithCaveats(Record):
+    """A record that carries warnings. ``warnings`` has the words of each of its ``caveats``."""
+
+    caveats: list[Caveat] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> list[str]:
+        return [str(each) for each in self.caveats]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_2(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        if "caveats" in stored or "warnings" not in stored:
+            return stored
+        is_nested = bool(dict(stored.get("specification", {})).get("nested"))
+        return {**stored, "caveats": from_format_2(stored["warnings"], is_nested=is_nested)}
+
+
+class Fit(Record):
+    """Where and when one fold was fitted. ``host`` is empty if its worker was lost.
+
+    Attributes:
+        worker: The process on ``host``.
+        started: Seconds since the epoch.
+    """
+
+    host: str = ""
+    worker: int = 0
+    started: float
+    seconds: float
 
 
 class Trial(Record):
@@ -41,9 +65,11 @@ class Trial(Record):
     Attributes:
         value: The objective's mean over the folds. It ranks trials, and flatters the best one.
         folds: Each metric's value in each fold that ran. Empty if there was nothing to learn.
-        worker: The process on ``host`` that ran it.
-        started: Seconds since the epoch.
+        host, worker: The machine and the process that fitted its last fold.
+        started: When its first fit began, in seconds since the epoch.
+        seconds: The workers' time that its folds took.
         outer_fold: In a nested sweep, the one whose search it belongs to.
+        fits: One for each fold that ran. Before format 3, trials did not record these.
     """
 
     number: int
@@ -58,6 +84,13 @@ class Trial(Record):
     started: float = 0.0
     seconds: float = 0.0
     outer_fold: int | None = None
+    fits: list[Fit] = []
+
+    @property
+    def spans(self) -> list[Fit]:
+        """Its fits, or the whole trial as one if they were not recorded."""
+        whole = self.model_dump(include=set(Fit.model_fields))
+        return self.fits or [Fit(**whole)]
 
     def mean(self, metric: str) -> float | None:
         return fmean(self.folds[metric]) if metric in self.folds else None
@@ -212,7 +245,7 @@ class Verdict(Record):
     left_out: list[int] = []
 
 
-class SweepFacts(Record):
+class SweepFacts(WithCaveats):
     """What a sweep's run says about it, apart from its trials.
 
     Attributes:
@@ -230,7 +263,6 @@ class SweepFacts(Record):
     holdout_patients: str
     searched: list[str]
     counts: dict[str, dict[str, int]]
-    warnings: list[str]
     command: str
     versions: dict[str, str]
     characteristics: list[Characteristic] = []
@@ -249,7 +281,7 @@ class Splits(Record):
     scorings: int = 0
 
 
-class Dossier(Record):
+class SweepRecord(Record):
     """All that the ledger and the registry know about one sweep.
 
     Attributes:
@@ -290,7 +322,7 @@ class Dossier(Record):
         return " ".join([*words, f"--confidence {confidence}"])
 
 
-class Contestant(Record):
+class MethodResult(Record):
     """One method under one condition, in a comparison.
 
     Attributes:
@@ -327,7 +359,7 @@ class Comparison(Record):
     data: str
     simulated: bool
     objective: str
-    methods: list[Contestant]
+    methods: list[MethodResult]
     holdout_scorings: int
     command: str
     splits: Splits = Splits()
@@ -336,8 +368,61 @@ class Comparison(Record):
     def is_nested(self) -> bool:
         return any(each.threshold and each.threshold.is_estimate for each in self.methods)
 
-    def by_condition(self) -> list[list[Contestant]]:
-        groups: dict[str, list[Contestant]] = {}
-        for contestant in self.methods:
-            groups.setdefault(repr(contestant.condition), []).append(contestant)
+    def by_condition(self) -> list[list[MethodResult]]:
+        groups: dict[str, list[MethodResult]] = {}
+        for result in self.methods:
+            groups.setdefault(repr(result.condition), []).append(result)
         return list(groups.values())
+
+
+class Site(Group):
+    """A site's figures, under the model and the threshold that the other sites gave."""
+
+    sweep: str
+    model_uri: str
+    threshold: Threshold
+
+
+class Validation(WithCaveats):
+    """A space, tried at each site by a sweep on all the others.
+
+    Attributes:
+        by: The column that names the sites.
+        skipped: The sites without which the others gave no model, and why.
+    """
+
+    name: str
+    space: str
+    data: str
+    simulated: bool
+    by: str
+    sites: list[Site]
+    skipped: dict[str, str]
+    command: str
+
+
+class Training(WithCaveats):
+    """``counts`` are of the patients and candidates that the model was fitted on."""
+
+    sweep: str
+    space: str
+    data: str
+    counts: dict[str, int]
+    holdout_scorings: int
+    splits: Splits = Splits()
+
+
+class Origin(Record):
+    """``training`` is None once the sweep's record is gone.
+
+    Attributes:
+        model_uri: In the store that it was exported from, if it was ever in one.
+        calibrated_on: The cohort that set its threshold, if that was not the sweep's.
+        fingerprint: That cohort's.
+    """
+
+    name: str
+    model_uri: str | None = None
+    training: Training | None = None
+    calibrated_on: str | None = None
+    fingerprint: str | None = None

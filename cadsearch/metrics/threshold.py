@@ -53,6 +53,9 @@ class Threshold:
         return fail_safe(scores) < self.value
 
 
+UNSET = Threshold(CLEARS_NOBODY, sensitivity_bound=1.0, confidence=1.0, rank=0, positives=0)
+
+
 def place_threshold(
     positive_scores: ArrayLike, sensitivity: float | None = None, confidence: float = 0.95
 ) -> Threshold:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from cadsearch.lazy import keep_resolving, lazy_exports
+from cadsearch.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from cadsearch.models.boosting.adaboost import AdaBoost
@@ -25,5 +25,3 @@ __getattr__, __dir__ = lazy_exports(
         "fp_tolerance_costs": "strategies.costs",
     },
 )
-
-keep_resolving(__name__, ["adaboost", "costs", "osrbm", "ssrbm", "svm"], to=__name__)

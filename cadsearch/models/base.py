@@ -1,6 +1,6 @@
-"""What the ranker asks of a strategy, an oversampler and a learner.
+"""What a pipeline asks of a strategy, an oversampler and a learner.
 
-Constructors only store their arguments. The ranker adds ``random_state`` and ``device`` for the
+Constructors only store their arguments. A sweep adds ``random_state`` and ``device`` for the
 methods that declare them among their ``Abilities``.
 """
 

@@ -13,14 +13,15 @@ from threadpoolctl import threadpool_limits
 from cadsearch.arrays import UNLABELLED, Floats, Matrix
 from cadsearch.data.categories import level_code
 from cadsearch.errors import CadsearchError, InputError
-from cadsearch.models.external.blame import OwnCodeError, in_full
-from cadsearch.models.external.recipe import Recipe
+from cadsearch.models.base import Learner
+from cadsearch.models.external.errors import OwnCodeError, in_full
+from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.external.table import Table
 from cadsearch.models.external.trust import trusting
-from cadsearch.models.ranker import Ranker
+from cadsearch.models.steps import build, fit_learner
 from cadsearch.models.training_set import TrainingSet
-from cadsearch.spec.domains import Value
-from cadsearch.spec.overrides import load_space
+from cadsearch.spec.domains import Params, Value
+from cadsearch.spec.space_files import load_space
 
 _ROWS_SCORED_ALONE = 21
 
@@ -51,26 +52,28 @@ def check_learner(
     """
     space = load_space({"learner": {**(parameters or {}), "name": learner}})
     params, method = space.defaults()[0], space.steps["learner"][0].method
-    recipe = Recipe.of(method.name, method.origin) if method.is_own else None
+    factory = LearnerFactory.of(method.name, method.origin) if method.is_own else None
     if (X is None) != (y is None):
         raise InputError("Give both X and y, or neither.")
     training = _made_up() if X is None else _given(X, y, as_table=method.is_own)
 
-    def fit(seed: int, threads: int) -> Ranker:
+    def fit(seed: int, threads: int) -> Learner:
         with threadpool_limits(threads):
-            return Ranker.fit(params, training, seed, recipe=recipe)
+            return fit_learner(params, training, seed, factory=factory)[0]
 
     try:
-        ranker, _, again = fit(1, threads=1), fit(2, threads=1), fit(1, threads=2)
-        faults = _faults(ranker, again, training.rows, tolerance)
+        fitted, _, again = fit(1, threads=1), fit(2, threads=1), fit(1, threads=2)
+        faults = _faults(params, fitted, again, training.rows, tolerance)
     except OwnCodeError as error:
         raise BrokenContract(f"{method.name} failed. {in_full(error)}") from error.__cause__
     if faults:
         raise BrokenContract(f"{method.name} breaks the contract. {' '.join(faults)}")
 
 
-def _faults(ranker: Ranker, again: Ranker, rows: Matrix, tolerance: float) -> list[str]:
-    scores, few = ranker.score(rows), rows[:_ROWS_SCORED_ALONE]
+def _faults(
+    params: Params, fitted: Learner, again: Learner, rows: Matrix, tolerance: float
+) -> list[str]:
+    scores, few = fitted.decision_function(rows), rows[:_ROWS_SCORED_ALONE]
     if not np.isfinite(scores).all():
         return ["Some of its scores are NaN or infinite."]
 
@@ -78,16 +81,20 @@ def _faults(ranker: Ranker, again: Ranker, rows: Matrix, tolerance: float) -> li
         return not np.allclose(others, scores[: len(others)], rtol=by, atol=by)
 
     with TemporaryDirectory() as folder, trusting():
-        ranker.save(Path(folder))
-        loaded = Ranker.load(Path(folder))
+        fitted.save(Path(folder))
+        loaded = build("learner", params).load(Path(folder))
     batches = (
-        np.concatenate([ranker.score(row[np.newaxis]) for row in few]),
-        ranker.score(few[::-1])[::-1],
-        ranker.score(np.asfortranarray(few)),
+        np.concatenate([fitted.decision_function(row[np.newaxis]) for row in few]),
+        fitted.decision_function(few[::-1])[::-1],
+        fitted.decision_function(np.asfortranarray(few)),
     )
     broken = {
-        "Two fits with one seed differ: draw on random_state alone.": differ(again.score(rows)),
-        "It scores differently once saved and loaded.": differ(loaded.score(rows), by=0),
+        "Two fits with one seed differ: draw on random_state alone.": differ(
+            again.decision_function(rows)
+        ),
+        "It scores differently once saved and loaded.": differ(
+            loaded.decision_function(rows), by=0
+        ),
         "A row's score depends on the batch that it comes in.": any(map(differ, batches)),
     }
     return [fault for fault, is_broken in broken.items() if is_broken]

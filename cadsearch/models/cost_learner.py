@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from cadsearch.arrays import Floats, Mask, Matrix
 from cadsearch.errors import InputError
 from cadsearch.models.base import RowLearner
-from cadsearch.models.memo import Memo
+from cadsearch.models.cache import Cache
 from cadsearch.models.strategies.labelling import require_both_classes
 from cadsearch.models.training_set import TrainingSet
 
@@ -23,7 +23,7 @@ class CostLearner(RowLearner):
     n_features_in_: int
 
     @abstractmethod
-    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, memo: Memo) -> list[str]:
+    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, cache: Cache) -> list[str]:
         """Set the ``stored`` attributes, and return the fit's notes."""
 
     @abstractmethod
@@ -31,12 +31,12 @@ class CostLearner(RowLearner):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit on two classes, of which the greater is positive. Weights are the rows' costs."""
-        return self._check_and_fit(X, y, sample_weight, Memo())
+        return self._check_and_fit(X, y, sample_weight, Cache())
 
     def learn(self, training: TrainingSet) -> Self:
         known = training.labelled()
         require_both_classes(known.labels)
-        return self._check_and_fit(known.rows, known.labels, known.costs, known.memo)
+        return self._check_and_fit(known.rows, known.labels, known.costs, known.cache)
 
     def decision_function(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
@@ -57,12 +57,12 @@ class CostLearner(RowLearner):
         )
 
     def _check_and_fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, memo: Memo
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None, cache: Cache
     ) -> Self:
         rows, labels = self._validated(X, y)
         self.classes_ = two_classes(labels)
         is_positive = labels == self.classes_[1]
-        self.notes_ = self._fit(rows, is_positive, checked_costs(sample_weight, is_positive), memo)
+        self.notes_ = self._fit(rows, is_positive, checked_costs(sample_weight, is_positive), cache)
         return self
 
 

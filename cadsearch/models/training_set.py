@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Labels, Mask, Matrix
+from cadsearch.models.cache import Cache
 from cadsearch.models.external.table import Table
-from cadsearch.models.memo import Memo
 
 SYNTHETIC = -1  # the patient of a row that an oversampler made
 
@@ -39,7 +39,7 @@ class TrainingSet:
     costs: Floats | None = None
     are_pixels: bool = False
     is_embedding: Mask | None = None
-    memo: Memo = field(default_factory=Memo)
+    cache: Cache = field(default_factory=Cache)
     notes: tuple[str, ...] = ()
     table: Table | None = None
 
@@ -59,7 +59,7 @@ class TrainingSet:
             patients=self.patients[known],
             patient_labels=self.patient_labels[known],
             costs=None if self.costs is None else self.costs[known],
-            memo=self.memo.within(hashlib.sha256(known.tobytes()).digest()),
+            cache=self.cache.within(hashlib.sha256(known.tobytes()).digest()),
         )
 
     def with_synthetic_positives(self, rows: Matrix) -> Self:
@@ -81,8 +81,27 @@ class TrainingSet:
             patients=np.concatenate([self.patients, np.full(len(rows), SYNTHETIC)]),
             patient_labels=np.concatenate([self.patient_labels, added]),
             costs=costs,
-            memo=Memo(),
+            cache=Cache(),
         )
 
     def noting(self, note: str) -> Self:
         return replace(self, notes=(*self.notes, note))
+
+
+def thinned(costs: Floats, most: int, seed: int | None) -> tuple[Indices, Floats]:
+    """About ``most`` rows at most, drawn by cost, and weights that keep every sum unbiased.
+
+    Costly rows, as rare positives are, are all kept. The draw is systematic, so each patient
+    keeps their share.
+    """
+    rows = np.flatnonzero(costs)
+    if len(rows) <= most:
+        return rows, costs[rows]
+    falling = np.sort(costs[rows])[::-1]
+    # If the first n rows are certain, the others share the remaining places by cost.
+    cost_of_a_place = np.cumsum(falling[::-1])[::-1][:most] / (most - np.arange(most))
+    certain_from = cost_of_a_place[np.argmax(falling[:most] <= cost_of_a_place)]
+    chances = np.minimum(costs[rows] / certain_from, 1)
+    reached = np.floor(np.cumsum(chances) + np.random.default_rng(seed).random())
+    drawn = rows[np.diff(reached, prepend=0) > 0]
+    return drawn, np.maximum(costs[drawn], certain_from)

@@ -1,5 +1,6 @@
 """What all figures share: one style, one palette, and turning them into images."""
 
+import copy
 import io
 import math
 import warnings
@@ -14,10 +15,10 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from cadsearch.arrays import Floats
-from cadsearch.reporting.narrowing import narrowed
 
 Item = TypeVar("Item")
 
@@ -54,6 +55,11 @@ _STYLE: dict[str, Any] = {
     "svg.hashsalt": "cadsearch",
     "text.parse_math": False,  # a $ in a name is a dollar sign
 }
+
+NARROW_WIDTH = 3.3  # inches: one column of a journal's page, or a phone
+
+_CHARACTERS_ACROSS_A_PHONE = 52
+_LEGEND_ROW = 0.18  # inches
 
 
 @contextmanager
@@ -200,3 +206,43 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 def with_gaps(values: Sequence[float | None]) -> Floats:
     """None becomes NaN, which is not drawn."""
     return np.array(values, dtype=float)
+
+
+def narrowed(wide: Figure) -> Figure:
+    """A copy, with its panels one above another."""
+    figure = copy.deepcopy(wide)
+    cells = [axes.get_subplotspec() for axes in figure.axes]
+    rows = max(cell.rowspan.stop for cell in cells if cell)
+    height = min(wide.get_figheight() / rows, NARROW_WIDTH if _is_square(wide) else 99)
+    column = figure.add_gridspec(len(cells), 1)
+    for row, axes in enumerate(figure.axes):
+        axes.set_subplotspec(column[row])
+        _repeat_shared_axis(axes, figure.axes[0])
+    legend_rows = sum(_restack(figure, legend) for legend in [*figure.legends])
+    figure.set_size_inches(NARROW_WIDTH, height * len(cells) + _LEGEND_ROW * legend_rows)
+    figure.set_layout_engine("constrained", hspace=0, h_pad=0.06)
+    return figure
+
+
+def _is_square(figure: Figure) -> bool:
+    return any(axes.get_box_aspect() for axes in figure.axes)
+
+
+def _repeat_shared_axis(axes: Axes, first: Axes) -> None:
+    if axes.get_shared_y_axes().joined(axes, first):
+        axes.tick_params(axis="y", labelleft=True)
+        axes.set_ylabel(first.get_ylabel())
+
+
+def _restack(figure: Figure, legend: Legend) -> int:
+    """Returns the number of rows that it gains."""
+    names = [text.get_text() for text in legend.get_texts()]
+    columns = max(_CHARACTERS_ACROSS_A_PHONE // (max(map(len, names)) + 6), 1)
+    figure.legends.remove(legend)  # its own remove() would act on the original
+    handles = [handle for handle in legend.legend_handles if handle]
+    new = figure.legend(
+        handles, ["name"] * len(names), loc="outside upper center", ncols=columns, columnspacing=1
+    )
+    for text, name in zip(new.get_texts(), names, strict=True):
+        text.set_text(name)
+    return (len(names) - 1) // columns

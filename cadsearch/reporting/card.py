@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator
 
 from cadsearch.data.cohort import EMBEDDING_PREFIX
-from cadsearch.evaluation.origin import Origin
-from cadsearch.evaluation.records import Verdict
+from cadsearch.evaluation.records import Origin, Verdict
 from cadsearch.models.external.trust import TRUST
 from cadsearch.reporting import alarms, sentences
 from cadsearch.reporting.page import Alarm, Block, Command, Lead, Listing, Notice, Page, Section
 from cadsearch.reporting.sentences import counted
-from cadsearch.screening.outline import Outline
+from cadsearch.screening.storage import ModelSummary
 
 EXAMPLE_FILE = "example-request.json"
 
@@ -22,25 +21,25 @@ MLFLOW_DISABLE_TELEMETRY=true mlflow models serve -m . --env-manager local
 curl http://127.0.0.1:5000/invocations -H 'Content-Type: application/json' -d @{EXAMPLE_FILE}"""
 
 
-def card(origin: Origin, outline: Outline, verdict: Verdict) -> Page:
+def card(origin: Origin, summary: ModelSummary, verdict: Verdict) -> Page:
     sections = {
-        "Promise": _promise(origin, outline, verdict),
+        "Promise": _promise(origin, summary, verdict),
         "Figures": _figures(origin, verdict),
-        "Training cohort": _training(origin, outline),
-        "Intended input": _input(outline),
-        "What it stores about patients": _stored(outline, verdict),
-        "Using it": _use(outline),
+        "Training cohort": _training(origin, summary),
+        "Intended input": _input(summary),
+        "What it stores about patients": _stored(summary, verdict),
+        "Using it": _use(summary),
     }
     subtitle = "Model card" + f" of {origin.model_uri}" * bool(origin.model_uri)
     return Page(origin.name, subtitle, [Section(t, list(blocks)) for t, blocks in sections.items()])
 
 
-def _promise(origin: Origin, outline: Outline, verdict: Verdict) -> Iterator[Block]:
-    if outline.simulated:
+def _promise(origin: Origin, summary: ModelSummary, verdict: Verdict) -> Iterator[Block]:
+    if summary.simulated:
         yield Notice(sentences.SIMULATED)
-    warnings = origin.training.warnings if origin.training else []
-    yield from map(Alarm, alarms.of_model(warnings, verdict))
-    yield Lead(alarms.claim(warnings, verdict))
+    caveats = origin.training.caveats if origin.training else []
+    yield from map(Alarm, alarms.of_model(caveats, verdict))
+    yield Lead(alarms.claim(caveats, verdict))
     yield sentences.promise(verdict.threshold)
     yield from map(Notice, sentences.unscored_positives(verdict.threshold))
     yield "It decides between review and clear for each patient, and makes no diagnosis."
@@ -58,7 +57,7 @@ def _figures(origin: Origin, verdict: Verdict) -> Iterator[Block]:
         yield sentences.scorings(training.holdout_scorings, training.splits, is_nested=is_nested)
 
 
-def _training(origin: Origin, outline: Outline) -> Iterator[Block]:
+def _training(origin: Origin, summary: ModelSummary) -> Iterator[Block]:
     if training := origin.training:
         counts = training.counts
         sick, healthy = counts["positive_patients"], counts["negative_patients"]
@@ -71,53 +70,53 @@ def _training(origin: Origin, outline: Outline) -> Iterator[Block]:
         yield from map(Notice, training.warnings)
     else:
         yield Notice("The sweep's record was not at hand, so the cohort cannot be described.")
-    yield f"The model is made of: {', '.join(outline.learners)}."
+    yield f"The model is made of: {', '.join(summary.learners)}."
 
 
-def _input(outline: Outline) -> Iterator[Block]:
+def _input(summary: ModelSummary) -> Iterator[Block]:
     yield (
         "A table with patient_id and one row for each candidate, or for each patient. All of a "
         "patient's rows must come together. Other columns are ignored."
     )
-    if outline.reads_pixels:
-        yield f"The column roi holds a list of {len(outline.means):,} pixels, each from 0 to 1."
+    if summary.reads_pixels:
+        yield f"The column roi holds a list of {len(summary.means):,} pixels, each from 0 to 1."
     else:
         header = ["Column", "Holds", "Outside this range, a patient is reviewed"]
-        yield Listing("Features, in the training cohort's units.", (header, _columns(outline)))
-    if outline.columns.categorical:
+        yield Listing("Features, in the training cohort's units.", (header, _columns(summary)))
+    if summary.columns.categorical:
         yield (
             "Spell a category's values as the training cohort did. A patient with any other "
             "value goes to review."
         )
-    if codes := outline.columns.missing_values:
+    if codes := summary.columns.missing_values:
         yield f"These codes are read as gaps: {', '.join(codes)}."
-    if made_by := "; ".join(f"{key} {value}" for key, value in outline.provenance.items()):
+    if made_by := "; ".join(f"{key} {value}" for key, value in summary.provenance.items()):
         yield f"The features must be made as in training: {made_by}."
-    if not outline.guard:
+    if not summary.guard:
         yield Notice("It has no applicability guard: damaged input can clear a sick patient.")
 
 
-def _columns(outline: Outline) -> list[list[str]]:
+def _columns(summary: ModelSummary) -> list[list[str]]:
     rows, block = [], []
-    for column, name in enumerate(outline.columns.names):
+    for column, name in enumerate(summary.columns.names):
         if name.startswith(EMBEDDING_PREFIX):
             block.append(name)
         else:
-            kind = "a category" if name in outline.columns.categorical else "a number"
-            rows.append([name, kind, _range(outline, column)])
+            kind = "a category" if name in summary.columns.categorical else "a number"
+            rows.append([name, kind, _range(summary, column)])
     return rows + [[f"{EMBEDDING_PREFIX}*", counted(len(block), "number"), ""]] * bool(block)
 
 
-def _range(outline: Outline, column: int) -> str:
-    if not outline.guard or math.isinf(outline.guard.patient.high[column]):
+def _range(summary: ModelSummary, column: int) -> str:
+    if not summary.guard or math.isinf(summary.guard.patient.high[column]):
         return ""
-    return f"{outline.guard.patient.low[column]:g} to {outline.guard.patient.high[column]:g}"
+    return f"{summary.guard.patient.low[column]:g} to {summary.guard.patient.high[column]:g}"
 
 
-def _stored(outline: Outline, verdict: Verdict) -> Iterator[Block]:
-    if outline.holdings.keeps_rows:
+def _stored(summary: ModelSummary, verdict: Verdict) -> Iterator[Block]:
+    if summary.contents.keeps_rows:
         yield Notice("Its learner keeps training patients' rows. Share it only as you would those.")
-    elif outline.holdings.code:
+    elif summary.contents.code:
         yield Notice("Its learner is its author's own, and may keep more than is listed here.")
     patients = verdict.outcome.positives + verdict.outcome.negatives
     yield (
@@ -130,13 +129,13 @@ def _stored(outline: Outline, verdict: Verdict) -> Iterator[Block]:
     )
 
 
-def _use(outline: Outline) -> Iterator[Block]:
-    if code := outline.holdings.code:
+def _use(summary: ModelSummary) -> Iterator[Block]:
+    if code := summary.contents.code:
         yield Notice(
             f"Loading it runs {', '.join(code)}. If you trust whoever made it, add --trust to the "
             f"commands, and set {TRUST}=1 for the server."
         )
-    yield f"With {', '.join(['cadsearch', *outline.holdings.packages])} installed, in this folder:"
+    yield f"With {', '.join(['cadsearch', *summary.contents.packages])} installed, in this folder:"
     yield Command(_USE)
     yield (
         "The example request is invented, from rounded means, and shows only the form. Evaluate "

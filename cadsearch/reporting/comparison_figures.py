@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from cadsearch.evaluation.records import Comparison, Contestant, Curve, Verdict
+from cadsearch.evaluation.records import Comparison, Curve, MethodResult, Verdict
 from cadsearch.reporting import canvas, sentences
 from cadsearch.reporting.canvas import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, SKY, VERMILION, Chart
 from cadsearch.reporting.holdout_figures import patient_roc
@@ -16,7 +16,7 @@ from cadsearch.reporting.importance import is_number
 from cadsearch.reporting.optimism import draw_pairs, holdout_value
 from cadsearch.spec.objective import objective_title
 
-Group = Sequence[Contestant]
+Group = Sequence[MethodResult]
 
 _PANELS_PER_FIGURE = 6
 _COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, INK)
@@ -85,7 +85,7 @@ class ComparisonCharts:
         name = max(taken, key=lambda name: len(taken[name]), default="")
         if len(taken.get(name, [])) < 2:
             return
-        groups: dict[str, list[Contestant]] = {}
+        groups: dict[str, list[MethodResult]] = {}
         for each in everyone:
             rest = {other: value for other, value in each.condition.items() if other != name}
             groups.setdefault(sentences.condition(rest), []).append(each)
@@ -156,8 +156,8 @@ class ComparisonCharts:
         looks = {method: self._look(method, with_marker=with_markers) for method in self._methods}
         return [(method, Line2D([], [], **look)) for method, look in looks.items()]
 
-    def _holdout_value(self, contestant: Contestant) -> float | None:
-        uri = contestant.model_uri
+    def _holdout_value(self, result: MethodResult) -> float | None:
+        uri = result.model_uri
         return holdout_value(self.verdicts[uri], self.comparison.objective) if uri else None
 
     def _batches(self) -> Iterator[tuple[str, Sequence[Group]]]:

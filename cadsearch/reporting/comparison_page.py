@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from cadsearch.caveats import Caveat, distinct
 from cadsearch.evaluation.records import Comparison, SweepFacts, Verdict
 from cadsearch.reporting import alarms, sentences, tables
 from cadsearch.reporting.canvas import house_style, mark_as_simulated
@@ -20,15 +21,15 @@ def comparison_page(
     is_brief: bool = False,
 ) -> Page:
     """``verdicts`` are by model URI. ``sweeps`` are those that the store still has."""
-    warnings = list(dict.fromkeys(warning for facts in sweeps for warning in facts.warnings))
+    caveats = distinct(each for facts in sweeps for each in facts.caveats)
     sections = [
-        Section("Result", _result(comparison, warnings)),
+        Section("Result", _result(comparison, caveats)),
         Section(
             "Out of fold" if comparison.is_nested else "On the hold-out",
             _evidence(comparison, verdicts, is_brief),
         ),
         Section("Patients", _patients(sweeps)),
-        Section("Warnings", [*map(Notice, warnings)]),
+        Section("Warnings", [*(Notice(str(each)) for each in caveats)]),
         Section("Reproducing it", _provenance(comparison, sweeps)),
     ]
     methods = sentences.counted(len({each.method for each in comparison.methods}), "method")
@@ -39,7 +40,7 @@ def comparison_page(
     return page
 
 
-def _result(comparison: Comparison, warnings: list[str]) -> list[Block]:
+def _result(comparison: Comparison, caveats: list[Caveat]) -> list[Block]:
     caption = (
         f"Search {objective_title(comparison.objective)} picks the leader; the others are "
         f"{sentences.side(comparison.is_nested).lower()} figures. {sentences.OSPS_EXPLAINED} "
@@ -50,8 +51,8 @@ def _result(comparison: Comparison, warnings: list[str]) -> list[Block]:
     header, rows = tables.comparison_table(comparison)
     without_seconds = header[:-1], [row[:-1] for row in rows]
     return [
-        *map(Alarm, alarms.of_leaks(warnings, is_nested=comparison.is_nested)),
-        *map(Notice, sentences.cautions(comparison.simulated, len(warnings))),
+        *map(Alarm, alarms.of_leaks(caveats)),
+        *map(Notice, sentences.cautions(comparison.simulated, len(caveats))),
         *(text for text in findings(comparison) if text != sentences.SIMULATED),
         Listing(caption, without_seconds),
         *_differences(comparison),

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping
 
-from cadsearch.evaluation.records import Comparison, Contestant, Dossier
-from cadsearch.evaluation.validation import Site, Validation
+from cadsearch.caveats import Caveat
+from cadsearch.evaluation.records import Comparison, MethodResult, Site, SweepRecord, Validation
 from cadsearch.reporting import alarms, sentences
 from cadsearch.reporting.findings import Rivals, findings, place
-from cadsearch.reporting.group_tables import estimates, site_findings, skipped_sites
+from cadsearch.reporting.groups import estimates, site_findings, skipped_sites
 from cadsearch.reporting.sentences import figure
 
 Links = Mapping[str, str]  # addresses, by title
@@ -19,39 +19,36 @@ _SYNTAX = re.compile(
 )
 
 
-def of_sweep(dossier: Dossier, links: Links) -> list[str]:
-    objective, winner = dossier.facts.specification.objective, dossier.winner
-    search = sentences.search_figure(
-        objective, winner.value, winner.number, dossier.verdict.ensemble
-    )
-    version = sentences.which_version(dossier.model_uri, dossier.champion_uri)
-    return [*of_model(dossier, links), text(search), text(version)]
+def of_sweep(sweep: SweepRecord, links: Links) -> list[str]:
+    objective, winner = sweep.facts.specification.objective, sweep.winner
+    search = sentences.search_figure(objective, winner.value, winner.number, sweep.verdict.ensemble)
+    version = sentences.which_version(sweep.model_uri, sweep.champion_uri)
+    return [*of_model(sweep, links), text(search), text(version)]
 
 
-def of_model(dossier: Dossier, links: Links) -> list[str]:
+def of_model(sweep: SweepRecord, links: Links) -> list[str]:
     """The most important first, since MLflow has room for only so much."""
-    facts, verdict, threshold = dossier.facts, dossier.verdict, dossier.verdict.threshold
+    facts, verdict, threshold = sweep.facts, sweep.verdict, sweep.verdict.threshold
     is_nested = threshold.is_estimate
-    leaks = alarms.leaks(facts.warnings, is_nested=is_nested)
-    others = [warning for warning in facts.warnings if warning not in leaks]
+    others = [str(each) for each in facts.caveats if each.severity != "void"]
     return [
-        *(f"**{text(alarm)}**" for alarm in alarms.of_model(facts.warnings, verdict)),
+        *(f"**{text(alarm)}**" for alarm in alarms.of_model(facts.caveats, verdict)),
         *[sentences.SIMULATED] * facts.simulated,
-        text(alarms.claim(facts.warnings, verdict)),
+        text(alarms.claim(facts.caveats, verdict)),
         text(f"{sentences.cut(threshold, verdict.outcome)} {sentences.promise(threshold)}"),
         *map(text, sentences.unscored_positives(threshold)),
         _linked(links),
         text(sentences.ranking(verdict.assessment, sentences.headline(threshold))),
         *(f"**Warning.** {text(warning)}" for warning in others),
-        sentences.scorings(dossier.holdout_scorings, dossier.splits, is_nested=is_nested),
+        sentences.scorings(sweep.holdout_scorings, sweep.splits, is_nested=is_nested),
     ]
 
 
 def of_comparison(
-    comparison: Comparison, warnings: list[str], links: Links, sweeps: Links
+    comparison: Comparison, caveats: list[Caveat], links: Links, sweeps: Links
 ) -> list[str]:
     """``sweeps`` has the address of each sweep's run, by its name."""
-    leaks = alarms.of_leaks(warnings, is_nested=comparison.is_nested)
+    leaks = alarms.of_leaks(caveats)
     groups = comparison.by_condition()
     methods = [_method(each, rivals, sweeps) for rivals in groups for each in rivals]
     return [
@@ -63,7 +60,7 @@ def of_comparison(
 
 
 def of_validation(validation: Validation, links: Links, sweeps: Links) -> list[str]:
-    leaks = alarms.of_leaks(validation.warnings, is_nested=False)
+    leaks = alarms.of_leaks(validation.caveats)
     without = {
         f"Without {site.name}": sweeps[site.sweep]
         for site in validation.sites
@@ -96,7 +93,7 @@ def _site(site: Site) -> str:
     return text(" ".join([f"{site.name}:", missed, *figures]))
 
 
-def _method(each: Contestant, rivals: Rivals, sweeps: Links) -> str:
+def _method(each: MethodResult, rivals: Rivals, sweeps: Links) -> str:
     if not (each.holdout and each.threshold and each.outcome and each.sweep in sweeps):
         return ""
     remarks = ", ".join(filter(None, [sentences.condition(each.condition), place(each, rivals)]))

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from cadsearch.evaluation.records import Comparison, Contestant
+from cadsearch.evaluation.records import Comparison, MethodResult
 from cadsearch.reporting import sentences
 from cadsearch.spec.objective import objective_title
 
-Rivals = Sequence[Contestant]  # the methods under one condition
+Rivals = Sequence[MethodResult]  # the methods under one condition
 
 _OVER_CANDIDATES = (
     "G-mean, sensitivity and specificity count candidates, at score 0. They do not say how many "
@@ -38,27 +38,27 @@ def findings(comparison: Comparison) -> list[str]:
     ]
 
 
-def winner_of(rivals: Rivals) -> Contestant | None:
+def winner_of(rivals: Rivals) -> MethodResult | None:
     return next((each for each in rivals if each.is_winner), None)
 
 
-def place(contestant: Contestant, rivals: Rivals) -> str:
+def place(result: MethodResult, rivals: Rivals) -> str:
     """What a table says beside a method's name, if anything."""
-    if contestant in _tied(rivals):
+    if result in _tied(rivals):
         return "tie"
-    if not contestant.is_winner:
+    if not result.is_winner:
         return ""
-    return "winner" if _is_confirmed(contestant, rivals) else "unconfirmed lead"
+    return "winner" if _is_confirmed(result, rivals) else "unconfirmed lead"
 
 
-def _tied(rivals: Rivals) -> list[Contestant]:
+def _tied(rivals: Rivals) -> list[MethodResult]:
     """Those who share the best search figure, if several do."""
     values = [round(each.search_value or 0.0, 12) if each.holdout else -1.0 for each in rivals]
     best = [each for each, value in zip(rivals, values, strict=True) if value == max(0, *values)]
     return sorted(best, key=lambda each: each.method) if best[1:] else []
 
 
-def _is_confirmed(winner: Contestant, rivals: Rivals) -> bool:
+def _is_confirmed(winner: MethodResult, rivals: Rivals) -> bool:
     gaps = [each.auc_gap for each in rivals if each.auc_gap]
     is_small = winner.holdout is None or sentences.is_small(winner.holdout)
     return not gaps or (not is_small and all(low > 0 for low, _ in gaps))
@@ -80,7 +80,7 @@ def _contest(rivals: Rivals, comparison: Comparison) -> str:
     return where + " ".join([verdict, *_paired(winner, rivals), *_no_better_than_chance(rivals)])
 
 
-def _paired(winner: Contestant, rivals: Rivals) -> list[str]:
+def _paired(winner: MethodResult, rivals: Rivals) -> list[str]:
     gaps = {each.method: each.auc_gap for each in rivals if each.auc_gap}
     if gaps and winner.holdout and sentences.is_small(winner.holdout):
         return ["The patients are too few to tell the methods apart."]

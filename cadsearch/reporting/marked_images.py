@@ -13,7 +13,7 @@ from cadsearch.errors import InputError
 from cadsearch.imaging.reading.files import read_image
 from cadsearch.imaging.reading.folder import ImageNames, find_images
 from cadsearch.imaging.reading.raster import PHOTO_SUFFIXES
-from cadsearch.screening.explanation import Place
+from cadsearch.screening.explanation import RowLocation
 
 _SIDE = 256
 _SURROUNDINGS = 3  # a close-up is this many times as wide as its region
@@ -38,7 +38,7 @@ class Images:
         self._names = ImageNames(self._paths, named_in="the data")
         self.failures = 0
 
-    def views(self, places: list[Place]) -> list[View]:
+    def views(self, places: list[RowLocation]) -> list[View]:
         """An image that cannot be shown gives a caption that says why."""
         regions: dict[str, dict[int, str | None]] = defaultdict(dict)
         views = []

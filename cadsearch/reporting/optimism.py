@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from cadsearch.evaluation.records import Dossier, Verdict
+from cadsearch.evaluation.records import SweepRecord, Verdict
 from cadsearch.metrics.ranking import smooth_partial_auc
 from cadsearch.reporting import canvas
 from cadsearch.reporting.canvas import BLUE, GREY, INK, Chart
@@ -36,23 +36,23 @@ def holdout_value(verdict: Verdict, objective: str) -> float | None:
     return float(by_misses[misses]) if misses < len(by_misses) else None
 
 
-def optimism_chart(dossier: Dossier, whom: str) -> Chart:
-    spec = dossier.facts.specification
+def optimism_chart(sweep: SweepRecord, whom: str) -> Chart:
+    spec = sweep.facts.specification
     metrics = list(dict.fromkeys([spec.objective, "osps", "auc"]))
     drawing, [axes] = canvas.panels(1, 0.4 + 0.35 * len(metrics))
     searched = []
     for row, metric in enumerate(metrics):
-        folds = [v for trial in dossier.leaders for v in trial.folds.get(metric_name(metric), [])]
+        folds = [v for trial in sweep.leaders for v in trial.folds.get(metric_name(metric), [])]
         [fold] = axes.plot(folds, [row] * len(folds), "|", color=GREY, markersize=12)
         searched.append(fmean(folds) if folds else None)
-    held_out = [holdout_value(dossier.verdict, metric) for metric in metrics]
+    held_out = [holdout_value(sweep.verdict, metric) for metric in metrics]
     judge = side(bool(spec.nested))
     marks = draw_pairs(axes, [*map(objective_title, metrics)], searched, held_out, judge)
     canvas.legend_above(drawing, [("One search fold", fold), *marks])
     searched_share = 1 - 1 / spec.nested if spec.nested else 1
-    per_fold = searched_share * dossier.facts.counts["search"]["positive_patients"] / spec.folds
+    per_fold = searched_share * sweep.facts.counts["search"]["positive_patients"] / spec.folds
     caption = (
-        f"{_what_is_paired(dossier)} on {whom}. Only the {judge.lower()} figures measure "
+        f"{_what_is_paired(sweep)} on {whom}. Only the {judge.lower()} figures measure "
         "performance. A search figure tends to be higher, because its trial was picked for it, and "
         f"because OSPS is higher with few positives: a fold has about {per_fold:.0f}."
     )
@@ -60,11 +60,11 @@ def optimism_chart(dossier: Dossier, whom: str) -> Chart:
     return Chart("search-against-holdout", title, caption, drawing)
 
 
-def _what_is_paired(dossier: Dossier) -> str:
-    number = dossier.winner.number
-    if dossier.facts.specification.nested:
+def _what_is_paired(sweep: SweepRecord) -> str:
+    number = sweep.winner.number
+    if sweep.facts.specification.nested:
         return "Each outer fold's best trial in its search folds, and those folds' models"
-    if dossier.verdict.ensemble:
+    if sweep.verdict.ensemble:
         return f"The best single trial, {number}, in the search folds, and the whole ensemble"
     return f"Trial {number} in the search folds, and its refitted model"
 

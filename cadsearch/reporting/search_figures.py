@@ -8,7 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from cadsearch.evaluation.records import Dossier, Trial, ranked
+from cadsearch.evaluation.records import SweepRecord, Trial, ranked
 from cadsearch.reporting import canvas
 from cadsearch.reporting.canvas import BLUE, GREY, INK, ORANGE, VERMILION, Chart
 from cadsearch.reporting.importance import LEAST_EXPLAINED, Importances, is_number, tried_values
@@ -32,18 +32,18 @@ _REMARKS = {
 }
 
 
-def history_chart(dossier: Dossier) -> Chart:
+def history_chart(sweep: SweepRecord) -> Chart:
     drawing, [axes] = canvas.panels(1, 2.2)
-    marks = _draw_trials(axes, dossier, dossier.trials, lambda trial: trial.number)
-    spec, patients = dossier.facts.specification, dossier.facts.counts["search"]["patients"]
+    marks = _draw_trials(axes, sweep, sweep.trials, lambda trial: trial.number)
+    spec, patients = sweep.facts.specification, sweep.facts.counts["search"]["patients"]
     if not spec.nested:  # where each outer fold has a best of its own
-        able = sorted(ranked(dossier.trials), key=lambda trial: trial.number)
+        able = sorted(ranked(sweep.trials), key=lambda trial: trial.number)
         best = np.maximum.accumulate([trial.value or 0.0 for trial in able])
-        numbers = [trial.number for trial in (*able, dossier.trials[-1])]
+        numbers = [trial.number for trial in (*able, sweep.trials[-1])]
         [marks["Best so far"]] = axes.step(
             numbers, [*best, best[-1]], where="post", color=INK, linewidth=0.9, zorder=1
         )
-    axes.set(xlabel="Trial", ylabel=_search_title(dossier), ylim=_limits(dossier))
+    axes.set(xlabel="Trial", ylabel=_search_title(sweep), ylim=_limits(sweep))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     canvas.legend_above(drawing, [*marks.items()])
     whom = (
@@ -60,9 +60,9 @@ def history_chart(dossier: Dossier) -> Chart:
     return Chart("search-history", "Search history", " ".join([caption, *remarks]), drawing)
 
 
-def parameter_charts(dossier: Dossier) -> Iterator[Chart]:
-    paths = [path for path in dossier.facts.searched if tried_values(dossier.trials, path)]
-    title = _search_title(dossier)
+def parameter_charts(sweep: SweepRecord) -> Iterator[Chart]:
+    paths = [path for path in sweep.facts.searched if tried_values(sweep.trials, path)]
+    title = _search_title(sweep)
     caption = (
         "One mark per trial that has the parameter, by its search folds. The other parameters "
         "vary too, so a trend need not be this one's doing."
@@ -71,8 +71,8 @@ def parameter_charts(dossier: Dossier) -> Iterator[Chart]:
         drawing, grid = canvas.panels(len(batch), 1.9, sharey=True)
         marks: dict[str, Artist] = {}
         for axes, path in zip(grid, batch, strict=True):
-            marks |= _draw_parameter(axes, dossier, path)
-            axes.set_ylim(_limits(dossier))
+            marks |= _draw_parameter(axes, sweep, path)
+            axes.set_ylim(_limits(sweep))
             if (cell := axes.get_subplotspec()) and cell.is_first_col():
                 axes.set_ylabel(title)
         if any(axes.get_xticklabels()[0].get_rotation() for axes in grid):
@@ -101,12 +101,12 @@ def importance_chart(found: Importances, objective: str) -> Chart:
     return Chart("importances", "Parameter importances", caption, drawing)
 
 
-def _search_title(dossier: Dossier) -> str:
-    return f"Search {objective_title(dossier.facts.specification.objective)}"
+def _search_title(sweep: SweepRecord) -> str:
+    return f"Search {objective_title(sweep.facts.specification.objective)}"
 
 
-def _limits(dossier: Dossier) -> tuple[float, float]:
-    return canvas.zoomed([trial.value for trial in dossier.trials])
+def _limits(sweep: SweepRecord) -> tuple[float, float]:
+    return canvas.zoomed([trial.value for trial in sweep.trials])
 
 
 def _kind(trial: Trial) -> str:
@@ -115,13 +115,13 @@ def _kind(trial: Trial) -> str:
 
 
 def _draw_trials(
-    axes: Axes, dossier: Dossier, trials: Sequence[Trial], place: Callable[[Trial], Any]
+    axes: Axes, sweep: SweepRecord, trials: Sequence[Trial], place: Callable[[Trial], Any]
 ) -> dict[str, Artist]:
     """Returns a mark of each kind that was drawn, for the legend."""
     is_crowd = len(trials) > canvas.CROWD
     marks: dict[str, Artist] = {}
-    members = {each.trial for each in dossier.verdict.ensemble}
-    starred = {"In the model": members} if members else {"Winner": {dossier.winner.number}}
+    members = {each.trial for each in sweep.verdict.ensemble}
+    starred = {"In the model": members} if members else {"Winner": {sweep.winner.number}}
     for kind, look in _MARKS.items():
         if chosen := [t for t in trials if _kind(t) == kind or t.number in starred.get(kind, ())]:
             [marks[kind]] = axes.plot(
@@ -135,16 +135,16 @@ def _draw_trials(
     return marks
 
 
-def _draw_parameter(axes: Axes, dossier: Dossier, path: str) -> dict[str, Artist]:
-    trials = [trial for trial in dossier.trials if path in trial.params]
-    values, ranges = tried_values(trials, path), _ranges(dossier, path)
+def _draw_parameter(axes: Axes, sweep: SweepRecord, path: str) -> dict[str, Artist]:
+    trials = [trial for trial in sweep.trials if path in trial.params]
+    values, ranges = tried_values(trials, path), _ranges(sweep, path)
     axes.set_xlabel(canvas.label(path))
     if all(map(is_number, values)) and (ranges or len(values) > _MOST_CATEGORIES):
         is_log = bool(ranges) and all(each.get("log") for each in ranges)
         is_log = is_log and np.min(np.array(values)) > 0
         axes.set_xscale("log" if is_log else "linear")
         axes.update_datalim([(r[end], 0) for r in ranges for end in ("low", "high")], updatey=False)
-        marks = _draw_trials(axes, dossier, trials, lambda trial: trial.params[path])
+        marks = _draw_trials(axes, sweep, trials, lambda trial: trial.params[path])
         if is_log:
             canvas.log_x(axes)
         else:
@@ -152,7 +152,7 @@ def _draw_parameter(axes: Axes, dossier: Dossier, path: str) -> dict[str, Artist
         return marks
     offsets = 0.2 * canvas.jitter(trials[-1].number + 1)
     marks = _draw_trials(
-        axes, dossier, trials, lambda t: values.index(t.params[path]) + offsets[t.number]
+        axes, sweep, trials, lambda t: values.index(t.params[path]) + offsets[t.number]
     )
     names = [canvas.label(parameter(value)) for value in values]
     is_crowded = len(names) * max(map(len, names)) > 26
@@ -162,9 +162,9 @@ def _draw_parameter(axes: Axes, dossier: Dossier, path: str) -> dict[str, Artist
     return marks
 
 
-def _ranges(dossier: Dossier, path: str) -> list[dict[str, Any]]:
+def _ranges(sweep: SweepRecord, path: str) -> list[dict[str, Any]]:
     """The ranges that the space gives a parameter, one for each alternative that has it."""
     step, _, name = path.partition(".")
-    described = dossier.facts.specification.space[step]
+    described = sweep.facts.specification.space[step]
     alternatives = described if isinstance(described, list) else [described]
     return [each[name] for each in alternatives if isinstance(each.get(name), dict)]

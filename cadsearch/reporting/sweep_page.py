@@ -3,13 +3,11 @@
 from collections import Counter
 from dataclasses import replace
 
-from cadsearch.evaluation.records import Dossier, Verdict, ranked
-from cadsearch.reporting import alarms, holdout_figures, search_figures, sentences, tables, tripod
+from cadsearch.evaluation.records import SweepRecord, Verdict, ranked
+from cadsearch.reporting import alarms, holdout_figures, search_figures, sentences, tables
 from cadsearch.reporting.canvas import house_style, mark_as_simulated
-from cadsearch.reporting.cohort_sections import by_kept_columns, patients
-from cadsearch.reporting.decision_curve import decision_chart
+from cadsearch.reporting.holdout_figures import decision_chart
 from cadsearch.reporting.importance import FEWEST_TRIALS, importances
-from cadsearch.reporting.model_sections import better_trials, makeup, provenance
 from cadsearch.reporting.optimism import optimism_chart
 from cadsearch.reporting.page import (
     Alarm,
@@ -22,6 +20,14 @@ from cadsearch.reporting.page import (
     Section,
 )
 from cadsearch.reporting.sentences import counted, figure
+from cadsearch.reporting.sweep_sections import (
+    better_trials,
+    by_kept_columns,
+    makeup,
+    patients,
+    provenance,
+    tripod_of_sweep,
+)
 from cadsearch.reporting.tables import Table
 from cadsearch.reporting.timeline import timeline_chart
 
@@ -30,25 +36,25 @@ _MOST_LEADERBOARD_PARAMETERS = 6
 
 
 @house_style()
-def sweep_page(dossier: Dossier, *, has_finished: bool = True, is_brief: bool = False) -> Page:
+def sweep_page(sweep: SweepRecord, *, has_finished: bool = True, is_brief: bool = False) -> Page:
     """Holds no patient's id. A brief one has all the words, and only the first figures."""
-    facts, verdict = dossier.facts, dossier.verdict
+    facts, verdict = sweep.facts, sweep.verdict
     whom = sentences.holdout_patients(verdict, facts.simulated)
     evidence = "Out of fold" if verdict.threshold.is_estimate else "On the hold-out"
     groups = by_kept_columns(verdict.breakdowns, with_charts=not is_brief)
     sections = [
-        Section("Result", _result(dossier, has_finished)),
+        Section("Result", _result(sweep, has_finished)),
         Section(evidence, _evidence(verdict, whom, is_brief)),
         Section("By group", groups),
-        Section("The model", makeup(dossier)),
-        Section("The search", _search(dossier, whom, is_brief)),
+        Section("The model", makeup(sweep)),
+        Section("The search", _search(sweep, whom, is_brief)),
         Section("Patients", patients(facts)),
-        Section("Warnings", _warnings(dossier)),
-        Section("Reproducing it", provenance(dossier)),
-        Section("For a paper", tripod.of_sweep(dossier)),
+        Section("Warnings", _warnings(sweep)),
+        Section("Reproducing it", provenance(sweep)),
+        Section("For a paper", tripod_of_sweep(sweep)),
     ]
     data = facts.data + " (simulated)" * facts.simulated
-    subtitle = f"A sweep of {facts.space} on {data} · {dossier.model_uri}"
+    subtitle = f"A sweep of {facts.space} on {data} · {sweep.model_uri}"
     page = Page(facts.name, subtitle, sections, is_brief)
     if facts.simulated:
         mark_as_simulated(page.charts)
@@ -66,8 +72,8 @@ def with_hardest(page: Page, patients: Table) -> Page:
     return replace(page, sections=[page.sections[0], hardest, *page.sections[1:]])
 
 
-def _result(dossier: Dossier, has_finished: bool) -> list[Block]:
-    facts, verdict = dossier.facts, dossier.verdict
+def _result(sweep: SweepRecord, has_finished: bool) -> list[Block]:
+    facts, verdict = sweep.facts, sweep.verdict
     notices = sentences.cautions(facts.simulated, len(facts.warnings))
     notices += sentences.unscored_positives(verdict.threshold)
     if not has_finished:
@@ -75,13 +81,13 @@ def _result(dossier: Dossier, has_finished: bool) -> list[Block]:
             "This sweep is still running, or its last run was cut short. The result is that of the "
             "model it had registered by then, and finishing the sweep may replace that model."
         )
-    notices += better_trials(dossier)
-    version = sentences.which_version(dossier.model_uri, dossier.champion_uri)
-    is_champion = dossier.champion_uri == dossier.model_uri
+    notices += better_trials(sweep)
+    version = sentences.which_version(sweep.model_uri, sweep.champion_uri)
+    is_champion = sweep.champion_uri == sweep.model_uri
     return [
-        *map(Alarm, alarms.of_model(facts.warnings, verdict)),
+        *map(Alarm, alarms.of_model(facts.caveats, verdict)),
         *map(Notice, notices + [version] * (not is_champion)),
-        Lead(alarms.claim(facts.warnings, verdict)),
+        Lead(alarms.claim(facts.caveats, verdict)),
         _highlights(verdict),
         sentences.OSPS_EXPLAINED
         + " "
@@ -92,7 +98,7 @@ def _result(dossier: Dossier, has_finished: bool) -> list[Block]:
         "The specificity's interval holds for this threshold only. OSPS has none: other patients "
         "would have another lowest positive, and could give a very different figure.",
         sentences.scorings(
-            dossier.holdout_scorings, dossier.splits, is_nested=verdict.threshold.is_estimate
+            sweep.holdout_scorings, sweep.splits, is_nested=verdict.threshold.is_estimate
         ),
         *[version] * is_champion,
     ]
@@ -124,19 +130,19 @@ def _highlights(verdict: Verdict) -> Highlights:
     )
 
 
-def _search(dossier: Dossier, whom: str, is_brief: bool) -> list[Block]:
-    facts, trials, winner = dossier.facts, dossier.trials, dossier.winner
+def _search(sweep: SweepRecord, whom: str, is_brief: bool) -> list[Block]:
+    facts, trials, winner = sweep.facts, sweep.trials, sweep.winner
     objective = facts.specification.objective
     states = ", ".join(f"{n:,} {state}" for state, n in Counter(t.state for t in trials).items())
     shown = facts.searched
     if len(shown) > _MOST_LEADERBOARD_PARAMETERS:
         shown = [path for path in shown if path.endswith(".name")]
     summary = f"The sweep ran {counted(len(trials), 'trial')} ({states}). " + (
-        sentences.search_figure(objective, winner.value, winner.number, dossier.verdict.ensemble)
+        sentences.search_figure(objective, winner.value, winner.number, sweep.verdict.ensemble)
     )
-    history = search_figures.history_chart(dossier)
+    history = search_figures.history_chart(sweep)
     if facts.specification.nested:
-        caption, leaders = "The best trial of each outer fold, in order", dossier.leaders
+        caption, leaders = "The best trial of each outer fold, in order", sweep.leaders
     else:
         caption, leaders = "The leading trials", ranked(trials)[:_LEADERS]
     caption += ", by their means over the search folds."
@@ -145,29 +151,29 @@ def _search(dossier: Dossier, whom: str, is_brief: bool) -> list[Block]:
         return [summary, history, listing]
     return [
         summary,
-        optimism_chart(dossier, whom),
+        optimism_chart(sweep, whom),
         history,
         listing,
-        *search_figures.parameter_charts(dossier),
-        _importances(dossier),
+        *search_figures.parameter_charts(sweep),
+        _importances(sweep),
         timeline_chart(trials),
     ]
 
 
-def _importances(dossier: Dossier) -> Block:
-    if not dossier.facts.searched:
+def _importances(sweep: SweepRecord) -> Block:
+    if not sweep.facts.searched:
         return "The space fixes every parameter, so there is none to plot or to rank."
-    if found := importances(dossier.trials, dossier.facts.searched):
-        return search_figures.importance_chart(found, dossier.facts.specification.objective)
+    if found := importances(sweep.trials, sweep.facts.searched):
+        return search_figures.importance_chart(found, sweep.facts.specification.objective)
     return (
         f"Parameter importances are left out. They need at least {FEWEST_TRIALS} finished trials, "
         "which differ in their parameters and in their results."
     )
 
 
-def _warnings(dossier: Dossier) -> list[Block]:
-    blocks: list[Block] = [*map(Notice, dossier.facts.warnings)]
+def _warnings(sweep: SweepRecord) -> list[Block]:
+    blocks: list[Block] = [*map(Notice, sweep.facts.warnings)]
     blocks = blocks or ["Reading and auditing the data gave no warning."]
-    if (remarks := tables.trial_remarks(dossier.trials))[1]:
+    if (remarks := tables.trial_remarks(sweep.trials))[1]:
         blocks.append(Listing("The commonest errors and notes of the trials.", remarks))
     return blocks

@@ -1,10 +1,14 @@
 """Tables of results, as a header and rows of text."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
 
-from cadsearch.evaluation.records import Comparison, Contestant, Outcome, SweepFacts, Trial
+import pandas as pd
+
+from cadsearch.arrays import NEGATIVE, POSITIVE
+from cadsearch.evaluation.records import Comparison, MethodResult, Outcome, SweepFacts, Trial
 from cadsearch.reporting.findings import place, winner_of
 from cadsearch.reporting.sentences import (
     bound,
@@ -14,6 +18,7 @@ from cadsearch.reporting.sentences import (
     threshold_value,
     with_interval,
 )
+from cadsearch.screening.screener import CLEAR
 from cadsearch.spec.objective import objective_title
 
 Table = tuple[list[str], list[list[str]]]
@@ -174,15 +179,15 @@ def _varied(comparison: Comparison) -> list[str]:
     return [name.replace("_", " ").capitalize() for name in comparison.methods[0].condition]
 
 
-def _figures(contestant: Contestant, *, with_candidates: bool) -> list[str]:
-    if not (holdout := contestant.holdout):
+def _figures(result: MethodResult, *, with_candidates: bool) -> list[str]:
+    if not (holdout := result.holdout):
         return []
-    cells = [*map(figure, [contestant.search_value, holdout.osps, holdout.osps_at_1])]
+    cells = [*map(figure, [result.search_value, holdout.osps, holdout.osps_at_1])]
     cells.append(with_interval(holdout.auc, holdout.auc_interval))
     if with_candidates:
         names = ("auc", "gmean", "sensitivity", "specificity")
         cells += [figure(getattr(holdout.candidates, name, None)) for name in names]
-    return [*cells, f"{contestant.seconds:.0f}"]
+    return [*cells, f"{result.seconds:.0f}"]
 
 
 def _short_names(paths: Sequence[str]) -> list[str]:
@@ -190,4 +195,18 @@ def _short_names(paths: Sequence[str]) -> list[str]:
     short = [path.removesuffix(".name").rpartition(".")[2] for path in paths]
     return [
         name if short.count(name) == 1 else path for name, path in zip(short, paths, strict=True)
+    ]
+
+
+def hardest_patients(holdout: pd.DataFrame, count: int) -> Table:
+    negatives = holdout["score"][holdout["label"] == NEGATIVE]
+    lowest = holdout[holdout["label"] == POSITIVE].sort_values("score", kind="stable")[:count]
+    return ["Patient", "Score", "Share of negatives below", "Decision"], [
+        [
+            patient,
+            f"{score:.6g}" if math.isfinite(score) else "unscored",
+            figure((negatives < score).mean()),
+            "clear (missed)" if decision == CLEAR else "review",
+        ]
+        for patient, score, decision in lowest[["patient_id", "score", "decision"]].to_numpy()
     ]

@@ -1,10 +1,10 @@
-"""Which worker ran which trial, and when."""
+"""Which worker fitted which fold, and when."""
 
 from collections.abc import Sequence
 
 from matplotlib.patches import Patch
 
-from cadsearch.evaluation.records import Trial
+from cadsearch.evaluation.records import Fit, Trial
 from cadsearch.reporting import canvas
 from cadsearch.reporting.canvas import BLUE, INK, VERMILION, Chart
 from cadsearch.reporting.sentences import counted
@@ -17,20 +17,22 @@ _COLOURS = {"finished": BLUE, "pruned": "#bbbbbb", "failed": VERMILION}
 
 
 def timeline_chart(trials: Sequence[Trial]) -> Chart:
-    (starts, pauses), lane_of = without_pauses(trials), lanes(trials)
+    fits = [fit for trial in trials for fit in trial.spans]
+    colours = [_COLOURS[trial.state] for trial in trials for _ in trial.spans]
+    (starts, pauses), lane_of = without_pauses(fits), lanes(fits)
     rows = sorted(set(lane_of.values()))
-    end = max(starts[trial.number] + trial.seconds for trial in trials)
+    end = max(start + fit.seconds for start, fit in zip(starts, fits, strict=True))
     unit, size = (
         ("Hours", 3600) if end > 18_000 else ("Minutes", 60) if end > 300 else ("Seconds", 1)
     )
     drawing, [axes] = canvas.panels(1, 0.4 + 0.22 * min(len(rows), _MOST_NAMED_LANES))
-    is_crowd = len(trials) > canvas.CROWD
+    is_crowd = len(fits) > canvas.CROWD
     for row, lane in enumerate(rows):
-        own = [trial for trial in trials if lane_of[trial.host, trial.worker] == lane]
+        own = [n for n, fit in enumerate(fits) if lane_of[fit.host, fit.worker] == lane]
         axes.broken_barh(
-            [(starts[trial.number] / size, trial.seconds / size) for trial in own],
+            [(starts[n] / size, fits[n].seconds / size) for n in own],
             (row - 0.35, 0.7),
-            facecolors=[_COLOURS[trial.state] for trial in own],
+            facecolors=[colours[n] for n in own],
             edgecolor="white",
             linewidth=0 if is_crowd else 0.5,
             rasterized=is_crowd,
@@ -47,31 +49,31 @@ def timeline_chart(trials: Sequence[Trial]) -> Chart:
     states = [state for state in _COLOURS if any(trial.state == state for trial in trials)]
     if states[1:]:
         canvas.legend_above(drawing, [(s.capitalize(), Patch(color=_COLOURS[s])) for s in states])
-    caption = f"One bar per trial, on {counted(max(len(hosts), 1), 'machine')}."
+    each = "fold" if any(trial.fits for trial in trials) else "trial"
+    caption = f"One bar per {each}, on {counted(max(len(hosts), 1), 'machine')}."
     caption += " A dotted line stands for a pause, such as before a resume." * bool(pauses)
     return Chart("worker-timeline", "Worker timeline", caption, drawing)
 
 
-def without_pauses(trials: Sequence[Trial]) -> tuple[dict[int, float], list[float]]:
-    """Each trial's start, on a clock that stops during long pauses, and where it stopped."""
-    in_order = sorted(trials, key=lambda trial: trial.started)
-    origin = busy_until = in_order[0].started
-    starts, pauses = {}, []
-    for trial in in_order:
-        if trial.started - busy_until > _PAUSE_SECONDS:
+def without_pauses(fits: Sequence[Fit]) -> tuple[list[float], list[float]]:
+    """Each fit's start, on a clock that stops during long pauses, and where it stopped."""
+    origin = busy_until = min(fit.started for fit in fits)
+    starts, pauses = [0.0] * len(fits), []
+    for place, fit in sorted(enumerate(fits), key=lambda each: each[1].started):
+        if fit.started - busy_until > _PAUSE_SECONDS:
             pauses.append(busy_until - origin)
-            origin += trial.started - busy_until
-        starts[trial.number] = trial.started - origin
-        busy_until = max(busy_until, trial.started + trial.seconds)
+            origin += fit.started - busy_until
+        starts[place] = fit.started - origin
+        busy_until = max(busy_until, fit.started + fit.seconds)
     return starts, pauses
 
 
-def lanes(trials: Sequence[Trial]) -> dict[Process, tuple[str, int]]:
-    """A process takes over the lane of one that has ended, so that a resume adds no lanes."""
+def lanes(fits: Sequence[Fit]) -> dict[Process, tuple[str, int]]:
+    """Each process's lane. It takes over that of one that has ended, so a resume adds none."""
     spans: dict[Process, tuple[float, float]] = {}
-    for trial in sorted(trials, key=lambda trial: trial.started):
-        first, _ = spans.get((trial.host, trial.worker), (trial.started, 0))
-        spans[trial.host, trial.worker] = first, trial.started + trial.seconds
+    for fit in sorted(fits, key=lambda fit: fit.started):
+        first, _ = spans.get((fit.host, fit.worker), (fit.started, 0))
+        spans[fit.host, fit.worker] = first, fit.started + fit.seconds
     taken_until: dict[tuple[str, int], float] = {}
     lane_of = {}
     for (host, worker), (first, last) in spans.items():

@@ -5,8 +5,8 @@ import numpy as np
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.provenance import check_provenance
 from cadsearch.screening.guard.stops import Screening
-from cadsearch.screening.scaling import Scaler
-from cadsearch.screening.scorer import Scorer
+from cadsearch.screening.rows import Scaler
+from cadsearch.screening.screener import Screener
 
 _LEAST_MOVE = 0.5  # training standard deviations
 _STANDARD_ERRORS = 5  # of a mean over patients, whose candidates are far from independent
@@ -15,33 +15,33 @@ _PATIENTS_FOR_A_SPREAD = 30
 _MOST_NAMED = 5
 
 
-def doubts(scorer: Scorer, cohort: Cohort, screening: Screening) -> list[str]:
+def doubts(screener: Screener, cohort: Cohort, screening: Screening) -> list[str]:
     """About the data. They hold no patient's id or value."""
     wrong = f"Nobody in {cohort.name} is cleared: {screening.objection}. Check how it was exported."
-    return list(filter(None, [screening.objection and wrong, _shift(scorer, cohort)]))
+    return list(filter(None, [screening.objection and wrong, _shift(screener, cohort)]))
 
 
-def differences_of_origin(scorer: Scorer, cohort: Cohort) -> list[str]:
+def differences_of_origin(screener: Screener, cohort: Cohort) -> list[str]:
     """Between what made the model's features and the cohort's. Another backbone is refused."""
-    return check_provenance(scorer.provenance, cohort.provenance, scorer.columns.names)
+    return check_provenance(screener.provenance, cohort.provenance, screener.columns.names)
 
 
-def reservations(scorer: Scorer) -> list[str]:
+def reservations(screener: Screener) -> list[str]:
     """About the model itself."""
     simulated = "This model was trained on simulated data."
     unguarded = (
         "This model is from before the applicability guard, so damaged or unfamiliar input can "
         "clear a sick patient. Sweep again under another --name for a model that has one."
     )
-    return [simulated] * scorer.simulated + [unguarded] * (scorer.guard is None)
+    return [simulated] * screener.simulated + [unguarded] * (screener.guard is None)
 
 
-def _shift(scorer: Scorer, cohort: Cohort) -> str | None:
-    met = scorer.rows_of(cohort)
+def _shift(screener: Screener, cohort: Cohort) -> str | None:
+    met = screener.rows_of(cohort)
     rows = met.values
     if not len(rows):
         return None
-    then, now = scorer.scaler, Scaler.fit(rows)
+    then, now = screener.scaler, Scaler.fit(rows)
     with np.errstate(divide="ignore", invalid="ignore"):
         move = np.abs(now.mean - then.mean) / then.deviation
         spread = now.deviation / then.deviation
@@ -56,10 +56,11 @@ def _shift(scorer: Scorer, cohort: Cohort) -> str | None:
         return None
     worst = shifted[np.argsort(-move[shifted], kind="stable")][:_MOST_NAMED]
     evidence = "; ".join(
-        f"{scorer.names[column]} (mean moved {move[column]:.1f} SD, spread × {spread[column]:.2g})"
-        for column in worst
+        f"{screener.names[n]} (mean moved {move[n]:.1f} SD, spread × {spread[n]:.2g})"
+        for n in worst
     )
     return (
-        f"{len(shifted)} of {rows.shape[1]} {scorer.view} have shifted from training: {evidence}. "
-        "The threshold's promise may not hold here. Check units, then see cadsearch calibrate."
+        f"{len(shifted)} of {rows.shape[1]} {screener.view} have shifted from training: "
+        f"{evidence}. The threshold's promise may not hold here. Check units, then see cadsearch "
+        "calibrate."
     )

@@ -1,25 +1,99 @@
-"""Why this patient: the row that decided, and the features that weighed most in it."""
+"""Why a patient got their score: the row that decided, and the features that weighed most in it.
 
-from dataclasses import dataclass
+A feature's weight is the score, less the score that the row gets when all of its patient's rows
+have that feature's training mean. For a category it is less the mean score over the common levels.
+That is exact for a linear model, and depends on no other patient.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from cadsearch.arrays import Floats, Indices
-from cadsearch.data.cohort import FEATURES, Cohort
+from cadsearch.arrays import Floats, Indices, Matrix
+from cadsearch.data.cohort import EMBEDDING_PREFIX, FEATURES, Cohort
 from cadsearch.data.outputs import EXPLANATION_COLUMNS
 from cadsearch.data.parsing.roles import IMAGE_ID, ROI_XYWH
 from cadsearch.metrics.scores import UNSCORABLE
-from cadsearch.screening.attribution import Part, contexts_of, parts_of, row_scores, weights
+from cadsearch.screening.ensemble import CrossFitted
 from cadsearch.screening.guard.stops import Screening
-from cadsearch.screening.scorer import Scorer
+from cadsearch.screening.rows import Rows
+from cadsearch.screening.screener import Model, Screener
+
+_MOST_LEVELS = 12
 
 _MOST_ROWS = _MOST_FEATURES = 3
 _NEGLIGIBLE = 1e-6
 
 
+@dataclass(frozen=True, eq=False)
+class FeatureGroup:
+    """A feature, or all of a backbone's. ``usual`` has each set of values that stands in for it."""
+
+    name: str
+    columns: Indices
+    usual: Matrix
+
+
+def feature_groups(screener: Screener) -> list[FeatureGroup]:
+    """Empty for a model of pixels, where one column means nothing."""
+    names, means = screener.columns.names, screener.scaler.mean.astype(np.float32)
+    encoder = screener.model.pipelines()[0].preprocessor
+    parts, block = [], []
+    for column, name in enumerate(names):
+        if name.startswith(EMBEDDING_PREFIX):
+            block.append(column)
+        elif name in screener.columns.categorical:
+            codes = encoder.level_codes[encoder.level_columns == column]
+            common = codes[np.isfinite(codes)][:_MOST_LEVELS].astype(np.float32)
+            parts.append(FeatureGroup(name, np.array([column]), common[:, np.newaxis]))
+        else:
+            parts.append(FeatureGroup(name, np.array([column]), means[np.newaxis, [column]]))
+    embedding = FeatureGroup(
+        f"{EMBEDDING_PREFIX}*", np.array(block, np.intp), means[np.newaxis, block]
+    )
+    return parts + [embedding] * bool(block)
+
+
+def contexts_of(model: Model) -> set[object]:
+    return {pipeline.params.get("context.name", "none") for pipeline in model.pipelines()}
+
+
+def row_scores(model: Model, rows: Rows) -> Floats:
+    """A nested model's score is a count, which moves in steps, so its folds' log odds stand in."""
+    models = model.models if isinstance(model, CrossFitted) else (model,)
+    return np.asarray(np.mean([each.score(rows).candidates for each in models], axis=0))
+
+
+def weights(model: Model, rows: Rows, chosen: Indices, parts: list[FeatureGroup]) -> Floats:
+    """For each chosen row and each part. Positive where it raised the score."""
+    found = np.zeros((len(chosen), len(parts)))
+    if not found.size:
+        return found
+    needed = np.unique(chosen)
+    if contexts_of(model) != {"none"}:
+        needed = np.flatnonzero(np.isin(rows.patients, rows.patients[chosen]))
+    rows = replace(rows, values=rows.values[needed], patients=rows.patients[needed])
+    chosen = np.searchsorted(needed, chosen)
+    scores = row_scores(model, rows)[chosen]
+    for number, part in enumerate(parts):
+        if others := [row_scores(model, each)[chosen] for each in _with_usual(rows, part)]:
+            found[:, number] = scores - np.mean(others, axis=0)
+    return np.where(np.isfinite(found), found, 0.0)
+
+
+def _with_usual(rows: Rows, part: FeatureGroup) -> Iterator[Rows]:
+    """In place, since a cohort can be large."""
+    own = rows.values[:, part.columns]
+    for usual in part.usual:
+        rows.values[:, part.columns] = usual
+        yield rows
+    rows.values[:, part.columns] = own
+
+
 @dataclass(frozen=True)
-class Place:
+class RowLocation:
     """A row of the input, counted from 1 without the header, and where its region lies."""
 
     row: int
@@ -43,22 +117,24 @@ class Explanation:
     There are none where no row stands out, as under a model of whole patients.
     """
 
-    places: list[Place]
+    places: list[RowLocation]
     influences: list[Influence]
 
 
-def explanations_of(scorer: Scorer, cohort: Cohort, screening: Screening) -> dict[str, Explanation]:
+def explanations_of(
+    screener: Screener, cohort: Cohort, screening: Screening
+) -> dict[str, Explanation]:
     """By patient id. Those who went to review unscored have a reason, and no influences."""
-    rows, parts = scorer.rows_of(cohort), parts_of(scorer)
+    rows, parts = screener.rows_of(cohort), feature_groups(screener)
     is_scored = screening.patients != UNSCORABLE
-    scores = row_scores(scorer.model, rows)
+    scores = row_scores(screener.model, rows)
     scores = np.where(is_scored[rows.patients], scores, screening.candidates)
     # A cohort's rows are in an order that its file's order cannot change, so ties fall alike.
     order = np.lexsort((-scores, rows.patients))
     ranked = np.split(order, np.cumsum(rows.per_patient())[:-1])
     firsts = np.array([ranked[patient][0] for patient in np.flatnonzero(is_scored)], np.intp)
-    weighed = iter(weights(scorer.model, rows, firsts, parts))
-    is_of_rows = contexts_of(scorer.model) != {"summary"}
+    weighed = iter(weights(screener.model, rows, firsts, parts))
+    is_of_rows = contexts_of(screener.model) != {"summary"}
     words, explanations = _Words(cohort), {}
     for patient, own, has_score in zip(cohort.patient_ids, ranked, is_scored, strict=True):
         if has_score:
@@ -83,7 +159,7 @@ def with_explanations(decisions: pd.DataFrame, by_id: dict[str, Explanation]) ->
     return decisions.join(added.drop(columns=unused))
 
 
-def _cells(places: list[Place]) -> tuple[object, object, object]:
+def _cells(places: list[RowLocation]) -> tuple[object, object, object]:
     return (places[0].row, places[0].image_id, places[0].roi_xywh) if places else (None,) * 3
 
 
@@ -97,10 +173,12 @@ class _Words:
         texts = cohort.candidates.reindex(columns=[IMAGE_ID, ROI_XYWH])
         self._texts = texts.astype(object).where(texts.notna(), None).to_numpy()
 
-    def place(self, row: int) -> Place:
-        return Place(int(self._lines[row]) + 1, *self._texts[row])
+    def place(self, row: int) -> RowLocation:
+        return RowLocation(int(self._lines[row]) + 1, *self._texts[row])
 
-    def influences(self, parts: list[Part], weighed: Floats, rows: Indices) -> list[Influence]:
+    def influences(
+        self, parts: list[FeatureGroup], weighed: Floats, rows: Indices
+    ) -> list[Influence]:
         heaviest = np.argsort(-np.abs(weighed), kind="stable")[:_MOST_FEATURES]
         return [
             Influence(self._feature(parts[number], rows), float(weighed[number]))
@@ -108,7 +186,7 @@ class _Words:
             if abs(weighed[number]) > _NEGLIGIBLE
         ]
 
-    def _feature(self, part: Part, rows: Indices) -> str:
+    def _feature(self, part: FeatureGroup, rows: Indices) -> str:
         if not len(rows) or len(part.columns) > 1:
             return part.name
         value = float(self._values[rows[0], part.columns[0]])

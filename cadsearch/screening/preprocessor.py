@@ -5,16 +5,29 @@ from typing import Self
 
 import numpy as np
 
-from cadsearch.arrays import Floats, Indices, Mask, Matrix
-from cadsearch.models.ranker import Encoded
+from cadsearch.arrays import Floats, Indices, Mask, Matrix, rows_with
+from cadsearch.models.external.table import Table
 from cadsearch.screening.array_record import ArrayRecord
-from cadsearch.screening.rows import Rows
-from cadsearch.screening.scaling import Scaler, blocks_of
+from cadsearch.screening.rows import Rows, Scaler, blocks_of
 
 PATIENTS_FOR_A_LEVEL = 3
 
 _ANY_OTHER_LEVEL = np.inf  # in place of a level's code
 _NO_COLUMNS = np.empty(0, np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """Rows as a learner takes them, each with its patient's number, which is below ``count``."""
+
+    rows: Matrix
+    is_scorable: Mask
+    patients: Indices
+    count: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes + self.is_scorable.nbytes + self.patients.nbytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,3 +142,53 @@ def common_levels(rows: Rows, column: int) -> Floats:
     codes, level_of_row = np.unique(rows.values[present, column], return_inverse=True)
     pairs = np.unique(level_of_row * rows.count + rows.patients[present])
     return codes[np.bincount(pairs // rows.count) >= PATIENTS_FOR_A_LEVEL].astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Tabulator(ArrayRecord):
+    """Changes no value, and keeps from the learner what its training rows did not prepare it for.
+
+    A user's encoder or imputer may raise on such a row, and one patient must not fail the rest.
+
+    Attributes:
+        level_columns, level_codes: For each common level.
+        takes_any, takes_gaps: For each column, whether it may hold other values, and gaps.
+    """
+
+    level_columns: Indices
+    level_codes: Floats
+    takes_any: Mask
+    takes_gaps: Mask
+    learns_gaps: bool
+
+    @classmethod
+    def fit(cls, rows: Rows, *, learns_gaps: bool) -> Self:
+        levels, takes_any = list[tuple[int, float]](), ~rows.is_categorical
+        is_present = np.isfinite(rows.values)
+        for column in np.flatnonzero(rows.is_categorical).tolist():
+            common = common_levels(rows, column)
+            levels += [(column, code) for code in common]
+            takes_any[column] = not np.isin(
+                rows.values[is_present[:, column], column], common
+            ).all()
+        columns, codes = np.reshape(levels, (-1, 2)).T
+        takes_gaps = ~is_present.all(axis=0) if learns_gaps else ~is_present.any(axis=0)
+        return cls(columns.astype(np.intp), codes, takes_any, np.asarray(takes_gaps), learns_gaps)
+
+    def table(self, rows: Rows) -> Table:
+        levels = {}
+        for category in rows.categories:
+            codes = self.level_codes[self.level_columns == rows.names.index(category.name)]
+            levels[category.name] = sorted(map(category.level_of_code.__getitem__, codes))
+        return Table(rows.names, levels)
+
+    def for_training(self, values: Matrix) -> Matrix:
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def for_scoring(self, rows: Rows, *, keep_gaps: bool = True) -> Encoded:
+        is_familiar = np.isfinite(rows.values)
+        for column in np.flatnonzero(~self.takes_any):
+            common = self.level_codes[self.level_columns == column]
+            is_familiar[:, column] = np.isin(rows.values[:, column], common)
+        is_familiar |= np.isnan(rows.values) & self.takes_gaps
+        return Encoded(rows.values, ~rows_with(~is_familiar), rows.patients, rows.count)

@@ -1,55 +1,57 @@
 """A screener as a folder of JSON and arrays, in every format that there has been."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from cadsearch.data.cohort import PIXELS
-from cadsearch.data.columns import Columns
+from cadsearch.arrays import Floats
+from cadsearch.data.cohort import PIXELS, Columns
 from cadsearch.metrics.threshold import Threshold
-from cadsearch.models.external.storage import holdings
+from cadsearch.models.external.storage import ModelContents, contents
 from cadsearch.models.external.trust import Untrusted, trusting
-from cadsearch.models.ranker import Ranker
-from cadsearch.screening.chain import Chain
-from cadsearch.screening.cross_fitting import CrossFitted
-from cadsearch.screening.ensemble import Ensemble
+from cadsearch.screening.duplicates.index import FingerprintIndex, KnownPatients
+from cadsearch.screening.ensemble import CrossFitted, Ensemble
 from cadsearch.screening.guard.guard import Guard
+from cadsearch.screening.guard.ranges import rounded
+from cadsearch.screening.pipeline import Pipeline, load_learner
 from cadsearch.screening.preprocessor import Preprocessor
-from cadsearch.screening.recognition.acquaintance import Acquaintance
-from cadsearch.screening.recognition.memory import Memory
-from cadsearch.screening.scaling import Scaler
-from cadsearch.screening.scorer import Model, Scorer
-from cadsearch.screening.screener import Screener
+from cadsearch.screening.rows import Scaler
+from cadsearch.screening.screener import Model, Screener
 from cadsearch.version import FORMAT_VERSION, __version__, require_readable
 
-_KINDS: dict[str, type[Model]] = {"chain": Chain, "ensemble": Ensemble, "cross-fitted": CrossFitted}
+_KINDS: dict[str, type[Model]] = {
+    "chain": Pipeline,
+    "ensemble": Ensemble,
+    "cross-fitted": CrossFitted,
+}
 
 
 def save_screener(screener: Screener, folder: Path) -> None:
-    scorer = screener.scorer
     folder.mkdir(parents=True, exist_ok=True)
     description = {
         "format_version": FORMAT_VERSION,
         "cadsearch_version": __version__,
-        "view": scorer.view,
-        "feature_names": scorer.columns.names,
-        "categorical": scorer.columns.categorical,
-        "missing_values": scorer.columns.missing_values,
-        "provenance": dict(scorer.provenance),
-        "simulated": scorer.simulated,
+        "view": screener.view,
+        "feature_names": screener.columns.names,
+        "categorical": screener.columns.categorical,
+        "missing_values": screener.columns.missing_values,
+        "provenance": dict(screener.provenance),
+        "simulated": screener.simulated,
         "threshold": asdict(screener.threshold),
-        "has_guard": scorer.guard is not None,
-        "model": scorer.model.save(folder),
+        "has_guard": screener.guard is not None,
+        "model": screener.model.save(folder),
     }
     (folder / "screener.json").write_text(json.dumps(description, indent=2))
-    np.savez(folder / "screener.npz", mean=scorer.scaler.mean, deviation=scorer.scaler.deviation)
-    scorer.training_rows.save(folder / "training_rows.npz")
+    np.savez(
+        folder / "screener.npz", mean=screener.scaler.mean, deviation=screener.scaler.deviation
+    )
+    screener.training_rows.save(folder / "training_rows.npz")
     screener.threshold_rows.save(folder / "threshold_rows.npz")
-    if scorer.guard:
-        scorer.guard.save(folder)
+    if screener.guard:
+        screener.guard.save(folder)
 
 
 def load_screener(folder: Path, *, trust: bool = False) -> Screener:
@@ -58,7 +60,7 @@ def load_screener(folder: Path, *, trust: bool = False) -> Screener:
         with trusting(trust):
             return _load_screener(folder)
     except Untrusted as refusal:  # by the first member that holds any
-        raise Untrusted(holdings(folder).code, refusal.packages) from None
+        raise Untrusted(contents(folder).code, refusal.packages) from None
 
 
 def _load_screener(folder: Path) -> Screener:
@@ -67,39 +69,81 @@ def _load_screener(folder: Path) -> Screener:
     keys = ("feature_names", "categorical", "missing_values")
     with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
         scaler = Scaler(arrays["mean"], arrays["deviation"])
-        scorer = Scorer(
+        return Screener(
             view=description["view"],
             columns=Columns(*(tuple(description.get(key, ())) for key in keys)),
             model=_load_model(folder, description, scaler),
             scaler=scaler,
             guard=Guard.load(folder) if description.get("has_guard") else None,
-            training_rows=_load_memory(folder, "training_rows"),
+            training_rows=_load_index(folder, "training_rows"),
             simulated=description["simulated"],
             provenance=tuple(description.get("provenance", {}).items()),
+            threshold=Threshold(**description["threshold"]),
+            threshold_rows=_load_index(folder, "threshold_rows"),
         )
-    threshold_rows = _load_memory(folder, "threshold_rows")
-    return Screener(scorer, Threshold(**description["threshold"]), threshold_rows)
 
 
-def load_acquaintance(folder: Path) -> Acquaintance:
+def load_known_patients(folder: Path) -> KnownPatients:
     """Loads no learner, and so runs none of a user's code."""
     description = json.loads((folder / "screener.json").read_text())
     require_readable(description["format_version"], "This model")
     with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
         width = len(arrays["mean"])
-    memories = (_load_memory(folder, name) for name in ("training_rows", "threshold_rows"))
-    return Acquaintance(description["view"], tuple(description["feature_names"]), width, *memories)
+    indexes = (_load_index(folder, name) for name in ("training_rows", "threshold_rows"))
+    return KnownPatients(description["view"], tuple(description["feature_names"]), width, *indexes)
 
 
-def _load_memory(folder: Path, name: str) -> Memory:
+def _load_index(folder: Path, name: str) -> FingerprintIndex:
     with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
         if name in arrays:
-            return Memory.of_format_1(arrays[name])
-    return Memory.load(folder / f"{name}.npz")
+            return FingerprintIndex.of_format_1(arrays[name])
+    return FingerprintIndex.load(folder / f"{name}.npz")
 
 
 def _load_model(folder: Path, description: dict[str, Any], scaler: Scaler) -> Model:
     if description["format_version"] > 1:
         return _KINDS[description["model"]["kind"]].load(folder, description["model"])
+    params, learner = load_learner(folder)
     plain = Preprocessor.of_pixels if description["view"] == PIXELS else Preprocessor.of_numbers
-    return Chain(plain(scaler), Ranker.load(folder))
+    return Pipeline(params, plain(scaler), learner)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSummary:
+    reads_pixels: bool
+    columns: Columns
+    means: Floats
+    guard: Guard | None
+    learners: list[str]
+    contents: ModelContents
+    simulated: bool
+    provenance: dict[str, str]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        description = json.loads((folder / "screener.json").read_text())
+        require_readable(description["format_version"], "This model")
+        keys = ("feature_names", "categorical", "missing_values")
+        steps = [json.loads(file.read_text()) for file in sorted(folder.rglob("params.json"))]
+        with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
+            return cls(
+                reads_pixels=description["view"] == PIXELS,
+                columns=Columns(*(tuple(description.get(key, ())) for key in keys)),
+                means=arrays["mean"],
+                guard=Guard.load(folder) if description.get("has_guard") else None,
+                learners=list(dict.fromkeys(params["learner.name"] for params in steps)),
+                contents=contents(folder),
+                simulated=description["simulated"],
+                provenance=description.get("provenance", {}),
+            )
+
+    def invented_row(self) -> dict[str, Any]:
+        """Nobody's: each number is a rounded mean. A category is empty, for want of its levels."""
+        values = rounded(self.means, np.zeros_like(self.means))
+        if self.guard:
+            values = np.where(self.guard.patient.is_graded, np.rint(values), values)
+        numbers = [None if np.isnan(value) else float(f"{value:.6g}") for value in values]
+        if self.reads_pixels:
+            return {"patient_id": "example", "roi": numbers}
+        row = dict(zip(self.columns.names, numbers, strict=True))
+        return {"patient_id": "example", **row, **dict.fromkeys(self.columns.categorical)}

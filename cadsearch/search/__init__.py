@@ -1,1 +1,1 @@
-"""Which trials run, as Optuna proposes them, and where: on Ray Tune or in this process."""
+"""The search: Optuna proposes trials, a scheduler makes jobs of them, and an executor runs them."""

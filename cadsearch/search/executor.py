@@ -1,51 +1,140 @@
-"""Where work runs. Trials, proposals and the ledger are the same whichever executor it is."""
+"""Jobs, and the executors that run them. No result depends on which executor it is."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import time
+import warnings
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from cadsearch.evaluation.brief import Brief
-from cadsearch.evaluation.cross_validation import Validator
-from cadsearch.search.schedule import Schedule
-from cadsearch.spec.options import ComputeOptions
+import numpy as np
+
+from cadsearch.errors import CadsearchError
+from cadsearch.evaluation.worker_context import WorkerContext
+
+if TYPE_CHECKING:
+    from cadsearch.evaluation.cross_validation import Trainer
 
 Result = TypeVar("Result")
-Task = Callable[[Validator], Result]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One piece of work for one worker, such as one fold of one trial.
+
+    Attributes:
+        title: What a message calls it, such as ``trial 3``.
+        time_limit: The seconds after which its worker is ended.
+    """
+
+    title: str
+    work: Callable[["Trainer"], Any]
+    time_limit: float | None = None
+
+
+class Scheduler(Protocol):
+    """A source of jobs, which lives on the driver and knows nothing of where they run."""
+
+    @property
+    def is_done(self) -> bool:
+        """Whether it has no more jobs to give, and needs no more results."""
+
+    @property
+    def most_at_once(self) -> int:
+        """The most workers that it could still keep busy."""
+
+    def next_jobs(self, seconds: float) -> list[Job]:
+        """One job, or several that should take no more than ``seconds`` together.
+
+        The list is empty if nothing can start until another job has ended.
+        """
+
+    def on_result(self, job: Job, result: Any) -> None: ...
+
+    def on_failure(self, job: Job, error: str, seconds: float) -> None:
+        """Take note of a job that will give no result, because it ends its worker."""
 
 
 @dataclass
 class Usage:
-    """Worker-seconds: that workers were up, that they ran trials, and that the lag held them."""
+    """The seconds for which workers were up, and those for which they ran jobs."""
 
     available: float = 0.0
     busy: float = 0.0
-    held_by_lag: float = 0.0
-    most_workers: int = 0
 
     @property
     def utilisation(self) -> float:
         return min(self.busy / self.available, 1.0) if self.available else 0.0
 
 
-class Executor(Protocol):
-    def search(self, brief: Brief, schedule: Schedule) -> Usage:
-        """Run the schedule's trials, until it has no more."""
+class Executor(ABC):
+    """Somewhere to run jobs."""
 
-    def carry_out(
-        self, brief: Brief, tasks: Sequence[Task[Result]], seconds: float
+    @abstractmethod
+    def run(self, context: WorkerContext, scheduler: Scheduler) -> Usage:
+        """Run the scheduler's jobs until it is done."""
+
+    def map(
+        self, context: WorkerContext, work: Mapping[str, Callable[["Trainer"], Result]]
     ) -> list[Result]:
-        """Work other than trials, such as refits, which will take about ``seconds`` in all."""
+        """Run pieces of work that are keyed by title, and return their results in order."""
+        jobs = [Job(title, each) for title, each in work.items()]
+        queue = _JobQueue(jobs)
+        if jobs:
+            self.run(context, queue)
+        return [queue.results[job] for job in jobs]
 
 
-@contextmanager
-def open_executor(compute: ComputeOptions) -> Iterator[Executor]:
-    if compute.in_process:
-        from cadsearch.search.in_process import InProcess
+class InProcess(Executor):
+    """The executor that runs jobs one after another in the calling process, without Ray."""
 
-        yield InProcess()
-    else:
-        from cadsearch.search.on_ray.executor import OnRay
+    def __init__(self) -> None:
+        self._trainer: Trainer | None = None
 
-        with OnRay(compute) as executor:
-            yield executor
+    def run(self, context: WorkerContext, scheduler: Scheduler) -> Usage:
+        from cadsearch.evaluation.cross_validation import Trainer  # loads scikit-learn
+
+        if self._trainer is None or self._trainer.context is not context:
+            self._trainer = Trainer(context)
+        usage = Usage()
+        # As on a worker, where the caller's way with threads and warnings changes no result.
+        with (
+            context.limited_threads(),
+            warnings.catch_warnings(action="ignore"),
+            np.errstate(all="ignore"),
+        ):
+            began = time.monotonic()
+            while not scheduler.is_done:
+                for job in scheduler.next_jobs(seconds=0):
+                    started = time.monotonic()
+                    result = job.work(self._trainer)
+                    usage.busy += time.monotonic() - started
+                    scheduler.on_result(job, result)
+            usage.available = time.monotonic() - began
+        return usage
+
+
+class _JobQueue:
+    """The scheduler of jobs that do not depend on one another."""
+
+    def __init__(self, jobs: list[Job]) -> None:
+        self.results: dict[Job, Any] = {}
+        self._waiting, self._count = deque(jobs), len(jobs)
+
+    @property
+    def is_done(self) -> bool:
+        return not self.most_at_once
+
+    @property
+    def most_at_once(self) -> int:
+        return self._count - len(self.results)
+
+    def next_jobs(self, seconds: float) -> list[Job]:
+        return [self._waiting.popleft()] if self._waiting else []
+
+    def on_result(self, job: Job, result: Any) -> None:
+        self.results[job] = result
+
+    def on_failure(self, job: Job, error: str, seconds: float) -> None:
+        raise CadsearchError(f"There is no result from {job.title}. {error}")

@@ -1,18 +1,16 @@
 """Which trial comes next, whatever the workers, the interruptions or the order of completion.
 
-Trial n is a function of the seed, n, the results of the trials below n - lag, and the parameters
-of those between. So it must wait for those results, and at most lag + 1 trials overlap.
+A trial overlaps some of those just before it. It is a function of the seed, its number, their
+parameters, and the results of all the earlier ones. So it must wait for those results.
 """
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from statistics import fmean, median
 
 import numpy as np
 
-from cadsearch.evaluation.cross_validation import Ending, Validator
 from cadsearch.evaluation.records import Trial
 from cadsearch.search.sampling import Study
 from cadsearch.spec.domains import Params
@@ -20,25 +18,28 @@ from cadsearch.spec.objective import metric_name
 from cadsearch.spec.space import Space
 from cadsearch.spec.specification import Specification
 
+_LEAST_OVERLAP = 8
 _TRIALS_BEFORE_PRUNING = 5
 _FOLDS_BEFORE_PRUNING = 2  # one fold's OSPS is a single patient's luck
 
 
 @dataclass(frozen=True)
-class Assignment:
-    """``bars`` says, for a number of folds, the mean below which the trial is pruned."""
+class Proposal:
+    """A trial that is to be run.
+
+    Attributes:
+        bars: For each rung, which is a number of folds, the mean below which it is pruned.
+        outer_fold: In a nested sweep, the one whose search it belongs to.
+    """
 
     number: int
     params: Params
     bars: Mapping[int, float]
-    seconds: float = math.inf
-
-    def __call__(self, validator: Validator) -> Ending:
-        return validator.run(self.number, self.params, self.bars, self.seconds)
+    outer_fold: int | None = None
 
 
 class Proposer:
-    """Hands out, in order, the trials below ``budget`` that have not ended yet."""
+    """One search, which proposes in order the trials below ``budget`` that have not ended."""
 
     def __init__(
         self, space: Space, spec: Specification, budget: int, ended: Iterable[Trial]
@@ -51,19 +52,17 @@ class Proposer:
         first = [*first, *(params for params in spec.first_trials if params not in first)]
         self._listed: list[Params] = [*first, *(params for params in grid if params not in first)]
         # Grid and random proposals ignore results, so only pruning makes them wait.
-        self.lag = spec.lag if spec.sampler == "tpe" or spec.prune else None
+        self._waits = spec.overlap != "none" and (spec.sampler == "tpe" or spec.prune)
         self.next_number = 0
         self._untold: list[int] = []
         self._means_after_folds: dict[int, list[float]] = defaultdict(list)
         self._skip_ended()
 
     @property
-    def missing(self) -> int:
-        return self._budget - sum(number < self._budget for number in self.ended)
-
-    @property
-    def most_at_once(self) -> float:
-        return math.inf if self.lag is None else self.lag + 1
+    def most_at_once(self) -> int:
+        """The most of its remaining trials that can run together."""
+        missing = self._budget - sum(number < self._budget for number in self.ended)
+        return min(missing, self._overlap(self._budget - 1) + 1) if self._waits else missing
 
     @property
     def is_exhausted(self) -> bool:
@@ -73,24 +72,30 @@ class Proposer:
     def is_ready(self) -> bool:
         return not self.is_exhausted and all(number in self.ended for number in self._visible())
 
-    def propose(self) -> Assignment:
+    def propose(self) -> Proposal:
         for number in self._visible():
             self._untold.remove(number)
-            self._tell(self.ended[number])
+            self._reveal(self.ended[number])
         number = self.next_number
         params = self._listed[number] if number < len(self._listed) else self._study.ask(number)
         self._advance(params)
         self._skip_ended()
-        return Assignment(number, params, self._bars() if self._spec.prune else {})
+        return Proposal(number, params, self._bars() if self._spec.prune else {})
 
-    def learn(self, trial: Trial) -> None:
+    def tell(self, trial: Trial) -> None:
         self.ended[trial.number] = trial
 
+    def _overlap(self, number: int) -> int:
+        """How many of the trials just before this one it does not wait for."""
+        fixed = self._spec.overlap
+        return fixed if isinstance(fixed, int) else max(_LEAST_OVERLAP, number // 3)
+
     def _visible(self) -> list[int]:
-        """The trials that the next proposal sees and the last one did not."""
-        if self.lag is None:
+        """The trials whose results the next proposal sees and the last one did not."""
+        if not self._waits:
             return [number for number in self._untold if number in self.ended]
-        return [number for number in self._untold if number < self.next_number - self.lag]
+        seen = self.next_number - self._overlap(self.next_number)
+        return [number for number in self._untold if number < seen]
 
     def _skip_ended(self) -> None:
         while self.next_number in self.ended:
@@ -102,7 +107,7 @@ class Proposer:
         self._untold.append(self.next_number)
         self.next_number += 1
 
-    def _tell(self, trial: Trial) -> None:
+    def _reveal(self, trial: Trial) -> None:
         if self._spec.sampler == "tpe":
             self._study.tell(trial)
         values = trial.folds.get(metric_name(self._spec.objective), [])
@@ -118,7 +123,63 @@ class Proposer:
         }
 
 
+class Searches:
+    """A sweep's searches as one sequence of trials: one for each outer fold, or else only one.
+
+    Of s searches, trial n belongs to search n mod s, and none sees another's results. ``budget``
+    counts the trials of them all.
+    """
+
+    def __init__(
+        self, space: Space, spec: Specification, budget: int, ended: Collection[Trial]
+    ) -> None:
+        self.spec, self._count = spec, spec.nested or 1
+        self.ended = {trial.number: trial for trial in ended}
+        self._proposers = [
+            Proposer(
+                space,
+                spec,
+                budget // self._count,
+                [self._renumbered(trial) for trial in ended if trial.number % self._count == place],
+            )
+            for place in range(self._count)
+        ]
+
+    @property
+    def most_at_once(self) -> int:
+        return sum(proposer.most_at_once for proposer in self._proposers)
+
+    @property
+    def is_exhausted(self) -> bool:
+        return all(proposer.is_exhausted for proposer in self._proposers)
+
+    @property
+    def is_ready(self) -> bool:
+        return any(proposer.is_ready for proposer in self._proposers)
+
+    @property
+    def have_all_begun(self) -> bool:
+        return all(proposer.next_number for proposer in self._proposers)
+
+    def propose(self) -> Proposal:
+        ready = [place for place, proposer in enumerate(self._proposers) if proposer.is_ready]
+        place = min(ready, key=lambda place: self._proposers[place].next_number)
+        proposal = self._proposers[place].propose()
+        return replace(
+            proposal,
+            number=proposal.number * self._count + place,
+            outer_fold=place if self.spec.nested else None,
+        )
+
+    def tell(self, trial: Trial) -> None:
+        self.ended[trial.number] = trial
+        self._proposers[trial.number % self._count].tell(self._renumbered(trial))
+
+    def _renumbered(self, trial: Trial) -> Trial:
+        return trial.model_copy(update={"number": trial.number // self._count})
+
+
 def _shuffled_grid(space: Space, seed: int) -> list[Params]:
-    """Optuna's grid sampler would repeat points, since it cannot see the trials in between."""
+    """The grid in a seeded order. Optuna's sampler would repeat points of overlapping trials."""
     grid = space.grid()
     return [grid[index] for index in np.random.default_rng(seed).permutation(len(grid))]

@@ -11,10 +11,11 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.errors import InputError
 from cadsearch.spec.names import checked_model_name, without_credentials
 from cadsearch.spec.objective import parse_objective
-from cadsearch.spec.overrides import parse_assignment
 from cadsearch.spec.space import Missing
+from cadsearch.spec.space_files import parse_assignment
 
 Sampler = Literal["tpe", "random", "grid"]
+Overlap = int | Literal["auto", "none"]
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Seconds = Annotated[float, Field(gt=0, le=1e8)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -49,8 +50,10 @@ class SearchOptions(Options):
     )
     sampler: Sampler = Field("tpe", description="How configurations are chosen.")
     prune: bool = Field(False, description="Stop a trial whose folds trail the median.")
-    lag: int | None = Field(
-        8, ge=0, description="A trial ignores this many before it, so they can overlap; or none."
+    overlap: Overlap | None = Field(
+        "auto",
+        description="How many earlier trials a trial may run beside, and so not learn from: a "
+        "number, none for no limit, or auto, which grows with the trial's number.",
     )
     set: Mapping[str, Any] = Field(
         {}, description="Change the space, as in learner.depth=2. May be repeated."
@@ -65,10 +68,12 @@ class SearchOptions(Options):
     def _known_objective(cls, value: str | None) -> str | None:
         return None if value is None else parse_objective(value)
 
-    @field_validator("lag", mode="before")
+    @field_validator("overlap", mode="before")
     @classmethod
-    def _none_as_a_word(cls, value: Any) -> Any:
-        return None if str(value).casefold() == "none" else value
+    def _a_count_or_a_word(cls, value: Any) -> Any:
+        if not re.fullmatch(r"auto|none|[0-9]+", word := str(value).casefold()):
+            raise InputError(f"it must be auto, none, or a whole number; got {value!r}.")
+        return word
 
     @field_validator("set", mode="before")
     @classmethod
@@ -142,12 +147,16 @@ class ComputeOptions(Options):
     model_config = ConfigDict(title="Workers")
 
     in_process: bool = Field(False, description="Run the same trials in this process, without Ray.")
-    workers: int | None = Field(None, ge=1, description="Trials at once (default: all cores).")
-    cpus_per_trial: int = Field(1, ge=1, description="Cores, and threads, for each trial.")
-    gpus_per_trial: float = Field(0.0, ge=0, le=1, description="The share of a GPU for each trial.")
+    workers: int | None = Field(
+        None,
+        ge=1,
+        description="Folds that are fitted at once (default: the cores that this process may use).",
+    )
+    cpus_per_trial: int = Field(1, ge=1, description="Cores, and threads, for each fit.")
+    gpus_per_trial: float = Field(0.0, ge=0, le=1, description="The share of a GPU for each fit.")
     address: str | None = Field(None, description="Join a Ray cluster: auto, or HOST:PORT.")
     trial_timeout: Seconds | None = Field(
-        None, description="Fail a trial that takes more seconds than this."
+        None, description="Fail a trial whose folds take more seconds than this in all."
     )
     wait: Seconds = Field(
         _USUAL_WAIT, description="Seconds to wait for a cluster or for any worker."

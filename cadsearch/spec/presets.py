@@ -7,8 +7,7 @@ from typing import Any
 
 from cadsearch.errors import InputError
 from cadsearch.spec.domains import Value
-from cadsearch.spec.overrides import parse_assignment
-from cadsearch.spec.space_files import Source, parse_yaml, space_name
+from cadsearch.spec.space_files import Source, parse_assignment, parse_yaml, space_name
 
 Variations = Mapping[str, Sequence[Value]] | Sequence[str] | str
 

@@ -65,7 +65,7 @@ class Alternative:
         return {"name": self.method.name, **domains}
 
 
-Pipeline = tuple[Alternative, ...]
+Combination = tuple[Alternative, ...]
 
 
 @dataclass(frozen=True)
@@ -101,24 +101,24 @@ class Space:
         """The learner comes first, since a method can replace steps that are chosen after it."""
         return sorted(self.steps, key=lambda step: step != "learner")
 
-    def pipelines(self) -> list[Pipeline]:
+    def combinations(self) -> list[Combination]:
         """Each in the order in which its steps run."""
-        begun: list[Pipeline] = [()]
+        begun: list[Combination] = [()]
         for step in self.order_of_choice:
             begun = [
                 (*chosen, *addition)
                 for chosen in begun
                 for addition in ([()] if is_replaced(step, chosen) else zip(self.steps[step]))
             ]
-        return [in_running_order(pipeline) for pipeline in begun]
+        return [in_running_order(combination) for combination in begun]
 
     def defaults(self) -> list[Params]:
         """One usual configuration of each family, with each other step's first alternative."""
         firsts: dict[tuple[str, str], Params] = {}
-        for pipeline in self.pipelines():
+        for combination in self.combinations():
             params = {
                 each.path(name): usual_value(domain)
-                for each in pipeline
+                for each in combination
                 for name, domain in [("name", each.method.name), *sorted(each.domains.items())]
             }
             firsts.setdefault(family(params), params)
@@ -133,12 +133,14 @@ class Space:
         return replace(self, steps=steps)
 
     def grid_size(self) -> int:
-        return sum(math.prod(map(len, _axes(pipeline).values())) for pipeline in self.pipelines())
+        return sum(
+            math.prod(map(len, _axes(combination).values())) for combination in self.combinations()
+        )
 
     def grid(self) -> list[Params]:
         return [
             dict(zip(axes, point, strict=True))
-            for axes in map(_axes, self.pipelines())
+            for axes in map(_axes, self.combinations())
             for point in itertools.product(*axes.values())
         ]
 
@@ -162,7 +164,7 @@ def is_replaced(step: Step, chosen: Iterable[Alternative]) -> bool:
     return any(step in alternative.method.replaces for alternative in chosen)
 
 
-def in_running_order(chosen: Iterable[Alternative]) -> Pipeline:
+def in_running_order(chosen: Iterable[Alternative]) -> Combination:
     return tuple(sorted(chosen, key=lambda alternative: STEPS.index(alternative.method.step)))
 
 
@@ -171,10 +173,10 @@ def family(params: Params) -> tuple[str, str]:
     return str(params.get("context.name", "none")), str(params["learner.name"])
 
 
-def _axes(pipeline: Pipeline) -> dict[str, list[Value]]:
+def _axes(combination: Combination) -> dict[str, list[Value]]:
     return {
         alternative.path(name): grid_points(domain)
-        for alternative in pipeline
+        for alternative in combination
         for name, domain in [
             ("name", alternative.method.name),
             *sorted(alternative.domains.items()),
@@ -187,3 +189,40 @@ def _describe(domain: Domain) -> Any:
         ends = ("low", "high")
         return {key: value for key, value in asdict(domain).items() if value or key in ends}
     return list(domain) if isinstance(domain, tuple) else domain
+
+
+def adapted(params: Params, space: Space, *, on_grid: bool = False) -> dict[str, Value] | None:
+    """None if the space lacks its learner."""
+    options = [_in_pipeline(params, combination, on_grid) for combination in space.combinations()]
+
+    def likeness(option: Params) -> tuple[int, int]:
+        kept = [path for path in option if path in params and option[path] == params[path]]
+        return sum(path.endswith(".name") for path in kept), len(kept)
+
+    able = (option for option in options if option["learner.name"] == params["learner.name"])
+    return max(able, key=likeness, default=None)
+
+
+def _in_pipeline(params: Params, combination: Combination, on_grid: bool) -> dict[str, Value]:
+    result: dict[str, Value] = {}
+    for step in combination:
+        result[step.path("name")] = step.method.name
+        is_same = params.get(step.path("name")) == step.method.name
+        for name, domain in sorted(step.domains.items()):
+            path = step.path(name)
+            is_given = is_same and path in params
+            result[path] = (
+                _nearest(params[path], domain, on_grid) if is_given else usual_value(domain)
+            )
+    return result
+
+
+def _nearest(value: Value, domain: Domain, on_grid: bool) -> Value:
+    points = grid_points(domain)
+    if not isinstance(value, int | float):
+        return value if contains(domain, value) else usual_value(domain)
+    if isinstance(domain, Range) and not (domain.step or on_grid):
+        clipped = min(max(value, domain.low), domain.high)
+        return round(clipped) if domain.is_whole else float(clipped)
+    numbers = [point for point in points if isinstance(point, int | float)]
+    return min(numbers, key=lambda point: abs(point - value)) if numbers else usual_value(domain)

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
 from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
@@ -12,7 +14,6 @@ from cadsearch.spec.domains import Domain, Range, Value
 from cadsearch.spec.methods import find_method
 from cadsearch.spec.methods.method import STEPS, Method, Step
 from cadsearch.spec.objective import parse_objective
-from cadsearch.spec.own_learners import Origins
 from cadsearch.spec.space import AUTO, Alternative, Input, Missing, Space, View
 
 SETTINGS = (
@@ -30,6 +31,48 @@ AUTOMATIC_STEPS: tuple[Step, ...] = ("context", "strategy", "pooling")
 DEFAULT_TRIALS = 40
 MOST_MEMBERS = 20
 MOST_STEPS_IN_A_RANGE = 100_000
+
+
+@dataclass
+class Origins:
+    """``folders`` are searched in turn for a file. ``given`` is what came from Python, by name."""
+
+    folders: list[Path] = field(default_factory=lambda: [Path()])
+    given: dict[str, Any] = field(default_factory=dict)
+
+    def of(self, name: str) -> Any:
+        """A file's path, the thing itself, or None for an import path."""
+        file = name.rpartition(":")[0]
+        if name in self.given or not file.endswith(".py"):
+            return self.given.get(name)
+        places = [folder / Path(file).expanduser() for folder in self.folders]
+        return next(filter(Path.is_file, places), places[0])
+
+    def as_document(self, written: Any) -> Any:
+        """A copy as YAML would give it, with a name in place of each estimator or function."""
+        if hasattr(written, "tolist"):  # NumPy's values, without its import at every start
+            return written.tolist()
+        if isinstance(written, Value):
+            return written
+        if isinstance(written, Mapping):
+            return {
+                key: self._named(each) if key in ("name", "learner") else self.as_document(each)
+                for key, each in written.items()
+            }
+        if isinstance(written, list | tuple | range):
+            return list(map(self.as_document, written))
+        return written
+
+    def _named(self, written: Any) -> Any:
+        if isinstance(written, list | tuple):
+            return list(map(self._named, written))
+        if not (callable(written) or hasattr(written, "fit")):
+            return self.as_document(written)
+        label = "python:" + getattr(written, "__name__", type(written).__name__).strip("<>")
+        names = (f"{label}-{number}" if number > 1 else label for number in count(1))
+        name = next(name for name in names if self.given.get(name, written) is written)
+        self.given[name] = written
+        return name
 
 
 def parse_space(name: str, document: Mapping[str, Any], origins: Origins | None = None) -> Space:
@@ -181,3 +224,33 @@ def _require_known_keys(written: Mapping[Any, Any], known: Iterable[str], place:
     for key in written:
         if key not in known:
             raise InputError(f"There is no key {key!r} in {place}. {suggestion(str(key), known)}")
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Whether any patient has several rows, and any sick one has both sick and healthy rows."""
+
+    has_several_rows: bool
+    has_telling_row_labels: bool
+
+
+def shaped_for(space: Space, shape: Shape) -> Space:
+    written = {step: _alternatives(step, shape) for step in space.automatic}
+    steps = {**space.steps, **{s: parse_step(s, each) for s, each in written.items() if each}}
+    return replace(space, steps={s: steps[s] for s in STEPS if s in steps}, automatic=())
+
+
+def _alternatives(step: Step, shape: Shape) -> list[Any]:
+    """Quick and dependable ones come first, since a space's defaults are tried in this order."""
+    if step == "strategy":
+        tolerance = {"name": "fp-tolerance", "gamma": {"low": 0.01, "high": 1.0, "log": True}}
+        return [tolerance, "sil"] if shape.has_telling_row_labels else ["sil"]
+    if not shape.has_several_rows:
+        return []
+    if step == "context":
+        return ["summary", "none", "relative"]
+    return [
+        {"name": "soft", "temperature": {"low": 0.2, "high": 3.0, "log": True}},
+        {"name": "top-k", "k": {"low": 2, "high": 8, "log": True}},
+        "max",
+    ]

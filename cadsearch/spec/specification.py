@@ -2,17 +2,21 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from cadsearch.spec.domains import Value
-from cadsearch.spec.options import Sampler
+from cadsearch.spec.options import Overlap, Sampler
 from cadsearch.spec.space import Input, Missing
+
+HASH_LENGTH = 10
 
 
 class Specification(BaseModel):
-    """Stored with each sweep. A field added later needs a default, and is hashed only if set.
+    """What makes a sweep the one that it is. It is stored with the sweep, and hashed to name it.
+
+    A field that is added later needs a default, and is hashed only if it is set.
 
     Attributes:
         search_data, holdout_data: The fingerprints of the two sides of the split.
@@ -40,7 +44,7 @@ class Specification(BaseModel):
     space: dict[str, Any]
     sampler: Sampler
     prune: bool
-    lag: int | None
+    overlap: Overlap
     seed: int
     missing: Missing = "review"
     holdout_latest: str | None = None
@@ -52,12 +56,27 @@ class Specification(BaseModel):
     start_from: str | None = None
     inherited_trials: list[dict[str, Value]] = []
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_2(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        if "lag" in stored:
+            return {**stored, "overlap": "none" if stored["lag"] is None else stored["lag"]}
+        return stored
+
     @property
     def hash(self) -> str:
         return short_hash(self.model_dump(exclude={"inherited_trials"}, exclude_defaults=True))
 
+    def in_format(self, version: int) -> Self:
+        """The specification that the same command had in an earlier format."""
+        then: dict[str, Any] = {"overlap": 8} if self.overlap == "auto" else {}
+        return self.model_copy(update=then | ({"code": {}} if version == 1 else {}))
+
+    def matches(self, other: Self) -> bool:
+        return self.hash == other.hash
+
     @property
-    def contest(self) -> dict[str, Any]:
+    def comparable_terms(self) -> dict[str, Any]:
         """What two sweeps must share for their search figures to be comparable."""
         shared = {"search_data", "split_seed", "folds", "repeats", "unlabelled_rate", "objective"}
         return self.model_dump(include={*shared, "nested"}, exclude_defaults=True)
@@ -79,4 +98,4 @@ def differences(before: dict[str, Any], after: dict[str, Any], within: str = "")
 
 
 def short_hash(document: Any) -> str:
-    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:10]
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()[:HASH_LENGTH]

@@ -1,26 +1,18 @@
-"""Every use of MLflow's private parts, for what its client cannot do."""
+"""Every use of MLflow's private parts, for what its client cannot do.
+
+Each is imported where it is used, so that a rename there cannot stop a stored model from loading.
+"""
 
 import copy
-import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from io import StringIO
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy
 from mlflow import MlflowClient
-from mlflow.pyfunc import scoring_server
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.store.db.db_types import DATABASE_ENGINES
-from mlflow.store.db.utils import _initialize_tables
-from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryDatabase
-from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-from mlflow.tracking._tracking_service.client import TrackingServiceClient
-from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
-from mlflow.utils import environment as model_environments
-from mlflow.utils.file_utils import local_file_uri_to_path
 
 from cadsearch.environment import replaced
 
@@ -33,11 +25,15 @@ COLUMNS_WITH_PATHS = (
 
 
 def is_database(uri: str) -> bool:
+    from mlflow.store.db.db_types import DATABASE_ENGINES
+
     return uri.startswith(tuple(DATABASE_ENGINES))
 
 
 def create_tables(database: Path) -> None:
-    """MLflow's migrations run in memory, where their many commits wait for no disk."""
+    """Run MLflow's migrations in memory, where their many commits wait for no disk."""
+    from mlflow.store.db.utils import _initialize_tables
+
     with closing(sqlite3.connect(":memory:")) as memory, closing(sqlite3.connect(database)) as file:
         engine = sqlalchemy.create_engine(
             "sqlite://", creator=lambda: memory, poolclass=sqlalchemy.StaticPool
@@ -47,6 +43,8 @@ def create_tables(database: Path) -> None:
 
 
 def create_default_experiment(uri: str, artifact_root: str) -> None:
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
     try:
         SqlAlchemyStore(uri, artifact_root)
     finally:
@@ -54,29 +52,41 @@ def create_default_experiment(uri: str, artifact_root: str) -> None:
 
 
 def close_connections(uri: str) -> None:
-    """MLflow pools them for good, and would go on using a database file that has been replaced.
+    """Close those that MLflow pools for good, lest it use a database file that has been replaced.
 
     It also remembers each run's folder, and would write a copied workspace's files to the original.
     """
+    from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore as RegistryDatabase
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+    from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
+
     _artifact_repos_cache.clear()
     for kind in (SqlAlchemyStore, RegistryDatabase):
         if engine := kind._engine_map.get(uri):
             engine.dispose()
 
 
-class _ClientOf(TrackingServiceClient):
-    store: Any = None
+@cache
+def _client_of_store() -> Callable[[Any], Any]:
+    from mlflow.tracking._tracking_service.client import TrackingServiceClient
 
-    def __init__(self, store: SqlAlchemyStore) -> None:
-        self.store = store
+    class ClientOf(TrackingServiceClient):
+        store: Any = None
+
+        def __init__(self, store: Any) -> None:
+            self.store = store
+
+    return ClientOf
 
 
 @contextmanager
-def one_transaction(client: MlflowClient, run_id: str) -> Iterator[MlflowClient | _ClientOf]:
+def one_transaction(client: MlflowClient, run_id: str) -> Iterator[MlflowClient]:
     """A client for writing to one run. On SQLite, its calls share one look-up and one commit.
 
     Left alone, MLflow opens a session, finds the run and commits for each part of each call.
     """
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
     store = client._tracking_client.store
     if not (isinstance(store, SqlAlchemyStore) and store.db_type == "sqlite"):
         yield client
@@ -87,29 +97,30 @@ def one_transaction(client: MlflowClient, run_id: str) -> Iterator[MlflowClient 
             ManagedSessionMaker=lambda **_: nullcontext(session), _get_run=lambda **_: run
         )
         with replaced(session, "commit", session.flush):
-            yield _ClientOf(joined)
+            yield _client_of_store()(joined)
 
 
 def trusting_requirements() -> AbstractContextManager[None]:
-    """To check a model's versions, MLflow would list every file of every installed package."""
+    """Skip MLflow's check of a model's versions, which lists every file of every package."""
+    from mlflow.utils import environment as model_environments
+
     return replaced(model_environments, "warn_dependency_requirement_mismatches", lambda _: None)
 
 
 def download(artifacts: str, path: str, folder: str, tracking_uri: str) -> str:
-    """The public function would look for a server's artifacts at the caller's own MLflow."""
-    repository = get_artifact_repository(artifacts, tracking_uri=tracking_uri)
+    """Download from that store. The public function would look at the caller's own MLflow."""
+    repository = _repository(artifacts, tracking_uri)
     return repository.download_artifacts(path, folder)
 
 
 def delete_artifacts(artifacts: str, path: str, tracking_uri: str) -> None:
-    get_artifact_repository(artifacts, tracking_uri=tracking_uri).delete_artifacts(path or None)
+    _repository(artifacts, tracking_uri).delete_artifacts(path or None)
 
 
-def serve_csv_with(parse: Callable[[StringIO], object], model: Path) -> None:
-    """If this process is that model's server. MLflow has no hook for how it reads a request."""
-    served = os.environ.get(scoring_server._SERVER_MODEL_PATH)
-    if served and Path(local_file_uri_to_path(served)).resolve() == model.resolve():
-        vars(scoring_server)["parse_csv_input"] = lambda csv_input, schema: parse(csv_input)
+def _repository(artifacts: str, tracking_uri: str) -> Any:
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    return get_artifact_repository(artifacts, tracking_uri=tracking_uri)
 
 
 def move_artifact_root(connection: sqlite3.Connection, root_tag: str, root: str) -> bool:

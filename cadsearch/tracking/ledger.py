@@ -2,20 +2,21 @@
 
 import json
 import logging
+import math
 import textwrap
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from mlflow.entities import Metric, Param, Run
 
 from cadsearch.errors import CadsearchError
-from cadsearch.evaluation.records import Member, SweepFacts, Trial
+from cadsearch.evaluation.records import Member, SweepFacts, Trial, ranked
 from cadsearch.spec.objective import metric_name
 from cadsearch.tracking import internals, tags
-from cadsearch.tracking.outages import hurried, patiently
-from cadsearch.tracking.store import Store, ignoring, repeatable
+from cadsearch.tracking.outages import short_timeout, with_retries
+from cadsearch.tracking.store import Store, ignoring, retried
 from cadsearch.version import require_readable
 
 log = logging.getLogger(__name__)
@@ -23,10 +24,15 @@ log = logging.getLogger(__name__)
 _LONGEST_TAG = 5000
 _STATUS = {"finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 
+_SECONDS_APART = 5
+
 
 class Ledger:
+    """A sweep's record in MLflow, from which it resumes."""
+
     def __init__(self, store: Store, run: Run) -> None:
-        require_readable(int(run.data.tags[tags.FORMAT]), "This sweep")
+        self.format = int(run.data.tags[tags.FORMAT])
+        require_readable(self.format, "This sweep")
         self.store = store
         self.run_id: str = run.info.run_id
         self.experiment_id: str = run.info.experiment_id
@@ -39,7 +45,7 @@ class Ledger:
         self._unconfirmed: Trial | None = None  # its run may be missing, half-written or whole
         self._may_have_twins = False
 
-    @repeatable
+    @retried
     def trials(self, *, mend: bool = False) -> list[Trial]:
         """By number. With ``mend``, a run that a kill left half-written is completed."""
         trials: dict[int, Trial] = {}
@@ -59,7 +65,7 @@ class Ledger:
             log.warning(f"These trials were deleted in MLflow, so they will run again: {listed}")
         return [trials[number] for number in sorted(trials)]
 
-    @repeatable
+    @retried
     def record(self, trial: Trial) -> None:
         self._write(trial)
 
@@ -67,18 +73,18 @@ class Ledger:
     def running(self) -> Iterator[None]:
         client, uri = self.store.client, self.store.uri
         try:
-            patiently(uri, lambda: client.update_run(self.run_id, status="RUNNING"))
+            with_retries(uri, lambda: client.update_run(self.run_id, status="RUNNING"))
             yield
             if self._may_have_twins:
                 self.trials(mend=True)
-            patiently(uri, lambda: client.set_terminated(self.run_id))
+            with_retries(uri, lambda: client.set_terminated(self.run_id))
         except BaseException as error:
             status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
-            with suppress(CadsearchError), hurried(3):  # the store may be what failed
-                patiently(uri, lambda: self._abandon(status), patience=0)
+            with suppress(CadsearchError), short_timeout(3):  # the store may be what failed
+                with_retries(uri, lambda: self._abandon(status), patience=0)
             raise
 
-    @repeatable
+    @retried
     def log_metrics(self, metrics: Mapping[str, float]) -> None:
         now = int(1000 * time.time())
         changed = [
@@ -90,7 +96,7 @@ class Ledger:
             self.store.client.log_batch(self.run_id, changed)
         self.metrics |= metrics
 
-    @repeatable
+    @retried
     def set_model(self, model_uri: str, members: Sequence[Member] = ()) -> None:
         if members:
             self.store.client.set_tag(self.run_id, "ensemble", described(members))
@@ -139,7 +145,8 @@ class Ledger:
             self.store.client.delete_run(twin.info.run_id)
 
     def _complete(self, trial: Trial) -> None:
-        run_id, ended = self.trial_runs[trial.number], int(1000 * (trial.started + trial.seconds))
+        run_id = self.trial_runs[trial.number]
+        ended = int(1000 * max(fit.started + fit.seconds for fit in trial.spans))
         objective = metric_name(self.facts.specification.objective)
         metrics = [
             Metric(name, value, ended, step) for name, value, step in _metrics(trial, objective)
@@ -181,3 +188,30 @@ def _metrics(trial: Trial, objective: str) -> list[tuple[str, float, int]]:
             for fold, value in enumerate(trial.folds.get(name, []))
         ),
     ]
+
+
+class ProgressMetrics:
+    """A sweep's progress as metrics of its run, for whoever watches it in MLflow's UI."""
+
+    def __init__(self, ledger: Ledger, budget: int) -> None:
+        self.store, self._ledger, self._budget = ledger.store, ledger, budget
+        self._written = -math.inf
+
+    def update(self, ended: Collection[Trial]) -> None:
+        """Write them if it is time to. This is cheap enough to call after every trial."""
+        if time.monotonic() - self._written >= _SECONDS_APART:
+            self.write(ended)
+
+    @retried
+    def write(self, ended: Collection[Trial]) -> None:
+        ledger, done = self._ledger, len(ended)
+        best = f"best_search_{metric_name(ledger.facts.specification.objective)}"
+        figures = {"trials_done": float(done), "trials_budget": float(max(self._budget, done))}
+        if leaders := ranked(ended):
+            figures[best] = leaders[0].value or 0.0
+        if not figures.items() <= ledger.metrics.items():
+            now = int(1000 * time.time())
+            metrics = [Metric(name, value, now, done) for name, value in figures.items()]
+            self.store.client.log_batch(ledger.run_id, metrics)
+            ledger.metrics |= figures
+        self._written = time.monotonic()

@@ -5,11 +5,11 @@ from contextlib import suppress
 from mlflow.entities.model_registry import ModelVersion
 
 from cadsearch.errors import InputError
-from cadsearch.evaluation.origin import Origin, Training
+from cadsearch.evaluation.records import Origin, Training
 from cadsearch.tracking import tags
+from cadsearch.tracking.holdout_uses import HoldoutUses
 from cadsearch.tracking.ledger import Ledger
-from cadsearch.tracking.looks import Looks
-from cadsearch.tracking.outages import patiently
+from cadsearch.tracking.outages import with_retries
 from cadsearch.tracking.registry import Registry, uri_of
 from cadsearch.tracking.store import Store, ignoring
 
@@ -18,7 +18,7 @@ def origin_of(store: Store, version: ModelVersion) -> Origin:
     return Origin(
         name=version.name,
         model_uri=uri_of(version),
-        training=patiently(store.uri, lambda: _training(store, version)),
+        training=with_retries(store.uri, lambda: _training(store, version)),
         calibrated_on=version.tags.get("calibrated_on"),
     )
 
@@ -39,9 +39,9 @@ def _training(store: Store, version: ModelVersion) -> Training | None:
         space=facts.space,
         data=facts.data,
         counts=facts.counts["search"],
-        warnings=facts.warnings,
-        holdout_scorings=Looks(ledger).scorings(),
-        splits=Looks(ledger).splits(),
+        caveats=facts.caveats,
+        holdout_scorings=HoldoutUses(ledger).scorings(),
+        splits=HoldoutUses(ledger).splits(),
     )
 
 

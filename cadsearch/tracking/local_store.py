@@ -12,6 +12,7 @@ import mlflow
 import sqlalchemy
 from filelock import FileLock
 
+from cadsearch.private_folder import private_folder
 from cadsearch.tracking import internals
 
 log = logging.getLogger(__name__)
@@ -37,15 +38,9 @@ def artifact_root(database: Path) -> str:
     return (database.parent / ARTIFACT_FOLDER).as_uri()
 
 
-def private_folder(database: Path) -> Path:
-    folder = database.parent / ".cadsearch"
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
-
-
 def create_database(database: Path) -> None:
     """A kill, or a second process, during MLflow's own creation would leave it unopenable."""
-    folder = private_folder(database)
+    folder = private_folder(database.parent)
     draft = folder / "draft" / database.name
     with FileLock(folder / "store.lock"):
         if not database.exists():

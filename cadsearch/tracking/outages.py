@@ -61,13 +61,13 @@ _EXPLANATIONS = {
 
 
 @contextmanager
-def hurried(seconds: int) -> Iterator[None]:
+def short_timeout(seconds: int) -> Iterator[None]:
     """For requests that someone is waiting on, when the server may be hanging."""
     with environment({"MLFLOW_HTTP_REQUEST_TIMEOUT": str(seconds)}):
         yield
 
 
-def patiently(uri: str, work: Callable[[], Result], patience: float | None = None) -> Result:
+def with_retries(uri: str, work: Callable[[], Result], patience: float | None = None) -> Result:
     """``work`` must be safe to repeat, since a request that failed may still have been obeyed."""
     shown, deadline = without_credentials(uri), None
     patience = _chosen_patience() if patience is None else patience

@@ -1,5 +1,6 @@
-"""Registered models: each version once, with its verdict beside it."""
+"""Registered models, each version once, and which is the champion. Search figures decide that."""
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
@@ -11,20 +12,25 @@ from mlflow.entities.model_registry import ModelVersion
 
 from cadsearch.errors import CadsearchError, InputError, suggestion
 from cadsearch.evaluation.records import Verdict
-from cadsearch.screening.recognition.acquaintance import Acquaintance
+from cadsearch.screening.duplicates.index import KnownPatients
 from cadsearch.screening.screener import Screener
-from cadsearch.screening.storage import load_acquaintance, load_screener
+from cadsearch.screening.storage import load_known_patients, load_screener
 from cadsearch.spec.names import without_credentials
+from cadsearch.spec.options import ThresholdOptions
+from cadsearch.spec.specification import Specification
 from cadsearch.tracking import internals, tags
 from cadsearch.tracking.ledger import described
 from cadsearch.tracking.served import SCREENER_FOLDER, save_pyfunc
-from cadsearch.tracking.store import Store, every_page, ignoring, repeatable
+from cadsearch.tracking.store import Store, every_page, ignoring, retried
 
 CHAMPION = "champion"
 VERDICT_FILE = "verdict.json"
 
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # the latter for an alias
 _MODEL_URI = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+)|/(?P<number>\d{1,9}|latest))")
+
+_MOST_LOSS = 0.02  # of sensitivity
+_MOST_EXTRA_MISSES = 0.25  # as a share of those that the champion's bound allows
 
 
 def uri_of(version: ModelVersion) -> str:
@@ -46,12 +52,12 @@ def save_model(screener: Screener, verdict: Verdict, folder: Path) -> None:
 class Registry:
     store: Store
 
-    @repeatable
+    @retried
     def find(self, key: str) -> ModelVersion | None:
         found = self.store.client.search_model_versions(f"tags.`{tags.KEY}` = '{key}'")
         return next((version for version in found if not is_copy(version)), None)
 
-    @repeatable
+    @retried
     def register(
         self,
         name: str,
@@ -71,10 +77,10 @@ class Registry:
         with ignoring("RESOURCE_ALREADY_EXISTS"):
             client.create_registered_model(name)
         source = f"{client.get_run(run_id).info.artifact_uri}/{path}"
-        shown = {**labels, **_shown_figures(verdict), "simulated": str(screener.scorer.simulated)}
+        shown = {**labels, **_shown_figures(verdict), "simulated": str(screener.simulated)}
         return client.create_model_version(name, source, run_id, {**shown, tags.KEY: key})
 
-    @repeatable
+    @retried
     def resolve(self, model_uri: str) -> ModelVersion:
         parts, client = _MODEL_URI.fullmatch(model_uri), self.store.client
         if not parts:
@@ -94,36 +100,36 @@ class Registry:
         advice = "The model has no such version or alias." if name in names else advice
         raise InputError(f"There is no {model_uri} in {self.store.shown_uri}. {advice}")
 
-    @repeatable
+    @retried
     def champion(self, name: str) -> ModelVersion | None:
         with ignoring(*_NOT_FOUND):
             return self.store.client.get_model_version_by_alias(name, CHAMPION)
         return None
 
-    @repeatable
+    @retried
     def promote(self, version: ModelVersion) -> None:
         self.store.client.set_registered_model_alias(version.name, CHAMPION, version.version)
 
-    @repeatable
+    @retried
     def tag(self, version: ModelVersion, key: str, value: str) -> None:
         self.store.client.set_model_version_tag(version.name, version.version, key, value)
 
-    @repeatable
+    @retried
     def screener(self, version: ModelVersion, *, trust: bool = False) -> Screener:
         with self._downloaded(version, SCREENER_FOLDER) as folder:
             return load_screener(folder, trust=trust)
 
-    @repeatable
-    def acquaintance(self, version: ModelVersion) -> Acquaintance:
+    @retried
+    def known_patients(self, version: ModelVersion) -> KnownPatients:
         with self._downloaded(version, SCREENER_FOLDER) as folder:
-            return load_acquaintance(folder)
+            return load_known_patients(folder)
 
-    @repeatable
+    @retried
     def verdict(self, version: ModelVersion) -> Verdict:
         with self._downloaded(version, VERDICT_FILE) as stored:
             return Verdict.model_validate_json(stored.read_bytes())
 
-    @repeatable
+    @retried
     def files(self, version: ModelVersion, keeper: ExitStack) -> Path:
         """The whole model, in a folder that lasts as long as ``keeper``."""
         folder = keeper.enter_context(self._downloaded(version, ""))
@@ -131,7 +137,7 @@ class Registry:
             raise CadsearchError(self._missing(version))
         return folder
 
-    @repeatable
+    @retried
     def location(self, version: ModelVersion) -> str:
         if not is_copy(version):
             return str(version.source)
@@ -163,3 +169,55 @@ def _shown_figures(verdict: Verdict) -> dict[str, str]:
     }
     members = {"ensemble": described(verdict.ensemble)} if verdict.ensemble else {}
     return {name: str(value) for name, value in figures.items()} | members
+
+
+def entry_tags(
+    spec: Specification, guarantee: ThresholdOptions, standing: tuple[float, float]
+) -> dict[str, str]:
+    """What a version needs in order to challenge, or be challenged."""
+    terms = spec.comparable_terms | guarantee.terms  # a weaker promise must not slip into use
+    return {tags.CONTEST: json.dumps(terms), tags.STANDING: json.dumps(standing)}
+
+
+def standing_of(version: ModelVersion) -> tuple[float, float]:
+    """Its search figure, and its search AUC."""
+    value, auc = json.loads(version.tags[tags.STANDING])
+    return value, auc
+
+
+def challenge(registry: Registry, version: ModelVersion) -> str | None:
+    """Give ``version`` the alias if it has earned it. Otherwise returns why it has not."""
+    with registry.store.lock(f"champion {version.name}"):
+        champion = registry.champion(version.name)
+        is_champion = champion is not None and uri_of(champion) == uri_of(version)
+        objection = None if is_champion else _objection(version, champion)
+        if not (is_champion or objection):
+            if tags.CONTESTED in version.tags:
+                return "the alias has been moved by hand since it was registered"
+            registry.promote(version)
+        if tags.CONTESTED not in version.tags:
+            registry.tag(version, tags.CONTESTED, "true")
+        return objection
+
+
+def _objection(version: ModelVersion, champion: ModelVersion | None) -> str | None:
+    if champion is None:
+        return None
+    holder = f"the champion, version {champion.version},"
+    if tags.CONTEST not in champion.tags or tags.CONTEST not in version.tags:
+        return f"{holder} has no search figure in common with it"
+    theirs, ours = (json.loads(each.tags[tags.CONTEST]) for each in (champion, version))
+    if changed := [name.replace("_", " ") for name in ours if ours[name] != theirs.get(name)]:
+        return f"{holder} cannot be compared with it (other {', '.join(changed)})"
+    held, offered = standing_of(champion), standing_of(version)
+    if offered <= held:
+        return f"{holder} searched as well or better ({held[0]:.3f} against {offered[0]:.3f})"
+    kept, promised = (float(each.tags[tags.BOUND]) for each in (champion, version))
+    if ours["sensitivity"] is None and _is_weaker(promised, kept):
+        return f"{holder} promises a higher sensitivity ({kept:.3f} against {promised:.3f})"
+    return None
+
+
+def _is_weaker(promised: float, kept: float) -> bool:
+    """A bound follows from the number of positives, and says nothing of how a model scored them."""
+    return kept - promised > min(_MOST_LOSS, _MOST_EXTRA_MISSES * (1 - kept))

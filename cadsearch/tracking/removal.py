@@ -1,5 +1,6 @@
 """What a sweep has put in a store, and taking it out again."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,17 +8,18 @@ from dataclasses import dataclass
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 
+from cadsearch.private_folder import sweep_folder
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import internals, tags
 from cadsearch.tracking.registry import Registry, is_copy, uri_of
-from cadsearch.tracking.store import Store, every_page, ignoring, repeatable
+from cadsearch.tracking.store import Store, every_page, ignoring, retried
 from cadsearch.tracking.sweeps import Sweeps
 
 _LOOK = "cadsearch.scored"  # begins each tag that counts a look at a hold-out
 
 
 @dataclass(frozen=True)
-class Belongings:
+class SweepContents:
     """``runs`` has children before their parents, and ``files`` each file's size.
 
     Attributes:
@@ -40,8 +42,8 @@ class Belongings:
 class Removal:
     store: Store
 
-    @repeatable
-    def belongings(self, name: str, *, champion_too: bool) -> Belongings:
+    @retried
+    def contents(self, name: str, *, champion_too: bool) -> SweepContents:
         """Also what an earlier removal spared, or was interrupted in."""
         everyone = every_page(self.store.client.search_model_versions)
         own = [v for v in everyone if tags.KEY in v.tags and v.tags.get("sweep") == name]
@@ -63,7 +65,7 @@ class Removal:
             if version.run_id in needed & places.keys() and version.tags[tags.KEY] not in keys
         ]
         sizes = {folder: list(self._sizes(*folder)) for folder in folders}
-        return Belongings(
+        return SweepContents(
             runs=[run for run in runs if run.info.run_id not in needed],
             versions=doomed,
             folders=[(places[run], path) for (run, path), found in sizes.items() if found],
@@ -71,18 +73,20 @@ class Removal:
             spared=spared,
         )
 
-    @repeatable
-    def remove(self, belongings: Belongings) -> None:
+    @retried
+    def remove(self, contents: SweepContents) -> None:
         """The sweep's own run goes last, so that the same command finishes an interrupted one."""
         client = self.store.client
-        for run in belongings.runs:
+        for run in contents.runs:
             self._keep_looks(run)
-        for version in belongings.versions:
+            if (folder := sweep_folder(self.store.workspace, run.info.run_id)).exists():
+                shutil.rmtree(folder)
+        for version in contents.versions:
             with ignoring("RESOURCE_DOES_NOT_EXIST"):
                 client.delete_model_version(version.name, version.version)
-        for artifacts, path in belongings.folders:
+        for artifacts, path in contents.folders:
             internals.delete_artifacts(artifacts, path, self.store.uri)
-        for run in belongings.runs:
+        for run in contents.runs:
             client.delete_run(run.info.run_id)
 
     def _runs(self, name: str, versions: list[ModelVersion]) -> list[Run]:

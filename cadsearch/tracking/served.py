@@ -1,17 +1,25 @@
 """A screener as an MLflow pyfunc model. Stored models name this module, so it cannot move."""
 
+import csv
 import logging
+import os
 import sys
 import warnings
+from collections.abc import Mapping
 from importlib.metadata import version
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.request import url2pathname
 
 import mlflow.pyfunc
+import numpy as np
 import pandas as pd
+from mlflow.exceptions import BAD_REQUEST, MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
+from pandas.api.types import is_scalar
 
 from cadsearch.data.cohort import PIXELS
 from cadsearch.data.layout import TableLayout
@@ -21,8 +29,6 @@ from cadsearch.errors import InputError
 from cadsearch.screening.doubts import differences_of_origin, doubts, reservations
 from cadsearch.screening.screener import Screener, decide, in_source_order
 from cadsearch.screening.storage import load_screener, save_screener
-from cadsearch.tracking import internals
-from cadsearch.tracking.requests import RefusedRequest, table_in, table_in_csv
 
 log = logging.getLogger(__name__)
 
@@ -39,20 +45,20 @@ class ServedScreener:
         self.screener = screener
 
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
-        scorer = self.screener.scorer
+        screener = self.screener
         # A client cannot pass --ignore, so columns that decide nothing must not be in the way.
-        unread = (LABEL, PATIENT_LABEL, SPLIT, *[ROI] * (scorer.view != PIXELS))
+        unread = (LABEL, PATIENT_LABEL, SPLIT, *[ROI] * (screener.view != PIXELS))
         table, layout = table_in(model_input), TableLayout(ignore=unread)
         try:
-            cohort = load_cohort(table, layout, columns=scorer.columns, need_labels=False)
+            cohort = load_cohort(table, layout, columns=screener.columns, need_labels=False)
             # JSON and CSV do not say what made their features.
-            origin = differences_of_origin(scorer, cohort) if cohort.provenance else []
-            screening = scorer.screen(cohort)
+            origin = differences_of_origin(screener, cohort) if cohort.provenance else []
+            screening = screener.screen(cohort)
         except InputError as error:
             raise RefusedRequest(str(error)) from None
         decisions = in_source_order(decide(cohort, screening, self.screener.threshold), cohort)
         # A server's log is out of its client's sight, so a warning travels with the answer.
-        if warning := " ".join([*cohort.notes, *origin, *doubts(scorer, cohort, screening)]):
+        if warning := " ".join([*cohort.notes, *origin, *doubts(screener, cohort, screening)]):
             log.warning(warning)
             decisions["warning"] = warning
         # JSON has no infinity, and a null would compare as below the threshold in most languages.
@@ -61,10 +67,22 @@ class ServedScreener:
 
 def _load_pyfunc(path: str) -> ServedScreener:
     screener = load_screener(Path(path))
-    for reservation in reservations(screener.scorer):
+    for reservation in reservations(screener):
         log.warning(reservation)
-    internals.serve_csv_with(table_in_csv, Path(path).parents[1])
+    _serve_csv_as_text(Path(path).parents[1])
     return ServedScreener(screener)
+
+
+def _serve_csv_as_text(model: Path) -> None:
+    """If this process is that model's server, have it read CSV with ``table_in_csv``.
+
+    MLflow has no hook for that. Nothing of its server is imported here, so that a model still loads
+    after a rename there. Requests would then be read as any other server reads them.
+    """
+    server = sys.modules.get("mlflow.pyfunc.scoring_server")
+    served = os.environ.get(getattr(server, "_SERVER_MODEL_PATH", ""))
+    if served and Path(url2pathname(served.removeprefix("file://"))).resolve() == model.resolve():
+        vars(server)["parse_csv_input"] = lambda csv_input, schema: table_in_csv(csv_input)
 
 
 def save_pyfunc(screener: Screener, folder: Path) -> None:
@@ -93,3 +111,49 @@ def _signature() -> ModelSignature:
     outputs = {"patient_id": "string", "score": "double", "decision": "string", "reason": "string"}
     answer = [ColSpec(kind, name) for name, kind in outputs.items()]
     return ModelSignature(outputs=Schema([*answer, ColSpec("string", "warning", required=False)]))
+
+
+class RefusedRequest(MlflowException, InputError):
+    """A server shows its client the message of MLflow's own errors only."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, BAD_REQUEST)
+
+
+def table_in_csv(body: StringIO) -> pd.DataFrame:
+    """Every cell as typed. pandas would merge the ids 007 and 7, and take ``None`` for a gap."""
+    text = StringIO(body.getvalue().removeprefix("\ufeff"), newline="")
+    try:
+        header, *rows = [row for row in csv.reader(text, strict=True) if row] or [[]]
+    except csv.Error as error:
+        raise RefusedRequest(f"The request is not whole CSV: {error}.") from None
+    for number, row in enumerate(rows, start=1):
+        if len(row) != len(header):
+            raise RefusedRequest(
+                f"Row {number} of the request has {len(row)} cells, and the header {len(header)}. "
+                "Separate cells by commas, and quote those that hold one."
+            )
+    return pd.DataFrame(rows, columns=header, dtype=str)
+
+
+def table_in(request: Any) -> pd.DataFrame:
+    """MLflow also passes on records, columns by name, and one row by name."""
+    if isinstance(request, pd.DataFrame):
+        return request
+    try:
+        if not isinstance(request, Mapping):
+            return pd.DataFrame(list(map(_plain, request)))
+        cells = _plain(request)
+        is_one_row = all(is_scalar(cells[name]) for name in cells.keys() - {ROI})
+        return pd.DataFrame([cells] if is_one_row else cells)
+    except (TypeError, ValueError) as error:
+        raise RefusedRequest(f"The request is not a table: {error}.") from None
+
+
+def _plain(cells: Any) -> Any:
+    """MLflow makes an array even of one value, also inside another array."""
+    if isinstance(cells, Mapping):
+        return {name: _plain(each) for name, each in cells.items()}
+    if not isinstance(cells, np.ndarray):
+        return cells
+    return list(map(_plain, cells)) if cells.ndim and cells.dtype == object else cells.tolist()

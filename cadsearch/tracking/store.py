@@ -1,6 +1,9 @@
 """An open MLflow store, which leaves the caller's own MLflow state alone."""
 
 import functools
+import logging
+import os
+import re
 import shlex
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -16,13 +19,16 @@ from mlflow.entities import Run, ViewType
 from mlflow.exceptions import MlflowException
 
 from cadsearch.environment import environment, silenced
-from cadsearch.errors import CadsearchError, InputError
+from cadsearch.errors import CadsearchError, InputError, require_extra
+from cadsearch.private_folder import private_folder
 from cadsearch.spec.names import without_credentials
 from cadsearch.spec.options import StoreOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import SETTINGS, internals, local_store
-from cadsearch.tracking.location import tracking_uri
-from cadsearch.tracking.outages import hurried, patiently
+from cadsearch.tracking.local_store import database_of, sqlite_uri
+from cadsearch.tracking.outages import short_timeout, with_retries
+
+log = logging.getLogger(__name__)
 
 _FIRST_CONTACT_SECONDS = 5
 _CHATTY_LOGGERS = ("mlflow", "alembic", "sqlalchemy", "urllib3")
@@ -30,11 +36,18 @@ _CHATTY_LOGGERS = ("mlflow", "alembic", "sqlalchemy", "urllib3")
 
 @dataclass(frozen=True, repr=False)
 class Store:
-    """``uri`` may hold a password: only ``shown_uri`` is for people."""
+    """An open MLflow store.
+
+    Attributes:
+        uri: It may hold a password, so only ``shown_uri`` is for people.
+        database: The SQLite file, if the store is one.
+        workspace: The folder that holds the private folder, and that file.
+    """
 
     uri: str
     client: MlflowClient
     database: Path | None
+    workspace: Path
 
     @property
     def shown_uri(self) -> str:
@@ -43,9 +56,7 @@ class Store:
     def lock(self, subject: str) -> FileLock:
         """Between this host's processes. The system releases it if its holder is killed."""
         if self.database:
-            return FileLock(
-                local_store.private_folder(self.database) / f"{short_hash(subject)}.lock"
-            )
+            return FileLock(private_folder(self.workspace) / f"{short_hash(subject)}.lock")
         name = f"cadsearch-{short_hash([self.shown_uri.rstrip('/'), subject])}.lock"
         return FileLock(Path(tempfile.gettempdir(), name), mode=0o666)
 
@@ -94,7 +105,7 @@ class Store:
             yield Path(local)
 
     def upload(self, run_id: str, folder: Path, under: str) -> None:
-        patiently(self.uri, lambda: self.client.log_artifacts(run_id, str(folder), under))
+        with_retries(self.uri, lambda: self.client.log_artifacts(run_id, str(folder), under))
 
     def _experiments(self, view: int) -> list[str]:
         found = every_page(functools.partial(self.client.search_experiments, view))
@@ -117,10 +128,12 @@ def open_store(options: StoreOptions, *, create: bool = False) -> Iterator[Store
         )
     with environment(SETTINGS), silenced(*_CHATTY_LOGGERS), ExitStack() as stack:
         stack.callback(internals.close_connections, uri)
-        yield patiently(uri, lambda: _connect(uri, database), _FIRST_CONTACT_SECONDS)
+        client = with_retries(uri, lambda: _connect(uri, database), _FIRST_CONTACT_SECONDS)
+        workspace = database.parent if database else options.workspace.resolve()
+        yield Store(uri, client, database, workspace)
 
 
-def _connect(uri: str, database: Path | None) -> Store:
+def _connect(uri: str, database: Path | None) -> MlflowClient:
     if database:
         if not database.exists():
             local_store.create_database(database)
@@ -128,9 +141,9 @@ def _connect(uri: str, database: Path | None) -> Store:
     elif internals.is_database(uri):
         _try_database(uri)
     client = MlflowClient(tracking_uri=uri, registry_uri=uri)
-    with hurried(10):
+    with short_timeout(10):
         client.search_experiments(max_results=1)
-    return Store(uri, client, database)
+    return client
 
 
 def _try_database(uri: str) -> None:
@@ -152,14 +165,14 @@ Rest = ParamSpec("Rest")
 Result = TypeVar("Result")
 
 
-def repeatable(
+def retried(
     method: Callable[Concatenate[Owner, Rest], Result],
 ) -> Callable[Concatenate[Owner, Rest], Result]:
     """Marks a method that is safe to repeat, and repeats it while the store is away."""
 
     @functools.wraps(method)
     def repeated(self: Owner, /, *args: Rest.args, **kwargs: Rest.kwargs) -> Result:
-        return patiently(self.store.uri, lambda: method(self, *args, **kwargs))
+        return with_retries(self.store.uri, lambda: method(self, *args, **kwargs))
 
     return repeated
 
@@ -180,3 +193,30 @@ def every_page(search: Callable[..., Any]) -> list[Any]:
         page = search(page_token=page.token)
         found += page
     return found
+
+
+def tracking_uri(options: StoreOptions) -> str:
+    """May hold a password."""
+    uri = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
+    if not uri:
+        return sqlite_uri(options.workspace.resolve() / "mlflow.db")
+    if not options.tracking_uri and "workspace" in options.model_fields_set:
+        log.warning("MLFLOW_TRACKING_URI is set, and names the store instead of --workspace.")
+    scheme, separator, rest = uri.partition("://")
+    if not separator or scheme == "file":
+        raise InputError(
+            "The tracking URI must name a server or a database, such as http://HOST:5000 or "
+            f"sqlite:///mlflow.db; got {without_credentials(uri).rpartition('@')[2]!r}. "
+            "For a folder, use --workspace."
+        )
+    if database := database_of(uri):
+        return sqlite_uri(database)
+    if re.search(r"[/?#\[\]]", rest.rpartition("@")[0]):  # half the password would be the host
+        raise InputError(
+            "The credentials in the tracking URI hold one of / ? # [ ]. Percent-encode it, or "
+            "use MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
+        )
+    if scheme in ("postgresql", "postgresql+psycopg2"):
+        require_extra("postgres", "A PostgreSQL store")
+        return f"postgresql+psycopg2://{rest}"  # SQLAlchemy would choose another driver
+    return uri

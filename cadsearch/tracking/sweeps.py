@@ -1,4 +1,4 @@
-"""The sweeps in a store: finding them by name, and starting new ones."""
+"""The sweeps in a store, and the runs of comparisons, validations and calibrations."""
 
 import json
 import logging
@@ -10,27 +10,34 @@ from filelock import Timeout
 from mlflow.entities import Param, Run
 
 from cadsearch.errors import CadsearchError, InputError, suggestion
-from cadsearch.evaluation.records import SweepFacts
-from cadsearch.spec.specification import differences, short_hash
+from cadsearch.evaluation.records import Comparison, SweepFacts, Validation
+from cadsearch.spec.specification import HASH_LENGTH, differences, short_hash
 from cadsearch.tracking import tags
 from cadsearch.tracking.ledger import Ledger, as_params
-from cadsearch.tracking.store import Store, repeatable
+from cadsearch.tracking.store import Store, retried
 from cadsearch.tracking.views import save_leaderboard_view
-from cadsearch.version import FORMAT_VERSION
+from cadsearch.version import FORMAT_VERSION, require_readable
 
 log = logging.getLogger(__name__)
+
+Study = Comparison | Validation
+
+_STUDIES: dict[str, tuple[type[Study], str]] = {
+    "comparison": (Comparison, "cadsearch compare"),
+    "validation": (Validation, "cadsearch validate"),
+}
 
 
 @dataclass(frozen=True)
 class Sweeps:
     store: Store
 
-    @repeatable
+    @retried
     def all(self) -> list[Ledger]:
         """Oldest first."""
         return [Ledger(self.store, run) for run in self.store.runs({tags.KIND: "sweep"})]
 
-    @repeatable
+    @retried
     def named(self, name: str) -> Ledger:
         if runs := self._runs_named(name):
             return Ledger(self.store, runs[0])
@@ -40,20 +47,26 @@ class Sweeps:
         advice = suggestion(name, names) if names else "It holds no sweep yet."
         raise InputError(f"There is no sweep {name!r} in {self.store.shown_uri}. {advice}")
 
-    @repeatable
-    def carried_over(self, facts: SweepFacts) -> SweepFacts:
-        """A sweep from before code counted keeps its name and hash, for the first code met."""
-        spec = facts.specification
-        before = spec.model_copy(update={"code": {}})
-        name, code = facts.name.replace(spec.hash, before.hash), short_hash(spec.code)
-        for run in self._runs_named(name)[:1] if spec.code else ():
-            is_same = (
-                Ledger(self.store, run).facts.specification.model_dump() == before.model_dump()
-            )
-            if is_same and run.data.tags.get(tags.CODE, code) == code:
-                self.store.client.set_tag(run.info.run_id, tags.CODE, code)
-                return facts.model_copy(update={"name": name, "specification": before})
-        return facts
+    @retried
+    def from_an_earlier_release(self, facts: SweepFacts) -> Ledger | None:
+        """The sweep that an earlier release ran for the same command, whatever it hashed it to."""
+        stem = facts.name.removesuffix(facts.specification.hash)
+        code = short_hash(facts.specification.code)
+        for run in self.store.runs({tags.KIND: "sweep"}):
+            if int(run.data.tags[tags.FORMAT]) >= FORMAT_VERSION:
+                continue
+            ledger = Ledger(self.store, run)
+            name, spec = ledger.facts.name, ledger.facts.specification
+            is_named_so = name == facts.name or (stem != facts.name and name[:-HASH_LENGTH] == stem)
+            if not (is_named_so and facts.specification.in_format(ledger.format).matches(spec)):
+                continue
+            # Format 1 did not record a user's code, so the first that is met counts.
+            if facts.specification.code and not spec.code:
+                if run.data.tags.get(tags.CODE, code) != code:
+                    continue
+                self.store.client.set_tag(ledger.run_id, tags.CODE, code)
+            return ledger
+        return None
 
     @contextmanager
     def writing(self, facts: SweepFacts) -> Iterator[Ledger]:
@@ -76,7 +89,7 @@ class Sweeps:
         finally:
             lock.release()
 
-    @repeatable
+    @retried
     def _open(self, facts: SweepFacts) -> Ledger:
         runs = self._runs_named(facts.name)
         run = runs[0] if runs else self._create(facts)
@@ -121,3 +134,45 @@ def _shown_params(facts: SweepFacts) -> list[Param]:
     }
     versions = {f"version.{library}": version for library, version in facts.versions.items()}
     return as_params({**facts.specification.model_dump(), **counts, **versions})
+
+
+@dataclass(frozen=True)
+class SideRuns:
+    store: Store
+
+    @retried
+    def ensure(self, kind: str, name: str, data_name: str) -> str:
+        """The id of the run of that kind and name, which is created if need be."""
+        run = self._find(kind, name) or self.store.client.create_run(
+            self.store.experiment_for(data_name),
+            tags={**_identity(kind, name), tags.FORMAT: str(FORMAT_VERSION)},
+            run_name=name,
+        )
+        self.store.client.set_terminated(run.info.run_id)
+        return run.info.run_id
+
+    @retried
+    def save(self, study: Study) -> str:
+        """Returns its run's id."""
+        kind = type(study).__name__.lower()
+        run_id = self.ensure(kind, study.name, study.data)
+        self.store.client.log_text(run_id, study.model_dump_json(), f"{kind}.json")
+        return run_id
+
+    @retried
+    def study(self, name: str) -> tuple[Study, str] | None:
+        """The comparison or validation of that name, and its run's id."""
+        for kind, (record, command) in _STUDIES.items():
+            if run := self._find(kind, name):
+                require_readable(int(run.data.tags[tags.FORMAT]), f"This {kind}")
+                missing = f"The result of {name!r} is missing. Run its {command} command again."
+                with self.store.downloaded(run.info.artifact_uri, f"{kind}.json", missing) as file:
+                    return record.model_validate_json(file.read_bytes()), run.info.run_id
+        return None
+
+    def _find(self, kind: str, name: str) -> Run | None:
+        return next(iter(self.store.runs(_identity(kind, name))), None)
+
+
+def _identity(kind: str, name: str) -> dict[str, str]:
+    return {tags.KIND: kind, tags.NAME_HASH: short_hash(name)}

@@ -1,5 +1,1 @@
-"""The public Python API, one file for each command."""
-
-from cadsearch.lazy import keep_resolving
-
-keep_resolving(__name__, ["applying", "listings", "tables"], to="cadsearch")
+"""The public functions, one for each command."""

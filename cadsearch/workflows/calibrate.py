@@ -8,27 +8,26 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import judge
-from cadsearch.evaluation.origin import Origin
+from cadsearch.evaluation.records import Origin
 from cadsearch.reporting.sentences import interval, unscored_positives
 from cadsearch.screening.doubts import differences_of_origin
-from cadsearch.screening.recognition.memory import Memory, recognised
-from cadsearch.screening.scorer import Scorer
+from cadsearch.screening.duplicates.index import recognised
 from cadsearch.screening.screener import Screener
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import checked_model_name, model_name_from
 from cadsearch.spec.options import StoreOptions, ThresholdOptions, TrustOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import tags
-from cadsearch.tracking.champion import challenge
-from cadsearch.tracking.registry import ModelVersion, Registry, uri_of
-from cadsearch.tracking.side_runs import SideRuns
-from cadsearch.workflows.distinctness import (
+from cadsearch.tracking.registry import ModelVersion, Registry, challenge, uri_of
+from cadsearch.tracking.sweeps import SideRuns
+from cadsearch.workflows.inputs import (
+    Data,
     are_copies,
     originals_in,
     require_distinct,
+    with_known_labels,
     without_copies,
 )
-from cadsearch.workflows.inputs import Data, with_known_labels
 from cadsearch.workflows.model_folder import write_calibrated
 from cadsearch.workflows.results import Calibration
 from cadsearch.workflows.signatures import public
@@ -56,12 +55,12 @@ def calibrate(
     """
     guarantee = options[ThresholdOptions]
     with opened(model_uri, options) as source:
-        scorer = source.screener(options).scorer
-        cohort, warnings = _calibration_cohort(scorer, data, options[TableLayout], skip_known)
+        screener = source.screener(options)
+        cohort, warnings = _calibration_cohort(screener, data, options[TableLayout], skip_known)
         name = checked_model_name(model_name or model_name_from(source.name, cohort.name))
         if name == source.name:
             raise InputError(f"A site's threshold needs a --model-name other than {name}.")
-        screening = scorer.screen(cohort)
+        screening = screener.screen(cohort)
         if screening.objection:
             raise InputError(f"No threshold can be set on {cohort.name}: {screening.objection}.")
         verdict = judge(cohort, screening, guarantee)
@@ -71,8 +70,8 @@ def calibrate(
                 f"{verdict.assessment.auc:.3f}, {interval(verdict.assessment.auc_interval)}), so "
                 "no threshold is set. Are the labels inverted? See --positive and --negative."
             )
-        scorer = replace(scorer, simulated=scorer.simulated or cohort.simulated)
-        screener = Screener(scorer, verdict.threshold, Memory.of(scorer.rows_of(cohort)))
+        screener = replace(screener, simulated=screener.simulated or cohort.simulated)
+        screener = screener.with_threshold(verdict.threshold, cohort)
         if source.registered and out is None:
             registry, original = source.registered
             name = model_name or _own_name(registry, name, cohort, warnings)
@@ -96,7 +95,7 @@ def calibrate(
             model_name=name,
             source_model_uri=source.uri,
             data=cohort.name,
-            simulated=scorer.simulated,
+            simulated=screener.simulated,
             ranking=verdict.assessment,
             threshold=verdict.threshold,
             outcome=verdict.outcome,
@@ -106,11 +105,11 @@ def calibrate(
 
 
 def _calibration_cohort(
-    scorer: Scorer, data: Data, layout: TableLayout, skip_known: bool
+    screener: Screener, data: Data, layout: TableLayout, skip_known: bool
 ) -> tuple[Cohort, list[str]]:
-    cohort, warnings = with_known_labels(load_cohort(data, layout, columns=scorer.columns))
-    warnings += differences_of_origin(scorer, cohort)
-    trained = recognised(scorer.rows_of(cohort), scorer.training_rows)
+    cohort, left_out = with_known_labels(load_cohort(data, layout, columns=screener.columns))
+    warnings = [*map(str, left_out), *differences_of_origin(screener, cohort)]
+    trained = recognised(screener.rows_of(cohort), screener.training_rows)
     if trained.any() and not skip_known:
         raise InputError(
             f"{trained.sum()} of these {len(trained)} patients, such as "
@@ -123,7 +122,7 @@ def _calibration_cohort(
     else:
         copies = require_distinct(cohort, cohort.name, ", or add --skip-known")
     cohort, left_out = without_copies(cohort, copies, cohort.name)
-    return cohort, [*cohort.notes, *warnings, *left_out]
+    return cohort, [*cohort.notes, *warnings, *map(str, left_out)]
 
 
 def _key(
@@ -156,7 +155,7 @@ def _was_set_on(registry: Registry, version: ModelVersion, cohort: Cohort) -> bo
         return True
     if "calibrated_from" not in version.tags:
         return False
-    met, then = registry.acquaintance(version), registry.verdict(version).assessment
+    met, then = registry.known_patients(version), registry.verdict(version).assessment
     if (rows := met.rows_of(cohort)) is None:
         return False
     fewer = min(rows.count, then.positives + then.negatives)

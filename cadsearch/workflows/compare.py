@@ -10,6 +10,8 @@ from typing import Any
 from cadsearch.data.layout import TableLayout
 from cadsearch.errors import InputError, suggestion
 from cadsearch.evaluation.records import Comparison
+from cadsearch.search.backends import open_executor
+from cadsearch.search.executor import Executor
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
 from cadsearch.spec.methods.method import STEPS
@@ -17,20 +19,20 @@ from cadsearch.spec.names import model_name_from
 from cadsearch.spec.options import (
     COMPARE_OPTIONS,
     SWEEP_OPTIONS,
+    ComputeOptions,
     SearchOptions,
     SplitOptions,
     ThresholdOptions,
 )
-from cadsearch.spec.overrides import load_space, paths_meant
 from cadsearch.spec.presets import Entry, Variations, conditions, gather, parse_variations
 from cadsearch.spec.space import Space
-from cadsearch.spec.space_files import Source, space_name, space_word
+from cadsearch.spec.space_files import Source, load_space, paths_meant, space_name, space_word
 from cadsearch.spec.specification import short_hash
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.signatures import public
 from cadsearch.workflows.sweeping.partition import Partition, partition
 from cadsearch.workflows.sweeping.plan import (
-    Heat,
+    Arm,
     Plan,
     plan_sweep,
     require_reachable_guarantee,
@@ -72,26 +74,35 @@ def compare(
     _require_known_names({**arguments[SearchOptions].set, **varied}, preset.entries)
     sides = partition(data, arguments[TableLayout], arguments[SplitOptions])
     require_reachable_guarantee(sides, arguments[ThresholdOptions])
-    heats = [
-        _plan_heat(entry, condition, data, sides, arguments)
-        for condition in conditions(varied)
-        for entry in preset.entries
-    ]
-    plans = [heat.plan for heat in heats if heat.plan]
-    _require_a_contest(heats, plans)
-    for warning in dict.fromkeys(warning for plan in plans for warning in plan.facts.warnings):
-        log.warning(warning)
+    with open_executor(arguments[ComputeOptions]) as executor:
+        arms = [
+            _plan_arm(entry, condition, data, sides, arguments, executor)
+            for condition in conditions(varied)
+            for entry in preset.entries
+        ]
+        plans = [arm.plan for arm in arms if arm.plan]
+        _require_comparable(arms, plans)
+        for warning in dict.fromkeys(warning for plan in plans for warning in plan.facts.warnings):
+            log.warning(warning)
 
-    from cadsearch.workflows.sweeping.contest import hold_contest
+        from cadsearch.workflows.sweeping.comparison import run_comparison
 
-    title = "-".join(map(space_name, listed)) if len(listed) < 3 else "compare"
-    name = options[SearchOptions].name or f"{title}-{short_hash([p.facts.name for p in plans])}"
-    return hold_contest(name, heats, _command(listed, data, varied, arguments), on_progress)
+        title = "-".join(map(space_name, listed)) if len(listed) < 3 else "compare"
+        digest = short_hash([plan.facts.name for plan in plans])
+        name = options[SearchOptions].name or f"{title}-{digest}"
+        return run_comparison(
+            name, arms, _command(listed, data, varied, arguments), executor, on_progress
+        )
 
 
-def _plan_heat(
-    entry: Entry, condition: dict[str, Value], data: Data, sides: Partition, arguments: Arguments
-) -> Heat:
+def _plan_arm(
+    entry: Entry,
+    condition: dict[str, Value],
+    data: Data,
+    sides: Partition,
+    arguments: Arguments,
+    executor: Executor,
+) -> Arm:
     changes = {**arguments[SearchOptions].set, **condition}
     base = _space_of(entry, changes)
     overrides = {**entry.overrides} | {
@@ -107,10 +118,10 @@ def _plan_heat(
         model_name=model_name_from(sides.search.name, entry.name, *suffix),
     )
     try:
-        plan = plan_sweep(space, sides, own, sweep_command(entry.space, data, own))
+        plan = plan_sweep(space, sides, own, sweep_command(entry.space, data, own), executor)
     except InputError as error:
-        return Heat(entry.name, condition, reason=str(error))
-    return Heat(entry.name, condition, plan)
+        return Arm(entry.name, condition, reason=str(error))
+    return Arm(entry.name, condition, plan)
 
 
 def _space_of(entry: Entry, changes: Mapping[str, Any]) -> Space:
@@ -132,9 +143,9 @@ def _require_known_names(changes: Mapping[str, Any], entries: Sequence[Entry]) -
             raise InputError(f"None of these methods has {name!r} to set or vary. {advice}")
 
 
-def _require_a_contest(heats: list[Heat], plans: list[Plan]) -> None:
+def _require_comparable(arms: list[Arm], plans: list[Plan]) -> None:
     if not plans:
-        raise InputError(f"None of the methods can run on this data. {heats[0].reason}")
+        raise InputError(f"None of the methods can run on this data. {arms[0].reason}")
     if len(objectives := sorted({plan.spec.objective for plan in plans})) > 1:
         raise InputError(
             f"These spaces maximise different things ({', '.join(objectives)}). "

@@ -35,7 +35,7 @@ def delete(
     """
     with open_store(options[StoreOptions]) as store, Sweeps(store).locked(sweep):
         removal = Removal(store)
-        found = removal.belongings(sweep, champion_too=champion)
+        found = removal.contents(sweep, champion_too=champion)
         if yes:
             removal.remove(found)
     return Deletion(

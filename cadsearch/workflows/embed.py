@@ -79,8 +79,8 @@ def embed(
         on_progress: Called with the number of images done and their total.
     """
     require_extra("embed", "embed")
+    from cadsearch.imaging.embedding.backbone import find_weights
     from cadsearch.imaging.embedding.sources import Files, Regions, Source
-    from cadsearch.imaging.embedding.weights import find_weights
 
     if (images is None) != (image_column is None):
         raise InputError("--images and --image-column go together. Give both, or neither.")
@@ -99,7 +99,7 @@ def embed(
     made_by = (
         (BACKBONE, weights.name),
         (WEIGHTS, weights.digest()),
-        (PREPROCESSING, network.recipe + pictures.recipe),
+        (PREPROCESSING, network.preprocessing + pictures.preprocessing),
     )
     kept = out.with_name(f".{out.name}.batches")
     embedder = Embedder(pictures, network, made_by, kept)

@@ -8,12 +8,17 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.evaluation.assessment import assess, outcome_at
 from cadsearch.evaluation.groups import figures_by
+from cadsearch.screening.duplicates.index import recognised
 from cadsearch.screening.guard.stops import count_by_cause
-from cadsearch.screening.recognition.memory import recognised
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import StoreOptions, TrustOptions
-from cadsearch.workflows.distinctness import are_copies, originals_in, without_copies
-from cadsearch.workflows.inputs import Data, with_known_labels
+from cadsearch.workflows.inputs import (
+    Data,
+    are_copies,
+    originals_in,
+    with_known_labels,
+    without_copies,
+)
 from cadsearch.workflows.results import Evaluation
 from cadsearch.workflows.signatures import public
 from cadsearch.workflows.stored_model import cautions, fetch, warn, without_known
@@ -35,10 +40,11 @@ def evaluate(
         skip_known: Leave out the patients who trained the model or set its threshold, and copies.
     """
     uri, screener = fetch(model_uri, options)
-    scorer, layout = screener.scorer, options[TableLayout]
-    cohort = load_cohort(data, layout, columns=scorer.columns, group_column=by)
-    cohort, warnings = with_known_labels(cohort)
-    known = recognised(scorer.rows_of(cohort), scorer.training_rows, screener.threshold_rows)
+    layout = options[TableLayout]
+    cohort = load_cohort(data, layout, columns=screener.columns, group_column=by)
+    cohort, left_out = with_known_labels(cohort)
+    warnings = [*map(str, left_out)]
+    known = recognised(screener.rows_of(cohort), screener.training_rows, screener.threshold_rows)
     if known.any() and skip_known:
         cohort = without_known(cohort, known, warnings)
     elif known.any():
@@ -48,27 +54,26 @@ def evaluate(
         )
     if (copies := are_copies(originals_in(cohort))).any() and skip_known:
         cohort, left_out = without_copies(cohort, copies, cohort.name)
-        warnings += left_out
+        warnings += map(str, left_out)
     elif copies.any():
         warnings.append(
             f"{copies.sum():,} of these {len(copies):,} patients are copies of others among them, "
             "so the intervals are too narrow. Leave them out with --skip-known."
         )
-    screening, labels, cut = scorer.screen(cohort), cohort.patient_labels, screener.threshold
+    screening, labels, cut = screener.screen(cohort), cohort.patient_labels, screener.threshold
     scores = screening.patients
     groups = figures_by(groups_in(cohort, by), cohort, screening, cut) if by else []
     return Evaluation(
         model_uri=uri,
         data=cohort.name,
-        simulated=cohort.simulated or scorer.simulated,
+        simulated=cohort.simulated or screener.simulated,
         threshold=screener.threshold,
         outcome=outcome_at(cut, labels, scores),
         ranking=assess(cohort, screening) if POSITIVE in labels and NEGATIVE in labels else None,
         missed_patients=list(cohort.patients.index[(labels == POSITIVE) & cut.clears(scores)]),
         by=by,
-        groups={group.name: group.outcome for group in groups},
         breakdown=groups,
         known_patients=0 if skip_known else int(known.sum()),
-        warnings=warn([*warnings, *cautions(scorer, cohort, screening)]),
+        warnings=warn([*warnings, *cautions(screener, cohort, screening)]),
         stopped=count_by_cause(screening.reasons),
     )

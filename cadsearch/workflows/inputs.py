@@ -1,20 +1,94 @@
-"""What the commands take as data."""
+"""What the commands take as data, and which of its patients can support a bound."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cadsearch.arrays import UNLABELLED
-from cadsearch.data.cohort import Cohort
+from cadsearch.arrays import POSITIVE, UNLABELLED, Indices, Mask
+from cadsearch.caveats import Caveat, caveat
+from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
+from cadsearch.errors import InputError
+from cadsearch.screening.duplicates.copies import originals
+from cadsearch.screening.duplicates.index import FingerprintIndex, recognised
+from cadsearch.screening.rows import Rows
 
 Data = str | Path | pd.DataFrame | Cohort
 
+_MOST_NAMED = 3
 
-def with_known_labels(cohort: Cohort) -> tuple[Cohort, list[str]]:
+
+def with_known_labels(cohort: Cohort) -> tuple[Cohort, list[Caveat]]:
     """The patients who can be counted in a figure, and a warning about the others."""
     is_known = cohort.patient_labels != UNLABELLED
     if is_known.all():
         return cohort, []
-    warning = f"{np.sum(~is_known)} patients of unknown label are left out of the figures."
-    return cohort.select(is_known), [warning]
+    return cohort.select(is_known), [caveat("unknown-labels", count=int(np.sum(~is_known)))]
+
+
+def rows_of(cohort: Cohort) -> Rows:
+    return Rows.of(cohort, FEATURES if cohort.feature_names else PIXELS)
+
+
+def originals_in(cohort: Cohort) -> Indices:
+    return originals(rows_of(cohort), cohort.patient_labels == POSITIVE)
+
+
+def are_copies(first: Indices) -> Mask:
+    return np.asarray(first != np.arange(len(first)))
+
+
+def require_distinct(cohort: Cohort, source: str, remedy: str = "") -> Mask:
+    """Refuses copies of positive patients. Returns the other copies, which support no bound."""
+    first = originals_in(cohort)
+    copies, is_positive = are_copies(first), cohort.patient_labels == POSITIVE
+    if len(voiding := np.flatnonzero(copies & (is_positive | is_positive[first]))):
+        ids = cohort.patient_ids
+        named = ", ".join(
+            f"{ids[each]!r} of {ids[first[each]]!r}" for each in voiding[:_MOST_NAMED]
+        )
+        raise InputError(
+            f"{len(voiding):,} patients in {source} are copies of others, such as {named}. A "
+            f"threshold's promise counts each positive once, so remove the copies{remedy}."
+        )
+    return copies
+
+
+def unfit_to_test(training: Cohort, test: Cohort) -> Mask:
+    """For ``--test``, which is refused if a positive is a copy or a training patient."""
+    seen = _seen(training, test)
+    if len(voiding := test.patients.index[seen & (test.patient_labels == POSITIVE)]):
+        raise InputError(
+            f"{seen.sum():,} of the {len(seen):,} patients in --test, such as "
+            f"{voiding[0]!r}, are copies of patients in --data, exact or "
+            "rounded, which would void the threshold's promise. Remove them from one side."
+        )
+    return seen | require_distinct(test, "--test")
+
+
+def unfit_to_hold_out(search: Cohort, holdout: Cohort) -> Mask:
+    """The held-out patients who are copies of a search patient, or of one another."""
+    both = rows_of(search).followed_by(rows_of(holdout))
+    is_positive = np.r_[search.patient_labels, holdout.patient_labels] == POSITIVE
+    copies = are_copies(originals(both, is_positive))[len(search.patients) :]
+    return copies | _seen(search, holdout)
+
+
+def without_copies(cohort: Cohort, copies: Mask, source: str) -> tuple[Cohort, list[Caveat]]:
+    """The cohort less those copies, and a warning that counts them."""
+    if not copies.any():
+        return cohort, []
+    warning = caveat(
+        "copies-left-out",
+        count=int(copies.sum()),
+        patients=len(copies),
+        source=source,
+        positives=int(np.sum(copies & (cohort.patient_labels == POSITIVE))),
+    )
+    if len(set(cohort.patient_labels[~copies])) < len(set(cohort.patient_labels)):
+        raise InputError(f"{warning} That leaves too few. Give each person one patient id.")
+    return cohort.select(~copies), [warning]
+
+
+def _seen(training: Cohort, others: Cohort) -> Mask:
+    return recognised(rows_of(others), FingerprintIndex.of(rows_of(training)))

@@ -6,10 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cadsearch.errors import InputError
-from cadsearch.evaluation.origin import Origin
-from cadsearch.evaluation.records import Verdict
-from cadsearch.screening.outline import Outline
+from cadsearch.evaluation.records import Origin, Verdict
 from cadsearch.screening.screener import Screener
+from cadsearch.screening.storage import ModelSummary
 from cadsearch.tracking.registry import VERDICT_FILE, save_model
 from cadsearch.tracking.served import SCREENER_FOLDER, renew_signature
 from cadsearch.workflows.places import prepare_folder
@@ -74,10 +73,10 @@ def write_calibrated(
 def _describe(folder: Path, origin: Origin, command: str) -> None:
     from cadsearch.reporting.card import EXAMPLE_FILE, card  # loads matplotlib
 
-    outline = Outline.read(folder / SCREENER_FOLDER)
+    summary = ModelSummary.read(folder / SCREENER_FOLDER)
     verdict = Verdict.model_validate_json((folder / VERDICT_FILE).read_bytes())
-    (folder / CARD_FILE).write_text(card(origin, outline, verdict).html(), encoding="utf-8")
-    request = {"dataframe_records": [outline.invented_row()]}
+    (folder / CARD_FILE).write_text(card(origin, summary, verdict).html(), encoding="utf-8")
+    request = {"dataframe_records": [summary.invented_row()]}
     (folder / EXAMPLE_FILE).write_text(json.dumps(request, indent=2))
     files = sorted({*_files_in(folder), _MANIFEST})
     manifest = {"written_by": command, "origin": origin.to_dict(), "files": files}

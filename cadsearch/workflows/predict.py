@@ -1,22 +1,28 @@
 """cadsearch predict"""
 
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from cadsearch.data.cohort import Cohort
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
-from cadsearch.data.writing import write_table
-from cadsearch.errors import InputError
-from cadsearch.screening.explanation import explanations_of, with_explanations
+from cadsearch.data.parsing.roles import IMAGE_ID
+from cadsearch.data.writing import replacing, write_table
+from cadsearch.errors import InputError, require_extra
+from cadsearch.metrics.threshold import Threshold
+from cadsearch.screening.explanation import Explanation, explanations_of, with_explanations
 from cadsearch.screening.screener import decide, in_source_order
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import StoreOptions, TrustOptions
 from cadsearch.workflows.inputs import Data
-from cadsearch.workflows.places import DECISIONS
+from cadsearch.workflows.places import DECISIONS, WORKLIST, claim_page
 from cadsearch.workflows.signatures import public
 from cadsearch.workflows.stored_model import cautions, fetch, warn
-from cadsearch.workflows.worklist import WorklistFile
+
+log = logging.getLogger(__name__)
 
 
 @public(StoreOptions, TrustOptions, TableLayout)
@@ -44,14 +50,14 @@ def predict(
     path = None if out is None else DECISIONS.claim(out, inputs=[data, options[TableLayout].labels])
     worklist = None if page is None else WorklistFile(page, images)
     uri, screener = fetch(model_uri, options)
-    scorer, threshold = screener.scorer, screener.threshold
-    cohort = load_cohort(data, options[TableLayout], columns=scorer.columns, need_labels=False)
+    threshold = screener.threshold
+    cohort = load_cohort(data, options[TableLayout], columns=screener.columns, need_labels=False)
     if worklist:
         worklist.check(cohort)
-    screening = scorer.screen(cohort)
-    warnings = warn(cautions(scorer, cohort, screening))
+    screening = screener.screen(cohort)
+    warnings = warn(cautions(screener, cohort, screening))
     decisions = in_source_order(decide(cohort, screening, threshold), cohort)
-    why = explanations_of(scorer, cohort, screening) if explain or worklist else {}
+    why = explanations_of(screener, cohort, screening) if explain or worklist else {}
     table = with_explanations(decisions, why) if explain else decisions
     if path:
         write_table(table, path)
@@ -60,3 +66,40 @@ def predict(
             decisions, why, data=cohort.name, model_uri=uri, threshold=threshold, warnings=warnings
         )
     return table
+
+
+class WorklistFile:
+    """Refuses a place or a folder of images before any patient is scored."""
+
+    def __init__(self, page: str | Path, images: str | Path | None) -> None:
+        self._path, self._images = claim_page(WORKLIST, page), None
+        if images is not None:
+            require_extra("imaging", "--images")
+            from cadsearch.reporting.marked_images import Images
+
+            self._images = Images(Path(images).expanduser())
+
+    def check(self, cohort: Cohort) -> None:
+        if self._images and IMAGE_ID not in cohort.candidates:
+            raise InputError(f"--images needs a column {IMAGE_ID!r}, and {cohort.name} has none.")
+
+    def write(
+        self,
+        decisions: pd.DataFrame,
+        explanations: Mapping[str, Explanation],
+        *,
+        data: str,
+        model_uri: str,
+        threshold: Threshold,
+        warnings: Sequence[str],
+    ) -> None:
+        from cadsearch.reporting.worklist import Worklist  # loads matplotlib
+
+        worklist, views = Worklist.of(decisions, explanations), {}
+        if images := self._images:
+            views = {e.patient: images.views(e.explanation.places) for e in worklist.pictured}
+            if images.failures:
+                log.warning(f"Images that are not shown: {images.failures:,}. The page says why.")
+        with replacing(self._path) as draft:
+            draft.write_text(worklist.html(data, model_uri, threshold, warnings, views), "utf-8")
+        log.info(f"Wrote {self._path}, which holds patient data.")

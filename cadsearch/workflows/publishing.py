@@ -6,18 +6,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from cadsearch.evaluation.records import Comparison, Dossier, Trial
+from cadsearch.caveats import distinct
+from cadsearch.evaluation.records import Comparison, SweepRecord, Trial
 from cadsearch.reporting import descriptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import views
+from cadsearch.tracking.holdout_uses import HoldoutUses
 from cadsearch.tracking.ledger import Ledger
-from cadsearch.tracking.looks import Looks
 from cadsearch.tracking.registry import ModelVersion, Registry, uri_of
-from cadsearch.tracking.showcase import Showcase
-from cadsearch.tracking.side_runs import Study
+from cadsearch.tracking.run_page import RunPage
 from cadsearch.tracking.store import Store
-from cadsearch.workflows.dossier import dossier_of_version
-from cadsearch.workflows.subjects import sweeps_of, verdicts_of
+from cadsearch.tracking.sweeps import Study
+from cadsearch.workflows.lookup import record_of_version, sweeps_of, verdicts_of
 
 if TYPE_CHECKING:  # matplotlib is imported only when there is something to draw
     from cadsearch.reporting.page import Page
@@ -29,14 +29,14 @@ def publish_sweep(ledger: Ledger, trials: list[Trial], versions: Sequence[ModelV
     """The first of ``versions`` is the sweep's model."""
 
     def brief_report() -> "Page":
-        dossier = describe_sweep(ledger, trials, versions)
+        sweep = describe_sweep(ledger, trials, versions)
         from cadsearch.reporting.sweep_page import sweep_page
 
-        return sweep_page(dossier, is_brief=True)
+        return sweep_page(sweep, is_brief=True)
 
     champion = Registry(ledger.store).champion(versions[0].name)
     models = [(uri_of(each), each.creation_timestamp) for each in (*versions, champion) if each]
-    _publish(Showcase(ledger.store, ledger.run_id), [models, len(trials)], brief_report)
+    _publish(RunPage(ledger.store, ledger.run_id), [models, len(trials)], brief_report)
 
 
 def publish_study(store: Store, study: Study, run_id: str) -> None:
@@ -44,26 +44,26 @@ def publish_study(store: Store, study: Study, run_id: str) -> None:
         describe_study(store, study, run_id)
         return study_page(store, study, is_brief=True)
 
-    _publish(Showcase(store, run_id), study.to_dict(), brief_report)
+    _publish(RunPage(store, run_id), study.to_dict(), brief_report)
 
 
 def describe_sweep(
     ledger: Ledger, trials: list[Trial], versions: Sequence[ModelVersion]
-) -> Dossier:
+) -> SweepRecord:
     """Its run and its versions. Returns the first version's dossier."""
-    showcase, run = Showcase(ledger.store, ledger.run_id), (ledger.experiment_id, ledger.run_id)
-    dossiers = [dossier_of_version(ledger, trials, version) for version in versions]
+    run_page, run = RunPage(ledger.store, ledger.run_id), (ledger.experiment_id, ledger.run_id)
+    records = [record_of_version(ledger, trials, version) for version in versions]
     links = {
-        dossiers[0].model_uri: views.version_page(dossiers[0].model_uri),
+        records[0].model_uri: views.version_page(records[0].model_uri),
         "Report": views.report_page(*run),
         "Trials": views.view_page(*run),
         "Parameters": views.charts_page(*run),
     }
-    showcase.describe(descriptions.of_sweep(dossiers[0], links))
+    run_page.describe(descriptions.of_sweep(records[0], links))
     origin = {f"The sweep {ledger.facts.name}": views.run_page(*run)}
-    for version, dossier in zip(versions, dossiers, strict=True):
-        showcase.describe_version(version, descriptions.of_model(dossier, origin))
-    return dossiers[0]
+    for version, sweep in zip(versions, records, strict=True):
+        run_page.describe_version(version, descriptions.of_model(sweep, origin))
+    return records[0]
 
 
 def describe_study(store: Store, study: Study, run_id: str) -> None:
@@ -71,13 +71,13 @@ def describe_study(store: Store, study: Study, run_id: str) -> None:
     links = {"Report": views.report_page(*run)}
     pages = {each.facts.name: views.run_page(each.experiment_id, each.run_id) for each in sweeps}
     if not isinstance(study, Comparison):
-        Showcase(store, run_id).describe(descriptions.of_validation(study, links, pages))
+        RunPage(store, run_id).describe(descriptions.of_validation(study, links, pages))
         return
     if sweeps:
         views.save_comparison_view(store, run_id, study.name, sweeps)
         links["Methods side by side"] = views.view_page(*run)
-    warnings = [*dict.fromkeys(text for each in sweeps for text in each.facts.warnings)]
-    Showcase(store, run_id).describe(descriptions.of_comparison(study, warnings, links, pages))
+    caveats = distinct(each for sweep in sweeps for each in sweep.facts.caveats)
+    RunPage(store, run_id).describe(descriptions.of_comparison(study, caveats, links, pages))
 
 
 def study_page(store: Store, study: Study, *, is_brief: bool = False) -> "Page":
@@ -87,32 +87,32 @@ def study_page(store: Store, study: Study, *, is_brief: bool = False) -> "Page":
     if not isinstance(study, Comparison):
         return validation_page(study, is_brief=is_brief)
     if sweeps := sweeps_of(store, study):  # the hold-out may have scored more models since
-        looks = Looks(sweeps[0])
+        looks = HoldoutUses(sweeps[0])
         counts = {"holdout_scorings": looks.scorings(), "splits": looks.splits()}
         study = study.model_copy(update=counts)
     facts = [each.facts for each in sweeps]
     return comparison_page(study, verdicts_of(store, study), facts, is_brief=is_brief)
 
 
-def log_page(showcase: Showcase, page: "Page") -> None:
+def log_page(run_page: RunPage, page: "Page") -> None:
     """In place of the run's earlier report, and of all its figures."""
     with TemporaryDirectory() as scratch:
         page.save_with_images(Path(scratch))
-        showcase.remove_report()
-        showcase.add_report(Path(scratch))
+        run_page.remove_report()
+        run_page.add_report(Path(scratch))
 
 
-def _publish(showcase: Showcase, result: object, report: Callable[[], "Page"]) -> None:
+def _publish(run_page: RunPage, result: object, report: Callable[[], "Page"]) -> None:
     subject = short_hash(result)
     try:
-        if (shown := showcase.subject()) == subject:
+        if (shown := run_page.subject()) == subject:
             return
         # A failure from here on must leave no report, rather than an outdated one.
         if shown:
-            showcase.set_subject("withdrawn")
-        showcase.remove_report()
-        log_page(showcase, report())
-        showcase.set_subject(subject)
+            run_page.set_subject("withdrawn")
+        run_page.remove_report()
+        log_page(run_page, report())
+        run_page.set_subject(subject)
     except Exception as error:
         log.warning(
             "The result is safe, but its report could not be logged to MLflow. The same command "

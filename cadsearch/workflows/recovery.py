@@ -7,13 +7,12 @@ from typing import Literal
 import numpy as np
 
 from cadsearch.arrays import UNLABELLED
-from cadsearch.data.cohort import Cohort
-from cadsearch.data.columns import Columns
+from cadsearch.data.cohort import Cohort, Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.data.splits import held_out_patients
 from cadsearch.errors import InputError
-from cadsearch.evaluation.records import Dossier, SweepFacts
+from cadsearch.evaluation.records import SweepFacts, SweepRecord
 from cadsearch.spec.arguments import flag
 from cadsearch.workflows.inputs import Data
 
@@ -47,12 +46,12 @@ def recover(
         raise
 
 
-def left_out(dossier: Dossier, sides: dict[Side, Cohort]) -> np.ndarray:
+def left_out(sweep: SweepRecord, sides: dict[Side, Cohort]) -> np.ndarray:
     """For each patient drawn for the hold-out, why the sweep did not count them, or else ""."""
     is_labelled = sides["holdout"].patient_labels != UNLABELLED
     reasons = np.full(len(is_labelled), "", "O")
-    why = f"{_CHOOSER}, or {_COPY}" if dossier.facts.specification.start_from else _COPY
-    reasons[np.flatnonzero(is_labelled)[dossier.verdict.left_out]] = why
+    why = f"{_CHOOSER}, or {_COPY}" if sweep.facts.specification.start_from else _COPY
+    reasons[np.flatnonzero(is_labelled)[sweep.verdict.left_out]] = why
     return reasons
 
 

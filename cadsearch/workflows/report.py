@@ -6,26 +6,24 @@ import numpy as np
 
 from cadsearch.data.layout import TableLayout
 from cadsearch.errors import CadsearchError, InputError
-from cadsearch.evaluation.patient_scores import holdout_decisions
-from cadsearch.evaluation.records import Dossier
-from cadsearch.reporting.hardest import hardest_patients
+from cadsearch.evaluation.holdout import holdout_decisions
+from cadsearch.evaluation.records import SweepRecord
 from cadsearch.reporting.page import Page
 from cadsearch.reporting.sweep_page import sweep_page, with_hardest
-from cadsearch.reporting.tables import Table
+from cadsearch.reporting.tables import Table, hardest_patients
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import model_name_from
 from cadsearch.spec.options import StoreOptions, TrustOptions
 from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.registry import Registry
-from cadsearch.tracking.showcase import Showcase
+from cadsearch.tracking.run_page import RunPage
 from cadsearch.tracking.store import Store, open_store
-from cadsearch.workflows.dossier import dossier_of
 from cadsearch.workflows.inputs import Data
+from cadsearch.workflows.lookup import find, kind_of, record_of
 from cadsearch.workflows.places import REPORT, claim_page
 from cadsearch.workflows.publishing import log_page, study_page
 from cadsearch.workflows.recovery import left_out, recover
 from cadsearch.workflows.signatures import public
-from cadsearch.workflows.subjects import find, kind_of
 
 _LONGEST_STEM = 60  # at four bytes a character, still a legal file name
 
@@ -51,10 +49,10 @@ def report(
     with open_store(options[StoreOptions]) as store:
         subject = find(store, name)
         if isinstance(subject, Ledger):
-            dossier, run_id, patients = dossier_of(subject), subject.run_id, None
+            sweep, run_id, patients = record_of(subject), subject.run_id, None
             if data is not None:
-                patients = _hardest(store, dossier, data, options, hardest)
-            page = sweep_page(dossier, has_finished=subject.status == "FINISHED")
+                patients = _hardest(store, sweep, data, options, hardest)
+            page = sweep_page(sweep, has_finished=subject.status == "FINISHED")
             _write(with_hardest(page, patients) if patients else page, path)
         elif hardest:
             raise InputError(f"--hardest is for a sweep, and {name!r} is a {kind_of(subject[0])}.")
@@ -62,7 +60,7 @@ def report(
             study, run_id = subject
             _write(page := study_page(store, study), path)
         try:
-            log_page(Showcase(store, run_id), page)
+            log_page(RunPage(store, run_id), page)
         except (CadsearchError, OSError) as error:
             raise CadsearchError(f"{path} is written, but could not be logged: {error}") from None
     return path
@@ -82,12 +80,12 @@ def _destination(name: str, out: str | Path | None) -> Path:
     return claim_page(REPORT, default if out is None else out)
 
 
-def _hardest(store: Store, dossier: Dossier, data: Data, options: Arguments, count: int) -> Table:
-    facts, registry = dossier.facts, Registry(store)
-    version = registry.resolve(dossier.model_uri)
+def _hardest(store: Store, sweep: SweepRecord, data: Data, options: Arguments, count: int) -> Table:
+    facts, registry = sweep.facts, Registry(store)
+    version = registry.resolve(sweep.model_uri)
     screener = registry.screener(version, trust=options[TrustOptions].trust)
-    sides = recover(facts, screener.scorer.columns, data, options[TableLayout], "holdout")
-    holdout = sides["holdout"].select(left_out(dossier, sides) == "")
+    sides = recover(facts, screener.columns, data, options[TableLayout], "holdout")
+    holdout = sides["holdout"].select(left_out(sweep, sides) == "")
     return hardest_patients(holdout_decisions(screener, holdout, facts.specification), count)
 
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from cadsearch.caveats import Caveat
 from cadsearch.evaluation.records import Assessment, Group, Member, Outcome, Record, Splits, Trial
 from cadsearch.metrics.threshold import Threshold
 
@@ -42,7 +43,8 @@ class SweepResult(Record):
         holdout_scorings: How many models this hold-out has scored, in all the store's sweeps.
         splits: The same for all the hold-outs that have been drawn from this cohort.
         seconds: Of workers' time, over all the trials.
-        utilisation: The share of the workers' time spent on trials, when trials last ran.
+        utilisation: The share of the workers' time spent on folds, when trials last ran.
+        caveats: The kind, severity and evidence of each warning that was raised before the search.
         ensemble: The model's members, if it has several. ``best`` is then only the best trial.
     """
 
@@ -68,6 +70,7 @@ class SweepResult(Record):
     seconds: float
     utilisation: float | None
     warnings: list[str]
+    caveats: list[Caveat]
     ensemble: list[Member] = Field(default_factory=list)
     splits: Splits = Splits()
 
@@ -92,8 +95,7 @@ class Evaluation(Record):
 
     Attributes:
         ranking: None where the cohort has one class only.
-        groups: The outcome for each value of the column ``by``.
-        breakdown: The same groups with all their figures, as ``validate`` gives them.
+        breakdown: The figures for each value of the column ``by``, as ``validate`` gives them.
         known_patients: Those who trained the model or set its threshold, and so flatter it.
         stopped: The patients who went to review unscored, by cause.
     """
@@ -106,7 +108,6 @@ class Evaluation(Record):
     ranking: Assessment | None
     missed_patients: list[str]
     by: str | None
-    groups: dict[str, Outcome]
     known_patients: int
     warnings: list[str]
     stopped: dict[str, int] = Field(default_factory=dict)

@@ -37,7 +37,8 @@ def score(
         boundary: Where G-mean is taken. By default 0.5 if all scores lie in [0, 1], else 0.
     """
     everyone, values = load_scores(scores, options[TableLayout])
-    cohort, warnings = with_known_labels(everyone)
+    cohort, left_out = with_known_labels(everyone)
+    warnings = [*map(str, left_out)]
     values = values[everyone.candidates["row"].isin(cohort.candidates["row"])]
     if boundary is None:
         finite = values[np.isfinite(values)]

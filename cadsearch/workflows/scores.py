@@ -1,5 +1,7 @@
 """cadsearch scores"""
 
+import logging
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -12,21 +14,28 @@ from cadsearch.data.names import name_key
 from cadsearch.data.outputs import SCORE_COLUMNS, SIDE_COLUMNS
 from cadsearch.data.writing import write_table
 from cadsearch.errors import InputError
-from cadsearch.evaluation.patient_scores import holdout_decisions
-from cadsearch.evaluation.records import Dossier
-from cadsearch.models.external.trust import trusting
+from cadsearch.evaluation.folds import SearchData
+from cadsearch.evaluation.holdout import fold_decisions, holdout_decisions
+from cadsearch.evaluation.records import SweepRecord
+from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.models.external.factory import LearnerFactory
+from cadsearch.models.external.learner import OwnLearner
+from cadsearch.models.external.trust import is_trusted, trusting
 from cadsearch.screening.screener import Screener
+from cadsearch.search.executor import InProcess
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import StoreOptions, TrustOptions
+from cadsearch.spec.specification import Specification
 from cadsearch.tracking.registry import Registry
 from cadsearch.tracking.store import open_store
 from cadsearch.tracking.sweeps import Sweeps
-from cadsearch.workflows.dossier import dossier_of
 from cadsearch.workflows.inputs import Data
+from cadsearch.workflows.lookup import record_of
 from cadsearch.workflows.places import SCORES
 from cadsearch.workflows.recovery import Side, had_test_file, left_out, recover
-from cadsearch.workflows.refitting import out_of_fold
 from cadsearch.workflows.signatures import public
+
+log = logging.getLogger(__name__)
 
 
 @public(StoreOptions, TrustOptions, TableLayout)
@@ -50,9 +59,9 @@ def scores(
     layout, trust = options[TableLayout], options[TrustOptions].trust
     path = None if out is None else SCORES.claim(out, inputs=[data, test, layout.labels])
     with open_store(options[StoreOptions]) as store:
-        dossier, registry = dossier_of(Sweeps(store).named(sweep)), Registry(store)
-        screener = registry.screener(registry.resolve(dossier.model_uri), trust=trust)
-    facts, columns = dossier.facts, screener.scorer.columns
+        record, registry = record_of(Sweeps(store).named(sweep)), Registry(store)
+        screener = registry.screener(registry.resolve(record.model_uri), trust=trust)
+    facts, columns = record.facts, screener.columns
     if had_test_file(facts) != (test is not None):
         advice = "a --test file. Give it too" if test is None else "no --test file. Leave it out"
         raise InputError(f"The sweep {sweep!r} had {advice}.")
@@ -63,14 +72,14 @@ def scores(
         own_labels = layout.model_copy(update={"labels": None})
         sides |= recover(facts, columns, test, own_labels, "holdout")
     with trusting(trust):
-        table = _tabulated(dossier, screener, sides)
+        table = _tabulated(record, screener, sides)
     if path:
         write_table(table, path)
     return table
 
 
-def _tabulated(dossier: Dossier, screener: Screener, sides: dict[Side, Cohort]) -> pd.DataFrame:
-    spec, reasons = dossier.facts.specification, left_out(dossier, sides)
+def _tabulated(sweep: SweepRecord, screener: Screener, sides: dict[Side, Cohort]) -> pd.DataFrame:
+    spec, reasons = sweep.facts.specification, left_out(sweep, sides)
     search, holdout = sides["search"], sides["holdout"].select(reasons == "")
     parts = [_rows("holdout", holdout, holdout_decisions(screener, holdout, spec))]
     if (is_left_out := reasons != "").any():
@@ -94,3 +103,39 @@ def _rows(side: str, cohort: Cohort, decisions: pd.DataFrame | None) -> pd.DataF
     if decisions is not None:
         table = table.join(decisions.drop(columns="label").set_index("patient_id"))
     return table.rename_axis("patient_id").reset_index()
+
+
+def out_of_fold(screener: Screener, search: Cohort, spec: Specification) -> pd.DataFrame | None:
+    """In the first draw of the folds. None, after a warning, if the model cannot be made again."""
+    learners = (pipeline.learner for pipeline in screener.model.pipelines())
+    try:
+        own = [_factory(each, spec) for each in learners if isinstance(each, OwnLearner)]
+    except InputError as error:
+        log.warning(f"The search patients get no scores. {error}")
+        return None
+    context = WorkerContext(
+        SearchData.of(search, spec),
+        spec.objective,
+        spec.seed,
+        factories={factory.name: factory for factory in own},
+        wants_table=spec.input == "table",
+    )
+    folds = context.data.folds[: spec.folds]
+    work = {f"fold {f.number}": partial(fold_decisions, screener, search, f) for f in folds}
+    return pd.concat(InProcess().map(context, work))
+
+
+def _factory(learner: OwnLearner, spec: Specification) -> LearnerFactory:
+    name = learner.factory.name
+    if not is_trusted():
+        raise InputError(f"Fitting {name} again would run code that the store names. Add --trust.")
+    if learner.stored_files:
+        return LearnerFactory(name, learner.stored_files).examined(learner.parameters or {})
+    lost = InputError(f"{name} was given in Python, or its code has changed or cannot be imported.")
+    try:
+        factory = LearnerFactory.of(name)
+    except InputError:
+        raise lost from None
+    if factory.digest != spec.code.get(name):
+        raise lost
+    return factory.examined(learner.parameters or {})

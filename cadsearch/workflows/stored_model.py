@@ -9,10 +9,9 @@ from pathlib import Path
 from cadsearch.arrays import Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.errors import InputError
-from cadsearch.evaluation.origin import Origin
+from cadsearch.evaluation.records import Origin
 from cadsearch.screening.doubts import differences_of_origin, doubts, reservations
 from cadsearch.screening.guard.stops import Screening
-from cadsearch.screening.scorer import Scorer
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.storage import load_screener
 from cadsearch.spec.arguments import Arguments
@@ -80,9 +79,9 @@ def without_known(cohort: Cohort, known: Mask, warnings: list[str]) -> Cohort:
     return cohort.select(~known)
 
 
-def cautions(scorer: Scorer, cohort: Cohort, screening: Screening) -> list[str]:
-    origin = differences_of_origin(scorer, cohort)
-    return [*cohort.notes, *reservations(scorer), *origin, *doubts(scorer, cohort, screening)]
+def cautions(screener: Screener, cohort: Cohort, screening: Screening) -> list[str]:
+    origin = differences_of_origin(screener, cohort)
+    return [*cohort.notes, *reservations(screener), *origin, *doubts(screener, cohort, screening)]
 
 
 def warn(warnings: list[str]) -> list[str]:

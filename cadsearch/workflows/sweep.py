@@ -3,10 +3,16 @@
 import logging
 
 from cadsearch.data.layout import TableLayout
+from cadsearch.search.backends import open_executor
 from cadsearch.spec.arguments import Arguments
-from cadsearch.spec.options import SWEEP_OPTIONS, SearchOptions, SplitOptions, ThresholdOptions
-from cadsearch.spec.overrides import load_space
-from cadsearch.spec.space_files import Source
+from cadsearch.spec.options import (
+    SWEEP_OPTIONS,
+    ComputeOptions,
+    SearchOptions,
+    SplitOptions,
+    ThresholdOptions,
+)
+from cadsearch.spec.space_files import Source, load_space
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.results import SweepResult
 from cadsearch.workflows.signatures import public
@@ -43,17 +49,18 @@ def sweep(
     searched = load_space(space, options[SearchOptions].set)
     sides = partition(data, options[TableLayout], options[SplitOptions])
     require_reachable_guarantee(sides, options[ThresholdOptions])
-    plan = plan_sweep(searched, sides, options, sweep_command(space, data, options))
-    if start_from:
-        from cadsearch.workflows.sweeping.carrying_on import carried_on
+    with open_executor(options[ComputeOptions]) as executor:
+        plan = plan_sweep(searched, sides, options, sweep_command(space, data, options), executor)
+        if start_from:
+            from cadsearch.workflows.sweeping.warm_start import warm_started
 
-        plan = carried_on(plan, start_from)
-        require_reachable_guarantee(plan.sides, options[ThresholdOptions])
-    for warning in plan.facts.warnings:
-        log.warning(warning)
+            plan = warm_started(plan, start_from)
+            require_reachable_guarantee(plan.sides, options[ThresholdOptions])
+        for warning in plan.facts.warnings:
+            log.warning(warning)
 
-    # Only now that the input is known to be good do Ray and MLflow take their seconds to load.
-    from cadsearch.workflows.sweeping.session import open_session
+        # Only now that the input is known to be good does MLflow take its seconds to load.
+        from cadsearch.workflows.sweeping.session import open_session
 
-    with open_session(options) as session:
-        return session.conduct(plan, on_progress)
+        with open_session(options, executor) as session:
+            return session.run(plan, on_progress)

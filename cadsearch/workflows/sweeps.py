@@ -1,8 +1,8 @@
-"""cadsearch sweeps"""
+"""cadsearch sweeps and trials"""
 
 from datetime import UTC, datetime
 
-from cadsearch.evaluation.records import ranked
+from cadsearch.evaluation.records import Trial, ranked
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.ledger import Ledger
@@ -33,3 +33,10 @@ def _listing(ledger: Ledger) -> SweepListing:
         value=next((trial.value for trial in ranked(ended)), None),
         model_uri=ledger.model_uri,
     )
+
+
+@public(StoreOptions)
+def trials(sweep: str, *, options: Arguments) -> list[Trial]:
+    """A sweep's trials, by number."""
+    with open_store(options[StoreOptions]) as store:
+        return Sweeps(store).named(sweep).trials()

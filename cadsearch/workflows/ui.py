@@ -11,13 +11,12 @@ from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking import views
 from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.registry import Registry
-from cadsearch.tracking.showcase import Showcase
-from cadsearch.tracking.side_runs import Study
+from cadsearch.tracking.run_page import RunPage
 from cadsearch.tracking.store import Store, open_store
-from cadsearch.tracking.sweeps import Sweeps
+from cadsearch.tracking.sweeps import Study, Sweeps
 from cadsearch.tracking.ui_server import serving
+from cadsearch.workflows.lookup import find, sweeps_of
 from cadsearch.workflows.publishing import describe_study, describe_sweep
-from cadsearch.workflows.subjects import find, sweeps_of
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +53,7 @@ def pages_of(store: Store, name: str | None) -> dict[str, str]:
 def _describe_if_released(store: Store, subject: Ledger | tuple[Study, str]) -> None:
     """The first release stored no description, and views without names or branches."""
     run_id = subject.run_id if isinstance(subject, Ledger) else subject[1]
-    if Showcase(store, run_id).subject():
+    if RunPage(store, run_id).subject():
         return
     if not isinstance(subject, Ledger):
         describe_study(store, *subject)

@@ -4,26 +4,28 @@ import shlex
 
 import pandas as pd
 
+from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.groups import EMPTY, FEWEST_PATIENTS, MOST_GROUPS, RARE, groups_in, storable
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
-from cadsearch.evaluation.validation import Validation
+from cadsearch.evaluation.records import Validation
+from cadsearch.search.backends import open_executor
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.options import (
     SWEEP_OPTIONS,
     VALIDATE_OPTIONS,
+    ComputeOptions,
     SearchOptions,
     SplitOptions,
     ThresholdOptions,
 )
-from cadsearch.spec.overrides import load_space
-from cadsearch.spec.space_files import Source, space_word
+from cadsearch.spec.space_files import Source, load_space, space_word
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.signatures import public
 from cadsearch.workflows.sweeping.progress import OnProgress
-from cadsearch.workflows.sweeping.rotation import Rotation
+from cadsearch.workflows.sweeping.site_plans import SitePlans
 
 
 @public(*VALIDATE_OPTIONS)
@@ -48,20 +50,22 @@ def validate(
     searched = load_space(space, arguments[SearchOptions].set)
     date_column = arguments[SplitOptions].holdout_latest
     cohort = load_cohort(data, arguments[TableLayout], group_column=by, date_column=date_column)
-    cohort, sites, warnings = _with_sites(cohort, by)
+    cohort, sites, caveats = _with_sites(cohort, by)
     words = ["cadsearch", "validate", space_word(space), "--data", source_word(data), "--by", by]
     flags = arguments.flags(TableLayout, SplitOptions, SearchOptions, without={"trials", "timeout"})
-    rotation = Rotation(searched, cohort, by, sites, arguments, shlex.join(words + flags))
+    command = shlex.join(words + flags)
     flags = arguments.flags(TableLayout, SplitOptions, SearchOptions, ThresholdOptions)
-    begun, budget = rotation.rehearse(shlex.join(words + flags), warnings)
+    with open_executor(arguments[ComputeOptions]) as executor:
+        plans = SitePlans(searched, cohort, by, sites, arguments, command, executor)
+        begun, budget = plans.dry_run(shlex.join(words + flags), caveats)
 
-    from cadsearch.workflows.sweeping.site_visits import visit_sites
+        from cadsearch.workflows.sweeping.validation import run_validation
 
-    return visit_sites(rotation, begun, budget, on_progress)
+        return run_validation(plans, begun, budget, on_progress)
 
 
-def _with_sites(cohort: Cohort, by: str) -> tuple[Cohort, pd.Series, list[str]]:
-    sites, warnings = storable(groups_in(cohort, by)), []
+def _with_sites(cohort: Cohort, by: str) -> tuple[Cohort, pd.Series, list[Caveat]]:
+    sites, caveats = storable(groups_in(cohort, by)), []
     if sites is None:
         raise InputError(
             f"--by {by} does not look like sites, whose names will be stored. It needs at most "
@@ -69,16 +73,10 @@ def _with_sites(cohort: Cohort, by: str) -> tuple[Cohort, pd.Series, list[str]]:
             f"{FEWEST_PATIENTS} or more. Group its values, or for dates see --holdout-latest."
         )
     if (is_known := (sites != EMPTY).to_numpy(bool)).sum() < len(sites):
-        warnings.append(
-            f"{(~is_known).sum():,} patients have no {by}, and take no part: they could be from "
-            "the site that is left out."
-        )
+        caveats.append(caveat("no-site", count=int((~is_known).sum()), column=by))
         cohort, sites = cohort.select(is_known), sites[is_known]
     if pooled := (sites == RARE).sum():
-        warnings.append(
-            f"The {pooled:,} patients of sites with fewer than {FEWEST_PATIENTS} are left out "
-            f"together, as {RARE}."
-        )
+        caveats.append(caveat("small-sites", count=int(pooled), fewest=FEWEST_PATIENTS, name=RARE))
     if sites.nunique() < 2:
         raise InputError(f"--by {by} needs two sites or more, and gives {sites.nunique()}.")
-    return cohort, sites, warnings
+    return cohort, sites, caveats

@@ -77,7 +77,7 @@ def test_help_is_light(inputs, words):
         ({"timeout": float("nan")}, "--timeout"),
         ({"sensitivity": 1}, "--sensitivity should be less than 1"),
         ({"address": "http://head:8265"}, "auto or HOST:PORT"),
-        ({"lag": "never"}, "--lag"),
+        ({"overlap": "never"}, "--overlap"),
         ({"sampler": "bayes"}, "'tpe', 'random' or 'grid'"),
         ({"objective": "osps@40"}, "needs 41 positive patients in each fold"),
         ({"model_name": "a/b@c"}, "Try 'a-b-c'"),

@@ -19,7 +19,7 @@ def test_the_shell_completes_commands(cli):
 
 
 def test_a_printed_space_can_be_swept_as_a_file(cli):
-    from cadsearch.spec.overrides import load_space
+    from cadsearch.spec.space_files import load_space
 
     (cli.folder / "fpt-svm.yaml").write_text(cli.run("spaces", "fpt-svm").stdout)
     assert load_space(cli.folder / "fpt-svm.yaml") == load_space("fpt-svm")

@@ -1,7 +1,7 @@
 """A user's own learner, whose fits a test can hold up on the host where they run."""
 
-import os
 import time
+import traceback
 from pathlib import Path
 
 from sklearn.linear_model import LogisticRegression
@@ -10,8 +10,10 @@ from sklearn.linear_model import LogisticRegression
 class Gated(LogisticRegression):
     def fit(self, X, y, sample_weight=None):
         home = Path.home()
-        is_worker = "RAY_RAYLET_PID" in os.environ  # the driver fits once too, before the search
-        while is_worker and (home / "gate").exists():
+        (home / "fitted").touch()
+        # The check before the search, and the final fit, are not held up.
+        is_fold = any(frame.name == "run_fold" for frame in traceback.extract_stack())
+        while is_fold and (home / "gate").exists():
             (home / "at-gate").touch()
             time.sleep(0.1)
         return super().fit(X, y, sample_weight)

@@ -162,12 +162,13 @@ def test_a_late_node_gets_work_and_a_dead_nodes_trials_run_elsewhere(site, spare
     site.join(spare)
     await_trials_on(running, spare)
     site.second.cut_power()
-    running.says("The trial will run again")
+    running.says("What it was fitting will run again")
     open_gates(site.first, spare)
 
     running.ends()
     trials = trials_of(site.head, "changing")
-    assert {trial["host"] for trial in trials} == {"first", "spare"}
+    assert {fit["host"] for trial in trials for fit in trial["fits"]} == {"first", "spare"}
+    assert not (site.head.home / "fitted").exists()
     assert substance(trials) == undisturbed
 
 

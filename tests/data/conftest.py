@@ -1,6 +1,6 @@
 import pytest
 
-from cadsearch.data.columns import Columns
+from cadsearch.data.cohort import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 

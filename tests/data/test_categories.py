@@ -9,7 +9,7 @@ import pytest
 
 import cadsearch
 from cadsearch.data.categories import Category, as_frame, level_code
-from cadsearch.data.columns import Columns
+from cadsearch.data.cohort import Columns
 from cadsearch.data.formats import frames
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cadsearch.data.columns import Columns
+from cadsearch.data.cohort import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError

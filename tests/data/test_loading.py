@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cadsearch.data.columns import Columns
+from cadsearch.data.cohort import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort, load_scores
 from cadsearch.errors import InputError

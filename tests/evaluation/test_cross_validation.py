@@ -9,11 +9,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from cadsearch.evaluation.brief import Brief
-from cadsearch.evaluation.cross_validation import Validator
-from cadsearch.evaluation.fold_maker import FoldMaker
-from cadsearch.evaluation.folds import SearchData
+from cadsearch.evaluation.cross_validation import Trainer
+from cadsearch.evaluation.folds import FoldPreparer, SearchData
 from cadsearch.evaluation.records import ranked
+from cadsearch.evaluation.worker_context import WorkerContext
 from tests.records import specification, trial
 from tests.running import small_cohort
 
@@ -26,7 +25,7 @@ def search_data(cohort=None, **changes):
 
 
 def validate(params, data=None, bars=None, objective="osps"):
-    return Validator(Brief(data or search_data(), objective)).run(0, params, bars or {}).trial
+    return Trainer(WorkerContext(data or search_data(), objective)).run(0, params, bars or {}).trial
 
 
 def test_folds_match_a_plain_scikit_learn_script():
@@ -53,7 +52,7 @@ def test_imputing_and_scaling_see_only_the_folds_training_rows():
     trains = fold.trains[data.rows.patients]
     rows[::7, 2], rows[~trains] = np.nan, 1e6
     expected = SimpleImputer().fit_transform(StandardScaler().fit_transform(rows[trains]))
-    prepared = FoldMaker(replace(data, rows=replace(data.rows, values=rows))).training_set(fold)
+    prepared = FoldPreparer(replace(data, rows=replace(data.rows, values=rows))).training_set(fold)
     np.testing.assert_allclose(prepared.rows, expected, atol=1e-4)
 
 
@@ -68,9 +67,9 @@ def test_negative_patients_with_a_missing_value_are_never_cleared_in_a_fold():
 
 
 def test_earlier_trials_in_the_process_change_nothing():
-    validator = Validator(Brief(search_data(), "osps"))
-    validator.run(0, BOOSTING | {"learner.depth": 3, "strategy.gamma": 0.9}, {})
-    assert validator.run(1, BOOSTING, {}).trial.folds == validate(BOOSTING).folds
+    trainer = Trainer(WorkerContext(search_data(), "osps"))
+    trainer.run(0, BOOSTING | {"learner.depth": 3, "strategy.gamma": 0.9}, {})
+    assert trainer.run(1, BOOSTING, {}).trial.folds == validate(BOOSTING).folds
 
 
 def test_hidden_labels_are_a_stratified_share_of_the_training_patients_only():
@@ -80,7 +79,7 @@ def test_hidden_labels_are_a_stratified_share_of_the_training_patients_only():
         for label in (0, 1):
             eligible = fold.trains & (data.patient_labels == label)
             assert fold.hidden[eligible].mean() == pytest.approx(0.4, abs=0.01)
-        training = FoldMaker(data).training_set(fold)
+        training = FoldPreparer(data).training_set(fold)
         is_hidden = fold.hidden[training.patients]
         assert np.array_equal(training.labels == -1, is_hidden)
         assert np.array_equal(training.patient_labels == -1, is_hidden)

@@ -20,8 +20,8 @@ BIN = Path(sys.executable).parent
 MODEL = "clinic-ridge"
 TRIALS = 16
 
-# With a short lag, the last trials depend on the results of the earlier ones.
-SWEEP = ("sweep", "ridge.yaml", "--data=clinic.csv", "--name=ridge", "--lag=2", "--workers=1")
+# With a short overlap, the last trials depend on the results of the earlier ones.
+SWEEP = ("sweep", "ridge.yaml", "--data=clinic.csv", "--name=ridge", "--overlap=2", "--workers=1")
 IN_PROCESS = "--in-process"  # for faults of the store, in which Ray has no part
 SPACE = f"""
 trials: {TRIALS}

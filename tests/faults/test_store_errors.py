@@ -4,7 +4,7 @@ import pytest
 
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.spec.options import StoreOptions
-from cadsearch.tracking.outages import patiently
+from cadsearch.tracking.outages import with_retries
 from cadsearch.tracking.store import open_store
 
 
@@ -36,7 +36,7 @@ def test_a_patience_that_is_no_number_of_seconds_is_named(seconds, monkeypatch):
     monkeypatch.setenv("CADSEARCH_STORE_PATIENCE", seconds)
 
     with pytest.raises(InputError, match="CADSEARCH_STORE_PATIENCE must be whole seconds"):
-        patiently("sqlite:///mlflow.db", list)
+        with_retries("sqlite:///mlflow.db", list)
 
 
 def test_a_damaged_database_is_named_and_left_as_it_is(tmp_path):

@@ -35,7 +35,7 @@ SEARCH = {
     "objective": "osps@1",
     "sampler": "random",
     "prune": True,
-    "lag": 2,
+    "overlap": 2,
     "set": {"learner.solver": "exact"},
     "unlabelled_rate": 0.2,
     "test": None,
@@ -144,7 +144,7 @@ WITH_JSON = {
         "sweep",
         "space.yaml",
         "cohort.csv",
-        {"sampler": "grid", "trials": 2, "test": "new.csv", "lag": "none", **STORE},
+        {"sampler": "grid", "trials": 2, "test": "new.csv", "overlap": "none", **STORE},
     ),
     "compare": Call(
         "compare",

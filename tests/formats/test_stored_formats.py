@@ -12,8 +12,8 @@ import pytest
 import cadsearch
 from cadsearch import InputError
 from cadsearch.evaluation.records import Verdict
-from cadsearch.models.ranker import Ranker
-from cadsearch.screening.recognition.memory import recognised
+from cadsearch.screening.duplicates.index import recognised
+from cadsearch.screening.pipeline import load_learner
 from cadsearch.screening.storage import load_screener
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.store import open_store
@@ -34,18 +34,20 @@ def test_a_model_decides_as_it_did(stored):
 @each_format
 def test_a_model_still_recognises_the_patients_that_it_has_seen(stored):
     screener = load_screener(stored / "model" / "data" / "screener")
-    cohort, scorer = cadsearch.load(stored / "cohort.csv"), screener.scorer
-    trained = recognised(scorer.rows_of(cohort), scorer.training_rows)
+    cohort = cadsearch.load(stored / "cohort.csv")
+    trained = recognised(screener.rows_of(cohort), screener.training_rows)
     assert trained.sum() == 35
-    assert np.array_equal(recognised(scorer.rows_of(cohort), screener.threshold_rows), ~trained)
+    assert np.array_equal(recognised(screener.rows_of(cohort), screener.threshold_rows), ~trained)
 
 
 @each_format
 def test_every_learner_scores_as_it_did(stored):
     probes = json.loads((stored / "learners" / "probes.json").read_text())
     for name, scores in probes["scores"].items():
-        ranker = Ranker.load(stored / "learners" / name)
-        assert ranker.score(np.float32(probes["rows"])) == pytest.approx(scores, abs=1e-9), name
+        _, learner = load_learner(stored / "learners" / name)
+        assert learner.decision_function(np.float32(probes["rows"])) == pytest.approx(
+            scores, abs=1e-9
+        ), name
 
 
 @each_format

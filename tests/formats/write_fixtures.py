@@ -13,9 +13,8 @@ import pandas as pd
 import cadsearch
 from cadsearch.data.datasets.simulator import CohortShape, simulate
 from cadsearch.data.writing import write_cohort
-from cadsearch.evaluation.fold_maker import FoldMaker
-from cadsearch.evaluation.folds import SearchData
-from cadsearch.models.ranker import Ranker
+from cadsearch.evaluation.folds import FoldPreparer, SearchData
+from cadsearch.models.steps import fit_learner
 from cadsearch.spec.methods import CATALOGUE
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.store import open_store
@@ -58,14 +57,16 @@ def write_sweep(workspace):
 
 def write_learners(cohort):
     data = SearchData.of(cohort, specification())
-    training, scores = FoldMaker(data).training_set(data.whole), {}
+    training, scores = FoldPreparer(data).training_set(data.whole), {}
     for method in (method for method in CATALOGUE if method.step == "learner"):
         params = {f"learner.{name}": SMALL[name] for name in SMALL if name in method.parameters}
         strategy = {} if method.replaces else {"strategy.name": "none"}
-        ranker = Ranker.fit({**strategy, "learner.name": method.name, **params}, training)
+        params = {**strategy, "learner.name": method.name, **params}
+        learner, _ = fit_learner(params, training)
         (folder := Path("learners", method.name)).mkdir(parents=True)
-        ranker.save(folder)
-        scores[method.name] = ranker.score(training.rows[:12]).tolist()
+        learner.save(folder)
+        (folder / "params.json").write_text(json.dumps(params))
+        scores[method.name] = learner.decision_function(training.rows[:12]).tolist()
     probes = {"rows": training.rows[:12].tolist(), "scores": scores}
     Path("learners", "probes.json").write_text(json.dumps(probes))
 

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from cadsearch.metrics.curves import mean_height, operating_curve
 from cadsearch.metrics.intervals import binomial_interval, percentile_interval, resampled_aucs
+from cadsearch.metrics.ranking import mean_height, operating_curve
 
 
 @pytest.mark.parametrize(("count", "total"), [(0, 7), (3, 7), (7, 7), (133, 264)])

@@ -1,4 +1,4 @@
-"""What every method in the catalogue promises, checked through the ranker."""
+"""What every method in the catalogue promises, checked as a sweep fits it."""
 
 import inspect
 from dataclasses import replace
@@ -13,9 +13,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_limits
 
 from cadsearch.models import AdaBoost, LinearSVM, check_learner
-from cadsearch.models.external.recipe import Recipe
-from cadsearch.models.memo import Memo
-from cadsearch.models.ranker import Ranker
+from cadsearch.models.cache import Cache
+from cadsearch.models.external.factory import LearnerFactory
+from cadsearch.models.steps import fit_learner
 from cadsearch.spec.methods import CATALOGUE, find_method
 
 METHODS = [method for method in CATALOGUE if method.extra != "rbm" or find_spec("torch")]
@@ -69,7 +69,7 @@ def training(make_training):
 
 
 def scores(params, training, seed=1):
-    return Ranker.fit(params, training, seed).score(training.rows)
+    return fit_learner(params, training, seed)[0].decision_function(training.rows)
 
 
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: f"{method.step}-{method.name}")
@@ -95,7 +95,7 @@ def test_the_seed_alone_decides_the_scores(params, training):
 
 @EVERY_METHOD
 def test_the_memo_changes_nothing(params, training):
-    shared = replace(training, memo=Memo(10**8))
+    shared = replace(training, cache=Cache(10**8))
     scores(params, shared, seed=2)
     scores(step("strategy", "suspicion", k=30) | step("learner", "adaboost"), shared)
     expected = scores(params, training)
@@ -140,7 +140,7 @@ def test_sil_needs_only_patient_labels(params, training):
 @over(LEARNERS)
 def test_a_learner_does_what_it_declares(params, training):
     method = find_method("learner", params["learner.name"])
-    abilities = (Recipe.of(method.name).examined({}) if method.is_own else method).abilities
+    abilities = (LearnerFactory.of(method.name).examined({}) if method.is_own else method).abilities
     found = scores(params, training)
     assert abilities.scale != "vote" or np.abs(found).max() <= 1 + 1e-9
     costly = replace(training, costs=np.where(training.labels == 1, 9.0, training.labels == 0))

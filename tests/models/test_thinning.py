@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cadsearch.models.thinning import thinned
+from cadsearch.models.training_set import thinned
 
 
 def test_costly_rows_are_all_kept_and_every_rows_weight_is_unbiased():

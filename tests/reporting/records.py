@@ -9,7 +9,7 @@ import pandas as pd
 
 from cadsearch.data.loading import load_cohort
 from cadsearch.evaluation.assessment import judge
-from cadsearch.evaluation.records import Dossier, SweepFacts, Trial, ranked
+from cadsearch.evaluation.records import SweepFacts, SweepRecord, Trial, ranked
 from cadsearch.metrics.scores import Scores, fail_safe
 from cadsearch.spec.options import ThresholdOptions
 from cadsearch.spec.specification import Specification
@@ -72,7 +72,7 @@ def mixed_trials(count):
     return trials
 
 
-def dossier_of(trials, verdict=None, winner=None, spec=(), **facts):
+def record_of(trials, verdict=None, winner=None, spec=(), **facts):
     counts = {"patients": 100, "positive_patients": 20, "negative_patients": 80}
     counts |= {"candidates": 900, "positive_candidates": 30, "negative_candidates": 850}
     specification = {"search_data": "aa", "holdout_data": "bb", "holdout": 0.3, "split_seed": 0}
@@ -83,14 +83,14 @@ def dossier_of(trials, verdict=None, winner=None, spec=(), **facts):
         "space": "mixed",
         "data": "clinic",
         "simulated": False,
-        "specification": Specification(**specification | {"lag": 8, "seed": 0} | dict(spec)),
+        "specification": Specification(**specification | {"overlap": 8, "seed": 0} | dict(spec)),
         "searched": SEARCHED,
         "counts": {"search": counts, "holdout": counts},
         "warnings": [],
         "command": "cadsearch sweep mixed",
         "versions": {"numpy": "2.0"},
     }
-    return Dossier(
+    return SweepRecord(
         facts=SweepFacts(holdout_patients="c", **usual | facts),
         trials=trials,
         winner=winner or ranked(trials)[0],

@@ -7,7 +7,7 @@ from cadsearch.data.loading import load_cohort
 from cadsearch.reporting import alarms, descriptions
 from cadsearch.reporting.page import Alarm, Lead
 from cadsearch.reporting.sweep_page import sweep_page
-from tests.reporting.records import dossier_of, trial, verdict_on
+from tests.reporting.records import record_of, trial, verdict_on
 
 RANDOM = np.random.default_rng(0)
 LABELS = RANDOM.integers(0, 2, 200)
@@ -46,12 +46,12 @@ def test_copies_among_the_search_patients_void_only_a_nested_result():
 
 
 def test_a_leak_comes_before_the_claim_and_qualifies_it():
-    dossier = dossier_of([trial(0, 0.5)], warnings=["Learnt from as categories: 'a'.", RELEASED])
-    blocks = sweep_page(dossier, is_brief=True).sections[0].blocks
+    sweep = record_of([trial(0, 0.5)], warnings=["Learnt from as categories: 'a'.", RELEASED])
+    blocks = sweep_page(sweep, is_brief=True).sections[0].blocks
     assert blocks[0] == Alarm(f"This result may be void. {RELEASED}")
     [lead] = [block for block in blocks if isinstance(block, Lead)]
     assert lead.text.startswith("What follows holds only if")
-    assert descriptions.of_sweep(dossier, {})[0].startswith("**This result may be void")
+    assert descriptions.of_sweep(sweep, {})[0].startswith("**This result may be void")
 
 
 @pytest.mark.parametrize(

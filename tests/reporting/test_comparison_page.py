@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cadsearch.evaluation.records import Comparison, Contestant
+from cadsearch.evaluation.records import Comparison, MethodResult
 from cadsearch.reporting.comparison_page import comparison_page
 from tests.reporting.records import Reading, chart, random_verdict
 
@@ -19,7 +19,7 @@ def page_of(methods, conditions, verdicts, absent=()):
             result = {"model_uri": uri, "holdout": verdicts[uri].assessment, "search_value": 0.9}
             result |= {"is_winner": method == methods[0]}
             own = {"reason": "It diverged."} if len(contestants) in absent else result
-            contestants.append(Contestant(method=method, condition=condition, **own))
+            contestants.append(MethodResult(method=method, condition=condition, **own))
     comparison = Comparison(
         name="contest",
         data="clinic",

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cadsearch.reporting.decision_curve import decision_chart
+from cadsearch.reporting.holdout_figures import decision_chart
 from tests.reporting.records import random_verdict
 
 

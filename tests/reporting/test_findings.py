@@ -1,6 +1,6 @@
 import pytest
 
-from cadsearch.evaluation.records import Comparison, Contestant
+from cadsearch.evaluation.records import Comparison, MethodResult
 from cadsearch.reporting.comparison_page import comparison_page
 from cadsearch.reporting.findings import findings
 from cadsearch.reporting.tables import comparison_table
@@ -15,7 +15,7 @@ def contest(second_value, gap, verdicts=VERDICTS):
         "b": {"search_value": second_value, "auc_gap": gap},
     }
     methods = [
-        Contestant(
+        MethodResult(
             method=name,
             condition={},
             model_uri=name,

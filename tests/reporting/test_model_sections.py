@@ -5,8 +5,8 @@ import pytest
 from cadsearch.evaluation.records import Member
 from cadsearch.reporting.page import Command, Listing, Notice
 from cadsearch.reporting.sweep_page import sweep_page
-from cadsearch.screening.cross_fitting import cross_fitted
-from tests.reporting.records import chart, dossier_of, random_verdict, trial
+from cadsearch.screening.ensemble import cross_fitted
+from tests.reporting.records import chart, random_verdict, record_of, trial
 
 
 def blocks(page, title, kind):
@@ -26,7 +26,7 @@ def test_an_ensemble_shows_its_members_and_the_budget_that_gave_them():
     ]
     verdict = random_verdict().model_copy(update={"ensemble": [member(2, 0.75), member(1, 0.25)]})
     page = sweep_page(
-        dossier_of(trials, verdict, searched=[]).model_copy(update={"chosen_among": 4})
+        record_of(trials, verdict, searched=[]).model_copy(update={"chosen_among": 4})
     )
     [listing] = blocks(page, "The model", Listing)
     assert listing.table[1] == [
@@ -46,7 +46,7 @@ def nested_page(count):
     verdict = verdict.model_copy(
         update={"ensemble": members, "threshold": cross_fitted(verdict.threshold)}
     )
-    return sweep_page(dossier_of(trials, verdict, spec={"nested": 5}, searched=[]))
+    return sweep_page(record_of(trials, verdict, spec={"nested": 5}, searched=[]))
 
 
 @pytest.fixture(scope="module")

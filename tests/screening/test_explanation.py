@@ -5,10 +5,8 @@ import pandas as pd
 import pytest
 
 import cadsearch
-from cadsearch.screening.attribution import parts_of, weights
-from cadsearch.screening.cross_fitting import CrossFitted
-from cadsearch.screening.ensemble import Ensemble, Scale
-from cadsearch.screening.explanation import explanations_of
+from cadsearch.screening.ensemble import CrossFitted, Ensemble, Scale
+from cadsearch.screening.explanation import explanations_of, parts_of, weights
 from tests.tables import scorer_for, ward
 
 NOISE = ["embedding_1", "embedding_2", "noise"]
@@ -25,35 +23,35 @@ def candidates(patients=90, seed=0):
     return table.sample(frac=1, random_state=seed).reset_index(drop=True)
 
 
-def explained(scorer, table):
+def explained(screener, table):
     cohort = cadsearch.load(table)
-    return explanations_of(scorer, cohort, scorer.screen(cohort))
+    return explanations_of(screener, cohort, screener.screen(cohort))
 
 
 def test_a_linear_models_weights_are_its_terms_with_the_embedding_as_one():
     table = candidates()
-    scorer, cohort = scorer_for(table, "svm"), cadsearch.load(table)
-    rows, parts = scorer.rows_of(cohort), parts_of(scorer)
+    screener, cohort = scorer_for(table, "svm"), cadsearch.load(table)
+    rows, parts = screener.rows_of(cohort), parts_of(screener)
     centred = rows.values - rows.values.mean(axis=0)
-    scores = scorer.model.score(rows).candidates
+    scores = screener.model.score(rows).candidates
     terms = centred * np.linalg.lstsq(centred, scores - scores.mean())[0]
     assert [part.name for part in parts] == ["noise", "sign", "embedding_*"]
     chosen = np.array([17, 3, 200])
     expected = np.c_[terms[:, 2:], terms[:, :2].sum(axis=1)][chosen]
-    assert weights(scorer.model, rows, chosen, parts) == pytest.approx(expected, abs=1e-4)
+    assert weights(screener.model, rows, chosen, parts) == pytest.approx(expected, abs=1e-4)
 
 
 def nested(table):
     """Its positives all score so low that its own score is 1 for everybody."""
-    scorer = scorer_for(table)
-    fold = Ensemble((scorer.model,), (Scale(False),), (1.0,))
-    return replace(scorer, model=CrossFitted((fold, fold), (np.array([-99.0]),) * 2))
+    screener = scorer_for(table)
+    fold = Ensemble((screener.model,), (Scale(False),), (1.0,))
+    return replace(screener, model=CrossFitted((fold, fold), (np.array([-99.0]),) * 2))
 
 
 def ensemble(table):
-    scorer = scorer_for(table, "extra-trees", **{"learner.trees": 20})
-    members = scorer.model, scorer_for(table, **{"context.name": "summary"}).model
-    return replace(scorer, model=Ensemble(members, (Scale(False),) * 2, (0.5, 0.5)))
+    screener = scorer_for(table, "extra-trees", **{"learner.trees": 20})
+    members = screener.model, scorer_for(table, **{"context.name": "summary"}).model
+    return replace(screener, model=Ensemble(members, (Scale(False),) * 2, (0.5, 0.5)))
 
 
 @pytest.mark.parametrize(
@@ -67,29 +65,29 @@ def ensemble(table):
     ],
 )
 def test_any_model_points_to_the_planted_row_and_feature_whoever_else_is_in_the_file(fit):
-    scorer, new = fit(candidates()), candidates(12, seed=1)
-    together = explained(scorer, new)
+    screener, new = fit(candidates()), candidates(12, seed=1)
+    together = explained(screener, new)
     for line, lesion in new[new["label"] == 1].iterrows():
         why = together[lesion["patient_id"]]
         assert (why.places[0].row, why.places[0].image_id) == (line + 1, lesion["image_id"])
         assert why.influences[0].feature == f"sign = {lesion['sign']:.4g}"
         assert why.influences[0].weight > 0
-    alone = explained(scorer, new[new["patient_id"] == "3"][::-1])["3"]
+    alone = explained(screener, new[new["patient_id"] == "3"][::-1])["3"]
     assert list(map(str, alone.influences)) == list(map(str, together["3"].influences))
 
 
 def test_a_model_of_whole_patients_blames_no_row():
-    scorer = scorer_for(candidates(), **{"context.name": "summary"})
-    why = explained(scorer, candidates(12, seed=1))["3"]
+    screener = scorer_for(candidates(), **{"context.name": "summary"})
+    why = explained(screener, candidates(12, seed=1))["3"]
     assert (why.places, why.influences[0].feature) == ([], "sign")
 
 
 def test_levels_and_gaps_are_named_and_a_stopped_patient_has_the_row_that_stopped_them():
-    scorer = scorer_for(ward())
+    screener = scorer_for(ward())
     usual = {"label": 1, "age": 60, "weight": 78, "marker": 1.5, "size": np.nan, "pain": "Typical"}
     table = pd.concat([ward(40, seed=1), pd.DataFrame([usual] * 3).assign(patient_id=list("abb"))])
     table.iloc[-1, table.columns.get_loc("age")] = -999
-    why = explained(scorer, table)
+    why = explained(screener, table)
     raised = {each.feature.casefold(): each.weight > 0 for each in why["a"].influences[:2]}
     assert raised == {"pain = typical": True, "size missing": False}
     assert ([place.row for place in why["b"].places], why["b"].influences) == ([43], [])

@@ -10,7 +10,7 @@ from tests.tables import scorer_for, ward
 
 
 @pytest.fixture(scope="module")
-def scorer():
+def screener():
     return scorer_for(ward())
 
 
@@ -23,9 +23,9 @@ def wdbc():
     return scorer_for(table[:400], "svm", "review"), table[400:].reset_index(drop=True)
 
 
-def reasons(scorer, table):
-    cohort = load_cohort(table, columns=scorer.columns)
-    screening = scorer.screen(cohort)
+def reasons(screener, table):
+    cohort = load_cohort(table, columns=screener.columns)
+    screening = screener.screen(cohort)
     assert np.array_equal(np.isinf(screening.patients), screening.reasons != "")
     return pd.Series(screening.reasons, cohort.patient_ids)[table["patient_id"].unique()]
 
@@ -43,14 +43,14 @@ def reasons(scorer, table):
     ],
     ids=str,
 )
-def test_the_reason_names_the_cause_and_the_feature_in_a_crowd_or_alone(scorer, damage, reason):
+def test_the_reason_names_the_cause_and_the_feature_in_a_crowd_or_alone(screener, damage, reason):
     new = ward(50, seed=1)
-    before = reasons(scorer, new)
+    before = reasons(screener, new)
     new.loc[0, list(damage)] = list(damage.values())
-    after = reasons(scorer, new)
+    after = reasons(screener, new)
     assert (before.iloc[0], reason in after.iloc[0]) == ("", True)
     assert after[1:].equals(before[1:])
-    assert reasons(scorer, new[:1]).equals(after[:1])
+    assert reasons(screener, new[:1]).equals(after[:1])
 
 
 def test_a_gap_needs_ten_training_patients_and_no_row_may_be_emptier_than_theirs():
@@ -66,13 +66,13 @@ def test_a_gap_needs_ten_training_patients_and_no_row_may_be_emptier_than_theirs
 @pytest.mark.parametrize("damaged", [4, 169])
 @pytest.mark.parametrize("damage", [-999, -1, 9999, "zero", "tenfold", "tenth"])
 def test_damaged_rows_are_all_stopped(wdbc, damage, damaged):
-    scorer, table = wdbc[0], wdbc[1].copy()
-    rows, features = table.index[:damaged], list(scorer.columns.names)
+    screener, table = wdbc[0], wdbc[1].copy()
+    rows, features = table.index[:damaged], list(screener.columns.names)
     if factor := {"zero": [0], "tenfold": [10], "tenth": [0.1]}.get(damage):
         table.loc[rows, features] *= factor[0]
     else:
         table.loc[rows, "worst_radius"] = damage
-    found = reasons(scorer, table)
+    found = reasons(screener, table)
     assert (found[:damaged] != "").all()
     assert (found[damaged:] != "").sum() <= 2
 
@@ -92,28 +92,32 @@ def test_rescaling_shows_even_where_features_are_centred_on_zero(factor):
     assert (found[20:] != "").mean() < 0.02
 
 
-def test_one_column_in_other_units_clears_nobody(scorer):
+def test_one_column_in_other_units_clears_nobody(screener):
     new = ward(100, seed=1)
-    found = reasons(scorer, new.assign(weight=new["weight"] * 2.2046))
+    found = reasons(screener, new.assign(weight=new["weight"] * 2.2046))
     assert set(found.str.partition(":")[0]) == {"out of range", "wrong file"}
     assert "wrong file: weight is over 2 times as large as in training" in " ".join(found)
 
 
-def test_older_or_sicker_patients_are_no_wrong_file(scorer, wdbc):
+def test_older_or_sicker_patients_are_no_wrong_file(screener, wdbc):
     older, sicker = ward(200, seed=1, age=88), ward(300, seed=1).query("label == 1")
-    for model, table in [(scorer, older), (scorer, sicker), (wdbc[0], wdbc[1].query("label == 1"))]:
+    for model, table in [
+        (screener, older),
+        (screener, sicker),
+        (wdbc[0], wdbc[1].query("label == 1")),
+    ]:
         assert (reasons(model, table) == "").mean() > 0.8
 
 
 def test_a_file_with_most_of_its_rows_gone_clears_nobody():
-    scorer, cohort = scorer_for(small_cohort()), small_cohort(seed=1)
+    screener, cohort = scorer_for(small_cohort()), small_cohort(seed=1)
     table = pd.DataFrame(cohort.views["features"], columns=cohort.feature_names)
     table = table.assign(
         patient_id=cohort.candidate_patients.astype(str), label=cohort.candidate_labels
     )
-    assert (reasons(scorer, table) != "").mean() <= 0.02
+    assert (reasons(screener, table) != "").mean() <= 0.02
     for cut in (table.drop_duplicates("patient_id"), table.sample(frac=0.3, random_state=0)):
-        found = reasons(scorer, cut)
+        found = reasons(screener, cut)
         assert (found != "").all()
         assert found.str.contains("rows seem to be gone").mean() > 0.9
 
@@ -150,17 +154,17 @@ def test_an_embedding_may_cross_zero_and_a_measurement_may_not(sign):
         values = sign * np.linspace(0.5, 9.5, len(table))
         return table.assign(embedding_0=values, length=values[::-1])
 
-    scorer, new = scorer_for(with_columns(ward())), with_columns(ward(50, seed=1))
+    screener, new = scorer_for(with_columns(ward())), with_columns(ward(50, seed=1))
     new.loc[0, "embedding_0"], new.loc[1, "length"] = -sign, -sign
     new.loc[2, "embedding_0"] = -99 * sign
-    crossed, negative, far_out = reasons(scorer, new)[:3]
+    crossed, negative, far_out = reasons(screener, new)[:3]
     assert crossed == ""
     assert negative.startswith("out of range: length")
     assert far_out.startswith("out of range: embedding_0")
 
 
-def test_no_stored_bound_is_a_patients_value(scorer):
-    values, guard = ward()[["age", "weight", "marker", "size"]].to_numpy(), scorer.guard.patient
+def test_no_stored_bound_is_a_patients_value(screener):
+    values, guard = ward()[["age", "weight", "marker", "size"]].to_numpy(), screener.guard.patient
     bounds = np.r_[guard.low[:4], guard.high[:4]]
     assert (guard.low[:4] < np.nanmin(values, axis=0)).all()
     assert (guard.high[:4] > np.nanmax(values, axis=0)).all()
@@ -168,8 +172,8 @@ def test_no_stored_bound_is_a_patients_value(scorer):
 
 
 def test_a_grade_must_be_a_whole_number():
-    scorer = scorer_for(ward().assign(grade=np.arange(400) % 5))
-    found = reasons(scorer, ward(2, seed=1).assign(grade=[0.4, 4]))
+    screener = scorer_for(ward().assign(grade=np.arange(400) % 5))
+    found = reasons(screener, ward(2, seed=1).assign(grade=[0.4, 4]))
     assert found.tolist() == ["out of range: grade is not a whole number", ""]
 
 
@@ -184,16 +188,16 @@ def test_a_rescaled_sparse_file_is_wrong_though_each_of_its_rows_may_be_honest(f
             .assign(patient_id=[*map(str, range(200))], label=[0, 1] * 100)
         )
 
-    scorer = scorer_for(table(0))
-    assert (reasons(scorer, table(1)) != "").mean() <= 0.02
-    assert (reasons(scorer, table(1, factor)) != "").all()
+    screener = scorer_for(table(0))
+    assert (reasons(screener, table(1)) != "").mean() <= 0.02
+    assert (reasons(screener, table(1, factor)) != "").all()
 
 
 def test_unlabelled_patients_give_the_model_no_grounds():
     unlabelled = ward(30, seed=2).assign(label=np.nan, marker=np.nan, pain="pleuritic")
-    scorer, new = scorer_for(pd.concat([ward(), unlabelled])), ward(20, seed=1)
-    assert reasons(scorer, new.assign(marker=np.nan)).str.startswith("unfamiliar gap").all()
-    assert reasons(scorer, new.assign(pain="pleuritic")).str.startswith("unknown level").all()
+    screener, new = scorer_for(pd.concat([ward(), unlabelled])), ward(20, seed=1)
+    assert reasons(screener, new.assign(marker=np.nan)).str.startswith("unfamiliar gap").all()
+    assert reasons(screener, new.assign(pain="pleuritic")).str.startswith("unknown level").all()
 
 
 @pytest.mark.parametrize("factor", [10, 0.1, 0])
@@ -214,9 +218,9 @@ def test_a_column_in_other_units_is_a_wrong_file_even_where_training_had_many_sl
 
 def test_rare_flags_and_constants_stay_closed_to_codes():
     flags = {f"flag_{n}": np.arange(400) == n for n in range(8)}
-    scorer = scorer_for(ward().assign(kvp=120, **flags))
+    screener = scorer_for(ward().assign(kvp=120, **flags))
     new = ward(2, seed=1).assign(kvp=[120, 999], **dict.fromkeys(flags, 0) | {"flag_3": [9, 0]})
-    assert reasons(scorer, new).str.startswith("out of range").all()
+    assert reasons(screener, new).str.startswith("out of range").all()
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -226,13 +230,13 @@ def test_a_small_cohort_still_has_bounds_that_mean_something(seed):
 
 
 def test_the_value_of_a_column_that_one_patient_has_is_not_stored():
-    scorer = scorer_for(ward().assign(rare=np.where(np.arange(400) == 0, 1234.5, np.nan)))
-    assert 5 not in scorer.model.preprocessor.sources
-    assert np.isnan([scorer.scaler.mean[5], *scorer.guard.file.magnitudes[:, 5]]).all()
-    assert np.isinf(scorer.guard.patient.high[5])
+    screener = scorer_for(ward().assign(rare=np.where(np.arange(400) == 0, 1234.5, np.nan)))
+    assert 5 not in screener.model.preprocessor.sources
+    assert np.isnan([screener.scaler.mean[5], *screener.guard.file.magnitudes[:, 5]]).all()
+    assert np.isinf(screener.guard.patient.high[5])
 
 
-def test_a_test_that_few_patients_get_cannot_void_the_others(scorer):
+def test_a_test_that_few_patients_get_cannot_void_the_others(screener):
     new = ward(200, seed=1)
     new["size"] = (100 * new["size"]).where(new.index < 60)
-    assert np.array_equal(reasons(scorer, new) != "", new["size"].notna())
+    assert np.array_equal(reasons(screener, new) != "", new["size"].notna())

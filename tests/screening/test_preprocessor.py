@@ -7,7 +7,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import cadsearch
 from cadsearch.data.categories import level_code
-from cadsearch.data.columns import Columns
+from cadsearch.data.cohort import Columns
 from cadsearch.data.loading import load_cohort
 from cadsearch.screening.preprocessor import Preprocessor
 from cadsearch.screening.rows import Rows

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import cadsearch
-from cadsearch.screening.recognition.memory import Memory, recognised
-from cadsearch.workflows.distinctness import are_copies, originals_in, rows_of
+from cadsearch.screening.duplicates.index import FingerprintIndex, recognised
+from cadsearch.workflows.inputs import are_copies, originals_in, rows_of
 from tests.tables import graded, renamed, repeated_positives, ward
 
 SAVINGS = {
@@ -33,8 +33,8 @@ def saved(table, way):
 
 def known(training, table):
     cohort = cadsearch.load(table)
-    memory = Memory.of(rows_of(cadsearch.load(training)))
-    return set(cohort.patients.index[recognised(rows_of(cohort), memory)])
+    index = FingerprintIndex.of(rows_of(cadsearch.load(training)))
+    return set(cohort.patients.index[recognised(rows_of(cohort), index)])
 
 
 def copies(table):
@@ -60,8 +60,8 @@ def test_strangers_are_not_known_by_measurements_that_go_together():
     cohort = cadsearch.load("wdbc")
     for seed in range(45):
         is_new = np.random.default_rng(seed).random(len(cohort.patients)) < 0.3
-        memory = Memory.of(rows_of(cohort.select(~is_new)))
-        assert not recognised(rows_of(cohort.select(is_new)), memory).any()
+        index = FingerprintIndex.of(rows_of(cohort.select(~is_new)))
+        assert not recognised(rows_of(cohort.select(is_new)), index).any()
 
 
 @pytest.mark.parametrize("way", ["exactly", "4 digits", "3 decimals"])

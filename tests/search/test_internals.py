@@ -5,7 +5,7 @@ from optuna.samplers import TPESampler
 from scipy.special import log_ndtr
 
 from cadsearch.search import internals
-from cadsearch.spec.overrides import load_space
+from cadsearch.spec.space_files import load_space
 from tests.records import specification
 from tests.search.test_proposals import AUTO, sweep
 

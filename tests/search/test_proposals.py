@@ -7,7 +7,7 @@ import pytest
 from cadsearch.evaluation.records import Trial
 from cadsearch.search.proposals import Proposer
 from cadsearch.spec.methods.method import TrainingSize
-from cadsearch.spec.overrides import load_space
+from cadsearch.spec.space_files import load_space
 from tests.records import specification, trial
 
 AUTO = load_space("auto").sized_for(TrainingSize(5000, 100))

@@ -1,11 +1,12 @@
 import math
 
-from cadsearch.evaluation.brief import Brief
-from cadsearch.evaluation.cross_validation import Ending, Validator
-from cadsearch.evaluation.folds import SearchData
 from cadsearch.search.nesting import Searches
 from cadsearch.search.schedule import Schedule
-from cadsearch.spec.overrides import load_space
+
+from cadsearch.evaluation.cross_validation import Ending, Trainer
+from cadsearch.evaluation.folds import SearchData
+from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.spec.space_files import load_space
 from tests.records import specification, trial
 from tests.running import small_cohort
 
@@ -26,8 +27,8 @@ def test_the_time_that_building_needs_comes_out_of_the_timeout():
 
 
 def test_a_trial_that_would_overrun_is_given_up_unrecorded_and_ends_the_search():
-    validator = Validator(Brief(SearchData.of(small_cohort(), specification()), "osps"))
+    trainer = Trainer(WorkerContext(SearchData.of(small_cohort(), specification()), "osps"))
     recorded = []
     trials = schedule(recorded, 1000, lambda: 1)
-    trials.end(validator.run(0, trials.take().params, {}, seconds=0))
+    trials.end(trainer.run(0, trials.take().params, {}, seconds=0))
     assert (recorded, trials.has_more) == ([], False)

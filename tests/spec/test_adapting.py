@@ -3,8 +3,8 @@ import itertools
 import pytest
 
 from cadsearch.search.sampling import Study
-from cadsearch.spec.adapting import adapted
-from cadsearch.spec.overrides import load_space
+from cadsearch.spec.space import adapted
+from cadsearch.spec.space_files import load_space
 
 NARROW = {
     "learner.rounds": {"low": 10, "high": 50, "step": 20},

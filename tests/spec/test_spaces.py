@@ -4,7 +4,7 @@ from ruamel.yaml import YAML
 import cadsearch
 from cadsearch import InputError
 from cadsearch.spec.domains import Range
-from cadsearch.spec.overrides import load_space, parse_assignment
+from cadsearch.spec.space_files import load_space, parse_assignment
 
 SVM = "learner:\n  name: svm\n  C: {low: 1e-3, high: 10, log: true}\n"
 

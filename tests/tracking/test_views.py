@@ -1,9 +1,9 @@
 import pytest
 
-from cadsearch.spec.automatic_steps import Shape, shaped_for
-from cadsearch.spec.overrides import load_space
+from cadsearch.spec.space_files import load_space
+from cadsearch.spec.space_schema import Shape, shaped_for
 from cadsearch.tracking.views import parameter_groups
-from tests.reporting.records import dossier_of, trial
+from tests.reporting.records import record_of, trial
 
 
 @pytest.mark.parametrize("name", ["svm", "auto", "screen"])
@@ -14,7 +14,7 @@ def test_every_parameter_is_charted_and_the_first_chart_has_every_trial(name):
         for pipeline in space.pipelines()
     ]
     searched = [path for path in set().union(*kinds) if path.endswith((".name", ".C", ".gamma"))]
-    facts = dossier_of([trial(0, 0.5)], spec={"space": described(space)}, searched=searched).facts
+    facts = record_of([trial(0, 0.5)], spec={"space": described(space)}, searched=searched).facts
     charts = [set(paths) for _, paths in parameter_groups(facts)]
     assert set().union(*charts) == set(searched)
     assert all(charts[0] <= kind for kind in kinds)

@@ -21,7 +21,7 @@ def swept(tmp_path_factory):
     """A finished sweep. Tests that change the store use ``copy``."""
     cli = Cadsearch(tmp_path_factory.mktemp("swept"))
     write_quick_inputs(cli.folder)
-    ran = cli.run(*Swept.words, "--in-process", "--lag", 2, "--name", "first", "--json")
+    ran = cli.run(*Swept.words, "--in-process", "--overlap", 2, "--name", "first", "--json")
     return Swept(cli, json.loads(ran.stdout), ran.stderr)
 
 

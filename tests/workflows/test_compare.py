@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import cadsearch
-from cadsearch.spec.overrides import load_space
 from cadsearch.spec.presets import PRESETS
+from cadsearch.spec.space_files import load_space
 from tests.running import Cadsearch, write_quick_inputs
 
 COMPARE = ("compare", "quick.yaml", "twin.yaml", "weak.yaml", "pixels.yaml", "--data", "clinic.csv")
@@ -93,10 +93,10 @@ def test_varied_conditions_never_compete(compared):
         workspace=cli.folder,
     )
     assert [each.is_winner for each in result.methods] == [True, True]
-    for contestant, ratio in zip(result.methods, (1, 3), strict=True):
-        [only] = cadsearch.trials(contestant.sweep, workspace=cli.folder)
+    for method, ratio in zip(result.methods, (1, 3), strict=True):
+        [only] = cadsearch.trials(method.sweep, workspace=cli.folder)
         assert only.params["oversampler.ratio"] == ratio
-        assert contestant.model_uri == f"models:/clinic-quick-ratio-{ratio}/1"
+        assert method.model_uri == f"models:/clinic-quick-ratio-{ratio}/1"
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -13,7 +13,7 @@ from mlflow.pyfunc import scoring_server
 
 import cadsearch
 from cadsearch import InputError
-from cadsearch.models.ranker import Ranker
+from cadsearch.screening.pipeline import Pipeline
 from tests.tables import ward
 
 RELEASED = Path(__file__).parents[1] / "formats" / "v1"
@@ -146,7 +146,7 @@ def test_the_releases_model_takes_csv_and_is_exported_without_being_loaded(
     table, expected = (RELEASED / "cohort.csv").read_text(), pd.read_csv(RELEASED / "decisions.csv")
     assert serve(RELEASED / "model", table, "text/csv")[DECIDED].equals(expected[DECIDED])
     with monkeypatch.context() as patch:
-        patch.delattr(Ranker, "load")
+        patch.delattr(Pipeline, "load")
         exported = cadsearch.export(RELEASED / "model", tmp_path)
     assert "no applicability guard" in (exported / "card.html").read_text()
     renamed = table.replace("feature_1", "Feature.1")

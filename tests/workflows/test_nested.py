@@ -8,13 +8,13 @@ import cadsearch
 from cadsearch import InputError
 from cadsearch.evaluation.folds import SearchData, outer_folds
 from cadsearch.metrics import place_threshold
-from cadsearch.screening.cross_fitting import CrossFitted, cross_fitted
+from cadsearch.screening.ensemble import CrossFitted, cross_fitted
 from cadsearch.screening.storage import load_screener
 from tests.records import specification
 from tests.running import small_cohort
 from tests.tables import ward
 
-QUICK = {"nested": True, "in_process": True, "folds": 2, "missing": "learn", "lag": 1}
+QUICK = {"nested": True, "in_process": True, "folds": 2, "missing": "learn", "overlap": 1}
 
 
 @pytest.fixture(scope="module")
@@ -61,13 +61,15 @@ def test_every_patient_counts_under_one_sweep_with_one_model(result, workspace):
 
 
 def test_a_new_patient_is_ranked_among_the_positives_that_each_model_held_out(result, workspace):
-    scorer = load_screener(next(workspace.rglob("screener.json")).parent).scorer
+    screener = load_screener(next(workspace.rglob("screener.json")).parent)
     cohort, table = cadsearch.load(ward(300)), ward(200, seed=1).sort_values("patient_id")
-    new, below = scorer.rows_of(cadsearch.load(table)), 0
+    new, below = screener.rows_of(cadsearch.load(table)), 0
     for model, fold in zip(
-        scorer.model.models, outer_folds(cohort, specification(nested=5)), strict=True
+        screener.model.models, outer_folds(cohort, specification(nested=5)), strict=True
     ):
-        positives = model.score(scorer.rows_of(cohort.select(fold & (cohort.patient_labels == 1))))
+        positives = model.score(
+            screener.rows_of(cohort.select(fold & (cohort.patient_labels == 1)))
+        )
         below += np.sum(positives.patients[:, None] <= model.score(new).patients, axis=0)
     decided = cadsearch.predict(result.model_uri, table, workspace=workspace)
     scored = np.isfinite(decided["score"].to_numpy())
@@ -81,8 +83,8 @@ def test_a_new_patient_is_ranked_among_the_positives_that_each_model_held_out(re
 
 def test_an_extended_sweep_ends_as_one_that_ran_through(result, workspace):
     options = {"name": "parts", "model_name": "parts", "sensitivity": 0.9, "workspace": workspace}
-    brief = cadsearch.sweep("svm", ward(300), trials=3, timeout=1e-6, **options, **QUICK)
-    assert brief.trials.finished == 5  # however short the time, each fold needs a winner
+    context = cadsearch.sweep("svm", ward(300), trials=3, timeout=1e-6, **options, **QUICK)
+    assert context.trials.finished == 5  # however short the time, each fold needs a winner
     whole = cadsearch.sweep("svm", ward(300), trials=3, **options, **QUICK)
     assert (whole.holdout, whole.threshold, whole.ensemble) == (
         result.holdout,

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 import cadsearch
 from cadsearch.errors import InputError
-from cadsearch.models.external import recipe
+from cadsearch.models.external import factory
 
 MINE = """
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -151,7 +151,7 @@ def test_a_sweep_from_before_code_counted_resumes_until_the_class_is_edited(fold
 
     monkeypatch.syspath_prepend(folder)
     with monkeypatch.context() as released:
-        released.setattr(recipe, "digest_of_modules", lambda _: None)
+        released.setattr(factory, "digest_of_modules", lambda _: None)
         old = sweep(1)
     resumed = sweep(2)
     assert (resumed.sweep, resumed.run_id, resumed.trials.finished) == (old.sweep, old.run_id, 2)

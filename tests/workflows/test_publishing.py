@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 
 import cadsearch
 from cadsearch.reporting.page import Page
-from cadsearch.tracking import pulse
+from cadsearch.tracking import ledger
 from tests.reporting.records import Reading
 
 DESCRIPTION = "mlflow.note.content"
@@ -22,7 +22,7 @@ def client(copy):
 
 
 def again(**options):
-    same = {"name": "first", "lag": 2, "in_process": True}
+    same = {"name": "first", "overlap": 2, "in_process": True}
     return cadsearch.sweep("quick.yaml", "clinic.csv", **same | options)
 
 
@@ -83,7 +83,7 @@ def test_progress_is_written_while_trials_run_but_not_too_often(
     def metrics():
         return client.get_run(swept.result["run_id"]).data.metrics
 
-    monkeypatch.setattr(pulse, "_SECONDS_APART", apart)
+    monkeypatch.setattr(ledger, "_SECONDS_APART", apart)
     watched = []
     again(trials=17, on_progress=lambda *_: watched.append(metrics()))
     assert [each["trials_done"] for each in watched] == seen

@@ -8,8 +8,7 @@ from sklearn.metrics import roc_auc_score
 import cadsearch
 from cadsearch import InputError
 from cadsearch.spec.options import StoreOptions
-from cadsearch.tracking.champion import standing_of
-from cadsearch.tracking.registry import Registry
+from cadsearch.tracking.registry import Registry, standing_of
 from cadsearch.tracking.store import open_store
 from tests.reporting.records import Reading
 from tests.running import Cadsearch

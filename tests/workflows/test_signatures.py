@@ -16,7 +16,7 @@ ONLY_FOR_PRINTING = {"as_json", "form", "out", "name", "page"}
 
 PROGRAM = """
 import cadsearch
-result: cadsearch.SweepResult = cadsearch.sweep("svm", "wdbc", trials=3, keep="site", lag=None)
+result: cadsearch.SweepResult = cadsearch.sweep("svm", "wdbc", trials=3, keep="site", overlap=None)
 reveal_type(result.holdout.osps)
 cadsearch.swep("x")
 cadsearch.sweep("x", trails=3)

@@ -17,7 +17,13 @@ EITHER_WAY = [pytest.param(True, id="here"), pytest.param(False, id="ray", marks
 
 
 def sweep_in(workspace, **options):
-    usual = {"workspace": workspace, "lag": 2, "name": "first", "workers": 1, "in_process": True}
+    usual = {
+        "workspace": workspace,
+        "overlap": 2,
+        "name": "first",
+        "workers": 1,
+        "in_process": True,
+    }
     return cadsearch.sweep(workspace / "quick.yaml", workspace / "clinic.csv", **usual | options)
 
 
@@ -35,7 +41,7 @@ def on_ray(swept, tmp_path_factory):
     """The same sweep on two workers, as a user's shell starts it."""
     cli = Cadsearch(tmp_path_factory.mktemp("on-ray"))
     write_quick_inputs(cli.folder)
-    return cli, cli.run_apart(*swept.words, "--workers=2", "--lag=2", "--name=first", "--json")
+    return cli, cli.run_apart(*swept.words, "--workers=2", "--overlap=2", "--name=first", "--json")
 
 
 def test_two_workers_give_the_trials_and_figures_of_one_process(swept, on_ray):
@@ -111,7 +117,7 @@ def test_no_patient_id_reaches_the_store(swept):
 
 
 def test_the_same_command_again_reports_the_result_and_adds_nothing(swept):
-    said = swept.cli.run(*swept.words, "--lag", 2, "--name", "first")
+    said = swept.cli.run(*swept.words, "--overlap", 2, "--name", "first")
     assert said.stderr == ""
     assert (
         f"Hold-out OSPS is {swept.result['holdout']['osps']:.3f}, with 21 positive" in said.stdout

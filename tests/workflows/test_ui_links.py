@@ -69,7 +69,7 @@ def links_of(name, printed):
 
 
 def test_a_plain_sweep_and_the_way_back_to_its_leaderboard(tab, printed):
-    result = cadsearch.sweep("quick.yaml", "clinic.csv", name="first", lag=2)
+    result = cadsearch.sweep("quick.yaml", "clinic.csv", name="first", overlap=2)
     browsing.shows_result(tab, printed[0], result)
     browsing.follow(tab, "Report")
     expect(tab.frame_locator("iframe").get_by_alt_text("Search history")).to_be_attached()

@@ -6,6 +6,7 @@ from typing import Final
 
 import numpy as np
 
+from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.cohort import FEATURES, Cohort
 
 # Only these are ever named, so a warning holds nobody's measurement.
@@ -21,7 +22,7 @@ _MANY_VALUES: Final = 10
 _MOST_NAMED: Final = 30
 
 
-def audit_codes(cohort: Cohort) -> Iterator[str]:
+def audit_codes(cohort: Cohort) -> Iterator[Caveat]:
     """One warning for all columns, with the flag that declares their codes."""
     features = cohort.views[FEATURES]
     if len(features) < _FEWEST_ROWS:
@@ -37,11 +38,8 @@ def audit_codes(cohort: Cohort) -> Iterator[str]:
         return
     flag = [f"{name}={code}" for name, code, _ in found[:_MOST_NAMED]]
     more = f", and {len(found) - _MOST_NAMED:,} more" if len(found) > _MOST_NAMED else ""
-    yield (
-        f"Values that may be codes for missing, since they lie apart from the rest of their "
-        f"column: {sum(rows for *_, rows in found):,}. If they are, add --missing-values "
-        f"{shlex.quote(','.join(flag))}{more}."
-    )
+    count = int(sum(rows for *_, rows in found))
+    yield caveat("undeclared-codes", count=count, codes=shlex.quote(",".join(flag)) + more)
 
 
 def _codes_in(column: np.ndarray) -> Iterator[tuple[str, int]]:

@@ -6,8 +6,8 @@ from typing import Final
 import numpy as np
 import pandas as pd
 
-from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Indices, Labels, Matrix
-from cadsearch.data.audit.levels import rates_among_others
+from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Indices, Labels, Mask, Matrix
+from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.cohort import FEATURES, Cohort
 
 _LEAK_AUC: Final = 0.99  # the best honest feature of the Wisconsin set reaches 0.975
@@ -20,8 +20,8 @@ _SAMPLE: Final = 3000
 _MOST_NAMED: Final = 5
 
 
-def audit_features(cohort: Cohort, id_ranks: Indices) -> Iterator[str]:
-    """``id_ranks`` has each patient's place among the sorted ids."""
+def audit_features(cohort: Cohort, id_ranks: Indices) -> Iterator[Caveat]:
+    """Warnings of such features. ``id_ranks`` has each patient's place among the sorted ids."""
     features, patients = cohort.views[FEATURES], cohort.candidate_patients
     if not features.size:
         return
@@ -32,18 +32,15 @@ def audit_features(cohort: Cohort, id_ranks: Indices) -> Iterator[str]:
     if len(id_ranks) >= _FEWEST_FOR_ID:
         like_id |= _like_order(features, id_ranks[patients], "the patient id")
     is_categorical = cohort.is_categorical
-    like_id = {column: text for column, text in like_id.items() if not is_categorical[column]}
+    like_id = {column: each for column, each in like_id.items() if not is_categorical[column]}
     like_id |= _like_name(cohort)
 
-    for evidence, what, remedy in (
-        (like_label, "the label", "If it was not known before the diagnosis, pass"),
-        (like_id, "an id", "A model can use it to tell patients or sources apart, so pass"),
-    ):
-        for column in sorted(evidence)[:_MOST_NAMED]:
+    for found, what in ((like_label, "the label"), (like_id, "an id")):
+        for column in sorted(found)[:_MOST_NAMED]:
             name = cohort.feature_names[column]
-            yield f"Feature {name!r} nearly is {what}: {evidence[column]}. {remedy} it to --ignore."
-        if len(evidence) > _MOST_NAMED:
-            yield f"More features that nearly are {what}: {len(evidence) - _MOST_NAMED:,}."
+            yield caveat(found[column].kind, feature=name, **found[column].evidence)
+        if len(found) > _MOST_NAMED:
+            yield caveat("more-leaks", what=what, count=len(found) - _MOST_NAMED)
     if not like_label:
         yield from _telling_gaps(cohort)
 
@@ -56,7 +53,7 @@ def _classes(labels: Labels) -> tuple[Indices, Indices] | None:
     return positives, negatives
 
 
-def _like_label(cohort: Cohort, labels: Labels, label: str) -> dict[int, str]:
+def _like_label(cohort: Cohort, labels: Labels, label: str) -> dict[int, Caveat]:
     if not (classes := _classes(labels)):
         return {}
     rows, evidence = np.concatenate(classes), {}
@@ -69,35 +66,31 @@ def _like_label(cohort: Cohort, labels: Labels, label: str) -> dict[int, str]:
         sick, healthy = values[is_sick], values[~is_sick]
         by_value = _auc(sick, healthy)
         if by_absence >= _LEAK_AGREEMENT:
-            evidence[column] = f"whether it is missing predicts {label}, AUC {by_absence:.3f}"
+            evidence[column] = caveat("label-by-absence", label=label, auc=by_absence)
         elif by_value >= _LEAK_AGREEMENT and (
             sick.mean() > healthy.mean()
             if is_categorical
             else _beyond_honest(sick, healthy, by_value)
         ):
-            evidence[column] = f"alone it predicts {label} with an AUC of {by_value:.3f}"
+            evidence[column] = caveat("label-by-value", label=label, auc=by_value)
     return evidence
 
 
-def _telling_gaps(cohort: Cohort) -> Iterator[str]:
+def _telling_gaps(cohort: Cohort) -> Iterator[Caveat]:
     """No one column need betray that the sick had more tests."""
     for labels in (cohort.candidate_labels, cohort.patient_labels[cohort.candidate_patients]):
         if classes := _classes(labels):
             sick, healthy = (np.isnan(cohort.views[FEATURES][rows]).sum(axis=1) for rows in classes)
             if (auc := _auc(sick, healthy)) >= _LEAK_AGREEMENT:
-                yield (
-                    f"The number of gaps in a row nearly is the label: alone it has an AUC of "
-                    f"{auc:.3f}. If tests were ordered or recorded because of the diagnosis, pass "
-                    "them to --ignore."
-                )
+                yield caveat("label-by-gaps", auc=auc)
                 return
 
 
-def _like_name(cohort: Cohort) -> dict[int, str]:
+def _like_name(cohort: Cohort) -> dict[int, Caveat]:
     """Categories with a level for nearly every patient, which only --categorical lets in."""
     patients = len(cohort.patients)
     return {
-        cohort.feature_names.index(category.name): f"it has {levels:,} different levels"
+        cohort.feature_names.index(category.name): caveat("id-by-level", levels=levels)
         for category in cohort.categories
         if 2 * (levels := len(category.levels)) > patients >= _FEWEST_FOR_ID
     }
@@ -122,7 +115,7 @@ def _beyond_honest(sick: np.ndarray, healthy: np.ndarray, auc: float) -> bool:
         return bool(gap > max(np.ptp(sick), np.ptp(healthy)))
 
 
-def _like_order(features: Matrix, order: Indices, name: str) -> dict[int, str]:
+def _like_order(features: Matrix, order: Indices, name: str) -> dict[int, Caveat]:
     """Whole numbers that rise or fall with ``order``. A table may be sorted by a measurement."""
     rows = _sample(np.arange(len(features)))
     if len(rows) < _FEWEST_FOR_ID:
@@ -132,11 +125,13 @@ def _like_order(features: Matrix, order: Indices, name: str) -> dict[int, str]:
         if len(np.unique(values[:, column])) >= 0.9 * len(np.unique(order[rows])):
             correlation = np.corrcoef(_ranks(values[:, column]), _ranks(order[rows]))[0, 1]
             if abs(correlation) >= _LEAK_CORRELATION:
-                evidence[int(column)] = f"its rank correlation with {name} is {correlation:.3f}"
+                evidence[int(column)] = caveat(
+                    "id-by-order", order=name, correlation=float(correlation)
+                )
     return evidence
 
 
-def _like_serial_number(features: Matrix, patients: Indices) -> dict[int, str]:
+def _like_serial_number(features: Matrix, patients: Indices) -> dict[int, Caveat]:
     """Whole numbers that are the same on all of a patient's rows, and no other patient's."""
     _, first, owner = np.unique(patients, return_index=True, return_inverse=True)
     if len(first) < _FEWEST_FOR_ID or len(patients) < 2 * len(first):
@@ -145,10 +140,7 @@ def _like_serial_number(features: Matrix, patients: Indices) -> dict[int, str]:
     for column in np.flatnonzero(_are_whole(values)):
         distinct = len(np.unique(values[:, column]))
         if distinct >= 0.98 * len(first) and (features[:, column] == values[owner, column]).all():
-            evidence[int(column)] = (
-                f"it is one whole number per patient, {distinct:,} different ones for "
-                f"{len(first):,} patients"
-            )
+            evidence[int(column)] = caveat("id-by-value", distinct=distinct, patients=len(first))
     return evidence
 
 
@@ -164,3 +156,23 @@ def _sample(rows: Indices) -> Indices:
     if len(rows) <= _SAMPLE:
         return rows
     return np.sort(np.random.default_rng(0).choice(rows, _SAMPLE, replace=False))
+
+
+def rates_among_others(codes: np.ndarray, sick: Mask, patients: Indices) -> Floats:
+    """For each row, how its level (or gap) leans among the other half of the patients.
+
+    Judged on its own rows, any column with many levels would seem to predict the label.
+    """
+    distinct, level = np.unique(codes, return_inverse=True)
+    # Dealing out each class in turn keeps both in both halves, whatever the ids' order.
+    half = np.empty(len(codes), np.intp)
+    for members in (sick, ~sick):
+        half[members] = np.unique(patients[members], return_inverse=True)[1] % 2
+    rates = np.empty(len(codes))
+    for judged in (half == 0, half == 1):
+        ill, well = (
+            np.bincount(level[rows], minlength=len(distinct)) / max(rows.sum(), 1)
+            for rows in (~judged & sick, ~judged & ~sick)
+        )
+        rates[judged] = ((ill + 1e-9) / (ill + well + 2e-9))[level[judged]]
+    return rates

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Mask
+from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.audit.codes import audit_codes
 from cadsearch.data.audit.features import audit_features
 from cadsearch.data.cohort import Cohort
@@ -17,7 +18,7 @@ _DRAWS: Final = 20_000  # a pattern counts only if none of so many shuffles matc
 _LEAST_SHARE: Final = 0.25  # and only if it moves this share of the positives between ranges
 
 
-def audit(cohort: Cohort, held_out: Mask | None = None) -> list[str]:
+def audit(cohort: Cohort, held_out: Mask | None = None) -> list[Caveat]:
     """Warnings of leaks, each with evidence and a remedy. ``held_out`` marks the test patients."""
     if held_out is None and "split" in cohort.patients:
         held_out = (cohort.patients["split"] == "test").to_numpy(bool)
@@ -29,7 +30,7 @@ def audit(cohort: Cohort, held_out: Mask | None = None) -> list[str]:
     ]
 
 
-def _telling_order(cohort: Cohort) -> Iterator[str]:
+def _telling_order(cohort: Cohort) -> Iterator[Caveat]:
     labelled = cohort.patient_labels != UNLABELLED
     sick = cohort.patient_labels == POSITIVE
     by_id = np.argsort(_id_ranks(cohort.patient_ids))
@@ -37,15 +38,11 @@ def _telling_order(cohort: Cohort) -> Iterator[str]:
     by_row = pd.unique(cohort.candidate_patients[by_row])
     ids = _clustering(sick[by_id[labelled[by_id]]])
     rows = _clustering(sick[by_row[labelled[by_row]]])
-    if not ids and not rows:
-        return
-    what = "Patient ids and row order predict" if rows else "Patient ids predict"
-    yield (
-        f"{what if ids else 'Row order predicts'} the label: in that order, {ids or rows}. "
-        "No model sees ids or order, but positives and negatives may come from different sites, "
-        "scanners or years, which features can betray. Check how they were collected, and "
-        "validate on patients from a single source."
-    )
+    if evidence := ids or rows:
+        by_id_too = "Patient ids and row order predict" if rows else "Patient ids predict"
+        yield caveat(
+            "telling-order", subject=by_id_too if ids else "Row order predicts", **evidence
+        )
 
 
 def _id_ranks(ids: list[str]) -> Indices:
@@ -54,7 +51,7 @@ def _id_ranks(ids: list[str]) -> Indices:
     return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
 
 
-def _clustering(sick: Mask) -> str | None:
+def _clustering(sick: Mask) -> dict[str, int] | None:
     """Evidence that the positives gather in some ranges of a sequence, if they do."""
     positives = int(sick.sum())
     if not 0 < positives < len(sick):
@@ -66,10 +63,12 @@ def _clustering(sick: Mask) -> str | None:
         share = np.abs(found / positives - (sizes - found) / (len(sick) - positives)).sum() / 2
         if share >= _LEAST_SHARE and _beyond_chance(found, sizes):
             most, least = np.argmax(found / sizes), np.argmin(found / sizes)
-            return (
-                f"one run of {sizes[most]:,} patients has {found[most]:,} positives and another "
-                f"of {sizes[least]:,} has {found[least]:,}"
-            )
+            return {
+                "size": int(sizes[most]),
+                "most": int(found[most]),
+                "other_size": int(sizes[least]),
+                "fewest": int(found[least]),
+            }
     return None
 
 
@@ -84,30 +83,24 @@ def _beyond_chance(found: Indices, sizes: Indices) -> bool:
     return bool(unevenness(found) > unevenness(shuffles).max() + 1e-9)
 
 
-def _shared_rows(cohort: Cohort, held_out: Mask | None) -> Iterator[str]:
+def _shared_rows(cohort: Cohort, held_out: Mask | None) -> Iterator[Caveat]:
     rows = pd.DataFrame({"row": cohort.row_fingerprints, "patient": cohort.candidate_patients})
     has_values = np.zeros(len(rows), bool)
     for view in cohort.views.values():
         has_values |= ~np.isnan(view).all(axis=1)
     rows = rows[has_values]
-    advice = (
-        "Unless the features are coarse enough to coincide, the same images were entered twice and "
-        "a model is tested on what it learned. Remove the copies, or give them one patient id."
-    )
     if held_out is not None:
         tested = held_out[rows["patient"]]
         copies = rows[tested & rows["row"].isin(rows["row"][~tested])]
         if len(copies):
-            yield (
-                f"Hold-out rows are identical to training rows: {len(copies):,} of "
-                f"{tested.sum():,}, in {copies['patient'].nunique():,} of {held_out.sum():,} "
-                f"hold-out patients. {advice}"
+            yield caveat(
+                "rows-in-holdout",
+                rows=len(copies),
+                all_rows=int(tested.sum()),
+                patients=copies["patient"].nunique(),
+                all_patients=int(held_out.sum()),
             )
             return
-    distinct = rows.drop_duplicates()
-    copies = distinct[distinct["row"].duplicated(keep=False)]
-    if len(copies):
-        yield (
-            f"Different patients have identical rows, which folds can put on both sides: "
-            f"{copies['patient'].nunique():,} of {len(cohort.patients):,} patients. {advice}"
-        )
+    pairs = rows.drop_duplicates()
+    if sharing := pairs["patient"][pairs["row"].duplicated(keep=False)].nunique():
+        yield caveat("rows-across-folds", patients=sharing, all_patients=len(cohort.patients))

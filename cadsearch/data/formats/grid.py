@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from cadsearch.data.limits import require_columns
 from cadsearch.data.names import name_key
-from cadsearch.data.parsing.formulas import restore
+from cadsearch.data.parsing.cells import restore
 from cadsearch.data.parsing.table import Batch, Table, header_names, numbered_names
 from cadsearch.errors import InputError
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from cadsearch.data.formats.delimited import delimited_table
-from cadsearch.data.parsing.contents import read_contents
+from cadsearch.data.parsing.assembly import read_contents
 from cadsearch.data.parsing.roles import IMAGE_ID, LABEL, LESION_ID, PATIENT_ID, Roles
 from cadsearch.data.parsing.table import Batch, Table
 from cadsearch.errors import InputError

@@ -1,5 +1,6 @@
 """Cells as text or pixels, whatever type the format gave them."""
 
+import re
 from string import ascii_lowercase
 from typing import Final
 
@@ -15,6 +16,9 @@ from cadsearch.errors import InputError
 _DOTS: Final = (".", "._", *(f".{letter}" for letter in ascii_lowercase))  # SAS, Stata and SPSS
 BLANK: Final = frozenset(("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", *_DOTS))
 _PADDING: Final = " \t\r\n\u00a0\u200b\ufeff"
+
+_FORMULA = re.compile(r"['\s]*[=+\-@]")
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 
 
 def is_blank(text: str) -> bool:
@@ -86,3 +90,13 @@ def _holds_lists(cells: pa.Array) -> bool:
     item = getattr(cells.type, "value_type", pa.null())
     is_numeric = pa.types.is_integer(item) or pa.types.is_floating(item)
     return is_numeric and pa.types.is_nested(cells.type)
+
+
+def defuse(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def restore(text: str) -> str:
+    """The inverse of ``defuse``."""
+    return text[1:] if text.startswith("'") and defuse(text[1:]) == text else text

@@ -8,8 +8,8 @@ from typing import Final
 import numpy as np
 import pandas as pd
 
+from cadsearch.data.parsing.assembly import Contents
 from cadsearch.data.parsing.cells import is_blank, shown
-from cadsearch.data.parsing.contents import Contents
 from cadsearch.data.parsing.patients import clean_ids
 from cadsearch.data.parsing.roles import PATIENT_ID
 from cadsearch.errors import InputError

@@ -7,7 +7,7 @@ import numpy as np
 
 from cadsearch.data.formats.sources import open_table
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.parsing.contents import Contents, read_contents
+from cadsearch.data.parsing.assembly import Contents, read_contents
 from cadsearch.data.parsing.patients import clean_ids
 from cadsearch.data.parsing.roles import (
     LABEL,

@@ -9,8 +9,7 @@ import numpy as np
 
 from cadsearch.arrays import Floats
 from cadsearch.data.categories import Category, level_code, level_key
-from cadsearch.data.parsing.cells import is_blank, shown
-from cadsearch.data.parsing.formulas import restore
+from cadsearch.data.parsing.cells import is_blank, restore, shown
 from cadsearch.data.parsing.table import TextColumn
 
 NUMBER: Final = r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)"

@@ -8,8 +8,7 @@ from typing import Final
 import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Indices, Labels
-from cadsearch.data.parsing.cells import is_blank, shown
-from cadsearch.data.parsing.formulas import restore
+from cadsearch.data.parsing.cells import is_blank, restore, shown
 from cadsearch.data.parsing.table import TextColumn
 
 _FLOAT_SPELLING: Final = re.compile(r"\d+[.,]0+|\d([.,]\d+)?[eE]\+\d{1,3}")

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from joblib import Parallel, cpu_count, delayed
+from joblib import Parallel, delayed
 
+from cadsearch.environment import usable_cores
 from cadsearch.imaging.detection.examination import (
     USUAL_LENGTH_MM,
     Examination,
@@ -39,7 +40,7 @@ def examine_all(
     on_progress: Callable[[int, int], None] | None,
 ) -> Outcomes:
     files = [(entry, patient) for patient in patients for entry in patient.entries if entry.path]
-    workers = min(workers or min(cpu_count(), _MOST_WORKERS_UNASKED), len(files))
+    workers = min(workers or min(usable_cores(), _MOST_WORKERS_UNASKED), len(files))
     report = on_progress or (lambda done, total: None)
     report(0, len(files))
     results = Parallel(workers, return_as="generator")(

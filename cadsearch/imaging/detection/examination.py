@@ -13,11 +13,11 @@ from cadsearch.imaging.detection import mias
 from cadsearch.imaging.detection.breast import SPACING_MM, find_breast
 from cadsearch.imaging.detection.descriptors import describe
 from cadsearch.imaging.detection.iris import iris_filter
-from cadsearch.imaging.detection.matching import Match, match
 from cadsearch.imaging.detection.overlay import draw_overlay
 from cadsearch.imaging.detection.regions import ROI_SIDE, find_regions
 from cadsearch.imaging.detection.roster import Entry, Patient
 from cadsearch.imaging.detection.triage import is_mask_or_crop, is_small, kind_by_header
+from cadsearch.imaging.detection.truth import Match, match
 from cadsearch.imaging.reading.files import read_image
 from cadsearch.imaging.reading.folder import OVERLAY_SUFFIX
 from cadsearch.imaging.reading.header import MASK_OR_CROP, TOMOSYNTHESIS

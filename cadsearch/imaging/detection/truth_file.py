@@ -11,8 +11,8 @@ from cadsearch.data.formats.lines import read_lines
 from cadsearch.data.formats.sources import open_table
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.names import is_index_name
+from cadsearch.data.parsing.assembly import read_contents
 from cadsearch.data.parsing.cells import is_blank, shown
-from cadsearch.data.parsing.contents import read_contents
 from cadsearch.data.parsing.patients import Patients, clean_ids
 from cadsearch.data.parsing.roles import Roles
 from cadsearch.data.parsing.table import Table, TextColumn

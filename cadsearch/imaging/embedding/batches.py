@@ -16,8 +16,7 @@ from cadsearch.data.limits import require_memory
 from cadsearch.data.provenance import ROI_SHAPE
 from cadsearch.errors import InputError
 from cadsearch.imaging.embedding.backbone import Backbone
-from cadsearch.imaging.embedding.sources import Source
-from cadsearch.imaging.embedding.squares import as_square
+from cadsearch.imaging.embedding.sources import Source, as_square
 
 _BATCH_PIXELS: Final = 32 * 112**2
 

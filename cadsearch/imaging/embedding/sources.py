@@ -1,11 +1,13 @@
-"""Where each row's image comes from: the cohort's own pixels, or a file that the row names."""
+"""Each row's image, from the cohort's pixels or a file, as the square that a backbone takes."""
 
 import math
 from pathlib import Path
 from typing import Final, Protocol
 
 import numpy as np
+from PIL import Image
 
+from cadsearch.arrays import Matrix
 from cadsearch.data.cohort import PIXELS, Cohort
 from cadsearch.data.parsing.roles import IMAGE_ID, ROI
 from cadsearch.data.provenance import DETECT, ROI_SHAPE
@@ -19,6 +21,8 @@ from cadsearch.imaging.reading.raster import PHOTO_SUFFIXES
 _SMALL, _LARGE = 112, 224  # both suit patches of 14 and of 16 pixels
 _STRETCHED: Final = ", each region stretched"
 
+_STRETCH_PERCENTILES: Final = (1, 99.5)
+
 
 class Source(Protocol):
     """Images by the position of their row in the cohort.
@@ -31,7 +35,7 @@ class Source(Protocol):
 
     rows: list[int]
     usual_size: int
-    recipe: str
+    preprocessing: str
 
     def name(self, row: int) -> str: ...
 
@@ -55,7 +59,7 @@ class Regions:
         self.usual_size = _SMALL if max(self._shape) <= _SMALL else _LARGE
         # A region of a mammogram spans few of its greys. Version 1 of detect left no record.
         is_detected = DETECT in dict(cohort.provenance) or set(NAMES) <= set(cohort.feature_names)
-        self.recipe = _STRETCHED if is_detected else ""
+        self.preprocessing = _STRETCHED if is_detected else ""
 
     def name(self, row: int) -> str:
         return f"region {row + 1}"
@@ -64,12 +68,12 @@ class Regions:
         return self._pixels[row].tobytes()
 
     def read(self, row: int) -> Picture:
-        return Picture(self._pixels[row].reshape(self._shape), None if self.recipe else 1)
+        return Picture(self._pixels[row].reshape(self._shape), None if self.preprocessing else 1)
 
 
 class Files:
     usual_size = _LARGE
-    recipe = ""
+    preprocessing = ""
 
     def __init__(self, cohort: Cohort, folder: Path) -> None:
         images = find_images(folder, more_suffixes=PHOTO_SUFFIXES)
@@ -114,3 +118,22 @@ def _region_shape(cohort: Cohort) -> tuple[int, ...]:
         f"The regions of {cohort.name} have {stated or values} values, so they are no flat images "
         "in grey or in RGB. Save them as files, and pass --images."
     )
+
+
+def as_square(picture: Picture, size: int) -> Matrix:
+    """Red, green and blue from 0 to 1. The whole picture is resized: a crop could lose a lesion.
+
+    One that has no white of its own is stretched over its range.
+    """
+    pixels = np.atleast_3d(picture.pixels)
+    black, white = (
+        (0, picture.white) if picture.white else np.percentile(pixels, _STRETCH_PERCENTILES)
+    )
+    if white == black:  # all but a speck is flat
+        black, white = pixels.min(), pixels.max()
+    planes = [
+        Image.fromarray(plane).resize((size, size), Image.Resampling.BICUBIC)
+        for plane in np.moveaxis(pixels, -1, 0)
+    ]
+    scaled = (np.array(planes) - black) / (white - black or 1)
+    return np.broadcast_to(scaled.clip(0, 1), (3, size, size)).astype(np.float32)

@@ -5,9 +5,9 @@ from numba import njit
 from numpy.typing import NDArray
 
 from cadsearch.arrays import Floats, Mask, Matrix
-from cadsearch.models.boosting.binning import Bins
-from cadsearch.models.boosting.histograms import (
+from cadsearch.models.boosting.binning import (
     NO_SPLIT,
+    Bins,
     Histogram,
     Rows,
     Weights,

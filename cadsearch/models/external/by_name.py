@@ -4,7 +4,9 @@ Importing a module runs it, so a file never gets to choose one: without the user
 is loaded only if it belongs to scikit-learn, or is a classifier that is already imported.
 """
 
+import io
 import sys
+import zipfile
 from typing import Any
 
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -29,6 +31,12 @@ _PARTS = {
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
     "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
     "sklearn.tree._tree.Tree",
+}
+_MOVED_SINCE_FORMAT_1 = {
+    "cadsearch.models.adaboost": "cadsearch.models.boosting.adaboost",
+    "cadsearch.models.osrbm": "cadsearch.models.oversampling.osrbm",
+    "cadsearch.models.ssrbm": "cadsearch.models.rbm.ssrbm",
+    "cadsearch.models.svm": "cadsearch.models.linear.svm",
 }
 
 
@@ -61,6 +69,18 @@ def loads(data: bytes) -> Any:
         return skops.io.loads(data, trusted=[*foreign, *_PARTS])
     except ImportError as error:
         raise InputError(f"The model needs {error.name}. Install it, and run this again.") from None
+
+
+def from_format_1(data: bytes) -> bytes:
+    """The same classifier, with cadsearch's own estimators named by today's modules."""
+    migrated = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(migrated, "w") as new:
+        for name in old.namelist():
+            content = old.read(name)
+            for before, now in _MOVED_SINCE_FORMAT_1.items() if name == "schema.json" else ():
+                content = content.replace(f'"{before}"'.encode(), f'"{now}"'.encode())
+            new.writestr(name, content)
+    return migrated.getvalue()
 
 
 def _is_allowed(name: str) -> bool:

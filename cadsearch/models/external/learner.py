@@ -11,16 +11,16 @@ from numpy.typing import ArrayLike
 from cadsearch.arrays import Floats
 from cadsearch.errors import InputError
 from cadsearch.models.base import Learner
-from cadsearch.models.external.blame import blamed
+from cadsearch.models.external.errors import user_errors
 from cadsearch.models.external.estimators import (
     construct,
     scores_of,
     seeded_globally,
     weight_argument,
 )
-from cadsearch.models.external.files import Files
-from cadsearch.models.external.kept_rows import keeps_rows
-from cadsearch.models.external.recipe import Recipe
+from cadsearch.models.external.factory import LearnerFactory
+from cadsearch.models.external.origins import Files
+from cadsearch.models.external.pickling import keeps_rows
 from cadsearch.models.external.storage import Stored
 from cadsearch.models.strategies.labelling import require_both_classes
 from cadsearch.models.training_set import TrainingSet
@@ -37,26 +37,26 @@ class OwnLearner(Learner):
 
     def __init__(
         self,
-        recipe: Recipe,
+        factory: LearnerFactory,
         parameters: Mapping[str, Any] | None = None,
         needs_weights: bool = False,
         random_state: int = 0,
         device: str = "cpu",
     ) -> None:
-        self.recipe = recipe
+        self.factory = factory
         self.parameters = parameters
         self.needs_weights = needs_weights
         self.random_state = random_state
         self.device = device
 
     def learn(self, training: TrainingSet) -> Self:
-        known, name, seed = training.labelled(), self.recipe.name, self.random_state
+        known, name, seed = training.labelled(), self.factory.name, self.random_state
         require_both_classes(known.labels)
         self.table_ = known.table
         self._stored: Stored | None = None
-        with self._blamed():
-            maker = self.recipe.maker()  # may import torch, which is then seeded
-        with self._blamed(), seeded_globally(seed):
+        with self._user_errors():
+            maker = self.factory.maker()  # may import torch, which is then seeded
+        with self._user_errors(), seeded_globally(seed):
             self.estimator_ = construct(name, maker, self.parameters or {}, seed, self.device)
             weights = weight_argument(self.estimator_)
             if self.needs_weights and not weights:
@@ -66,21 +66,21 @@ class OwnLearner(Learner):
                 {weights: None if known.costs is None else known.costs.copy()} if weights else {}
             )
             self.estimator_.fit(self._given(known.rows), known.labels.astype(int), **costs)
-        with self._blamed("It cannot be saved. "):
+        with self._user_errors("It cannot be saved. "):
             self.keeps_rows_ = keeps_rows(self.estimator_, known.rows)
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
         rows = self._given(X)
-        with self._blamed():
+        with self._user_errors():
             return scores_of(self.estimator_, rows)
 
     def notes(self) -> list[str]:
         return [KEEPS_ROWS] * self.keeps_rows_
 
     def save(self, folder: Path) -> None:
-        with self._blamed("It cannot be saved. "):
-            fitted = self.estimator_, self.recipe, self.table_, self.keeps_rows_
+        with self._user_errors("It cannot be saved. "):
+            fitted = self.estimator_, self.factory, self.table_, self.keeps_rows_
             stored = self._stored or Stored.of(*fitted)
         stored.write(folder)
 
@@ -101,6 +101,6 @@ class OwnLearner(Learner):
         # In float32, BLAS visibly rounds each batch differently.
         return self.table_.frame(rows) if self.table_ else np.array(rows, np.float64)
 
-    def _blamed(self, preface: str = "") -> AbstractContextManager[None]:
+    def _user_errors(self, preface: str = "") -> AbstractContextManager[None]:
         columns = self.table_.levels.values() if self.table_ else ()
-        return blamed([level for levels in columns for level in levels], preface)
+        return user_errors([level for levels in columns for level in levels], preface)

@@ -1,16 +1,20 @@
-"""Telling a user's own code, which may change at any time, from installed libraries."""
+"""A user's own code: how it is told from installed libraries, and copied to run anywhere."""
 
 import ast
+import builtins
 import inspect
+import linecache
 import os
+import pickle
 import site
 import sys
 import sysconfig
 from collections.abc import Mapping
-from importlib.util import decode_source
+from dataclasses import dataclass
+from importlib.util import decode_source, find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 from cadsearch.spec.specification import short_hash
 
@@ -91,3 +95,65 @@ def text_of(file: Path) -> str:
 
 def _home(thing: Any) -> str:
     return getattr(inspect.getmodule(thing), "__name__", "")
+
+
+@dataclass(frozen=True)
+class Files:
+    """``sources`` are by module name. ``folder`` only gives each module its ``__file__``."""
+
+    sources: Mapping[str, str]
+    folder: Path
+
+    @classmethod
+    def starting_at(cls, file: Path) -> Self:
+        sources, waiting = dict[str, str](), [file]
+        while waiting:
+            if (next_file := waiting.pop()).stem not in sources and next_file.is_file():
+                sources[next_file.stem] = text = text_of(next_file)
+                compile(text, str(next_file), "exec")  # so that a SyntaxError names its file
+                waiting += [file.with_name(f"{name}.py") for name in imported_by(text)]
+        return cls(sources, file.parent.absolute())
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls({file.stem: file.read_text("utf-8") for file in folder.glob("*.py")}, folder)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        for name, text in self.sources.items():
+            (folder / f"{name}.py").write_text(text, "utf-8")
+
+    def packages(self) -> set[str]:
+        """The installed ones that the files import."""
+        names = {package_of(name) for text in self.sources.values() for name in imported_by(text)}
+        return set(filter(find_spec, names - self.sources.keys() - {"__main__"}))
+
+    def module(self, name: str) -> ModuleType:
+        """Runs it, once. Each version has its own name, so two models never share a class."""
+        if (versioned := self._versioned(name)) not in sys.modules:
+            module = sys.modules[versioned] = ModuleType(versioned)
+            module.__file__ = path = str(self.folder / f"{name}.py")
+            vars(module)["__builtins__"] = {**vars(builtins), "__import__": self._import}
+            text = self.sources[name]
+            linecache.cache[path] = (len(text), None, text.splitlines(keepends=True), path)
+            try:
+                exec(compile(text, path, "exec"), vars(module))
+            except BaseException:
+                del sys.modules[versioned]
+                raise
+        return sys.modules[versioned]
+
+    def unpickled(self, pickled: bytes) -> Any:
+        """Runs only the files that the pickle draws on."""
+        for name in self.sources:
+            if self._versioned(name).encode() in pickled:
+                self.module(name)
+        return pickle.loads(pickled)
+
+    def _versioned(self, name: str) -> str:
+        return f"{COPY_PREFIX}{short_hash(dict(self.sources))}_{name.replace('.', '_')}"
+
+    def _import(self, name: str, *arguments: Any, **keywords: Any) -> ModuleType:
+        if name in self.sources:
+            return self.module(name)
+        return builtins.__import__(name, *arguments, **keywords)

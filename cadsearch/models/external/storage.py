@@ -18,11 +18,10 @@ from pydantic import BaseModel
 from cadsearch.errors import InputError
 from cadsearch.models.base import ARRAYS_FILE
 from cadsearch.models.external import by_name, pickling
-from cadsearch.models.external.blame import in_full
+from cadsearch.models.external.errors import in_full
 from cadsearch.models.external.estimators import can_rank
-from cadsearch.models.external.files import Files
-from cadsearch.models.external.origins import digest_of_modules, package_of
-from cadsearch.models.external.recipe import Recipe
+from cadsearch.models.external.factory import LearnerFactory
+from cadsearch.models.external.origins import Files, digest_of_modules, package_of
 from cadsearch.models.external.table import Table
 from cadsearch.models.external.trust import Untrusted, is_trusted
 
@@ -49,7 +48,7 @@ class Manifest(BaseModel):
 
 
 @dataclass(frozen=True)
-class Holdings:
+class ModelContents:
     """What a stored model holds beyond arrays and text.
 
     Attributes:
@@ -62,11 +61,11 @@ class Holdings:
     packages: tuple[str, ...] = ()
 
 
-def holdings(folder: Path) -> Holdings:
+def contents(folder: Path) -> ModelContents:
     """Of every learner in a model's folder, at any depth. Runs and imports nothing of theirs."""
     found = filter(None, (Stored.read(file.parent) for file in sorted(folder.rglob(ARRAYS_FILE))))
-    each = [stored.holdings() for stored in found]
-    return Holdings(
+    each = [stored.contents() for stored in found]
+    return ModelContents(
         tuple(dict.fromkeys(phrase for one in each for phrase in one.code)),
         any(one.keeps_rows for one in each),
         tuple(sorted({package for one in each for package in one.packages})),
@@ -80,24 +79,26 @@ class Stored:
     manifest: Manifest
 
     @classmethod
-    def of(cls, estimator: Any, recipe: Recipe, table: Table | None, keeps_rows: bool) -> Self:
+    def of(
+        cls, estimator: Any, factory: LearnerFactory, table: Table | None, keeps_rows: bool
+    ) -> Self:
         """By skops where that needs no trust, or where the user named it by an import path."""
-        named = None if recipe.files else by_name.dumps(estimator)
+        named = None if factory.files else by_name.dumps(estimator)
         foreign = by_name.foreign_types(named) if named else []
-        forms = {_SKOPS: named} if named and (recipe.is_import_path or not foreign) else {}
+        forms = {_SKOPS: named} if named and (factory.is_import_path or not foreign) else {}
         homes = {name.rpartition(".")[0] for name in foreign if forms}
         modules = {home: digest for home in homes if (digest := digest_of_modules(home))}
         if modules or not forms:
             forms[_PICKLE] = pickling.dumps(estimator)
         manifest = Manifest(
-            name=recipe.name,
+            name=factory.name,
             keeps_rows=keeps_rows,
             table=table,
-            packages=sorted(pickling.packages_in(estimator) | _imported(recipe)),
+            packages=sorted(pickling.packages_in(estimator) | _imported(factory)),
             python=_PYTHON if pickling.holds_bytecode(forms.get(_PICKLE, b"")) else None,
             modules=modules,
         )
-        return cls(forms, recipe.files, manifest)
+        return cls(forms, factory.files, manifest)
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
@@ -107,7 +108,8 @@ class Stored:
         if not forms:
             return None
         if not (folder / _MANIFEST).exists():
-            return cls(forms, None, Manifest(keeps_rows=_has_support_vectors(forms.get(_SKOPS))))
+            named = by_name.from_format_1(forms[_SKOPS])
+            return cls({_SKOPS: named}, None, Manifest(keeps_rows=_has_support_vectors(named)))
         files = Files.load(folder / _CODE) if (folder / _CODE).is_dir() else None
         return cls(forms, files, Manifest.model_validate_json((folder / _MANIFEST).read_bytes()))
 
@@ -118,13 +120,13 @@ class Stored:
         if self.files:
             self.files.save(folder / _CODE)
 
-    def holdings(self) -> Holdings:
+    def contents(self) -> ModelContents:
         code = by_name.foreign_types(self.forms[_SKOPS]) if _SKOPS in self.forms else []
         packages = self.manifest.packages or sorted(set(map(package_of, code)))
         if self.files:
             code += [f"its copy of {name}.py" for name in sorted(self.files.sources)]
         code += [f"a pickle of {self.manifest.name}"] * (_PICKLE in self.forms)
-        return Holdings(tuple(code), self.manifest.keeps_rows, tuple(packages))
+        return ModelContents(tuple(code), self.manifest.keeps_rows, tuple(packages))
 
     def estimator(self) -> Any:
         """The only place where stored code runs."""
@@ -134,7 +136,7 @@ class Stored:
             estimator = by_name.loads(self.forms[_SKOPS])
             self._require_unedited()
         else:
-            raise Untrusted(self.holdings().code)
+            raise Untrusted(self.contents().code)
         if not can_rank(estimator):
             raise InputError("The stored model is not a classifier. Run its sweep again.")
         return estimator
@@ -157,12 +159,10 @@ class Stored:
                 )
 
 
-def _imported(recipe: Recipe) -> set[str]:
-    return set(recipe.imports) if recipe.files else set()
+def _imported(factory: LearnerFactory) -> set[str]:
+    return set(factory.imports) if factory.files else set()
 
 
-def _has_support_vectors(named: bytes | None) -> bool:
-    if named is None:
-        return False
+def _has_support_vectors(named: bytes) -> bool:
     with zipfile.ZipFile(io.BytesIO(named)) as archive:
         return b'"support_vectors_"' in archive.read("schema.json")

@@ -7,11 +7,11 @@ from threadpoolctl import threadpool_limits
 
 from cadsearch.arrays import Floats, Mask, Matrix
 from cadsearch.errors import InputError
+from cadsearch.models.cache import Cache
 from cadsearch.models.cost_learner import CostLearner
 from cadsearch.models.linear.svm_exact import solve_exact
 from cadsearch.models.linear.svm_liblinear import solve_liblinear
 from cadsearch.models.linear_algebra import project
-from cadsearch.models.memo import Memo
 from cadsearch.spec.methods.osps_paper import Solver
 
 
@@ -32,13 +32,13 @@ class LinearSVM(CostLearner):
         self.solver = solver
         self.random_state = random_state
 
-    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, memo: Memo) -> list[str]:
+    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, cache: Cache) -> list[str]:
         if not 0 < self.C < math.inf:
             raise InputError(f"C must be above 0, got {self.C!r}.")
         signs = np.where(is_positive, 1.0, -1.0)
         if self.solver == "liblinear":
             rng = np.random.default_rng(self.random_state)
-            weights, bias, converged = solve_liblinear(rows, signs, self.C * costs, rng, memo)
+            weights, bias, converged = solve_liblinear(rows, signs, self.C * costs, rng, cache)
         elif self.solver == "exact":
             with threadpool_limits(1):  # BLAS rounds differently on more threads
                 weights, bias, converged = solve_exact(rows, signs, self.C * costs)

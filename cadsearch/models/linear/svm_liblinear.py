@@ -7,8 +7,8 @@ from liblinear.liblinear import feature_node, liblinear, parameter, problem, toP
 from numpy.typing import NDArray
 
 from cadsearch.arrays import Floats, Indices, Matrix
+from cadsearch.models.cache import Cache
 from cadsearch.models.linear_algebra import combine, project
-from cadsearch.models.memo import Memo
 
 TOLERANCE = 0.01  # LIBLINEAR's default
 _MOST_COPIES = 32
@@ -16,7 +16,7 @@ _SAMPLE_SIZE = 10_000  # a smaller class may be up-sampled to this many rows
 
 
 def solve_liblinear(
-    rows: Matrix, signs: Floats, costs: Floats, rng: np.random.Generator, memo: Memo
+    rows: Matrix, signs: Floats, costs: Floats, rng: np.random.Generator, cache: Cache
 ) -> tuple[Floats, float, bool]:
     """The weights and bias of the primal squared-hinge solver, and whether it converged."""
     copies, cost_per_copy = np.zeros(len(rows), np.intp), {}
@@ -25,7 +25,7 @@ def solve_liblinear(
         copies[members] = resample(costs[members], rng)
         cost_per_copy[sign] = float(costs[members].sum() / copies[members].sum())
 
-    nodes = memo.get("liblinear rows", lambda: _as_nodes(rows))
+    nodes = cache.get("liblinear rows", lambda: _as_nodes(rows))
     options = f"-q -s 2 -c 1 -e {TOLERANCE} -w1 {cost_per_copy[1]!r} -w-1 {cost_per_copy[-1]!r}"
     weights, bias = _train(nodes, signs, np.repeat(np.arange(len(rows)), copies), options)
 

@@ -27,10 +27,10 @@ class Alone:
         name, embedding = type(self).__name__, training.is_embedding
         return replace(
             training,
-            rows=training.memo.get(name, lambda: self.rows(training.rows, training.patients)),
+            rows=training.cache.get(name, lambda: self.rows(training.rows, training.patients)),
             are_pixels=False,
             is_embedding=None if embedding is None else np.tile(embedding, copies),
-            memo=training.memo.within(name),
+            cache=training.cache.within(name),
         )
 
 

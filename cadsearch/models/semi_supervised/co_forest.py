@@ -14,7 +14,7 @@ _LEAF = -1  # scikit-learn's child of a node that has none
 
 
 @dataclass(frozen=True)
-class Lesson:
+class PseudoLabels:
     """The pool rows that the other trees labelled for one tree.
 
     Attributes:
@@ -157,7 +157,7 @@ def next_lesson(
     last_weight: float,
     confidence: float,
     generator: np.random.Generator,
-) -> Lesson | None:
+) -> PseudoLabels | None:
     """The confident rows of a subsample of the pool, if error × their weight is below the last."""
     if error >= last_error:
         return None
@@ -168,4 +168,4 @@ def next_lesson(
     if not chosen.any():
         return None
     labels = (positive_shares[rows[chosen]] > 0.5).astype(np.int8)
-    return Lesson(rows[chosen], labels, confidences[chosen])
+    return PseudoLabels(rows[chosen], labels, confidences[chosen])

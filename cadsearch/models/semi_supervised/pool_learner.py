@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import validate_data
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Labels, Mask, Matrix
+from cadsearch.models.cache import Cache
 from cadsearch.models.cost_learner import CostLearner, checked_costs, two_classes
 from cadsearch.models.limits import check_limits, check_pixels
-from cadsearch.models.memo import Memo
 from cadsearch.models.strategies.labelling import require_both_classes
 from cadsearch.models.training_set import TrainingSet
 
@@ -49,7 +49,7 @@ class PoolLearner(CostLearner):
         self.notes_ = self._learn(training, costs)
         return self
 
-    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, memo: Memo) -> list[str]:
+    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, cache: Cache) -> list[str]:
         return self._fit_arrays(rows, is_positive.astype(np.int8), costs)
 
     def _fit_arrays(self, rows: Matrix, labels: Labels, costs: Floats) -> list[str]:

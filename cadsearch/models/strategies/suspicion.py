@@ -41,7 +41,7 @@ class SuspicionExpansion:
 
     def clusters(self, training: TrainingSet) -> NDArray[np.int32]:
         k, seed = min(self.k, len(training.rows)), self.random_state
-        return training.memo.get(("clusters", k, seed), lambda: _cluster(training.rows, k, seed))
+        return training.cache.get(("clusters", k, seed), lambda: _cluster(training.rows, k, seed))
 
 
 def _cluster(rows: Matrix, k: int, seed: int) -> NDArray[np.int32]:

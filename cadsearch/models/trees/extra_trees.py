@@ -8,8 +8,8 @@ from scipy.special import logit
 from sklearn.ensemble import ExtraTreesClassifier
 
 from cadsearch.arrays import POSITIVE, Floats, Mask, Matrix
-from cadsearch.models.memo import Memo
-from cadsearch.models.thinning import thinned
+from cadsearch.models.cache import Cache
+from cadsearch.models.training_set import thinned
 from cadsearch.models.trees.forest import ForestLearner, Tree
 
 _MOST_ROWS = 5_000
@@ -36,7 +36,7 @@ class ExtraTrees(ForestLearner):
         self.breadth = breadth
         self.random_state = random_state
 
-    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, memo: Memo) -> list[str]:
+    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, cache: Cache) -> list[str]:
         drawn, weights = thinned(costs, _MOST_ROWS, self.random_state)
         tried = min(math.ceil(self.breadth * math.sqrt(rows.shape[1])), rows.shape[1])
         forest = ExtraTreesClassifier(

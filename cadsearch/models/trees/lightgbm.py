@@ -6,8 +6,8 @@ import lightgbm
 import numpy as np
 
 from cadsearch.arrays import Floats, Mask, Matrix
-from cadsearch.models.memo import Memo
-from cadsearch.models.thinning import thinned
+from cadsearch.models.cache import Cache
+from cadsearch.models.training_set import thinned
 from cadsearch.models.trees.forest import LEAF, ForestLearner, Tree
 
 _MOST_CELLS = 4_000_000
@@ -54,8 +54,8 @@ class LightGBM(ForestLearner):
         self.penalty = penalty
         self.random_state = random_state
 
-    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, memo: Memo) -> list[str]:
-        binned = memo.get("lightgbm bins", lambda: _Binned.of(rows)).table
+    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, cache: Cache) -> list[str]:
+        binned = cache.get("lightgbm bins", lambda: _Binned.of(rows)).table
         most = max(_MOST_CELLS // rows.shape[1], _FEWEST_ROWS)
         drawn, weights = thinned(costs, most, self.random_state)
         # A subset copies the bins, so no trial leaves its labels or weights to the next.

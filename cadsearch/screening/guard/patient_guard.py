@@ -8,8 +8,7 @@ import numpy as np
 
 from cadsearch.arrays import Floats, Indices, Mask, Matrix, rows_with
 from cadsearch.screening.array_record import ArrayRecord
-from cadsearch.screening.guard.ranges import allowed_ranges
-from cadsearch.screening.guard.sizes import row_sizes, units_of
+from cadsearch.screening.guard.ranges import allowed_ranges, row_sizes, units_of
 from cadsearch.screening.guard.stops import Cause, Stops
 from cadsearch.screening.rows import Rows
 

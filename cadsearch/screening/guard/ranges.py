@@ -1,14 +1,17 @@
-"""How far beyond its training values a feature may lie, before it is taken for damaged.
+"""How far beyond training a feature's value, or a whole row's size, may lie before it is doubted.
 
 Half the range's width is enough for a well-behaved feature in a large cohort. With few patients,
 many features or long tails, honest patients go further, and the training extremes say how far.
+A row's size shows zeroed and rescaled rows, each of whose values may be ordinary.
 """
 
 import math
+from typing import Final
 
 import numpy as np
 
 from cadsearch.arrays import Floats, Indices, Mask, Matrix
+from cadsearch.screening.rows import blocks_of
 
 _HONEST_SHARE = 0.01  # of patients, that all the features together may stop
 _TAIL = 10  # patients, whose extremes show how long a tail is
@@ -17,6 +20,8 @@ _PATIENTS_FOR_FULL_REACH = 70  # with fewer, the "tail" is most of the range, an
 _ROOM_FOR_SPARSE = 10.0  # times the largest departure in any sparse feature
 _AS_GOOD_AS_ZERO = 0.05  # of the median: to a learner, such a minimum is no different from 0
 _STRAY_GAP, _SHORT_TAIL = 4.0, 3.0
+
+_FEWEST_VALUES: Final = 3  # with fewer, a row's size says no more than each value does
 
 
 def allowed_ranges(
@@ -131,3 +136,24 @@ def _growth(sizes: Floats, reach: float) -> float:
     # An index from so few patients may well be too low, which takes a longer reach to allow for.
     reach = min(spacings * math.expm1(reach / spacings), 2 * reach)
     return math.exp(reach * min(np.mean(tail[:-1] - tail[-1]), _LONGEST_TAIL))
+
+
+def units_of(values: Matrix, counts: np.ndarray) -> Floats:
+    """Each column's mean root magnitude. Columns that do not count, or are mostly 0, get 0."""
+    roots = present = filled = np.zeros(values.shape[1])
+    for block in blocks_of(values):
+        known = np.isfinite(block)
+        roots = roots + np.sqrt(np.abs(block)).sum(axis=0, where=known, dtype=np.float64)
+        present, filled = present + known.sum(axis=0), filled + np.sum(known & (block != 0), axis=0)
+    return np.where(counts & (2 * filled > present), roots / np.maximum(present, 1), 0.0)
+
+
+def row_sizes(values: Matrix, units: Floats) -> Floats:
+    """About 1 for a usual row, and ten times as much for ten times the values. May be NaN."""
+    columns, sizes = np.flatnonzero(units), []
+    for block in blocks_of(values):
+        roots = np.sqrt(np.abs(block[:, columns])) / units[columns]
+        count = np.isfinite(roots).sum(axis=1)
+        mean = roots.sum(axis=1, where=np.isfinite(roots)) / np.maximum(count, 1)
+        sizes.append(np.where(count >= _FEWEST_VALUES, mean**2, np.nan))
+    return np.concatenate(sizes)

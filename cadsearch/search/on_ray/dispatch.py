@@ -1,138 +1,153 @@
-"""Giving trials to workers, and deciding what a lost worker means. Knows nothing of Ray.
+"""Giving a scheduler's jobs to a pool's workers, and deciding what a lost worker means."""
 
-A worker always holds one job: a trial, or else a wait. A new worker starts on a wait, so no trial
-is stuck behind a process that is still starting or a node that never comes, and a worker that the
-lag holds up keeps its process and its prepared folds.
-"""
-
+import gc
 import logging
+import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
 
 from cadsearch.errors import CadsearchError
-from cadsearch.evaluation.cross_validation import Ending
-from cadsearch.evaluation.records import Trial
-from cadsearch.search.executor import Usage
-from cadsearch.search.proposals import Assignment
-from cadsearch.search.schedule import Schedule
+from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.search.executor import Job, Scheduler, Usage
+from cadsearch.search.on_ray.internals import living_nodes
+from cadsearch.search.on_ray.nodes import Inspector, capacity
+from cadsearch.search.on_ray.tuning import Loss, WorkerPool
+from cadsearch.search.on_ray.worker import BATCH_SECONDS, Report, SharedContext
 from cadsearch.spec.options import ComputeOptions
 
 log = logging.getLogger(__name__)
 
 ATTEMPTS = 3
 _QUIET_SECONDS = 30  # without a worker, before saying so
+_SPARE_SECONDS = 30  # for which a worker that is no longer needed is kept, in case it is again
 
 
 @dataclass
-class Job:
-    """``assignment`` is None for a wait."""
+class _Worker:
+    """A worker that is up. It has had these ``jobs``, which may be none, ``since`` that time."""
 
-    assignment: Assignment | None
-    has_worker: bool
-    since: float
+    actor: Any
+    jobs: list[Job] = field(default_factory=list)
+    since: float = field(default_factory=time.monotonic)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.since
 
 
 class Dispatcher:
-    """Jobs are known by the id of the Tune trial that carries them."""
+    """The driver's side of a pool: it sizes the pool, and answers each report with more jobs.
 
-    def __init__(
-        self, schedule: Schedule, compute: ComputeOptions, workers_wanted: Callable[[], int]
-    ) -> None:
-        self.usage = Usage()
-        self._schedule, self._compute, self._workers_wanted = schedule, compute, workers_wanted
-        self._jobs: dict[str, Job] = {}
-        self._free_workers = 0
-        self._retries: deque[Assignment] = deque()
-        self._deaths: Counter[int] = Counter()
+    Args:
+        can_grow: Whether more nodes may join.
+    """
+
+    def __init__(self, pool: WorkerPool, compute: ComputeOptions, *, can_grow: bool) -> None:
+        self._pool, self._compute, self._can_grow = pool, compute, can_grow
+        self._workers: dict[str, _Worker] = {}
+        self._context: WorkerContext | None = None
+        self._returned: deque[Job] = deque()
+        self._deaths: Counter[Job] = Counter()
         self._failed_starts = 0
+
+    def run(self, context: WorkerContext, scheduler: Scheduler) -> Usage:
+        """Run the scheduler's jobs until it is done, and no worker still has one."""
+        if context is not self._context:
+            self._context, self._pool.context = context, SharedContext(ray.put(context))
+            self._inspector = Inspector(context.imports)
+        self._scheduler, self._usage = scheduler, Usage()
         self._last_tick = self._last_worker_seen = time.monotonic()
-        self._has_warned = False
+        self._resized, self._has_warned = -math.inf, False
+        with _old_objects_frozen():
+            while not scheduler.is_done or any(each.jobs for each in self._workers.values()):
+                self._resize()
+                event = self._pool.next_event(timeout=0.5)
+                self._tick()
+                match event:
+                    case name, Report() as report:
+                        self._on_report(name, report)
+                    case name, Loss(cause):
+                        self._on_loss(name, cause)
+        self._returned.clear()
+        return self._usage
 
-    @property
-    def is_done(self) -> bool:
-        is_running = any(job.assignment for job in self._jobs.values())
-        return not (is_running or self._retries or self._schedule.has_more)
+    def _on_report(self, name: str, report: Report) -> None:
+        if report.actor:
+            self._workers[name], self._failed_starts = _Worker(report.actor), 0
+        worker = self._workers[name]
+        if jobs := worker.jobs:
+            worker.jobs, worker.since = [], time.monotonic()
+            if report.error:
+                self._pool.answer(keep=True)
+                raise report.error
+            self._usage.busy += report.seconds
+            self._returned.extend(jobs[len(report.results) :])
+            for job, result in zip(jobs, report.results, strict=False):
+                self._scheduler.on_result(job, result)
+        self._give_jobs(name)
 
-    def next_job(self, job_id: str) -> Job | None:
-        if self._free_workers:
-            self._free_workers -= 1
-            job = Job(self._take_work(), has_worker=True, since=time.monotonic())
-        elif len(self._jobs) < self._workers_wanted():
-            job = Job(None, has_worker=False, since=time.monotonic())
+    def _give_jobs(self, name: str) -> None:
+        worker, returned = self._workers[name], self._returned
+        jobs = [returned.popleft()] if returned else self._scheduler.next_jobs(BATCH_SECONDS)
+        if jobs:
+            worker.jobs, worker.since = jobs, time.monotonic()
+            worker.actor.assign.remote(self._pool.context, jobs)
+        elif len(self._workers) > self._pool.size and worker.seconds > _SPARE_SECONDS:
+            del self._workers[name]
+        self._pool.answer(keep=name in self._workers)
+
+    def _on_loss(self, name: str, cause: str) -> None:
+        if worker := self._workers.pop(name, None):
+            if len(worker.jobs) == 1:
+                self._retry_or_fail(worker.jobs[0], worker.seconds)
+            elif worker.jobs:  # any of them may be to blame, so each runs again alone
+                self._retry(worker.jobs)
+            return
+        self._failed_starts += 1
+        if self._failed_starts >= ATTEMPTS * self._pool.size:
+            raise CadsearchError(
+                f"Workers keep failing to start. Every node needs the same cadsearch, with "
+                f"the extras that the space uses. The last said: {cause}"
+            )
+
+    def _retry_or_fail(self, job: Job, seconds: float) -> None:
+        self._deaths[job] += 1
+        if job.time_limit and seconds >= job.time_limit:
+            self._scheduler.on_failure(job, "It ran out of time.", seconds)
+        elif self._deaths[job] >= ATTEMPTS:
+            error = f"Its worker died {ATTEMPTS} times. It may need more memory than there is."
+            self._scheduler.on_failure(job, error, seconds)
         else:
-            return None
-        self._jobs[job_id] = job
-        return job
+            self._retry([job])
 
-    def on_waiting(self, job_id: str) -> bool:
-        """A waiting worker has reported. Returns whether its wait is over."""
-        self._jobs[job_id].has_worker = True
-        self._failed_starts = 0
-        if self._retries or self._schedule.is_ready:
-            self._release(job_id)
-        return job_id not in self._jobs
+    def _retry(self, jobs: list[Job]) -> None:
+        log.warning(f"The worker of {jobs[0].title} died. What it was fitting will run again.")
+        self._returned.extend(jobs)
 
-    def on_result(self, job_id: str, ending: Ending) -> None:
-        self._release(job_id)
-        self.usage.busy += ending.seconds
-        self._schedule.end(ending)
+    def _resize(self) -> None:
+        if time.monotonic() - self._resized < 1:
+            return
+        self._resized, nodes = time.monotonic(), living_nodes()
+        if self._can_grow:
+            self._inspector.check(nodes)
+        # A cluster's autoscaler adds nodes only for requests that do not fit yet.
+        fitting = self._compute.workers or capacity(nodes, self._compute) * (1 + self._can_grow)
+        self._pool.size = max(min(fitting, self._scheduler.most_at_once), 1)
 
-    def on_worker_lost(self, job_id: str, cause: str) -> None:
-        job = self._jobs.pop(job_id)
-        if job.assignment:
-            self._retry_or_fail(job.assignment, time.monotonic() - job.since)
-        elif not job.has_worker:
-            self._failed_starts += 1
-            if self._failed_starts >= ATTEMPTS * self._workers_wanted():
-                raise CadsearchError(
-                    f"Workers keep failing to start. Every node needs the same cadsearch, with "
-                    f"the extras that the space uses. The last said: {cause}"
-                )
-
-    def tick(self) -> None:
+    def _tick(self) -> None:
         now = time.monotonic()
-        elapsed, self._last_tick = now - self._last_tick, now
-        up = [job for job in self._jobs.values() if job.has_worker]
-        workers = len(up) + self._free_workers
-        self.usage.available += elapsed * workers
-        self.usage.most_workers = max(self.usage.most_workers, workers)
-        if self._schedule.has_more and not self._schedule.is_ready:
-            self.usage.held_by_lag += elapsed * sum(job.assignment is None for job in up)
-        if workers:
+        self._usage.available += (now - self._last_tick) * len(self._workers)
+        self._last_tick = now
+        if self._workers:
             self._last_worker_seen, self._has_warned = now, False
         else:
             self._mind_the_wait(now - self._last_worker_seen)
-
-    def _take_work(self) -> Assignment | None:
-        return self._retries.popleft() if self._retries else self._schedule.take()
-
-    def _release(self, job_id: str) -> None:
-        del self._jobs[job_id]
-        self._free_workers += 1
-
-    def _retry_or_fail(self, assignment: Assignment, seconds: float) -> None:
-        number, limit = assignment.number, self._compute.trial_timeout
-        self._deaths[number] += 1
-        if limit and seconds >= limit:
-            error = f"It outlived the --trial-timeout of {limit:g} s."
-        elif self._deaths[number] >= ATTEMPTS:
-            error = f"Its worker died {ATTEMPTS} times. It may need more memory than there is."
-        else:
-            log.warning(f"The worker of trial {number} died. The trial will run again.")
-            self._retries.append(assignment)
-            return
-        params, started = dict(assignment.params), time.time() - seconds
-        failed = Trial(
-            number=number,
-            state="failed",
-            params=params,
-            error=error,
-            started=started,
-            seconds=seconds,
-        )
-        self._schedule.end(Ending(failed))
 
     def _mind_the_wait(self, waited: float) -> None:
         compute = self._compute
@@ -148,3 +163,13 @@ class Dispatcher:
             log.warning(
                 f"Waiting for a worker with {needs}. Giving up after {compute.wait:g} s (--wait)."
             )
+
+
+@contextmanager
+def _old_objects_frozen() -> Iterator[None]:
+    """Spare the garbage collections that recording trials sets off a walk of every library."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()

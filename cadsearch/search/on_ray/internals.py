@@ -4,7 +4,6 @@ import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cache
 
 from ray._private import node, ray_constants, services, utils, worker
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -21,7 +20,7 @@ class Node:
 
 
 def living_nodes() -> list[Node]:
-    """Empty if the head does not answer. ``ray.nodes`` aborts the process if it stops meanwhile."""
+    """The nodes, or none if the head is away. ``ray.nodes`` aborts if it stops meanwhile."""
     try:
         found = worker.global_worker.gcs_client.get_all_node_info(timeout=10)  # type: ignore[attr-defined]
     except RayError:
@@ -50,13 +49,13 @@ def starting_processes_with(popen: type[subprocess.Popen[bytes]]) -> AbstractCon
 
 
 def without_worker_logs() -> AbstractContextManager[None]:
-    """Ray reports a worker's death on stdout, in the middle of the result."""
+    """Keep Ray from reporting a worker's death on stdout, in the middle of the result."""
     return replaced(worker, "_worker_logs_enabled", False)
 
 
 @contextmanager
 def without_cluster_services() -> Iterator[None]:
-    """One machine needs no autoscaler, dashboard or log monitor, and each takes a second."""
+    """Leave out the autoscaler, dashboard and log monitor, each of which takes a second."""
     with (
         replaced(node.Node, "start_monitor", lambda _: None),
         replaced(node.Node, "start_api_server", lambda _, **__: None),
@@ -65,31 +64,14 @@ def without_cluster_services() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def remembering_trainables() -> Iterator[None]:
-    """For each trial, Tune would ask the head several times for the same class."""
-    from ray.tune.registry import _global_registry as registry
-
-    with (
-        replaced(registry, "contains", cache(registry.contains)),
-        replaced(registry, "get", cache(registry.get)),
-    ):
-        yield
-
-
-@contextmanager
-def without_signal_handlers() -> Iterator[None]:
-    """On SIGTERM, Ray's own would wait 30 s or print a native stack, and not clean up."""
-    with (
-        replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
-        replaced(utils, "set_sigterm_handler", lambda handler: None),
-    ):
-        yield
+def without_sigterm_handler() -> AbstractContextManager[None]:
+    """Keep Ray from handling SIGTERM as it starts, which would leave it half started."""
+    return replaced(utils, "set_sigterm_handler", lambda handler: None)
 
 
 @contextmanager
 def on_loopback_with_a_fresh_token() -> Iterator[None]:
-    """Ray reads these two settings once per process, perhaps before they were made."""
+    """Apply two settings that Ray reads once per process, perhaps before they were made."""
     AuthenticationTokenLoader.instance().reset_cache()
     try:
         with replaced(ray_constants, "ENABLE_RAY_CLUSTER", False):

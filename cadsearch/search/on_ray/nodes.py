@@ -1,6 +1,7 @@
 """What a cluster's nodes offer, and whether they can run this sweep."""
 
 import math
+import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,14 +10,14 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ruamel.yaml import YAML
 
-from cadsearch.errors import CadsearchError
+from cadsearch.errors import CadsearchError, InputError
 from cadsearch.search.on_ray.internals import Node
 from cadsearch.spec.options import ComputeOptions
 from cadsearch.version import __version__
 
 
 def capacity(nodes: Sequence[Node], compute: ComputeOptions) -> int:
-    """The trials that fit at once. A trial cannot span two nodes, or two GPUs."""
+    """The workers that fit at once. A worker cannot span two nodes, or two GPUs."""
     per_gpu = math.floor(round(1 / compute.gpus_per_trial, 6)) if compute.gpus_per_trial else None
     fitting = 0.0
     for node in nodes:
@@ -33,8 +34,40 @@ def can_launch_gpus() -> bool:
     return any(kind.get("max_workers") and kind.get("resources", {}).get("GPU") for kind in kinds)
 
 
+def require_usable_gpu(compute: ComputeOptions) -> None:
+    """Refuse a GPU that torch cannot use. Ray counts any that it finds or is told of."""
+
+    def find_fault() -> str | None:  # nested, so that it runs on a node without cadsearch too
+        try:
+            import torch
+        except ModuleNotFoundError:
+            return None  # a space that needs it is refused by name
+        try:
+            (torch.ones(1, device="cuda") + 1).item()
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0]
+            return f"{socket.gethostname()} cannot use it: {cause}"
+        return None
+
+    needs = {"num_cpus": compute.cpus_per_trial, "num_gpus": compute.gpus_per_trial}
+    pending = ray.remote(**needs)(find_fault).remote()  # type: ignore[call-overload]
+    try:
+        fault = ray.get(pending, timeout=compute.wait)
+    except ray.exceptions.RayError:
+        ray.cancel(pending)
+        raise CadsearchError(
+            f"No worker came up in {compute.wait:g} s to try its GPU. Add a node or raise "
+            "--wait, then run the same command."
+        ) from None
+    if fault:
+        raise InputError(
+            f"Ray counts a GPU, but torch on {fault.rstrip('.')}. Install a build of torch that "
+            "suits that node's GPU and driver, or leave out --gpus-per-trial."
+        )
+
+
 class Inspector:
-    """Asks each node, as it joins, what it has installed.
+    """A check of what each node has installed, made as it joins.
 
     Otherwise a node that cannot import a worker would stay idle, unnoticed, beside the others.
     """
@@ -67,7 +100,7 @@ class Inspector:
 
 
 def _inspection(version: str, imports: Sequence[str]) -> Callable[[], str | None]:
-    """Ray sends a nested function's code rather than its name, so it runs without cadsearch."""
+    """The check as a nested function, whose code Ray sends, so that it runs without cadsearch."""
 
     def find_fault() -> str | None:
         from pkgutil import resolve_name

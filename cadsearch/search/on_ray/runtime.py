@@ -1,23 +1,30 @@
-"""The Ray that trials run on: an embedded one, a cluster, or one that the caller started."""
+"""The Ray that jobs run on: an embedded one, a cluster, or one that the caller started.
+
+An embedded Ray's processes are tied to this one, so that they end with it and never before it. Left
+alone, Ray's agents outlive a node that is killed. And a SIGTERM sent to every process, as by
+``timeout`` or a batch scheduler, ends Ray first, which leaves this process waiting for it.
+"""
 
 import os
 import secrets
+import signal
+import subprocess
 import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import ray
 from ray.exceptions import AuthenticationError
 
-from cadsearch.environment import environment, silenced
+from cadsearch.environment import environment, silenced, usable_cores
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.search.on_ray import internals
 from cadsearch.search.on_ray.head import await_head, watching_head
 from cadsearch.search.on_ray.nodes import can_launch_gpus
-from cadsearch.search.on_ray.tether import tethered
-from cadsearch.signals import uninterrupted
+from cadsearch.signals import handling, uninterrupted
 from cadsearch.spec.options import ComputeOptions
 
 _PRIVACY = {
@@ -28,10 +35,13 @@ _PRIVACY = {
 # Ray would wait for one on each core, and Tune, which starts its own, cannot use them.
 _NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 
+# Its input ends when this process does, even by kill -9. Then it ends its own process group.
+_KEEPER = 'read _; rm -rf "$0"; kill -s KILL 0'
+
 
 @contextmanager
 def ray_runtime(compute: ComputeOptions) -> Iterator[bool]:
-    """Yields whether more nodes may join. A runtime that the caller started is left running."""
+    """Start or join Ray, and yield whether more nodes may come. The caller's own is left up."""
     with ExitStack() as stack:
         is_embedded = not (ray.is_initialized() or compute.address)
         if not ray.is_initialized():
@@ -49,7 +59,7 @@ def ray_runtime(compute: ComputeOptions) -> Iterator[bool]:
 
 @contextmanager
 def _embedded(compute: ComputeOptions) -> Iterator[None]:
-    cpus = compute.workers and compute.workers * compute.cpus_per_trial
+    cpus = compute.workers * compute.cpus_per_trial if compute.workers else usable_cores()
     # Socket paths start here and may not pass 107 bytes, which a long TMPDIR would break.
     parent = os.environ.get("RAY_TMPDIR", "/tmp")
     with (
@@ -57,7 +67,7 @@ def _embedded(compute: ComputeOptions) -> Iterator[None]:
         environment({**_PRIVACY, **_NO_SPARE_WORKERS, "RAY_AUTH_TOKEN": secrets.token_hex(32)}),
         internals.on_loopback_with_a_fresh_token(),
         internals.without_cluster_services(),
-        tethered(folder),
+        _tied_to_this_process(folder),
         ExitStack() as stack,
     ):
         stack.callback(ray.shutdown)
@@ -71,12 +81,12 @@ def _embedded(compute: ComputeOptions) -> Iterator[None]:
                 f"full. Run the same command again. Ray said: {error}"
             ) from None
         if compute.cpus_per_trial > (cores := ray.cluster_resources()["CPU"]):
-            raise InputError(f"--cpus-per-trial must not exceed this machine's {cores:g} cores.")
+            raise InputError(f"--cpus-per-trial must not exceed the {cores:g} cores at hand.")
         yield
 
 
 def _private_home(folder: Path) -> dict[str, str]:
-    """Ray probes cloud-metadata addresses, whatever it is told, unless HOME holds this file."""
+    """A HOME with the one file that keeps Ray from probing cloud-metadata addresses."""
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     still_the_users = {"XDG_CACHE_HOME": ".cache", "PYTHONUSERBASE": ".local"}
     return {"HOME": str(folder)} | {
@@ -103,5 +113,43 @@ def _joined(compute: ComputeOptions) -> Iterator[None]:
 
 
 def _init(**arguments: object) -> None:
-    with internals.without_signal_handlers(), warnings.catch_warnings(action="ignore"):
+    with (
+        internals.without_sigterm_handler(),
+        handling(signal.getsignal(signal.SIGTERM), signal.SIGTERM),  # Ray's core sets one too
+        warnings.catch_warnings(action="ignore"),
+    ):
         ray.init(configure_logging=False, log_to_driver=False, **arguments)  # type: ignore[arg-type]
+
+
+@contextmanager
+def _tied_to_this_process(folder: str) -> Iterator[None]:
+    """Have the processes that Ray starts meanwhile end with this one. ``folder`` goes too."""
+    with _deaf_to_sigterm():
+        keeper = subprocess.Popen(
+            ["/bin/sh", "-c", _KEEPER, folder], stdin=subprocess.PIPE, process_group=0
+        )
+
+    class InKeepersGroup(subprocess.Popen[bytes]):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            kwargs["process_group"] = keeper.pid
+            with _deaf_to_sigterm():
+                super().__init__(*args, **kwargs)
+
+        def terminate(self) -> None:
+            self.kill()
+
+    with keeper, internals.starting_processes_with(InKeepersGroup):
+        try:
+            yield
+        finally:
+            os.killpg(keeper.pid, signal.SIGKILL)
+
+
+@contextmanager
+def _deaf_to_sigterm() -> Iterator[None]:
+    """Block SIGTERM. A process that is started meanwhile keeps it blocked."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -1,185 +1,200 @@
-"""Ray Tune, driven by the dispatcher through Tune's own extension points."""
+"""A pool of workers that Ray Tune keeps up, through its own Searcher, TrialScheduler and Stopper.
 
-import gc
-import signal
+``Tuner.fit`` returns only when its trials have ended, so it runs in a thread. Each report is passed
+to the driver's own thread, and Tune waits for the answer. So the same workers can run a search and
+then its final fits, and errors and Ctrl-C reach the driver as they would without Tune.
+"""
+
 import tempfile
+import threading
+import time
 import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from queue import Empty, SimpleQueue
 from typing import Any, ClassVar
 
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
-from ray.tune.schedulers import FIFOScheduler
+from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from cadsearch.environment import environment, silenced
 from cadsearch.errors import CadsearchError
-from cadsearch.search.on_ray.dispatch import Dispatcher
-from cadsearch.search.on_ray.internals import remembering_trainables
-from cadsearch.search.on_ray.worker import Worker
-from cadsearch.signals import handling
+from cadsearch.search.on_ray.worker import Report, SharedContext, Worker
+from cadsearch.spec.options import ComputeOptions
 from cadsearch.version import __version__
 
 _SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the ledger is the only log
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # it would make an interrupted sweep look complete
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    "TUNE_FORCE_TRIAL_CLEANUP_S": "1",  # an unfinished trial is not worth waiting for
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "1",  # an unfinished job is not worth waiting for
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # sweeps resume from the ledger
-    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the dispatcher does the limiting
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the pool does the limiting
     "TUNE_STATE_REFRESH_PERIOD": "1000000000",  # asking a head that is stopping aborts the process
     "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints even when told to be silent
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 
 
-@dataclass
-class _Session:
-    dispatcher: Dispatcher
-    worker_config: dict[str, Any]
-    stop_cause: BaseException | None = None
-    is_in_hook: bool = False
+@dataclass(frozen=True)
+class Loss:
+    """The end of a worker that was not asked to stop, or that failed to start."""
 
-    @contextmanager
-    def hook(self) -> Iterator[None]:
-        """Tune would take our errors for the trial's, so they wait until it has cleaned up."""
-        self.is_in_hook = True
+    cause: str
+
+
+Event = tuple[str, Report | Loss]  # with the id of the worker's Tune trial
+
+
+class WorkerPool:
+    """The workers of one Tune experiment, as the driver sees them.
+
+    Attributes:
+        size: How many workers there should be, counting those that have yet to start.
+        context: What a new worker loads before it first reports.
+    """
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.context: SharedContext | None = None
+        self.is_closed = False
+        self.members: set[str] = set()
+        self._events: SimpleQueue[Event | BaseException] = SimpleQueue()
+        self._answers: SimpleQueue[bool] = SimpleQueue()
+
+    def next_event(self, timeout: float) -> Event | None:
+        """What a worker did next, if anything. Each report must be answered."""
         try:
-            yield
-        except (Exception, KeyboardInterrupt) as cause:
-            self.stop_cause = self.stop_cause or cause
-        finally:
-            self.is_in_hook = False
+            event = self._events.get(timeout=timeout)
+        except Empty:
+            return None
+        if isinstance(event, BaseException):
+            raise CadsearchError(f"Ray Tune stopped: {event}. Run the same command.") from event
+        return event
 
-    def interrupt(self, *_: object) -> None:
-        if self.is_in_hook or self.stop_cause:
-            raise KeyboardInterrupt
-        self.stop_cause = KeyboardInterrupt()
+    def answer(self, *, keep: bool) -> None:
+        """Let the worker that has just reported take another step, or stop it."""
+        self._answers.put(keep)
+
+    def post(self, event: Event | BaseException) -> None:
+        """From Tune's thread, tell the driver something that needs no answer."""
+        self._events.put(event)
+
+    def ask(self, worker: str, report: Report) -> bool:
+        """From Tune's thread, pass on a report. Returns whether the worker is to be kept."""
+        self.post((worker, report))
+        return not self.is_closed and self._answers.get()
+
+    def close(self) -> None:
+        self.is_closed = True
+        self.answer(keep=False)
+
+
+@contextmanager
+def worker_pool(compute: ComputeOptions) -> Iterator[WorkerPool]:
+    """A pool with no workers yet. Its workers end with the block."""
+    key = uuid.uuid4().hex
+    pool = _Hook.pools[key] = WorkerPool()
+
+    def fit(storage: str) -> None:
+        try:
+            _tuner(key, storage, compute).fit()
+        except BaseException as error:
+            pool.post(error)
+        finally:
+            del _Hook.pools[key]
+
+    with (
+        tempfile.TemporaryDirectory(prefix="cadsearch-", ignore_cleanup_errors=True) as storage,
+        environment(_SETTINGS),
+        silenced("ray", "ray.tune", "ray.train", "ray.air", "ray.data"),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        thread = threading.Thread(target=fit, args=(storage,), name="tune", daemon=True)
+        thread.start()
+        try:
+            yield pool
+        finally:
+            pool.close()
+            thread.join()
 
 
 class _Hook:
-    """Tune copies and pickles its hooks, so they hold a key to the session instead of itself."""
+    """A part of Tune that serves a pool. Tune pickles these, so each holds only the pool's key."""
 
-    sessions: ClassVar[dict[str, _Session]] = {}
+    pools: ClassVar[dict[str, WorkerPool]] = {}
 
     def __init__(self, key: str) -> None:
         super().__init__()
         self._key = key
 
     @property
-    def session(self) -> _Session:
-        return self.sessions[self._key]
+    def pool(self) -> WorkerPool:
+        return self.pools[self._key]
 
 
-class _Proposals(_Hook, Searcher):
+class _NewWorkers(_Hook, Searcher):
+    """The searcher, which asks for a worker whenever the pool is short of one."""
+
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        session, job = self.session, None
-        with session.hook():
-            job = session.dispatcher.next_job(trial_id)
-        if job:
-            return {**session.worker_config, "assignment": job.assignment}
-        return Searcher.FINISHED if session.stop_cause else None  # type: ignore[return-value]
+        pool = self.pool
+        while not (pool.members or pool.size or pool.is_closed):
+            time.sleep(0.01)  # with no trial at all, Tune would ask again only after a second
+        if pool.is_closed:
+            return Searcher.FINISHED  # type: ignore[return-value]
+        if len(pool.members) >= pool.size:
+            return None
+        pool.members.add(trial_id)
+        return {"version": __version__, "context": pool.context}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """Results arrive through the stopper, and errors through the callback."""
+        self.pool.members.discard(trial_id)
 
     def get_state(self) -> dict[str, Any]:
         return {}
 
     def save(self, checkpoint_path: str) -> None:
-        """Nothing to save: the ledger holds it all."""
+        """Save nothing, since the ledger and the private folder hold it all."""
 
 
-class _Results(_Hook, tune.Stopper):
-    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        """Returns whether this Tune trial is over."""
-        with self.session.hook():
-            if result["version"] != __version__:
-                raise CadsearchError(
-                    f"The node {result['host']} has cadsearch {result['version']}, and this one "
-                    f"has {__version__}. Install one version everywhere, then run this again."
-                )
-            if "ending" not in result:
-                return self.session.dispatcher.on_waiting(trial_id)
-            self.session.dispatcher.on_result(trial_id, result["ending"])
-        return True
+class _Reports(_Hook, FIFOScheduler):
+    """The trial scheduler, which leaves each decision to the driver."""
 
-    def stop_all(self) -> bool:
-        session = self.session
-        with session.hook():
-            session.dispatcher.tick()
-        return session.stop_cause is not None or session.dispatcher.is_done
+    def on_trial_result(self, tune_controller: Any, trial: TuneTrial, result: Any) -> str:
+        is_kept = self.pool.ask(trial.trial_id, result["report"])
+        return TrialScheduler.CONTINUE if is_kept else TrialScheduler.STOP
 
 
 class _Losses(_Hook, tune.Callback):
     def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
-        if self.session.stop_cause:
-            return  # the signal that stops the sweep may have reached its workers too
-        with self.session.hook():
-            last_lines = str(trial.get_error()).strip().splitlines()[-1:]
-            self.session.dispatcher.on_worker_lost(trial.trial_id, "".join(last_lines))
+        last_lines = str(trial.get_error()).strip().splitlines()[-1:]
+        self.pool.post((trial.trial_id, Loss("".join(last_lines))))
 
 
-class _NewestFirst(FIFOScheduler):
-    """Tune gives a worker that has come free to the trial chosen here. The oldest pending trial,
-    its default, is one whose own worker is starting: it would cancel that worker, every time,
-    and short trials would all run on one."""
+class _Closing(_Hook, tune.Stopper):
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
 
-    def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
-        newest = tune_controller.get_trials()[-1:]
-        return newest[0] if newest and newest[0].status == TuneTrial.PENDING else None
+    def stop_all(self) -> bool:
+        return self.pool.is_closed
 
 
-def run_tuner(
-    dispatcher: Dispatcher, worker_config: dict[str, Any], resources: dict[str, float]
-) -> None:
-    """Returns when the dispatcher is done, and raises whatever stopped it early."""
-    key = uuid.uuid4().hex
-    session = _Hook.sessions[key] = _Session(dispatcher, worker_config)
-    try:
-        with (
-            tempfile.TemporaryDirectory(prefix="cadsearch-", ignore_cleanup_errors=True) as storage,
-            environment(_SETTINGS),
-            _old_objects_frozen(),
-            remembering_trainables(),
-            silenced("ray", "ray.tune", "ray.train", "ray.air", "ray.data"),
-            warnings.catch_warnings(action="ignore"),
-            handling(session.interrupt, signal.SIGINT, signal.SIGTERM),
-        ):
-            _tuner(key, storage, resources).fit()
-    finally:
-        del _Hook.sessions[key]
-    if session.stop_cause:
-        raise session.stop_cause
-
-
-@contextmanager
-def _old_objects_frozen() -> Iterator[None]:
-    """Recording trials sets off garbage collections, which would walk every imported library."""
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
-
-
-def _tuner(key: str, storage: str, resources: dict[str, float]) -> tune.Tuner:
+def _tuner(key: str, storage: str, compute: ComputeOptions) -> tune.Tuner:
     return tune.Tuner(
-        tune.with_resources(Worker, resources),
+        tune.with_resources(Worker, {"cpu": compute.cpus_per_trial, "gpu": compute.gpus_per_trial}),
         tune_config=tune.TuneConfig(
-            search_alg=_Proposals(key),
-            scheduler=_NewestFirst(),
+            search_alg=_NewWorkers(key),
+            scheduler=_Reports(key),
             num_samples=-1,
-            reuse_actors=True,
             trial_dirname_creator=_short_name,
         ),
         run_config=tune.RunConfig(
             name=key,
             storage_path=storage,
-            stop=_Results(key),
+            stop=_Closing(key),
             callbacks=[_Losses(key)],
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,

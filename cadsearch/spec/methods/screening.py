@@ -39,7 +39,7 @@ METHODS: tuple[Method, ...] = (
     Method(
         "logistic",
         "learner",
-        "cadsearch.models.linear.regularised.RegularisedLogistic",
+        "cadsearch.models.linear.logistic.RegularisedLogistic",
         {"variance": PositiveNumber},
         abilities=Abilities(seeded=True, scale="log-odds"),
     ),

@@ -9,16 +9,17 @@ from statistics import fmean
 import numpy as np
 
 from cadsearch.arrays import POSITIVE, Floats
+from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.blending import Blend, blend
-from cadsearch.evaluation.brief import Brief
-from cadsearch.evaluation.cross_validation import Validator, describe_error, patient_figures
+from cadsearch.evaluation.cross_validation import Trainer, describe_error, patient_figures
 from cadsearch.evaluation.records import Member, Trial, ranked, standing
-from cadsearch.models.building import abilities_of
-from cadsearch.screening.chain import Chain
-from cadsearch.screening.cross_fitting import CrossFitted
-from cadsearch.screening.ensemble import Ensemble
-from cadsearch.screening.scorer import Model
+from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.models.steps import abilities_of
+from cadsearch.screening.ensemble import CrossFitted, Ensemble
+from cadsearch.screening.pipeline import Pipeline
+from cadsearch.screening.screener import Model
 from cadsearch.search.executor import Executor
+from cadsearch.search.fold_store import FoldStore
 from cadsearch.spec.methods import find_method
 from cadsearch.spec.objective import metric_name
 from cadsearch.spec.space import family
@@ -31,8 +32,8 @@ _REFIT_IN_FOLDS = 1.6  # a refit has more rows than a fold, and nothing prepared
 
 
 @dataclass(frozen=True)
-class Built:
-    """``standing`` is its search figure and search AUC, by which it may become the champion."""
+class FittedModel:
+    """A fitted model. By its ``standing``, the search figure and AUC, it may become champion."""
 
     model: Model
     standing: tuple[float, float]
@@ -40,7 +41,7 @@ class Built:
 
 
 def best_of_each_family(trials: Iterable[Trial]) -> list[Trial]:
-    """Best first."""
+    """The best trial of each family, in each outer fold, best first."""
     best: dict[object, Trial] = {}
     for trial in ranked(trials):
         best.setdefault((trial.outer_fold, family(trial.params)), trial)
@@ -48,49 +49,43 @@ def best_of_each_family(trials: Iterable[Trial]) -> list[Trial]:
 
 
 class Builder:
-    """Keeps the out-of-fold scores that an ensemble may need, and recomputes any it lacks."""
+    """The maker of a sweep's models. Every fit that it needs is a job for the executor."""
 
-    def __init__(self, brief: Brief, executor: Executor) -> None:
-        self._brief, self._executor = brief, executor
+    def __init__(self, context: WorkerContext, executor: Executor, store: FoldStore) -> None:
+        self._context, self._executor, self._store = context, executor, store
         self._scores: dict[int, list[Floats]] = {}
 
-    def keep(self, trial: Trial, scores: list[Floats], trials: Sequence[Trial]) -> None:
-        self._scores[trial.number] = scores
-        wanted = {each.number for each in best_of_each_family(trials)}
-        self._scores = {number: kept for number, kept in self._scores.items() if number in wanted}
-
     def seconds_to_build(self, trials: Sequence[Trial]) -> float:
-        """0 while there is nothing to build."""
+        """The time that the final fits would take, which is 0 while there is nothing to build."""
         candidates = best_of_each_family(trials)
-        if len({trial.outer_fold for trial in candidates}) < len(self._brief.data.parts):
+        if len({trial.outer_fold for trial in candidates}) < len(self._context.data.parts):
             return 0.0
-        lacking = [trial for trial in candidates if trial.number not in self._scores]
-        return self._seconds_to_refit(candidates) + sum(trial.seconds for trial in lacking)
+        return _REFIT_IN_FOLDS * sum(each.seconds / len(each.folds["auc"]) for each in candidates)
 
-    def single(self, trial: Trial) -> Built | None:
-        [chain] = self._refitted([trial])
-        return Built(chain, standing(trial)) if chain else None
+    def single(self, trial: Trial) -> FittedModel | None:
+        [pipeline] = self._refitted([trial])
+        return FittedModel(pipeline, standing(trial)) if pipeline else None
 
-    def ensemble(self, candidates: Sequence[Trial], most: int) -> Built | None:
-        """A member whose refit fails is left out, and the others are weighed again."""
-        candidates, chains = list(candidates), dict[int, Chain | None]()
-        self._recompute([trial for trial in candidates if trial.number not in self._scores])
-        while candidates := [trial for trial in candidates if chains.get(trial.number, True)]:
+    def ensemble(self, candidates: Sequence[Trial], most: int) -> FittedModel | None:
+        """A weighted mean of trials. If a refit fails, the others are weighed again without it."""
+        candidates, pipelines = list(candidates), dict[int, Pipeline | None]()
+        self._load_scores([trial for trial in candidates if trial.number not in self._scores])
+        while candidates := [trial for trial in candidates if pipelines.get(trial.number, True)]:
             chosen = self._blend(candidates, most)
             members = [candidates[position] for position in chosen.members]
-            new = [trial for trial in members if trial.number not in chains]
-            chains |= zip((trial.number for trial in new), self._refitted(new), strict=True)
-            fitted = tuple(filter(None, (chains[trial.number] for trial in members)))
+            new = [trial for trial in members if trial.number not in pipelines]
+            pipelines |= zip((trial.number for trial in new), self._refitted(new), strict=True)
+            fitted = tuple(filter(None, (pipelines[trial.number] for trial in members)))
             if len(fitted) == len(members):
                 shown = tuple(map(_member, members, chosen.weights))
                 model = Ensemble(fitted, chosen.scales, chosen.weights)
-                return Built(model, self._standing(candidates, chosen), shown)
+                return FittedModel(model, self._standing(candidates, chosen), shown)
         return None
 
-    def cross_fitted(self, trials: Sequence[Trial], most: int) -> Built | None:
+    def cross_fitted(self, trials: Sequence[Trial], most: int) -> FittedModel | None:
         """Each outer fold's ensemble of up to ``most``, or else its winner on that same scale."""
         models, standings, members = [], [], list[Member]()
-        for outer_fold in range(len(self._brief.data.parts)):
+        for outer_fold in range(len(self._context.data.parts)):
             own = [trial for trial in trials if trial.outer_fold == outer_fold]
             choices = (
                 [best_of_each_family(own)] if most else [[t] for t in ranked(own)[:SPARE_TRIALS]]
@@ -104,10 +99,10 @@ class Builder:
             standings.append(built.standing)
             members += built.members
         value, auc = np.mean(standings, axis=0).round(12).tolist()
-        return Built(CrossFitted(tuple(models)), (value, auc), tuple(members))
+        return FittedModel(CrossFitted(tuple(models)), (value, auc), tuple(members))
 
     def _blend(self, candidates: Sequence[Trial], most: int) -> Blend:
-        data = self._brief.data
+        data = self._context.data
         folds = data.part_of(candidates[0].number).folds
         labels = np.concatenate([data.patient_labels[fold.validates] for fold in folds])
         return blend(
@@ -118,13 +113,13 @@ class Builder:
         )
 
     def _gives_votes(self, trial: Trial) -> bool:
-        """Soft pooling carries a patient's score past a vote's limits."""
+        """Whether its patients' scores lie within -1 and 1, which soft pooling undoes."""
         learner = find_method("learner", family(trial.params)[1])
-        is_vote = abilities_of(learner, self._brief.recipes).scale == "vote"
+        is_vote = abilities_of(learner, self._context.factories).scale == "vote"
         return is_vote and trial.params.get("pooling.name") != "soft"
 
     def _standing(self, candidates: Sequence[Trial], chosen: Blend) -> tuple[float, float]:
-        data, objective = self._brief.data, self._brief.objective
+        data, objective = self._context.data, self._context.objective
         if objective == "gmean":  # it is over candidates, whose scores are not kept
             return standing(candidates[min(chosen.members)])
         by_fold = zip(
@@ -141,27 +136,43 @@ class Builder:
         )
         return round(value, 12), round(auc, 12)
 
-    def _recompute(self, trials: Sequence[Trial]) -> None:
-        tasks = [partial(_out_of_fold, trial) for trial in trials]
-        scores = self._executor.carry_out(
-            self._brief, tasks, sum(trial.seconds for trial in trials)
-        )
-        self._scores |= zip((trial.number for trial in trials), scores, strict=True)
+    def _load_scores(self, trials: Sequence[Trial]) -> None:
+        """Get the trials' out-of-fold scores, and fit again any fold that the store has lost."""
+        places = range(len(self._context.data.parts[0].folds))
+        wanted = [(trial, fold) for trial in trials for fold in places]
+        results = {
+            (t.number, fold): self._store.load(t.number, t.params, fold) for t, fold in wanted
+        }
+        lost = [(trial, fold) for trial, fold in wanted if not results[trial.number, fold]]
+        work = {
+            f"trial {trial.number}, fold {fold}": partial(
+                Trainer.run_fold, trial=trial.number, params=trial.params, fold=fold
+            )
+            for trial, fold in lost
+        }
+        for (trial, fold), result in zip(
+            lost, self._executor.map(self._context, work), strict=True
+        ):
+            if not result.figures:
+                cause = result.error or " ".join(result.notes)
+                raise CadsearchError(f"Trial {trial.number} cannot be fitted again: {cause}")
+            self._store.save(trial.number, trial.params, fold, result)
+            results[trial.number, fold] = result
+        for (number, _), stored in results.items():
+            assert stored
+            self._scores.setdefault(number, []).append(stored.scores)
 
-    def _refitted(self, trials: Sequence[Trial]) -> list[Chain | None]:
-        tasks = [partial(_refit_or_explain, trial) for trial in trials]
-        results = self._executor.carry_out(self._brief, tasks, self._seconds_to_refit(trials))
+    def _refitted(self, trials: Sequence[Trial]) -> list[Pipeline | None]:
+        work = {f"the refit of trial {t.number}": partial(_refit_or_explain, t) for t in trials}
+        results = self._executor.map(self._context, work)
         for trial, result in zip(trials, results, strict=True):
             if isinstance(result, str):
                 log.warning(
                     f"Trial {trial.number} is passed over, since its refit failed: {result}"
                 )
-            for note in () if isinstance(result, str) else result.ranker.notes:
+            for note in () if isinstance(result, str) else result.notes:
                 log.warning(f"The refit of trial {trial.number} says: {note}")
         return [None if isinstance(result, str) else result for result in results]
-
-    def _seconds_to_refit(self, trials: Sequence[Trial]) -> float:
-        return _REFIT_IN_FOLDS * sum(trial.seconds / len(trial.folds["auc"]) for trial in trials)
 
 
 def _member(trial: Trial, weight: float) -> Member:
@@ -175,13 +186,8 @@ def _member(trial: Trial, weight: float) -> Member:
     )
 
 
-def _out_of_fold(trial: Trial, validator: Validator) -> list[Floats]:
-    folds = validator.brief.data.part_of(trial.number).folds
-    return [validator.validate(validator.fit(trial.params, fold), fold).patients for fold in folds]
-
-
-def _refit_or_explain(trial: Trial, validator: Validator) -> Chain | str:
+def _refit_or_explain(trial: Trial, trainer: Trainer) -> Pipeline | str:
     try:
-        return validator.fit(trial.params, validator.brief.data.part_of(trial.number).whole)
+        return trainer.fit(trial.params, trainer.context.data.part_of(trial.number).whole)
     except Exception as error:
         return describe_error(error)

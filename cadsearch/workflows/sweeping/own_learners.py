@@ -1,42 +1,67 @@
-"""Loading a space's own learners, and refusing the steps that they cannot be combined with."""
+"""Loading a space's own learners, and trying each one before any trial runs."""
 
+import logging
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from cadsearch.arrays import Floats, Mask
+from cadsearch.caveats import Caveat, caveat, distinct
 from cadsearch.errors import InputError
-from cadsearch.models.external.blame import in_full
-from cadsearch.models.external.recipe import Recipe
+from cadsearch.evaluation.cross_validation import Trainer, describe_error
+from cadsearch.evaluation.folds import Fold, SearchData
+from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.models.base import NothingToLearn
+from cadsearch.models.external.errors import in_full
+from cadsearch.models.external.factory import LearnerFactory
+from cadsearch.models.external.storage import contents
+from cadsearch.models.external.trust import trusting
+from cadsearch.screening.pipeline import Pipeline
+from cadsearch.screening.rows import Rows
+from cadsearch.search.executor import Executor
+from cadsearch.spec.domains import Params
 from cadsearch.spec.space import Alternative, Space
+
+log = logging.getLogger(__name__)
 
 _KEEPING_THE_TABLE = ("none", "sil", "fp-tolerance")  # the others need standardised numbers
 
+_ROWS_OF_EACH_CLASS = 2500
+_ROUNDING = 1e-3  # of the scores' spread
 
-def recipes_of(space: Space) -> dict[str, Recipe]:
-    recipes: dict[str, Recipe] = {}
+
+def factories_of(space: Space) -> dict[str, LearnerFactory]:
+    factories: dict[str, LearnerFactory] = {}
     for learner in space.own_learners:
         name = learner.method.name
-        recipe = recipes.get(name) or Recipe.of(name, learner.method.origin)
-        recipes[name] = _examined(recipe, learner)
-        _require_weights(space, recipes[name])
+        factory = factories.get(name) or LearnerFactory.of(name, learner.method.origin)
+        factories[name] = _examined(factory, learner)
+        _require_weights(space, factories[name])
     if space.input == "table":
         _require_a_table(space)
-    return recipes
+    return factories
 
 
-def _examined(recipe: Recipe, learner: Alternative) -> Recipe:
+def _examined(factory: LearnerFactory, learner: Alternative) -> LearnerFactory:
     errors = []
     for parameters in learner.samples():
         try:
-            return recipe.examined(parameters)
+            return factory.examined(parameters)
         except InputError:
             raise
         except Exception as error:
             errors.append(error)
-    raise InputError(f"{recipe.name} cannot be built. {in_full(errors[0])}") from errors[0]
+    raise InputError(f"{factory.name} cannot be built. {in_full(errors[0])}") from errors[0]
 
 
-def _require_weights(space: Space, recipe: Recipe) -> None:
+def _require_weights(space: Space, factory: LearnerFactory) -> None:
     for strategy in space.steps.get("strategy", ()):
-        if strategy.method.needs_weights and not recipe.abilities.weights:
+        if strategy.method.needs_weights and not factory.abilities.weights:
             raise InputError(
-                f"{strategy.method.name} works through costs alone, and {recipe.name} cannot be "
+                f"{strategy.method.name} works through costs alone, and {factory.name} cannot be "
                 "given any, because its fit has no sample_weight. Use the strategy sil, suspicion "
                 "or none, or a model that takes weights."
             )
@@ -49,3 +74,94 @@ def _require_a_table(space: Space) -> None:
                 f"The {method.step} {method.name} computes on standardised numbers, and "
                 "'input: table' hands over the table as it is. Leave out one of the two."
             )
+
+
+def dry_run(space: Space, context: WorkerContext, executor: Executor) -> list[Caveat]:
+    """Fit, save and load each learner once, and refuse one if none of its samples can be used."""
+    work = {
+        f"the check of {learner.method.name} ({place})": partial(
+            _dry_run, _configurations(space, learner)
+        )
+        for place, learner in enumerate(space.own_learners, start=1)
+    }
+    caveats = []
+    for learner, outcome in zip(space.own_learners, executor.map(context, work), strict=True):
+        if isinstance(outcome, _Failure):
+            if outcome.in_full != outcome.for_the_record:
+                log.warning(outcome.in_full)
+            name = learner.method.name
+            raise InputError(f"{name} failed before the search. {outcome.for_the_record}")
+        caveats += outcome
+    return distinct(caveats)
+
+
+@dataclass(frozen=True)
+class _Failure:
+    """An error in two forms. A comparison stores why it left a method out, so one quotes no row."""
+
+    in_full: str
+    for_the_record: str
+
+
+def _configurations(space: Space, learner: Alternative) -> list[Params]:
+    [usual, *_] = replace(space, steps={**space.steps, "learner": (learner,)}).defaults()
+    return [
+        {**usual, **{learner.path(name): value for name, value in sample.items()}}
+        for sample in learner.samples()
+    ]
+
+
+def _dry_run(configurations: list[Params], trainer: Trainer) -> list[Caveat] | _Failure:
+    errors = []
+    for params in configurations:
+        try:
+            return _tried(params, trainer)
+        except NothingToLearn:  # which says nothing about the learner
+            return []
+        except Exception as error:
+            errors.append(error)
+    return _Failure(in_full(errors[0]), describe_error(errors[0]))
+
+
+def _tried(params: Params, trainer: Trainer) -> list[Caveat]:
+    name, data = params["learner.name"], trainer.context.data
+    fold = _small_fold(data)
+    pipeline, rows = trainer.fit(params, fold), data.rows.of_patients(fold.validates)
+    scores = pipeline.score(rows).candidates
+    with TemporaryDirectory() as scratch, trusting():
+        loaded = Pipeline.load(Path(scratch), pipeline.save(Path(scratch)))
+        held = contents(Path(scratch))
+    if not _are_alike(loaded.score(rows).candidates, scores):
+        raise InputError(
+            "It scores differently once it has been saved and loaded. Switch off anything random "
+            "in scoring, such as dropout, and keep all that it learns on the model itself."
+        )
+    found = {
+        "stored-rows": held.keeps_rows,
+        "batch-dependence": _depends_on_the_batch(pipeline, rows, scores),
+        "stored-code": held.code,
+    }
+    return [caveat(kind, learner=str(name)) for kind, is_found in found.items() if is_found]
+
+
+def _depends_on_the_batch(pipeline: Pipeline, rows: Rows, scores: Floats) -> bool:
+    half = np.isin(np.arange(rows.count), np.unique(rows.patients)[::2])
+    apart = pipeline.score(rows.of_patients(half)).candidates
+    return not _are_alike(apart, scores[half[rows.patients]])
+
+
+def _are_alike(these: Floats, those: Floats) -> bool:
+    finite = those[np.isfinite(those)]
+    return np.allclose(these, those, atol=_ROUNDING * np.ptp(finite) if len(finite) else 0)
+
+
+def _small_fold(data: SearchData) -> Fold:
+    def thinned(chosen: Mask) -> Mask:
+        kept, sizes = np.zeros_like(chosen), data.rows.per_patient()
+        for label in np.unique(data.patient_labels):
+            alike = chosen & (data.patient_labels == label)
+            kept |= alike & (np.cumsum(sizes * alike) - sizes < _ROWS_OF_EACH_CLASS)
+        return kept
+
+    fold = data.folds[0]
+    return replace(fold, trains=thinned(fold.trains), validates=thinned(fold.validates))

@@ -1,15 +1,16 @@
 """Dividing the patients, before anything learns from them."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from cadsearch.caveats import Caveat, Severity, caveat, from_reading
 from cadsearch.data.audit.leaks import audit
-from cadsearch.data.cohort import Cohort
-from cadsearch.data.columns import Columns
+from cadsearch.data.cohort import Cohort, Columns
 from cadsearch.data.groups import patient_values
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
@@ -19,13 +20,14 @@ from cadsearch.errors import InputError
 from cadsearch.evaluation.characteristics import characteristics
 from cadsearch.evaluation.records import Characteristic
 from cadsearch.spec.options import OUTER_FOLDS, SplitOptions
-from cadsearch.workflows.distinctness import (
+from cadsearch.workflows.inputs import (
+    Data,
     require_distinct,
     unfit_to_hold_out,
     unfit_to_test,
+    with_known_labels,
     without_copies,
 )
-from cadsearch.workflows.inputs import Data, with_known_labels
 
 NESTED = "nesting"
 
@@ -46,7 +48,7 @@ class Partition:
     search: Cohort
     holdout: Cohort
     rule: float | str
-    warnings: tuple[str, ...]
+    caveats: tuple[Caveat, ...]
     drawn: Cohort | None = None
 
     @property
@@ -71,29 +73,29 @@ def partition(data: Data, layout: TableLayout, split: SplitOptions) -> Partition
         other = "--nested" if split.nested else "--test"
         raise InputError(f"Both --holdout-latest and {other} say who is held out. Give one.")
     cohort = load_cohort(data, layout, date_column=latest)
-    warnings = list(cohort.notes)
+    caveats = from_reading(cohort.notes)
     if latest and (undated := (patient_values(cohort, latest) == "").sum()):
-        warnings.append(f"{undated:,} patients have no date in {latest!r}, and join the search.")
+        caveats.append(caveat("undated", count=int(undated), column=latest))
     rule: float | str
     if split.nested:
         _require_no_other_holdout(cohort, split)
         search, holdout, rule = cohort, cohort, NESTED
-        warnings += audit(cohort)
+        caveats += _graded(audit(cohort), "rows-across-folds", "void")  # every fold is a hold-out
     elif split.test is None:
         held_out = held_out_patients(cohort, split.holdout, split.split_seed, latest)
         search, holdout = cohort.select(~held_out), cohort.select(held_out)
         rule = "split column" if "split" in cohort.patients else split.holdout
-        warnings += audit(cohort, held_out)
+        caveats += audit(cohort, held_out)
     else:
         search, holdout, rule = cohort, _test_cohort(cohort, split.test, layout), "test file"
         origin = check_provenance(search.provenance, holdout.provenance, search.feature_names)
-        warnings += [f"In --test: {note}" for note in (*holdout.notes, *origin)]
+        caveats += [each.within("In --test") for each in from_reading([*holdout.notes, *origin])]
         is_test = np.arange(len(search.patients) + len(holdout.patients)) >= len(search.patients)
-        warnings += audit(_one_after_the_other(search, holdout), is_test)
+        caveats += audit(_one_after_the_other(search, holdout), is_test)
     if isinstance(rule, str) and "holdout" in split.model_fields_set:
-        warnings.append(f"--holdout is not used, since the {rule} says who is held out.")
+        caveats.append(caveat("holdout-unused", rule=rule))
     holdout, left_out = with_known_labels(holdout)
-    sides = Partition(search, holdout, rule, (*warnings, *left_out))
+    sides = Partition(search, holdout, rule, (*caveats, *left_out))
     _require_both_classes(sides, split.folds)
     return with_distinct_holdout(sides)
 
@@ -101,13 +103,19 @@ def partition(data: Data, layout: TableLayout, split: SplitOptions) -> Partition
 def with_distinct_holdout(sides: Partition) -> Partition:
     if sides.rule == NESTED:
         if copies := require_distinct(sides.search, "--data", ", or leave out --nested").sum():
-            warning = f"{copies:,} patients, none positive, are copies, which flatters specificity."
-            return replace(sides, warnings=(*sides.warnings, warning))
+            warning = caveat("negative-copies", count=int(copies))
+            return replace(sides, caveats=(*sides.caveats, warning))
         return sides
     unfit = unfit_to_test if sides.rule == "test file" else unfit_to_hold_out
     kept, said = without_copies(sides.holdout, unfit(sides.search, sides.holdout), "the hold-out")
-    drawn = sides.holdout if said else None
-    return replace(sides, holdout=kept, drawn=drawn, warnings=(*sides.warnings, *said))
+    if not said:
+        return sides
+    caveats = (*_graded(sides.caveats, "rows-in-holdout", "caution"), *said)
+    return replace(sides, holdout=kept, drawn=sides.holdout, caveats=caveats)
+
+
+def _graded(caveats: Iterable[Caveat], kind: str, severity: Severity) -> list[Caveat]:
+    return [each.with_severity(severity) if each.kind == kind else each for each in caveats]
 
 
 def _require_no_other_holdout(cohort: Cohort, split: SplitOptions) -> None:

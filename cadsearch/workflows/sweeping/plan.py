@@ -9,11 +9,12 @@ from importlib.metadata import version
 
 from cadsearch.data.layout import TableLayout
 from cadsearch.errors import InputError
-from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.records import SweepFacts
+from cadsearch.evaluation.worker_context import WorkerContext
 from cadsearch.metrics.threshold import positives_needed, threshold_rank
-from cadsearch.screening.recognition.sketch import Sketch
+from cadsearch.screening.duplicates.minhash import SplitMinHash
+from cadsearch.search.executor import Executor
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
 from cadsearch.spec.names import model_name_from
@@ -32,7 +33,7 @@ from cadsearch.version import __version__
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.sweeping import suitability
 from cadsearch.workflows.sweeping.partition import Partition
-from cadsearch.workflows.sweeping.remarks import remarks
+from cadsearch.workflows.sweeping.suitability import remarks
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ class Plan:
     arguments: Arguments
     space: Space
     sides: Partition
-    brief: Brief
+    context: WorkerContext
     facts: SweepFacts
     budget: int
     model_name: str
@@ -65,12 +66,14 @@ class Plan:
         return self.facts.specification
 
     @cached_property
-    def sketch(self) -> Sketch:
-        return Sketch.of(self.sides.search, self.sides.drawn or self.sides.holdout, self.spec.view)
+    def minhash(self) -> SplitMinHash:
+        return SplitMinHash.of(
+            self.sides.search, self.sides.drawn or self.sides.holdout, self.spec.view
+        )
 
 
 @dataclass(frozen=True)
-class Heat:
+class Arm:
     """One method under one condition: its plan, or the reason that it has none."""
 
     method: str
@@ -79,7 +82,10 @@ class Heat:
     reason: str | None = None
 
 
-def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: str) -> Plan:
+def plan_sweep(
+    space: Space, sides: Partition, arguments: Arguments, command: str, executor: Executor
+) -> Plan:
+    """Settle a sweep, or refuse it. A user's own learners are tried once on the executor."""
     search, split, cohort = arguments[SearchOptions], arguments[SplitOptions], sides.search
     holdout = sides.drawn or sides.holdout
     if split.nested and arguments[RegistryOptions].top > 1:
@@ -87,12 +93,12 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
             "A nested sweep has one model, of all its folds' winners. Leave out --top."
         )
     view = suitability.choose_view(space, cohort)
-    space, warnings = suitability.fitted_to(space, cohort, split.folds)
-    recipes = {}
+    space, caveats = suitability.fitted_to(space, cohort, split.folds)
+    factories = {}
     if space.own_learners:  # only these need scikit-learn, which takes a second to load
-        from cadsearch.workflows.sweeping.own_learners import recipes_of
+        from cadsearch.workflows.sweeping.own_learners import factories_of
 
-        recipes = recipes_of(space)
+        factories = factories_of(space)
     spec = Specification(
         search_data=cohort.fingerprint,
         holdout_data=holdout.fingerprint,
@@ -104,31 +110,29 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         ensemble=space.ensemble,
         nested=OUTER_FOLDS * split.nested,
         input=space.input,
-        code={name: recipe.digest for name, recipe in recipes.items() if recipe.digest},
+        code={name: factory.digest for name, factory in factories.items() if factory.digest},
         first_trials=[*map(dict, space.defaults())] if space.defaults_first else [],
         **split.model_dump(include={"split_seed", "folds", "repeats", "holdout_latest"}),
-        **search.model_dump(include={"unlabelled_rate", "sampler", "prune", "lag", "seed"}),
+        **search.model_dump(include={"unlabelled_rate", "sampler", "prune", "overlap", "seed"}),
     )
     data = SearchData.of(cohort, spec)
     suitability.require_workable_folds(space, spec.objective, data)
     compute = arguments[ComputeOptions]
-    brief = Brief(
+    context = WorkerContext(
         data,
         spec.objective,
         spec.seed,
-        (*space.imports, *(path for recipe in recipes.values() for path in recipe.imports)),
+        (*space.imports, *(path for factory in factories.values() for path in factory.imports)),
         compute.cpus_per_trial,
         compute.device,
-        wants_scores=bool(spec.ensemble or spec.nested),
-        recipes=recipes,
+        factories=factories,
         wants_table=spec.input == "table",
     )
-    warnings += remarks(space, cohort, spec, recipes)
-    if recipes and not compute.gpus_per_trial:  # or else it waits for a worker that has one
-        from cadsearch.search.in_process import InProcess
-        from cadsearch.workflows.sweeping.rehearsal import rehearse
+    caveats += remarks(space, cohort, spec, factories)
+    if factories:
+        from cadsearch.workflows.sweeping.own_learners import dry_run
 
-        warnings += rehearse(space, brief, InProcess())
+        caveats += dry_run(space, context, executor)
     facts = SweepFacts(
         name=search.name or f"{space.name}-{spec.hash}",
         space=space.name,
@@ -139,13 +143,19 @@ def plan_sweep(space: Space, sides: Partition, arguments: Arguments, command: st
         searched=space.searched_paths(),
         counts=sides.counts(),
         characteristics=sides.characteristics,
-        warnings=[*sides.warnings, *warnings],
+        caveats=[*sides.caveats, *caveats],
         command=command,
         versions=_versions(space),
     )
     model_name = arguments[RegistryOptions].model_name or model_name_from(cohort.name, space.name)
     return Plan(
-        arguments, space, sides, brief, facts, _budget(space, search) * len(data.parts), model_name
+        arguments,
+        space,
+        sides,
+        context,
+        facts,
+        _budget(space, search) * len(data.parts),
+        model_name,
     )
 
 

@@ -8,7 +8,7 @@ from cadsearch.spec.objective import objective_title
 OnProgress = Callable[[int, int, str], None]
 
 
-class Tally:
+class ProgressCounter:
     def __init__(
         self, ended: Collection[Trial], budget: int, objective: str, listener: OnProgress | None
     ) -> None:

@@ -1,35 +1,38 @@
 """Carrying out plans on one store and one executor."""
 
 import logging
+import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from cadsearch.arrays import Floats
-from cadsearch.environment import environment
+from cadsearch.errors import InputError
 from cadsearch.evaluation.records import Trial, ranked
 from cadsearch.models.external.trust import Untrusted
+from cadsearch.private_folder import private_folder, sweep_folder
 from cadsearch.reporting.sentences import unscored_positives
 from cadsearch.screening.screener import Screener
-from cadsearch.search.executor import open_executor
-from cadsearch.search.nesting import Searches
-from cadsearch.search.schedule import Schedule
+from cadsearch.search.executor import Executor
+from cadsearch.search.fold_store import FoldStore
+from cadsearch.search.proposals import Searches
+from cadsearch.search.scheduler import TimeLimits, TrialScheduler
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import ComputeOptions, SearchOptions, StoreOptions
-from cadsearch.tracking.champion import challenge
-from cadsearch.tracking.ledger import Ledger
-from cadsearch.tracking.looks import Looks
-from cadsearch.tracking.pulse import Pulse
-from cadsearch.tracking.registry import Registry, uri_of
-from cadsearch.tracking.store import open_store
+from cadsearch.tracking.holdout_uses import HoldoutUses
+from cadsearch.tracking.ledger import Ledger, ProgressMetrics
+from cadsearch.tracking.registry import Registry, challenge, uri_of
+from cadsearch.tracking.store import Store, open_store
 from cadsearch.tracking.sweeps import Sweeps
+from cadsearch.version import FORMAT_VERSION
 from cadsearch.workflows.publishing import publish_sweep
 from cadsearch.workflows.results import Holdout, RunnerUp, SweepResult, count_trials
 from cadsearch.workflows.sweeping.building import Builder
 from cadsearch.workflows.sweeping.plan import Plan
-from cadsearch.workflows.sweeping.progress import OnProgress, Tally
-from cadsearch.workflows.sweeping.rehearsal import rehearse
+from cadsearch.workflows.sweeping.progress import OnProgress, ProgressCounter
 from cadsearch.workflows.sweeping.winners import Winner, rebuilt, register_winners
 
 log = logging.getLogger(__name__)
@@ -38,26 +41,30 @@ _UTILISATION = "worker_utilisation"
 
 
 class Session:
-    def __init__(self, arguments: Arguments, resources: ExitStack) -> None:
-        self.executor = resources.enter_context(open_executor(arguments[ComputeOptions]))
-        self.store = resources.enter_context(open_store(arguments[StoreOptions], create=True))
-        self.registry = Registry(self.store)
+    """An open store and an executor, on which sweeps run one after another."""
+
+    def __init__(self, store: Store, executor: Executor) -> None:
+        self.store, self.executor, self.registry = store, executor, Registry(store)
         self._latest: dict[str, Screener | None] = {}
 
-    def conduct(
-        self, plan: Plan, on_progress: OnProgress | None, *, only_budget: bool = False
+    def run(
+        self, plan: Plan, on_progress: OnProgress | None, *, in_study: bool = False
     ) -> SweepResult:
-        """With ``only_budget``, trials past the budget, from a longer run, take no part."""
-        plan = replace(plan, facts=Sweeps(self.store).carried_over(plan.facts))
-        if plan.arguments[ComputeOptions].gpus_per_trial:
-            for warning in rehearse(plan.space, plan.brief, self.executor):
-                log.warning(warning)
-        with Sweeps(self.store).writing(plan.facts) as ledger, ledger.running():
-            builder = Builder(plan.brief, self.executor)
-            pulse = Pulse(ledger, plan.budget)
-            ended = self._complete_trials(plan, ledger, builder, pulse, on_progress)
-            pulse.write(ended)
-            trials = [trial for trial in ended if trial.number < plan.budget or not only_budget]
+        """Run the trials that the sweep lacks, and register its model.
+
+        Args:
+            in_study: It is one of a comparison's or a validation's sweeps, so trials past the
+                budget, from a longer run, take no part.
+        """
+        plan = self._with_earlier_sweep(plan, in_study=in_study)
+        with (
+            Sweeps(self.store).writing(plan.facts) as ledger,
+            ledger.running(),
+            self._fold_store(ledger) as folds,
+        ):
+            builder = Builder(plan.context, self.executor, folds)
+            ended = self._complete_trials(plan, ledger, folds, builder, on_progress)
+            trials = [trial for trial in ended if trial.number < plan.budget or not in_study]
             winners = register_winners(plan, trials, ledger, builder)
             self._latest = {uri_of(winners[0].version): winners[0].screener}
             objection = challenge(self.registry, winners[0].version)
@@ -70,25 +77,65 @@ class Session:
             return _result(plan, ledger, trials, winners, objection)
 
     def screener_of(self, plan: Plan, result: SweepResult) -> Screener:
-        """A model that holds code is fitted again from the user's own, which needs no trust."""
+        """A result's model. One that holds code is fitted again, which needs no trust."""
         if screener := self._latest.get(result.model_uri):
             return screener
         try:
             return self.registry.screener(self.registry.resolve(result.model_uri))
         except Untrusted:
-            ended = Sweeps(self.store).named(result.sweep).trials()
-            trials = [trial for trial in ended if trial.number < plan.budget]
-            return rebuilt(plan, trials, Builder(plan.brief, self.executor))
+            ledger = Sweeps(self.store).named(result.sweep)
+            if (
+                ledger.format < FORMAT_VERSION
+            ):  # its seeds were others, so it would be another model
+                raise
+            trials = [trial for trial in ledger.trials() if trial.number < plan.budget]
+            with self._fold_store(ledger) as folds:
+                return rebuilt(plan, trials, Builder(plan.context, self.executor, folds))
+
+    def _with_earlier_sweep(self, plan: Plan, *, in_study: bool) -> Plan:
+        """The plan under the name of an earlier release's sweep, if that has all its trials."""
+        earlier = Sweeps(self.store).from_an_earlier_release(plan.facts)
+        if earlier is None:
+            return plan
+        name, numbers = earlier.facts.name, {trial.number for trial in earlier.trials()}
+        whole = next(number for number in count() if number not in numbers)
+        if whole >= plan.budget:
+            identity = {"name": name, "specification": earlier.facts.specification}
+            return replace(plan, facts=plan.facts.model_copy(update=identity))
+        if in_study:
+            return plan
+        each = whole // len(plan.context.data.parts)
+        raise InputError(
+            f"The sweep {name!r} was run by an earlier release, whose trials this one cannot "
+            f"continue. To search on from its best, add --start-from {shlex.quote(name)}"
+            + " and give another --name" * (name == plan.facts.name)
+            + f". For its result so far, give --trials {each}" * bool(each)
+            + "."
+        )
+
+    @contextmanager
+    def _fold_store(self, ledger: Ledger) -> Iterator[FoldStore]:
+        with ExitStack() as stack:
+            try:
+                private_folder(workspace := self.store.workspace)
+            except OSError as error:  # with a team's server, the current folder may be read-only
+                log.warning(
+                    f"Cannot write in {workspace} ({error.strerror}), so a kill would lose the "
+                    "finished folds of running trials. To keep them, name a --workspace."
+                )
+                workspace = Path(stack.enter_context(TemporaryDirectory()))
+            yield FoldStore(sweep_folder(workspace, ledger.run_id))
 
     def _complete_trials(
         self,
         plan: Plan,
         ledger: Ledger,
+        folds: FoldStore,
         builder: Builder,
-        pulse: Pulse,
         on_progress: OnProgress | None,
     ) -> list[Trial]:
-        trials = ledger.trials(mend=True)
+        trials, metrics = ledger.trials(mend=True), ProgressMetrics(ledger, plan.budget)
+        metrics.write(trials)
         done = sum(trial.number < plan.budget for trial in trials)
         if done == plan.budget:
             return trials
@@ -97,31 +144,32 @@ class Session:
             f"Resuming {plan.facts.name} at {done} of" if done else f"Starting {plan.facts.name}:"
         )
         log.info(f"{start} {plan.budget} trials on {plan.facts.data}{simulated}.")
-        tally = Tally(trials, plan.budget, plan.spec.objective, on_progress)
-        pulse.beat(trials)
+        counter = ProgressCounter(trials, plan.budget, plan.spec.objective, on_progress)
 
-        def record(trial: Trial, scores: list[Floats] | None) -> None:
+        def record(trial: Trial) -> None:
             ledger.record(trial)
             trials.append(trial)
-            pulse.beat(trials)
-            tally.count(trial)
-            if scores:
-                builder.keep(trial, scores, trials)
+            metrics.update(trials)
+            counter.count(trial)
 
+        limits = TimeLimits(
+            search=plan.arguments[SearchOptions].timeout,
+            reserve=partial(builder.seconds_to_build, trials) if plan.spec.ensemble else None,
+            trial=plan.arguments[ComputeOptions].trial_timeout,
+        )
         searches = Searches(plan.space, plan.spec, plan.budget, trials)
-        reserve = partial(builder.seconds_to_build, trials) if plan.spec.ensemble else None
-        schedule = Schedule(searches, record, plan.arguments[SearchOptions].timeout, reserve)
-        usage = self.executor.search(plan.brief, schedule)
+        usage = self.executor.run(plan.context, TrialScheduler(searches, folds, record, limits))
         ledger.log_metrics({_UTILISATION: usage.utilisation})
+        metrics.write(trials)
         if (done := sum(trial.number < plan.budget for trial in trials)) < plan.budget:
             log.info(f"--timeout ended the search at {done} of {plan.budget} trials.")
         return sorted(trials, key=lambda trial: trial.number)
 
 
 @contextmanager
-def open_session(arguments: Arguments) -> Iterator[Session]:
-    with environment({}), ExitStack() as resources:
-        yield Session(arguments, resources)
+def open_session(arguments: Arguments, executor: Executor) -> Iterator[Session]:
+    with open_store(arguments[StoreOptions], create=True) as store:
+        yield Session(store, executor)
 
 
 def _headline(winner: Winner) -> dict[str, float]:
@@ -165,10 +213,11 @@ def _result(
             )
             for other in others
         ],
-        holdout_scorings=Looks(ledger).scorings(),
-        splits=Looks(ledger).splits(),
+        holdout_scorings=HoldoutUses(ledger).scorings(),
+        splits=HoldoutUses(ledger).splits(),
         seconds=sum(trial.seconds for trial in trials),
         utilisation=ledger.metrics.get(_UTILISATION),
+        caveats=facts.caveats,
         warnings=[*facts.warnings, *unscored_positives(verdict.threshold)],
         ensemble=verdict.ensemble,
     )

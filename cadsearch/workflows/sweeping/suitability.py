@@ -1,20 +1,30 @@
-"""Whether a space can run on the data, found out before Ray starts."""
+"""Whether a space can run on the data, and what a user might wrongly assume about it there."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cadsearch.arrays import NEGATIVE, POSITIVE
+from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, rows_with
+from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
 from cadsearch.errors import InputError, require_extra
 from cadsearch.evaluation.folds import SearchData
-from cadsearch.spec.automatic_steps import Shape, shaped_for
+from cadsearch.screening.rows import Rows
 from cadsearch.spec.methods.method import TrainingSize
 from cadsearch.spec.objective import tolerated_misses
 from cadsearch.spec.space import Alternative, Space
+from cadsearch.spec.space_schema import Shape, shaped_for
+from cadsearch.spec.specification import Specification
+
+if TYPE_CHECKING:
+    from cadsearch.models.external.factory import LearnerFactory
 
 _FOR_PATIENT_LABELS = "screen, sil-svm, sil-adaboost, diverse-density and em-dd"
+
+_NOTABLY_UNSCORABLE = 0.1
+_MOST_NAMED = 30
 
 
 def choose_view(space: Space, cohort: Cohort) -> str:
@@ -32,27 +42,27 @@ def choose_view(space: Space, cohort: Cohort) -> str:
     return available[-1] if space.view == "prefer-pixels" else available[0]
 
 
-def fitted_to(space: Space, cohort: Cohort, folds: int) -> tuple[Space, list[str]]:
+def fitted_to(space: Space, cohort: Cohort, folds: int) -> tuple[Space, list[Caveat]]:
     """The space with its ``auto`` ranges resolved, less what the labels cannot support."""
     labels, owners = cohort.candidate_labels, cohort.patient_labels[cohort.candidate_patients]
     is_mixed = POSITIVE in labels and bool(np.any(labels[owners == POSITIVE] == NEGATIVE))
     shape = Shape(bool(np.bincount(cohort.candidate_patients).max() > 1), is_mixed)
-    space, warnings = shaped_for(space, shape), []
+    space, caveats = shaped_for(space, shape), []
     _require_installed(space)
     if POSITIVE not in labels:
         usable = _for_patient_labels(space)
         if dropped := [a.method.name for a in space.alternatives if a not in usable.alternatives]:
-            warnings.append(f"Left out, for want of candidate labels: {', '.join(dropped)}.")
+            caveats.append(caveat("methods-left-out", methods=", ".join(dropped)))
         space = usable
     share = 1 - 1 / folds
     counts = len(labels), np.sum(labels == POSITIVE), len(cohort.patients)
     size = TrainingSize(*(int(share * count) for count in counts))
-    return space.sized_for(size), warnings
+    return space.sized_for(size), caveats
 
 
 def require_workable_folds(space: Space, objective: str, data: SearchData) -> None:
     needed = tolerated_misses(objective) + 1
-    needs_candidates = not any(map(takes_patient_labels, space.pipelines()))
+    needs_candidates = not any(map(takes_patient_labels, space.combinations()))
     for fold in data.folds:
         positives = np.sum(data.patient_labels[fold.validates] == POSITIVE)
         if positives < needed:
@@ -74,19 +84,24 @@ def require_workable_folds(space: Space, objective: str, data: SearchData) -> No
             )
 
 
-def takes_patient_labels(pipeline: Iterable[Alternative]) -> bool:
-    return any(not alternative.method.needs_candidate_labels for alternative in pipeline)
+def takes_patient_labels(combination: Iterable[Alternative]) -> bool:
+    return any(not alternative.method.needs_candidate_labels for alternative in combination)
 
 
 def _for_patient_labels(space: Space) -> Space:
     """Every pipeline of the alternatives that are kept must work."""
-    able = [pipeline for pipeline in space.pipelines() if takes_patient_labels(pipeline)]
+    able = [
+        combination for combination in space.combinations() if takes_patient_labels(combination)
+    ]
     in_any_context = [
         p for p in able if takes_patient_labels([a for a in p if a.method.step != "context"])
     ]
-    kept = [alternative for pipeline in in_any_context or able for alternative in pipeline]
+    kept = [alternative for combination in in_any_context or able for alternative in combination]
     kept += [
-        a for pipeline in able for a in pipeline if a.method.step == "context" and in_any_context
+        a
+        for combination in able
+        for a in combination
+        if a.method.step == "context" and in_any_context
     ]
     if not kept:
         raise InputError(
@@ -101,3 +116,48 @@ def _require_installed(space: Space) -> None:
     for alternative in space.alternatives:
         for extra in alternative.extras:
             require_extra(extra, space.name)
+
+
+def remarks(
+    space: Space, cohort: Cohort, spec: Specification, factories: Mapping[str, "LearnerFactory"]
+) -> Iterator[Caveat]:
+    yield from _on_methods(space, cohort, spec.unlabelled_rate)
+    for name, factory in factories.items():
+        if "strategy" in space.steps and not factory.abilities.weights:
+            yield caveat("unweighted", learner=name)
+    if spec.view == FEATURES:
+        yield from _on_features(cohort, learns_gaps=spec.missing == "learn")
+    if space.view == "prefer-pixels" and spec.view == PIXELS and cohort.feature_names:
+        yield caveat("pixels-preferred", space=space.name)
+
+
+def _on_methods(space: Space, cohort: Cohort, unlabelled_rate: float) -> Iterator[Caveat]:
+    labels, owners = cohort.candidate_labels, cohort.patient_labels[cohort.candidate_patients]
+    methods = [alternative.method for alternative in space.alternatives]
+    tolerates = any(method.name == "fp-tolerance" for method in methods)
+    if tolerates and not np.any((labels == NEGATIVE) & (owners == POSITIVE)):
+        yield caveat("gamma-unused")
+    if not any(method.abilities.unlabelled for method in methods):
+        by_patient = all(map(takes_patient_labels, space.combinations()))
+        if unused := np.sum((owners if by_patient else labels) == UNLABELLED):
+            yield caveat("pool-unused", space=space.name, count=int(unused))
+        if unlabelled_rate:
+            yield caveat("hidden-unused", space=space.name)
+
+
+def _on_features(cohort: Cohort, *, learns_gaps: bool) -> Iterator[Caveat]:
+    rows, names = Rows.of(cohort, FEATURES), np.array(cohort.feature_names)
+    gaps = ~np.isfinite(rows.values)
+    is_empty = ~rows.used_columns()
+    if is_empty.any():
+        yield caveat("empty-features", features=_listed(names[is_empty]))
+    if (is_learnt := rows.is_categorical & ~is_empty).any():
+        yield caveat("categories", features=_listed(names[is_learnt]))
+    unscorable = rows.owners(rows_with(gaps & ~is_empty)).sum()
+    if not learns_gaps and unscorable > _NOTABLY_UNSCORABLE * rows.count:
+        yield caveat("gaps-reviewed", count=int(unscorable), patients=rows.count)
+
+
+def _listed(names: Sequence[str] | np.ndarray) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(repr(str(name)) for name in names[:_MOST_NAMED]) + more

@@ -9,17 +9,19 @@ from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.groups import breakdowns
 from cadsearch.evaluation.holdout import screen_holdout, settle
 from cadsearch.evaluation.records import Trial, Verdict, ranked
-from cadsearch.screening.recognition.memory import Memory
-from cadsearch.screening.scorer import Scorer
 from cadsearch.screening.screener import Screener
 from cadsearch.spec.options import RegistryOptions, ThresholdOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import tags
-from cadsearch.tracking.champion import entry_tags
+from cadsearch.tracking.holdout_uses import HoldoutUses
 from cadsearch.tracking.ledger import Ledger
-from cadsearch.tracking.looks import Looks
-from cadsearch.tracking.registry import ModelVersion, Registry
-from cadsearch.workflows.sweeping.building import SPARE_TRIALS, Builder, Built, best_of_each_family
+from cadsearch.tracking.registry import ModelVersion, Registry, entry_tags
+from cadsearch.workflows.sweeping.building import (
+    SPARE_TRIALS,
+    Builder,
+    FittedModel,
+    best_of_each_family,
+)
 from cadsearch.workflows.sweeping.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -44,7 +46,7 @@ class _Entry:
 
     identity: int | list[int]
     trial: Trial
-    build: Callable[[], Built | None]
+    build: Callable[[], FittedModel | None]
 
 
 def register_winners(
@@ -99,10 +101,10 @@ def _entries(plan: Plan, trials: list[Trial], builder: Builder, top: int) -> Ite
 
 
 def _register(
-    plan: Plan, entry: _Entry, built: Built, key: str, ledger: Ledger, trials: list[Trial]
+    plan: Plan, entry: _Entry, built: FittedModel, key: str, ledger: Ledger, trials: list[Trial]
 ) -> Winner:
     guarantee, trial = plan.arguments[ThresholdOptions], entry.trial
-    Looks(ledger).add(trial, entry.identity, plan.sketch)
+    HoldoutUses(ledger).add(trial, entry.identity, plan.minhash)
     screener, verdict = _judged(plan, built)
     labels = {"sweep": plan.facts.name, "trial": str(trial.number)}
     labels[tags.CHOSEN_AMONG] = str(1 + max(each.number for each in trials))
@@ -113,13 +115,15 @@ def _register(
     return Winner(trial, version, verdict, screener)
 
 
-def _judged(plan: Plan, built: Built) -> tuple[Screener, Verdict]:
+def _judged(plan: Plan, built: FittedModel) -> tuple[Screener, Verdict]:
     holdout, guarantee = plan.sides.holdout, plan.arguments[ThresholdOptions]
-    scorer = Scorer.of(built.model, plan.sides.search, plan.spec.view, plan.brief.data.taught())
-    screening = screen_holdout(scorer, plan.sides.search, holdout, plan.spec)
+    screener = Screener.of(
+        built.model, plan.sides.search, plan.spec.view, plan.context.data.taught()
+    )
+    screening = screen_holdout(screener, plan.sides.search, holdout, plan.spec)
     if screening.objection:
         log.warning(f"Held-out patients were stopped as a whole: {screening.objection}.")
-    scorer, verdict = settle(scorer, holdout, screening, plan.spec, guarantee)
+    screener, verdict = settle(screener, holdout, screening, plan.spec, guarantee)
     if verdict.assessment.auc_interval[1] < 0.5:
         log.warning("The hold-out is ranked worse than chance. Are its labels inverted?")
     by_group = breakdowns(holdout, screening, verdict.threshold.for_holdout())
@@ -127,5 +131,4 @@ def _judged(plan: Plan, built: Built) -> tuple[Screener, Verdict]:
     verdict = verdict.model_copy(
         update={"ensemble": members, "breakdowns": by_group, "left_out": left_out}
     )
-    screener = Screener(scorer, verdict.threshold, Memory.of(scorer.rows_of(holdout)))
-    return screener, verdict
+    return screener.with_threshold(verdict.threshold, holdout), verdict

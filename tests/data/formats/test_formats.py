@@ -5,7 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from cadsearch.data.columns import Columns
+from cadsearch.data.cohort import Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError

@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage
 from typer.testing import CliRunner
 
-from cadsearch.cli.detect import detect as detect_command
+from cadsearch.cli.images import detect as detect_command
 from cadsearch.data.loading import load_cohort
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.imaging.detection import overlay

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from cadsearch.imaging.detection.matching import match
-from cadsearch.imaging.detection.truth import Circle, Finding, Kind
+from cadsearch.imaging.detection.truth import Circle, Finding, Kind, match
 
 CENTRES = np.array([[10.0, 20.0], [13.0, 24.0], [10.0, 79.0]])
 AROUND_FIRST_TWO = Circle(10, 20, 5)

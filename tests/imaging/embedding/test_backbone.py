@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from cadsearch.errors import CadsearchError, InputError
-from cadsearch.imaging.embedding.backbone import Backbone
-from cadsearch.imaging.embedding.weights import find_weights
+from cadsearch.imaging.embedding.backbone import Backbone, find_weights
 
 IMAGES = np.random.default_rng(0).random((3, 3, 32, 32), np.float32)
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cadsearch.imaging.embedding.squares import as_square
+from cadsearch.imaging.embedding.sources import as_square
 from cadsearch.imaging.reading.picture import Picture
 
 RAMP = np.linspace(50, 100, 400, dtype=np.float32).reshape(20, 20)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from cadsearch.models.boosting.adaboost import BoostingWeights
 from cadsearch.models.boosting.binning import BINS, bin_features
-from cadsearch.models.boosting.weights import BoostingWeights
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from cadsearch.models.external.recipe import Recipe
+from cadsearch.models.external.factory import LearnerFactory
 
 NOTEBOOK = """
 import functools
@@ -36,14 +36,14 @@ def build(C=1.0):
     return make_pipeline(FunctionTransformer(bent), Mine(C=C))
 """
 PRINT_DIGESTS = """
-from cadsearch.models.external.recipe import Recipe
+from cadsearch.models.external.factory import Recipe
 for thing in (build, build(), build().fit(np.eye(2), [0, 1]), build):
     print(Recipe.of("python:it", thing).digest)
 """
 
 
 def digest(thing):
-    return Recipe.of("python:it", thing).digest
+    return LearnerFactory.of("python:it", thing).digest
 
 
 def from_notebook(text):
@@ -97,14 +97,14 @@ def test_the_order_of_an_arrays_cells_counts():
 
 @pytest.mark.parametrize("path", ["sklearn.svm.SVC", "cadsearch.models.AdaBoost"])
 def test_a_librarys_classifier_has_no_code_of_the_users(path):
-    assert Recipe.of(path).digest is None
+    assert LearnerFactory.of(path).digest is None
 
 
 def test_a_file_counts_with_those_that_it_imports_but_not_with_its_comments(tmp_path):
     def digest_of(main, helper):
         (tmp_path / "mine.py").write_bytes(main)
         (tmp_path / "parts.py").write_bytes(helper)
-        return Recipe.of("mine.py:build", tmp_path / "mine.py").digest
+        return LearnerFactory.of("mine.py:build", tmp_path / "mine.py").digest
 
     main = b"def build():\n    import parts\n"
     first = digest_of(main, b"A = 1\n")

@@ -12,16 +12,20 @@ from sklearn.svm import SVC
 
 from cadsearch.data.categories import level_code
 from cadsearch.errors import CadsearchError, InputError
+from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.external.learner import KEEPS_ROWS, OwnLearner
-from cadsearch.models.external.recipe import Recipe
 from cadsearch.models.external.table import Table
 
 LOGISTIC = "sklearn.linear_model.LogisticRegression"
 
 
 def learner(thing, parameters=None, **others):
-    recipe = Recipe.of(thing) if isinstance(thing, str) else Recipe.of("python:it", thing)
-    return OwnLearner(recipe, parameters, **others)
+    factory = (
+        LearnerFactory.of(thing)
+        if isinstance(thing, str)
+        else LearnerFactory.of("python:it", thing)
+    )
+    return OwnLearner(factory, parameters, **others)
 
 
 def scaled(last):
@@ -146,8 +150,8 @@ def test_an_error_names_its_line_and_quotes_no_number_or_level(training):
 )
 def test_an_unusable_classifier_is_refused_with_its_cause(own_module, path, parameters, cause):
     with pytest.raises(InputError, match=cause):
-        Recipe.of(path).examined(parameters)
+        LearnerFactory.of(path).examined(parameters)
 
 
 def test_a_constructor_that_takes_any_name_is_believed(own_module):
-    assert Recipe.of("own_models.Open").examined({"depth": 1}).abilities.weights
+    assert LearnerFactory.of("own_models.Open").examined({"depth": 1}).abilities.weights

@@ -9,11 +9,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from cadsearch.errors import InputError
+from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.external.learner import OwnLearner
-from cadsearch.models.external.recipe import Recipe
-from cadsearch.models.external.storage import Holdings, holdings
+from cadsearch.models.external.storage import ModelContents, contents
 from cadsearch.models.external.trust import TRUST, TRUSTED_PACKAGES, trusting
-from cadsearch.models.ranker import Ranker
+from cadsearch.models.steps import fit_learner
 
 MINE = """
 from pathlib import Path
@@ -34,12 +34,12 @@ def saved(training, tmp_path):
     """Fits and saves a learner. Gives a function that loads it and compares its scores."""
 
     def save(name, origin=None, **parameters):
-        fitted = OwnLearner(Recipe.of(name, origin), parameters).learn(training)
+        fitted = OwnLearner(LearnerFactory.of(name, origin), parameters).learn(training)
         expected = fitted.decision_function(training.rows)
         fitted.save(tmp_path)
 
         def scores_as_it_did():
-            loaded = OwnLearner(Recipe(name)).load(tmp_path)
+            loaded = OwnLearner(LearnerFactory(name)).load(tmp_path)
             return np.array_equal(loaded.decision_function(training.rows), expected)
 
         return scores_as_it_did
@@ -67,17 +67,17 @@ def in_format_1(thing, folder):
 )
 def test_scikit_learns_classifiers_need_no_trust(saved, tmp_path, path, parameters):
     assert saved(path, **parameters)()
-    assert holdings(tmp_path).code == ()
+    assert contents(tmp_path).code == ()
 
 
 def test_a_pipeline_of_scikit_learns_parts_needs_no_trust(saved, tmp_path):
     assert saved("python:Pipeline", make_pipeline(StandardScaler(), SVC()))()
-    assert holdings(tmp_path) == Holdings((), True, ("numpy", "sklearn"))
+    assert contents(tmp_path) == ModelContents((), True, ("numpy", "sklearn"))
 
 
 def test_a_built_in_model_holds_nothing(training, tmp_path):
-    Ranker.fit({"learner.name": "svm"}, training).save(tmp_path)
-    assert holdings(tmp_path) == Holdings()
+    fit_learner({"learner.name": "svm"}, training)[0].save(tmp_path)
+    assert contents(tmp_path) == ModelContents()
 
 
 def test_a_files_model_runs_its_own_copy_and_only_with_trust(saved, tmp_path, monkeypatch):
@@ -91,7 +91,7 @@ def test_a_files_model_runs_its_own_copy_and_only_with_trust(saved, tmp_path, mo
         del sys.modules[name]
 
     copies = ("its copy of mine.py", "its copy of signs.py", "a pickle of mine.py:Signed")
-    assert holdings(tmp_path).code == copies
+    assert contents(tmp_path).code == copies
     monkeypatch.setenv(TRUSTED_PACKAGES, "mine,signs,sklearn")
     monkeypatch.setenv(TRUST, "0")
     with pytest.raises(InputError, match=r"would run its copy of mine\.py.*--trust"):
@@ -140,7 +140,7 @@ def test_editing_a_users_module_changes_no_stored_model(saved, own_module, monke
 
 def test_loading_never_imports_the_learners_name(saved, own_module, tmp_path):
     saved("sklearn.linear_model.LogisticRegression")
-    OwnLearner(Recipe("own_models.Own")).load(tmp_path)
+    OwnLearner(LearnerFactory("own_models.Own")).load(tmp_path)
     assert "own_models" not in sys.modules
 
 
@@ -148,13 +148,13 @@ def test_a_stored_function_is_refused(tmp_path):
     classifier = LogisticRegression()
     classifier.decision_function = print
     with pytest.raises(InputError, match=r"builtins\.print"):
-        OwnLearner(Recipe("")).load(in_format_1(classifier, tmp_path))
+        OwnLearner(LearnerFactory("")).load(in_format_1(classifier, tmp_path))
 
 
 def test_a_stored_transformer_is_refused(tmp_path):
     with pytest.raises(InputError, match="not a classifier"):
-        OwnLearner(Recipe("")).load(in_format_1(StandardScaler(), tmp_path))
+        OwnLearner(LearnerFactory("")).load(in_format_1(StandardScaler(), tmp_path))
 
 
 def test_a_model_of_format_1_shows_its_support_vectors(training, tmp_path):
-    assert holdings(in_format_1(SVC().fit(training.rows, training.labels), tmp_path)).keeps_rows
+    assert contents(in_format_1(SVC().fit(training.rows, training.labels), tmp_path)).keeps_rows

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
-from cadsearch.models.linear.regularised import RegularisedLogistic
+from cadsearch.models.linear.logistic import RegularisedLogistic
 
 
 def test_it_is_the_posteriors_mode_with_each_patient_counted_once(make_training):

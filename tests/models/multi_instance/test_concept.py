@@ -14,7 +14,7 @@ from cadsearch.models.multi_instance import concept
 from cadsearch.models.multi_instance.concept import Bags, loss_and_gradient
 from cadsearch.models.multi_instance.diverse_density import DiverseDensity, noisy_or_loss
 from cadsearch.models.multi_instance.em_dd import EMDD, nearest_rows, single_instance_loss
-from cadsearch.screening.scaling import Scaler
+from cadsearch.screening.rows import Scaler
 
 LEARNERS = pytest.mark.parametrize("learner", [DiverseDensity, EMDD])
 PLANTED = np.array([1.5, -1.0])

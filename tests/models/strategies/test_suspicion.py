@@ -3,7 +3,7 @@ import pytest
 from sklearn.cluster import KMeans
 
 from cadsearch.models.base import NothingToLearn
-from cadsearch.models.memo import Memo
+from cadsearch.models.cache import Cache
 from cadsearch.models.strategies.suspicion import SuspicionExpansion
 from cadsearch.spec.methods import find_method
 from cadsearch.spec.methods.method import TrainingSize
@@ -44,7 +44,7 @@ def test_more_clusters_than_rows_is_noted(make_training):
 
 
 def test_a_clustering_is_kept_for_its_own_k_and_seed(make_training):
-    training = make_training(ROWS, labels_with_positives(0), memo=Memo(10**6))
+    training = make_training(ROWS, labels_with_positives(0), cache=Cache(10**6))
     first = SuspicionExpansion(8, 0).clusters(training)
     assert SuspicionExpansion(8, 0).clusters(training) is first
     assert not np.array_equal(SuspicionExpansion(8, 1).clusters(training), first)

@@ -6,7 +6,7 @@ from cadsearch.search.nesting import Searches
 from cadsearch.search.on_ray.dispatch import Dispatcher
 from cadsearch.search.schedule import Schedule
 from cadsearch.spec.options import ComputeOptions
-from cadsearch.spec.overrides import load_space
+from cadsearch.spec.space_files import load_space
 from tests.records import specification, trial
 
 

@@ -10,9 +10,9 @@ import ray
 import cadsearch
 from cadsearch import InputError
 from cadsearch.data.datasets.simulator import CohortShape, simulate
-from cadsearch.evaluation.brief import Brief
 from cadsearch.evaluation.folds import SearchData
-from cadsearch.search.in_process import InProcess
+from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.search.executor import InProcess
 from cadsearch.search.on_ray import executor, internals, runtime, tasks
 from cadsearch.spec.options import ComputeOptions
 from cadsearch.workflows.sweeping import building
@@ -51,14 +51,14 @@ def test_a_refit_takes_more_rows_than_a_function_may_hold():
         CohortShape(patients=60, positive_patients=20, candidates=56_000, features=500)
     )
     assert cohort.views["features"].nbytes > 100 * 2**20
-    brief = Brief(SearchData.of(cohort, specification(folds=2)), "osps")
+    context = WorkerContext(SearchData.of(cohort, specification(folds=2)), "osps")
     stump = {"learner.name": "adaboost", "learner.rounds": 1, "learner.depth": 1}
     costs = {"strategy.name": "fp-tolerance", "strategy.gamma": 0.5}
     refit = [partial(building._refit_or_explain, trial(0, params=costs | stump))]
 
-    [there] = tasks.run_tasks(brief, refit, COMPUTE)
+    [there] = tasks.run_tasks(context, refit, COMPUTE)
 
-    [here] = InProcess().carry_out(brief, refit, 0)
+    [here] = InProcess().carry_out(context, refit, 0)
     rows = cohort.views["features"][::50]
     scores = there.ranker.score(rows)
     assert np.ptp(scores) > 0
@@ -71,9 +71,9 @@ def test_a_nested_ensemble_resumed_on_workers_is_the_one_made_in_process(tmp_pat
         result = cadsearch.sweep("screen", ward(300), trials=trials, **options, **compute)
         return result, cadsearch.trials(result.sweep, workspace=tmp_path / place)
 
-    def spy(brief, work, compute):
+    def spy(context, work, compute):
         sent.extend(task.func for task in work)
-        return run_tasks(brief, work, compute)
+        return run_tasks(context, work, compute)
 
     here, trials_here = sweep("here", 3, in_process=True)
     sweep("there", 2, in_process=True)

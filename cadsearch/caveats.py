@@ -1,0 +1,197 @@
+"""Warnings about a sweep, each with a kind, a severity and the evidence from which it is worded.
+
+The kinds and the keys of their evidence are part of the stored format, and the words are not.
+Evidence never holds a patient's id or measurement.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from pydantic import BaseModel
+
+Severity = Literal["void", "caution", "note"]
+Evidence = int | float | str
+
+_LABEL = "Feature {feature!r} nearly is the label: "
+_UNLESS_KNOWN = ". If it was not known before the diagnosis, pass it to --ignore."
+_ID = "Feature {feature!r} nearly is an id: "
+_IGNORE_ID = ". A model can use it to tell patients or sources apart, so pass it to --ignore."
+_ENTERED_TWICE = (
+    " Unless the features are coarse enough to coincide, the same images were entered twice and a "
+    "model is tested on what it learned. Remove the copies, or give them one patient id."
+)
+_LEFT_OUT = "so they are left out of the figures and the threshold."
+
+KINDS: dict[str, tuple[Severity, str]] = {
+    # The audit
+    "label-by-value": (
+        "void",
+        _LABEL + "alone it predicts {label} with an AUC of {auc:.3f}" + _UNLESS_KNOWN,
+    ),
+    "label-by-absence": (
+        "void",
+        _LABEL + "whether it is missing predicts {label}, AUC {auc:.3f}" + _UNLESS_KNOWN,
+    ),
+    "label-by-gaps": (
+        "void",
+        "The number of gaps in a row nearly is the label: alone it has an AUC of {auc:.3f}. If "
+        "tests were ordered or recorded because of the diagnosis, pass them to --ignore.",
+    ),
+    "id-by-order": (
+        "void",
+        _ID + "its rank correlation with {order} is {correlation:.3f}" + _IGNORE_ID,
+    ),
+    "id-by-value": (
+        "void",
+        _ID
+        + "it is one whole number per patient, {distinct:,} different ones for {patients:,} "
+        + "patients"
+        + _IGNORE_ID,
+    ),
+    "id-by-level": ("void", _ID + "it has {levels:,} different levels" + _IGNORE_ID),
+    "more-leaks": ("void", "More features that nearly are {what}: {count:,}."),
+    "telling-order": (
+        "caution",
+        "{subject} the label: in that order, one run of {size:,} patients has {most:,} positives "
+        "and another of {other_size:,} has {fewest:,}. No model sees ids or order, but positives "
+        "and negatives may come from different sites, scanners or years, which features can "
+        "betray. Check how they were collected, and validate on patients from a single source.",
+    ),
+    "undeclared-codes": (
+        "caution",
+        "Values that may be codes for missing, since they lie apart from the rest of their "
+        "column: {count:,}. If they are, add --missing-values {codes}.",
+    ),
+    "rows-in-holdout": (
+        "void",
+        "Hold-out rows are identical to training rows: {rows:,} of {all_rows:,}, in {patients:,} "
+        "of {all_patients:,} hold-out patients." + _ENTERED_TWICE,
+    ),
+    "rows-across-folds": (
+        "caution",
+        "Different patients have identical rows, which folds can put on both sides: {patients:,} "
+        "of {all_patients:,} patients." + _ENTERED_TWICE,
+    ),
+    # The split
+    "undated": ("note", "{count:,} patients have no date in {column!r}, and join the search."),
+    "holdout-unused": ("note", "--holdout is not used, since the {rule} says who is held out."),
+    "unknown-labels": ("note", "{count} patients of unknown label are left out of the figures."),
+    "negative-copies": (
+        "caution",
+        "{count:,} patients, none positive, are copies, which flatters specificity.",
+    ),
+    "copies-left-out": (
+        "caution",
+        "{count:,} of the {patients:,} patients in {source} ({positives:,} positive) are copies of "
+        "other patients, " + _LEFT_OUT,
+    ),
+    "choosers-left-out": (
+        "caution",
+        "{count:,} of the {patients:,} held-out patients chose the parameters of {sweep!r}, "
+        + _LEFT_OUT,
+    ),
+    "no-site": (
+        "note",
+        "{count:,} patients have no {column}, and take no part: they could be from the site that "
+        "is left out.",
+    ),
+    "small-sites": (
+        "note",
+        "The {count:,} patients of sites with fewer than {fewest} are left out together, as "
+        "{name}.",
+    ),
+    "copies-at-site": ("caution", "{count:,} patients are copies of others, and are left out."),
+    # The space, on this data
+    "methods-left-out": ("note", "Left out, for want of candidate labels: {methods}."),
+    "gamma-unused": (
+        "note",
+        "gamma can have no effect: no positive patient has a negative candidate.",
+    ),
+    "pool-unused": ("note", "{space} leaves {count} unlabelled candidates out of training."),
+    "hidden-unused": ("note", "{space} cannot learn from the patients whose labels are hidden."),
+    "pixels-preferred": (
+        "note",
+        "{space} learns from the ROIs' pixels. For the features, --set view=features.",
+    ),
+    "empty-features": ("note", "Empty in all or nearly all patients, and not used: {features}."),
+    "categories": (
+        "note",
+        "Learnt from as categories: {features}. Pass any that was not known before the diagnosis "
+        "to --ignore.",
+    ),
+    "gaps-reviewed": (
+        "caution",
+        "{count:,} of the {patients:,} search patients have a missing value, and such patients "
+        "always go to review. To score them too, add --missing learn.",
+    ),
+    # A user's own learner
+    "unweighted": (
+        "note",
+        "{learner} takes no sample_weight, so it learns from classes that are not balanced.",
+    ),
+    "stored-rows": (
+        "caution",
+        "{learner} keeps training rows, which go to MLflow with it. Guard it as patient data.",
+    ),
+    "batch-dependence": (
+        "caution",
+        "{learner} scores a patient differently in other company, so its threshold's promise will "
+        "not hold. Scale by what fit saw, and put a torch model in eval mode.",
+    ),
+    "stored-code": (
+        "note",
+        "The model of {learner} will hold code, so using it will need --trust.",
+    ),
+    # These arrive as words.
+    "reading": ("note", "{text}"),
+    "unfamiliar-data": ("caution", "{text}"),
+    "earlier-release": ("caution", "{text}"),
+}
+
+
+class Caveat(BaseModel, frozen=True):
+    """One warning. ``str`` gives its words.
+
+    Attributes:
+        severity: ``void`` if it can leave nothing of the result, ``caution`` if the result should
+            be read with it in mind, and ``note`` if it only says what was done.
+        scope: The part of the data that it is about, such as ``At Cleveland``, unless that is all.
+    """
+
+    kind: str
+    severity: Severity
+    evidence: dict[str, Evidence] = {}
+    scope: str = ""
+
+    def __str__(self) -> str:
+        words = KINDS[self.kind][1].format(**self.evidence)
+        return f"{self.scope}: {words}" if self.scope else words
+
+    def with_severity(self, severity: Severity) -> "Caveat":
+        return self.model_copy(update={"severity": severity})
+
+    def within(self, scope: str) -> "Caveat":
+        return self.model_copy(update={"scope": scope})
+
+
+def caveat(kind: str, **evidence: Evidence) -> Caveat:
+    """A warning of that kind, with the kind's usual severity."""
+    return Caveat(kind=kind, severity=KINDS[kind][0], evidence=evidence)
+
+
+def from_reading(notes: Iterable[str]) -> list[Caveat]:
+    return [caveat("reading", text=note) for note in notes]
+
+
+def distinct(caveats: Iterable[Caveat]) -> list[Caveat]:
+    return list({str(each): each for each in caveats}.values())
+
+
+def from_format_2(warnings: Sequence[str], *, is_nested: bool) -> list[Caveat]:
+    """Warnings that were stored as words alone, with the severity that their release gave them."""
+    leaks = r"nearly (is|are) (the label|an id): "
+    if not any("are left out of the figures and the threshold" in text for text in warnings):
+        leaks += "|Different patients have" if is_nested else "|Hold-out rows are identical"
+    stored = [caveat("earlier-release", text=text) for text in warnings]
+    return [each.with_severity("void") if re.search(leaks, str(each)) else each for each in stored]

@@ -1,0 +1,133 @@
+"""cadsearch sweeps, trials, spaces, promote, export and delete"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.filesize import decimal
+
+import cadsearch
+from cadsearch.cli.flags import ModelOrFolder, ModelUri, follow_up, with_flags
+from cadsearch.cli.output import AsJson, print_json, print_table, say
+from cadsearch.spec.objective import objective_title
+from cadsearch.spec.options import StoreOptions
+from cadsearch.spec.space_files import descriptions, space_text
+
+
+@with_flags(StoreOptions)
+def sweeps(as_json: AsJson = False, **options: Any) -> None:
+    """List the sweeps in a store.
+
+    Example: cadsearch sweeps --workspace study
+    """
+    listings = cadsearch.sweeps(**options)
+    if as_json:
+        print_json([listing.to_dict() for listing in listings])
+        return
+    rows = [
+        [
+            each.name,
+            each.data + " (simulated)" * each.simulated,
+            each.status,
+            str(sum(count for _, count in each.trials)),
+            "" if each.value is None else f"{objective_title(each.objective)} {each.value:.3f}",
+            each.model_uri or "",
+        ]
+        for each in listings
+    ]
+    print_table(["Sweep", "Data", "Status", "Trials", "Best search figure", "Model"], rows)
+
+
+@with_flags(StoreOptions)
+def trials(
+    sweep: Annotated[str, typer.Argument(help="The sweep's name (see sweeps).")],
+    as_json: AsJson = False,
+    **options: Any,
+) -> None:
+    """List a sweep's trials, with their search figures.
+
+    Example: cadsearch trials first-try --json
+    """
+    from cadsearch.reporting.tables import trial_table
+
+    ended = cadsearch.trials(sweep, **options)
+    if as_json:
+        print_json([trial.to_dict() for trial in ended])
+    else:
+        print_table(*trial_table(ended))
+
+
+def spaces(
+    name: Annotated[str | None, typer.Argument(help="Print this space, to edit.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the built-in search spaces, or print one.
+
+    Example: cadsearch spaces fpt-svm > mine.yaml
+    """
+    described = descriptions()
+    if name is None and as_json:
+        print_json([{"name": each, "description": text} for each, text in described.items()])
+    elif name is None:
+        print_table(["Space", "Description"], list(described.items()))
+    elif as_json:
+        _, text = space_text(name)
+        print_json([{"name": name, "description": described.get(name, ""), "yaml": text}])
+    else:
+        say(space_text(name)[1].rstrip())
+
+
+@with_flags(StoreOptions)
+def promote(model_uri: ModelUri, **options: Any) -> None:
+    """Make a model version the champion.
+
+    Example: cadsearch promote models:/demo-fpt-adaboost/2
+    """
+    say(f"{cadsearch.promote(model_uri, **options)} is now the champion.")
+
+
+@with_flags(StoreOptions)
+def export(
+    model_uri: ModelOrFolder,
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder, or an earlier export.")],
+    **options: Any,
+) -> None:
+    """Write a model, its card and an example request to a folder, which needs no store.
+
+    Example: cadsearch export models:/demo-fpt-adaboost@champion triage
+    """
+    print_folder(cadsearch.export(model_uri, folder, **options))
+
+
+def print_folder(folder: Path) -> None:
+    from cadsearch.workflows.model_folder import CARD_FILE
+
+    say(f"Wrote {folder}. Before you share it, read in {folder / CARD_FILE} what it stores.")
+    say(f"\nNext:\n  {follow_up(['predict', str(folder), '--data', 'NEW_PATIENTS.csv'], {})}")
+
+
+@with_flags(StoreOptions)
+def delete(
+    sweep: Annotated[str, typer.Argument(help="The sweep's name (see sweeps).")],
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    champion: Annotated[
+        bool, typer.Option("--champion", help="Also delete a version that has an alias.")
+    ] = False,
+    **options: Any,
+) -> None:
+    """Delete a sweep's trials, model versions and files, after showing them and asking.
+
+    Example: cadsearch delete first-try
+    """
+    found = cadsearch.delete(sweep, yes=yes, champion=champion, **options)
+    say(f"{'Deleted' if yes else 'This would delete'}, of the sweep {sweep}:")
+    say(f"  Trials: {found.trials:,}")
+    say(f"  Model versions: {', '.join(found.versions) or 'none'}")
+    say(f"  Files: {found.files:,} ({decimal(found.bytes)})")
+    for uri, reason in found.spared.items():
+        say(f"{uri} stays, with its trial and files: {reason}.")
+    say("The count of models that the hold-out has scored stays.")
+    if not yes and (found.runs or found.versions):
+        typer.confirm("Delete them? That cannot be undone", abort=True, err=True)
+        cadsearch.delete(sweep, yes=True, champion=champion, **options)
+        say("Deleted.")

@@ -1,0 +1,46 @@
+"""What a worker is told about a sweep."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from threadpoolctl import threadpool_limits
+
+from cadsearch.evaluation.folds import SearchData
+
+if TYPE_CHECKING:  # it loads scikit-learn, which bad input must not have to wait for
+    from cadsearch.models.external.factory import LearnerFactory
+
+
+@dataclass(frozen=True, eq=False)
+class WorkerContext:
+    """All that a worker needs to run one sweep's jobs.
+
+    Attributes:
+        imports: The paths of the classes that they use.
+        factories: The user's own learners, by name, with their code.
+        wants_table: Whether those take the table itself.
+    """
+
+    data: SearchData
+    objective: str
+    seed: int = 0
+    imports: tuple[str, ...] = ()
+    threads: int = 1
+    device: str = "cpu"
+    factories: Mapping[str, "LearnerFactory"] = field(default_factory=dict)
+    wants_table: bool = False
+
+    @contextmanager
+    def limited_threads(self) -> Iterator[None]:
+        """Hold the numerical libraries to a job's share of the cores."""
+        for path in self.imports:  # a limit reaches only the libraries that are loaded already
+            resolve_name(path)
+        with ExitStack() as stack:
+            if torch := sys.modules.get("torch"):  # it keeps a count of its own, which fits change
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+            stack.enter_context(threadpool_limits(self.threads))
+            yield

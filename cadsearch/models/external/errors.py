@@ -1,0 +1,61 @@
+"""Errors from a user's code: where in their files it happened, and no patient's value."""
+
+import re
+import signal
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cadsearch.errors import CadsearchError
+from cadsearch.models.base import NothingToLearn
+from cadsearch.models.external.origins import is_users_file
+
+_ARRAY_OR_NUMBER = r"\[[-+.\d\s\[,]*\d.*|(?<![A-Za-z_\d])-?\d[\d.]*(e[-+]?\d+)?"
+
+
+class OwnCodeError(CadsearchError):
+    """Its text may go to MLflow. Its ``__cause__`` is the whole error, for the user's eyes."""
+
+    def __str__(self) -> str:
+        return "".join(self.args)
+
+
+@contextmanager
+def user_errors(levels: Iterable[str] = (), preface: str = "") -> Iterator[None]:
+    """Errors quote their input, so every number is cut, and so are a table's ``levels``."""
+    try:
+        yield
+    except (CadsearchError, NothingToLearn):
+        raise
+    except (Exception, SystemExit) as error:
+        if _is_termination(error):
+            raise
+        words = (rf"(?<!\w){re.escape(level)}(?!\w)" for level in sorted(levels, key=len)[::-1])
+        first_line = str(error).strip().partition("\n")[0][:1000]
+        said = re.sub("|".join([*words, _ARRAY_OR_NUMBER]), "...", first_line, flags=re.IGNORECASE)
+        raise OwnCodeError(preface, f"{type(error).__name__}: {said}{_place(error)}") from error
+
+
+def in_full(error: BaseException) -> str:
+    """For the terminal alone."""
+    if isinstance(error, OwnCodeError) and error.__cause__:
+        return error.args[0] + in_full(error.__cause__)
+    if isinstance(error, CadsearchError):
+        return str(error)
+    said = error.msg if isinstance(error, SyntaxError) else str(error).strip()[:1000]
+    return f"{type(error).__name__}: {said}{_place(error)}"
+
+
+def _is_termination(error: BaseException) -> bool:
+    """A worker that is told to stop exits from within whatever it runs, which is not to blame."""
+    handler = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
+    return any(frame.f_code is handler for frame, _ in traceback.walk_tb(error.__traceback__))
+
+
+def _place(error: BaseException) -> str:
+    places = [(each.filename, each.lineno) for each in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError):
+        places.append((str(error.filename), error.lineno))
+    own = [f" ({Path(file).name}, line {line})" for file, line in places if is_users_file(file)]
+    return own[-1] if own else ""

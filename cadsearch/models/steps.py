@@ -1,0 +1,76 @@
+"""Building a configuration's steps from its parameters, and running those that train."""
+
+from collections.abc import Mapping
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from cadsearch.models.base import Learner
+from cadsearch.models.external.factory import LearnerFactory
+from cadsearch.models.training_set import TrainingSet
+from cadsearch.spec.domains import Params
+from cadsearch.spec.methods import find_method
+from cadsearch.spec.methods.method import STEPS, Abilities, Method, Step
+
+_WHEN_LEFT_OUT: dict[Step, str] = {"context": "none", "pooling": "max"}
+
+
+def fit_learner(
+    params: Params,
+    training: TrainingSet,
+    seed: int = 0,
+    device: str = "cpu",
+    factory: LearnerFactory | None = None,
+) -> tuple[Learner, tuple[str, ...]]:
+    """Run the steps up to the learner. Returns it, and the notes that the steps left."""
+    for step in ("context", "strategy", "oversampler"):
+        if preparation := build(step, params, seed, device):
+            training = preparation.prepare(training)
+    learner = build("learner", params, seed, device, factory).learn(training)
+    return learner, (*training.notes, *learner.notes())
+
+
+def method_of(step: Step, params: Params) -> Method | None:
+    name = params.get(f"{step}.name", _WHEN_LEFT_OUT.get(step))
+    return None if name is None else find_method(step, str(name))
+
+
+def abilities_of(method: Method, factories: Mapping[str, LearnerFactory]) -> Abilities:
+    """What a method can do. A user's own learner shows that only once it has been examined."""
+    return factories.get(method.name, method).abilities
+
+
+def takes_gaps(params: Params, factories: Mapping[str, LearnerFactory]) -> bool:
+    methods = filter(None, (method_of(step, params) for step in STEPS))
+    return all(abilities_of(method, factories).gaps for method in methods)
+
+
+def build(
+    step: Step,
+    params: Params,
+    seed: int = 0,
+    device: str = "cpu",
+    factory: LearnerFactory | None = None,
+) -> Any:
+    """The object that carries out a step, or None if the configuration leaves the step out."""
+    if (method := method_of(step, params)) is None:
+        return None
+    arguments: dict[str, Any] = {
+        path.removeprefix(f"{step}."): value
+        for path, value in params.items()
+        if path.startswith(f"{step}.") and path != f"{step}.name"
+    }
+    if method.is_own:
+        strategy = method_of("strategy", params)
+        arguments = {
+            "recipe": factory or LearnerFactory(method.name),
+            "parameters": arguments,
+            "needs_weights": bool(strategy and strategy.needs_weights),
+        }
+    if method.abilities.seeded:
+        [own_seed] = np.random.SeedSequence([seed, *step.encode()]).generate_state(1)
+        arguments["random_state"] = int(own_seed >> 1)
+    if method.abilities.device:
+        arguments["device"] = device
+    return resolve_name(method.implementation)(**arguments)

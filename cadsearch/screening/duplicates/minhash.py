@@ -1,0 +1,60 @@
+"""A split in a few hundred numbers, from which its overlap with another can be estimated."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from cadsearch.data.cohort import Cohort
+from cadsearch.screening.duplicates.fingerprints import exact_fingerprints
+from cadsearch.screening.rows import Rows
+from cadsearch.spec.specification import short_hash
+
+_SIZE = 128
+_NOTABLE_OVERLAP = 0.02
+
+
+class SplitMinHash(BaseModel, frozen=True):
+    """The lowest fingerprints are a random sample, and the same one in every cohort.
+
+    Attributes:
+        roll: One hash of everyone's ids and labels, which a change of features leaves alone.
+        everyone, held_out: The lowest of the patients' fingerprints, cut to 32 bits.
+    """
+
+    roll: str
+    everyone: list[int]
+    held_out: list[int]
+
+    @classmethod
+    def of(cls, search: Cohort, holdout: Cohort, view: str) -> Self:
+        sides = (search, holdout)
+        roll = {
+            each
+            for side in sides
+            for each in zip(side.patient_ids, side.patient_labels.tolist(), strict=True)
+        }
+        keys = [exact_fingerprints(Rows.of(side, view), side.row_fingerprints) for side in sides]
+        everyone, held_out = _lowest(np.concatenate(keys)), _lowest(keys[1])
+        return cls(roll=short_hash(sorted(roll)), everyone=everyone, held_out=held_out)
+
+    def is_of_same_cohort(self, other: Self) -> bool:
+        """Or of one that has gained or lost patients."""
+        shares = _overlap(self.everyone, other.everyone), _overlap(self.held_out, other.held_out)
+        return self.roll == other.roll or max(shares) > 0.5
+
+    def overlaps(self, other: Self) -> bool:
+        """Of two hold-outs from one cohort. It is assumed if their features differ."""
+        is_disguised = not _overlap(self.everyone, other.everyone)
+        return is_disguised or _overlap(self.held_out, other.held_out) > _NOTABLE_OVERLAP
+
+
+def _lowest(keys: np.ndarray) -> list[int]:
+    return [int(key) for key in np.unique(keys[keys != 0] >> np.uint64(32))[:_SIZE]]
+
+
+def _overlap(first: list[int], second: list[int]) -> float:
+    """The share of the smaller set that is in the other."""
+    limit = min(each[-1] if len(each) == _SIZE else 2**32 for each in (first, second))
+    ours, theirs = ({key for key in each if key <= limit} for each in (first, second))
+    return len(ours & theirs) / max(min(len(ours), len(theirs)), 1)

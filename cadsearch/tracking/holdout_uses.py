@@ -1,0 +1,101 @@
+"""Counting the looks at a hold-out, and at other splits of its cohort, deleted sweeps included."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from mlflow.entities import Run
+
+from cadsearch.evaluation.records import Splits, SweepFacts, Trial
+from cadsearch.screening.duplicates.minhash import SplitMinHash
+from cadsearch.spec.specification import short_hash
+from cadsearch.tracking import tags
+from cadsearch.tracking.ledger import Ledger
+from cadsearch.tracking.store import Store, retried
+
+
+@dataclass(frozen=True)
+class HoldoutUses:
+    ledger: Ledger
+
+    @property
+    def store(self) -> Store:
+        return self.ledger.store
+
+    @retried
+    def add(self, trial: Trial, model: int | list[int], minhash: SplitMinHash) -> None:
+        """Comes before the hold-out is scored, so that no look at it goes uncounted.
+
+        ``model`` is the trial's number, or the numbers of all that an ensemble was chosen from.
+        """
+        facts, run_id = self.ledger.facts, self.ledger.trial_runs[trial.number]
+        scored = f"{facts.specification.hash}/{model}"
+        for tag in (
+            (f"{tags.SCORED_MODEL}.{short_hash(scored)}", scored),
+            (tags.SCORED_HOLDOUT, facts.holdout_patients),
+            (tags.SCORED_SKETCH, minhash.model_dump_json()),
+            (tags.SCORED_WITH_SKETCH, "true"),
+        ):
+            self.store.client.set_tag(run_id, *tag)
+
+    @retried
+    def scorings(self) -> int:
+        """The models that this very hold-out has scored."""
+        return len(_models(self._at(self.ledger.facts.holdout_patients)))
+
+    @retried
+    def splits(self) -> Splits:
+        own, minhashes = self.ledger.facts.holdout_patients, defaultdict(list)
+        for run in self.store.runs({tags.SCORED_WITH_SKETCH: "true"}, deleted_too=True):
+            minhash = SplitMinHash.model_validate_json(run.data.tags[tags.SCORED_SKETCH])
+            minhashes[run.data.tags[tags.SCORED_HOLDOUT]].append(minhash)
+        ours = minhashes[own]
+        related = {own} | _of_one_cohort(ours, minhashes)
+        # A sweep of format 1 left no sketch, so the data's name must do, and an overlap is assumed.
+        related |= {
+            each for each in self._holdouts_of_the_same_name() if not (ours and minhashes[each])
+        }
+        looks = {each: runs for each in related if (runs := self._at(each))}
+        overlapping = [
+            not (ours and minhashes[each])
+            or any(one.overlaps(other) for one in ours for other in minhashes[each])
+            for each in looks.keys() - {own}
+        ]
+        return Splits(
+            tried=1 + len(overlapping),
+            overlapping=sum(overlapping),
+            scorings=sum(len(_models(runs)) for runs in looks.values()),
+        )
+
+    @retried
+    def rolls(self) -> set[str]:
+        """Those of the cohorts from which this hold-out was drawn."""
+        runs = self._at(self.ledger.facts.holdout_patients)
+        stored = filter(None, (run.data.tags.get(tags.SCORED_SKETCH) for run in runs))
+        return {SplitMinHash.model_validate_json(each).roll for each in stored}
+
+    def _at(self, holdout: str) -> list[Run]:
+        return self.store.runs({tags.SCORED_HOLDOUT: holdout}, deleted_too=True)
+
+    def _holdouts_of_the_same_name(self) -> set[str]:
+        runs = self.store.runs({tags.KIND: "sweep"}, self.ledger.experiment_id, deleted_too=True)
+        facts = (tags.joined(tags.FACTS, run.data.tags) for run in runs)
+        return {SweepFacts.model_validate_json(each).holdout_patients for each in facts}
+
+
+def _of_one_cohort(
+    ours: list[SplitMinHash], minhashes: Mapping[str, list[SplitMinHash]]
+) -> set[str]:
+    """Also by way of others, since a cohort may change its features, and later its patients."""
+    found, reached = set[str](), list(ours)
+    for one in reached:  # grows as it goes
+        for holdout in minhashes.keys() - found:
+            if any(map(one.is_of_same_cohort, minhashes[holdout])):
+                found.add(holdout)
+                reached += minhashes[holdout]
+    return found
+
+
+def _models(runs: Iterable[Run]) -> set[str]:
+    every_tag = (tag for run in runs for tag in run.data.tags.items())
+    return {model for key, model in every_tag if key.startswith(tags.SCORED_MODEL)}

@@ -1,0 +1,78 @@
+"""What people read in MLflow's UI: descriptions and reports. Nothing here is a record."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from http import HTTPStatus
+from pathlib import Path
+
+from mlflow.entities.model_registry import ModelVersion
+from requests import HTTPError
+
+from cadsearch.tracking import internals, tags
+from cadsearch.tracking.store import Store, retried
+
+REPORT_FOLDER = "report"
+
+_DESCRIPTION = "mlflow.note.content"
+_LONGEST = 5000
+_CUT_SHORT = "There is more in the report."
+_SIGNATURE = "*Written by cadsearch on {:%Y-%m-%d at %H:%M} UTC. Notes below this line are kept.*"
+_OURS = re.compile(r"\A.*?^\*Written by cadsearch on [^\n]*", re.DOTALL | re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class RunPage:
+    store: Store
+    run_id: str
+
+    @retried
+    def subject(self) -> str | None:
+        """What the run's report and description are about, once both are whole."""
+        return self.store.client.get_run(self.run_id).data.tags.get(tags.SHOWN)
+
+    @retried
+    def set_subject(self, subject: str) -> None:
+        self.store.client.set_tag(self.run_id, tags.SHOWN, subject)
+
+    @retried
+    def describe(self, paragraphs: Sequence[str]) -> None:
+        before = self.store.client.get_run(self.run_id).data.tags.get(_DESCRIPTION)
+        self.store.client.set_tag(self.run_id, _DESCRIPTION, _above_notes(paragraphs, before))
+
+    @retried
+    def describe_version(self, version: ModelVersion, paragraphs: Sequence[str]) -> None:
+        description = _above_notes(paragraphs, version.description)
+        self.store.client.update_model_version(version.name, version.version, description)
+
+    @retried
+    def remove_report(self) -> None:
+        client = self.store.client
+        if not (files := client.list_artifacts(self.run_id, REPORT_FOLDER)):
+            return
+        artifacts = client.get_run(self.run_id).info.artifact_uri
+        try:
+            internals.delete_artifacts(artifacts, REPORT_FOLDER, self.store.uri)
+        except HTTPError as error:
+            if error.response is None or error.response.status_code != HTTPStatus.FORBIDDEN:
+                raise
+            for each in files:  # a team's server lets members overwrite, and only owners delete
+                if not each.is_dir:
+                    client.log_text(self.run_id, "", each.path)
+
+    def add_report(self, folder: Path) -> None:
+        self.store.upload(self.run_id, folder, REPORT_FOLDER)
+
+
+def _above_notes(paragraphs: Sequence[str], before: str | None) -> str:
+    """What someone has typed into the description stays, and our paragraphs make room for it."""
+    notes = _OURS.sub("", before or "").strip()
+    ending = [_SIGNATURE.format(datetime.now(UTC)), *filter(None, [notes])]
+    for count in range(len(paragraphs), -1, -1):
+        whole = "\n\n".join(
+            [*paragraphs[:count], *[_CUT_SHORT] * bool(paragraphs[count:]), *ending]
+        )
+        if len(whole) <= _LONGEST:
+            return whole
+    return notes
