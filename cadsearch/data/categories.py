@@ -27,12 +27,15 @@ class Category:
 
 
 def level_key(level: str) -> str:
-    """Case and outer spaces do not count."""
+    """The form in which levels are compared, which ignores case and outer spaces."""
     return unicodedata.normalize("NFC", level.strip().casefold())
 
 
 def level_code(level: str) -> float:
-    """A whole number that float32 holds exactly. Stored models hold these: the recipe is fixed."""
+    """The number that stands for a level: a whole number that float32 holds exactly.
+
+    Stored models hold these numbers, so the formula must not change.
+    """
     digest = hashlib.blake2b(level_key(level).encode(), digest_size=4).digest()
     return float(int.from_bytes(digest, "little", signed=True) >> 7)
 

@@ -78,7 +78,7 @@ class Cohort:
 
     @property
     def is_categorical(self) -> Mask:
-        """For each feature."""
+        """Whether each feature is categorical."""
         names = {category.name for category in self.categories}
         return np.array([name in names for name in self.feature_names], bool)
 
@@ -98,7 +98,10 @@ class Cohort:
         return self._rearranged(np.flatnonzero(chosen), rows)
 
     def in_canonical_order(self) -> Self:
-        """Sorted by patient id and row content, so that no result depends on the source's order."""
+        """The cohort sorted by patient id and row content.
+
+        No result then depends on the order of the source.
+        """
         patients = np.argsort(np.array(self.patient_ids, dtype=object), kind="stable")
         rank_of_patient = np.argsort(patients)[self.candidate_patients]
         rows = np.lexsort((self.candidate_labels, self.row_fingerprints, rank_of_patient))
@@ -139,7 +142,7 @@ class Cohort:
 
 
 def fingerprint_rows(*views: NDArray[Any]) -> NDArray[np.uint64]:
-    """A one-way 64-bit hash of each row. Stored models hold these, so the recipe is fixed."""
+    """A one-way 64-bit hash of each row. Stored models hold these, so the formula is fixed."""
     block_size = 4096
     digests = bytearray()
     for start in range(0, len(views[0]), block_size):
@@ -152,7 +155,7 @@ def fingerprint_rows(*views: NDArray[Any]) -> NDArray[np.uint64]:
 
 @dataclass(frozen=True)
 class Columns:
-    """``names`` is empty for a model that reads pixels.
+    """The feature columns that a model reads. ``names`` is empty if it reads pixels.
 
     Attributes:
         categorical: The names of those that hold levels. All others must hold numbers.

@@ -24,7 +24,7 @@ def kept_columns(cohort: Cohort) -> list[str]:
 
 
 def patient_values(cohort: Cohort, column: str) -> pd.Series:
-    """As text, and "" where there is none."""
+    """Each patient's value in a kept column, as text, or "" where there is none."""
     for name, values in cohort.patients.items():
         if name_key(str(name)) == name_key(column):
             return values.astype("string").fillna("")
@@ -40,7 +40,10 @@ def groups_in(cohort: Cohort, column: str) -> pd.Series:
 
 
 def storable(groups: pd.Series) -> pd.Series | None:
-    """With the rare values pooled. None if they look like ids, names, dates or free text."""
+    """The groups with their rare values pooled, so that they may be stored by name.
+
+    The result is None if the values look like ids, names, dates or free text.
+    """
     sizes = groups.value_counts().drop(EMPTY, errors="ignore")
     rare = sizes[sizes < FEWEST_PATIENTS]
     is_personal = len(sizes) > MOST_GROUPS or 2 * rare.sum() > sizes.sum()

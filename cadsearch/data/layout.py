@@ -6,7 +6,10 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 
 class TableLayout(BaseModel):
-    """Each field is a keyword argument in Python and a flag on the command line."""
+    """The options that say how to read a table.
+
+    Each field is a keyword argument in Python and a flag on the command line.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
@@ -40,7 +43,7 @@ class TableLayout(BaseModel):
     @field_validator("ignore", "keep", "categorical", "missing_values", mode="before")
     @classmethod
     def _listed(cls, value: object) -> object:
-        """One string or number is read as the flag reads it."""
+        """The items of a list option. One string or number is read as the flag reads it."""
         if isinstance(value, str | int | float):
             return [item.strip() for item in str(value).split(",") if item.strip()]
         return value

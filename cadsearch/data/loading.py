@@ -1,4 +1,4 @@
-"""The way in: a name, a file, a folder or a DataFrame becomes a cohort."""
+"""Loading a cohort from a name, a file, a folder or a DataFrame."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +30,7 @@ _ON_FEATURES: Final = frozenset({"ignore", "categorical", "missing_values"})
 
 
 class NoKnownLabel(InputError):
-    """The table was read, and its labels are all empty."""
+    """The error for a table that was read, but whose labels are all empty."""
 
 
 def load_cohort(
@@ -138,7 +138,7 @@ def _keeping(table: Table, layout: TableLayout, by_flag: dict[str, str | None]) 
     keep = list(layout.keep)
     for flag, name in by_flag.items():
         if name:
-            named_by(table, [name], flag)  # so that a wrong name is blamed on its own flag
+            named_by(table, [name], flag)  # so that a wrong name is reported under its own flag
             keep = [*(other for other in keep if table.find(other) != table.find(name)), name]
     return layout.model_copy(update={"keep": tuple(keep)})
 
@@ -162,7 +162,10 @@ def _described(source: str | Path | pd.DataFrame | Cohort) -> str:
 
 
 def reread(cohort: Cohort, layout: TableLayout, columns: Columns | None) -> Cohort:
-    """Its features go through the table reader again. Options on anything else are refused."""
+    """The cohort after its features have gone through the table reader again.
+
+    Options that concern anything but the features are refused.
+    """
     has_kept = set(map(name_key, cohort.patients.columns)) >= set(map(name_key, layout.keep))
     harmless = {*_ON_FEATURES, "keep"} if has_kept else {*_ON_FEATURES}
     for field in layout.model_dump(exclude_defaults=True, exclude=harmless):

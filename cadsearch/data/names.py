@@ -1,4 +1,4 @@
-"""When two column names are the same name."""
+"""The rules by which two column names count as the same."""
 
 import re
 import unicodedata
@@ -9,7 +9,10 @@ _UNNAMED = re.compile(r"unnamed:[\d.]+|level0|index|indexlevel\d+")
 
 
 def name_key(name: str) -> str:
-    """``Patient ID``, ``patientID`` and ``patient_id`` have one key."""
+    """The form in which column names are compared.
+
+    ``Patient ID``, ``patientID`` and ``patient_id`` have the same key.
+    """
     # Spacing between digits does tell names apart: glcm_1_11 is not glcm_11_1.
     pieces = re.split(r"(?<=\d)[\s_]+(?=\d)", name.casefold())
     return "_".join(_SPACING.sub("", piece) for piece in pieces)
@@ -21,13 +24,19 @@ def is_index_name(name: str) -> bool:
 
 
 def matches(pattern: str, name: str) -> bool:
-    """``*`` is any text and ``?`` any one character. Brackets are plain, as in ``Hb [g/l]``."""
+    """Whether a column name matches a pattern.
+
+    ``*`` is any text and ``?`` any one character. Brackets are plain, as in ``Hb [g/l]``.
+    """
     pattern, name = (re.sub(r"\s", "_", text.casefold()) for text in (pattern, name))
     return fnmatchcase(name, pattern.replace("[", "[[]"))
 
 
 def rewritten_keys(name: str) -> set[str]:
-    """What is left of a name once R's make.names, janitor or SQL has had its punctuation."""
+    """The keys that a name may have once R's make.names, janitor or SQL has rewritten it.
+
+    These tools remove or replace its punctuation.
+    """
     folded = unicodedata.normalize("NFKD", name.casefold())
     plain = "".join(letter for letter in folded if not unicodedata.combining(letter))
     spelled = plain.replace("%", " percent ").replace("#", " number ").replace("μ", "u")
@@ -40,5 +49,5 @@ def rewritten_keys(name: str) -> set[str]:
 
 
 def is_punctuated(name: str) -> bool:
-    """Whether it has marks that no such tool leaves in a name."""
+    """Whether a name has punctuation that R's make.names, janitor and SQL would not leave."""
     return re.search(r"[^\w\s.]", name) is not None

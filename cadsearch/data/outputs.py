@@ -78,7 +78,10 @@ def _rest_of_cohort(path: Path) -> list[str]:
 
 
 def _is_parquet(path: Path) -> bool:
-    """Not by its name: the first release wrote CSV into ``decisions.parquet``."""
+    """Whether the file's content is Parquet.
+
+    The name does not tell, because the first release wrote CSV into ``decisions.parquet``.
+    """
     with path.open("rb") as file:
         return file.read(4) == b"PAR1"
 

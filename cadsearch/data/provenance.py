@@ -16,7 +16,10 @@ _ATTRIBUTE: Final = "cadsearch.provenance"
 
 
 def as_attrs(provenance: Provenance) -> dict[str, dict[str, str]]:
-    """As a DataFrame's ``attrs``, which pandas keeps while it reads, filters and writes Parquet."""
+    """The provenance as a DataFrame's ``attrs``.
+
+    pandas keeps these while it reads, filters and writes Parquet.
+    """
     return {_ATTRIBUTE: dict(provenance)} if provenance else {}
 
 

@@ -15,7 +15,11 @@ ALWAYS_TRAINS = -1  # the fold of a patient whose label is unknown
 
 
 def held_out_patients(cohort: Cohort, share: float, seed: int, latest: str | None = None) -> Mask:
-    """The latest ``share`` by that column, those marked ``test``, or ``share`` of each class."""
+    """The patients who are held out.
+
+    They are the latest ``share`` by the column ``latest`` if that is given, or else those marked
+    ``test`` if there is a split column, or else ``share`` of each class.
+    """
     if latest:
         return _latest_patients(cohort, latest, share)
     if "split" in cohort.patients:
@@ -24,7 +28,7 @@ def held_out_patients(cohort: Cohort, share: float, seed: int, latest: str | Non
 
 
 def stratified_share(ids: Sequence[str], labels: Labels, share: float, draw: str) -> Mask:
-    """``share`` of the positives and of the negatives. A larger share contains a smaller one."""
+    """A draw of ``share`` of each class. A larger share contains a smaller one."""
     chosen = np.zeros(len(ids), bool)
     for members in _shuffled_classes(ids, labels, draw):
         chosen[members[: int(share * len(members) + 0.5)]] = True
@@ -41,7 +45,10 @@ def patient_folds(cohort: Cohort, folds: int, seed: int, repeat: int = 0) -> Ind
 
 
 def _latest_patients(cohort: Cohort, column: str, share: float) -> Mask:
-    """One day's patients stay together, so the share is the nearest that whole days allow."""
+    """The latest ``share`` of the patients, by the dates in a column.
+
+    One day's patients stay together, so the share is the nearest that whole days allow.
+    """
     if "split" in cohort.patients:
         raise InputError(
             "Both --holdout-latest and the split column say who is held out. Leave out the flag, "

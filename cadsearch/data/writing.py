@@ -1,4 +1,4 @@
-"""The way out: cohorts that read back the same, and CSV that is safe in a spreadsheet."""
+"""Writing cohorts that read back the same, and CSV that is safe in a spreadsheet."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -71,7 +71,7 @@ def write_cohort(cohort: Cohort, path: str | Path, *, split: Mask | None = None)
 
 
 def flags_to_read_back(cohort: Cohort, path: str | Path) -> list[str]:
-    """What Parquet remembers and text does not, as the words of a command."""
+    """The flags needed to read the file back, which say what Parquet records and text does not."""
     if Path(path).suffix.lower() == ".parquet":
         return []
     flags = {
@@ -83,7 +83,7 @@ def flags_to_read_back(cohort: Cohort, path: str | Path) -> list[str]:
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """Parquet or TSV where the name says so, and otherwise CSV."""
+    """Write Parquet or TSV where the name says so, and otherwise CSV."""
     with replacing(path) as draft:
         if path.suffix.lower() in (".parquet", ".pq"):
             frame.to_parquet(draft, index=False)
@@ -145,7 +145,10 @@ def _blank_if_unknown(labels: Labels) -> pd.arrays.IntegerArray:
 
 
 def _gathered(view: Matrix, rows: Indices) -> Matrix:
-    """NaN, not null, stands for no candidate: Parquet readers refuse null fixed-size lists."""
+    """The given rows of a view, with NaN where a patient has no candidate.
+
+    Null would not do, because Parquet readers refuse null fixed-size lists.
+    """
     values = np.full((len(rows), view.shape[1]), np.nan, np.float32)
     values[rows != _NO_CANDIDATE] = view[rows[rows != _NO_CANDIDATE]]
     return values

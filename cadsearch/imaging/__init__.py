@@ -1,1 +1,1 @@
-"""From images to cohorts."""
+"""Making cohorts from images."""

@@ -30,7 +30,10 @@ def resampled_patients(is_positive: Mask) -> Iterator[tuple[Indices, Indices]]:
 
 
 def resampled_aucs(is_positive: Mask, scores: Floats) -> Floats:
-    """Two models' results on the same patients are paired, so they can be subtracted."""
+    """The AUC of each bootstrap resample of the patients.
+
+    Two models' results on the same patients are paired, so they can be subtracted.
+    """
     return np.array(
         [
             auc_of_classes(scores[positives], np.sort(scores[negatives]))
@@ -40,6 +43,6 @@ def resampled_aucs(is_positive: Mask, scores: Floats) -> Floats:
 
 
 def percentile_interval(resampled: Floats, comparisons: int = 1) -> Interval:
-    """Widened by Bonferroni's rule where it is one of several ``comparisons``."""
+    """The 95% percentile interval, widened by Bonferroni's rule for several ``comparisons``."""
     low, high = np.quantile(resampled, [_TAIL / comparisons, 1 - _TAIL / comparisons])
     return float(low), float(high)

@@ -52,7 +52,7 @@ def partial_auc(
 
 
 def smooth_partial_auc(labels: Labels, scores: Floats, above: float) -> float:
-    """Over at least a few positives, since over one alone it would be OSPS."""
+    """The partial AUC over at least a few positives, since over one alone it would be OSPS."""
     widened = 1 - _FEWEST_FOR_SMOOTHNESS / max(int(np.sum(labels == 1)), _FEWEST_FOR_SMOOTHNESS)
     return partial_auc(labels, scores, above=min(above, widened))
 

@@ -1,4 +1,4 @@
-"""From candidates' scores to patients', failing safe."""
+"""Patients' scores from their candidates'. Whatever cannot be scored ranks highest."""
 
 import logging
 from dataclasses import dataclass
@@ -21,7 +21,10 @@ def fail_safe(scores: ArrayLike) -> Floats:
 
 
 def as_ranked(scores: ArrayLike) -> Floats:
-    """A caller's scores. Their -inf may mean log(0), and ranking it highest would flatter them."""
+    """A caller's scores as they are ranked, with a warning if any is -inf.
+
+    A caller's -inf may mean log(0), and ranking it highest would flatter their model.
+    """
     if lowest := np.isneginf(np.asarray(scores, np.float64)).sum():
         log.warning(
             f"{lowest:,} of the scores are -inf. They count as failures, are always reviewed, and "
@@ -32,14 +35,14 @@ def as_ranked(scores: ArrayLike) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """One for each candidate, and one for each patient."""
+    """The score of each candidate, and of each patient."""
 
     candidates: Floats
     patients: Floats
 
 
 def highest_scores(scores: Floats, patients: Indices, patient_count: int) -> Floats:
-    """For each patient, or -inf if they have no score."""
+    """Each patient's highest score, or -inf if they have none."""
     highest = np.full(patient_count, -np.inf)
     np.maximum.at(highest, patients, scores)
     return highest

@@ -44,12 +44,12 @@ class Threshold:
     out_of_fold_value: float | None = None
 
     def for_holdout(self) -> "Threshold":
-        """On the scale of the scores that set it."""
+        """The threshold on the scale of the scores that set it."""
         own = self.out_of_fold_value
         return self if own is None else replace(self, value=own)
 
     def clears(self, scores: Floats) -> Mask:
-        """The one comparison by which a patient is ever cleared."""
+        """Whether each score is cleared. No other comparison ever clears a patient."""
         return fail_safe(scores) < self.value
 
 

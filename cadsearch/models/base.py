@@ -22,7 +22,10 @@ ARRAYS_FILE = "learner.npz"
 
 
 class NothingToLearn(Exception):
-    """These parameters leave one class only. The trial scores 0, so that the sampler moves on."""
+    """The error for parameters that leave only one class.
+
+    The trial scores 0, so that the sampler moves on.
+    """
 
 
 class Preparation(Protocol):
@@ -32,14 +35,17 @@ class Preparation(Protocol):
 
 
 class Unchanged:
-    """The alternative of leaving a step out."""
+    """A step that leaves the training set as it is, so that a search can leave the step out."""
 
     def prepare(self, training: TrainingSet) -> TrainingSet:
         return training
 
 
 class Learner(BaseEstimator, ABC):
-    """Ranks candidates: a higher score is more suspicious, and 0 is its own decision boundary."""
+    """A model that ranks candidates.
+
+    A higher score is more suspicious, and 0 is its own decision boundary.
+    """
 
     stored: ClassVar[tuple[str, ...]]
     """The fitted attributes that scoring needs. Their names are part of the model format."""

@@ -6,6 +6,8 @@ from typing import Any, Protocol, TypeVar
 
 
 class HasSize(Protocol):
+    """A value that knows its size in bytes."""
+
     @property
     def nbytes(self) -> int: ...
 
@@ -20,7 +22,7 @@ class _Storage:
 
 
 class Cache:
-    """Keeps derived values until ``capacity`` bytes are used; the default keeps nothing.
+    """A store that keeps derived values until ``capacity`` bytes are used, by default none.
 
     Nothing is evicted: trials visit the folds in a cycle, where evicting the oldest value
     would drop each one just before its next use. Callers must not change what they get.
@@ -31,13 +33,16 @@ class Cache:
         self._scope: tuple[Hashable, ...] = ()
 
     def within(self, scope: Hashable) -> "Cache":
-        """A memo with the same storage, for values derived from other rows."""
+        """A cache with the same storage, for values derived from other rows."""
         inner = Cache()
         inner._storage, inner._scope = self._storage, (*self._scope, scope)
         return inner
 
     def get(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
-        """``compute()``, which must depend on nothing but this scope's rows and ``key``."""
+        """The cached value for ``key``, or else the result of ``compute()``.
+
+        ``compute`` must depend on nothing but this scope's rows and ``key``.
+        """
         storage, place = self._storage, (self._scope, key)
         if place in storage.values:
             return storage.values[place]

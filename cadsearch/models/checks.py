@@ -27,7 +27,7 @@ _ROWS_SCORED_ALONE = 21
 
 
 class BrokenContract(CadsearchError, AssertionError):
-    """A learner that a sweep could not rely on."""
+    """The error for a learner that a sweep could not rely on."""
 
 
 def check_learner(

@@ -1,4 +1,4 @@
-"""The scikit-learn face of the learners that take a cost per row and share work between trials."""
+"""The scikit-learn interface of learners that take a cost per row and share work across trials."""
 
 from abc import abstractmethod
 from typing import Any, Self
@@ -18,7 +18,10 @@ from cadsearch.models.training_set import TrainingSet
 
 
 class CostLearner(RowLearner):
-    """Checks what it is given, so that a subclass holds its algorithm alone."""
+    """The base class of learners that take a cost per row.
+
+    It checks the input, so that a subclass holds only its algorithm.
+    """
 
     n_features_in_: int
 

@@ -13,7 +13,7 @@ VECTORISED = {"reassoc", "contract"}  # numba's fastmath, less the flags that as
 
 @njit(cache=True, nogil=True, fastmath=VECTORISED)
 def project(rows: Matrix, direction: Floats) -> Floats:
-    """``rows @ direction``."""
+    """The product ``rows @ direction``."""
     products = np.empty(len(rows))
     for row in range(len(rows)):
         total = 0.0
@@ -25,7 +25,7 @@ def project(rows: Matrix, direction: Floats) -> Floats:
 
 @njit(cache=True, nogil=True, fastmath=VECTORISED)
 def combine(amounts: Floats, rows: Matrix) -> Floats:
-    """``amounts @ rows``, which reads only the rows that have an amount."""
+    """The product ``amounts @ rows``, which reads only the rows that have an amount."""
     total = np.zeros(rows.shape[1])
     for row, amount in enumerate(amounts):
         if amount:

@@ -26,9 +26,9 @@ class TrainingSet:
         costs: What misclassifying each row costs: 0 in the pool, and a mean of 1 over the rest.
             None when all rows weigh the same.
         are_pixels: Whether the rows are pixels.
-        is_embedding: For each column, if any come from a backbone.
+        is_embedding: Whether each column comes from a backbone, if any does.
         table: For a learner that takes a table. ``rows`` are then the cohort's own values.
-        memo: Values derived from ``rows`` alone, shared between trials.
+        cache: Values derived from ``rows`` alone, shared between trials.
         notes: What the steps so far want recorded with the trial.
     """
 

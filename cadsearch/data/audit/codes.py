@@ -58,7 +58,7 @@ def _codes_in(column: np.ndarray) -> Iterator[tuple[str, int]]:
 
 
 def _stands_apart(code: float, rows: int, rest: np.ndarray) -> bool:
-    """``rest`` has the column's other values, sorted and distinct."""
+    """Whether a code lies apart from ``rest``, the column's other distinct values, sorted."""
     low, high = float(rest[0]), float(rest[-1])
     gap, is_repeated = max(low - code, code - high), rows >= _FEWEST_REPEATS
     if np.float32(code) not in np.array(_SMALL_CODES, np.float32):

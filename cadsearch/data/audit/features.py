@@ -77,7 +77,10 @@ def _like_label(cohort: Cohort, labels: Labels, label: str) -> dict[int, Caveat]
 
 
 def _telling_gaps(cohort: Cohort) -> Iterator[Caveat]:
-    """No one column need betray that the sick had more tests."""
+    """A warning if the number of missing values in a row predicts the label.
+
+    Sick patients may have had more tests, even if no single column shows it.
+    """
     for labels in (cohort.candidate_labels, cohort.patient_labels[cohort.candidate_patients]):
         if classes := _classes(labels):
             sick, healthy = (np.isnan(cohort.views[FEATURES][rows]).sum(axis=1) for rows in classes)
@@ -97,7 +100,7 @@ def _like_name(cohort: Cohort) -> dict[int, Caveat]:
 
 
 def _auc(sick: np.ndarray, healthy: np.ndarray) -> float:
-    """In whichever direction is better. NaN ranks above every value."""
+    """The AUC in whichever direction is better. NaN ranks above every value."""
     healthy = np.sort(healthy)
     below = np.searchsorted(healthy, sick, "left") + np.searchsorted(healthy, sick, "right")
     auc = float(below.mean()) / (2 * len(healthy))
@@ -159,7 +162,9 @@ def _sample(rows: Indices) -> Indices:
 
 
 def rates_among_others(codes: np.ndarray, sick: Mask, patients: Indices) -> Floats:
-    """For each row, how its level (or gap) leans among the other half of the patients.
+    """For each row, how strongly its level (or gap) goes with sickness in other patients.
+
+    The patients are split in two halves, and each half is judged by the other.
 
     Judged on its own rows, any column with many levels would seem to predict the label.
     """

@@ -73,7 +73,11 @@ def _clustering(sick: Mask) -> dict[str, int] | None:
 
 
 def _beyond_chance(found: Indices, sizes: Indices) -> bool:
-    """Pearson's statistic against its exact distribution: positives are too few for the χ² one."""
+    """Whether the positives are spread over the ranges more unevenly than chance allows.
+
+    Pearson's statistic is compared with its exact distribution, because the positives are too few
+    for the χ² approximation.
+    """
     expected = sizes * found.sum() / sizes.sum()
 
     def unevenness(counts: np.ndarray) -> Floats:

@@ -81,14 +81,17 @@ def _shape_and_name(size: str | CohortShape) -> tuple[CohortShape, str]:
 
 
 def _patient_of_each_candidate(shape: CohortShape, rng: Generator) -> Indices:
-    """At least one candidate each, in numbers that vary widely and say nothing of the label."""
+    """Each candidate's patient.
+
+    Every patient has at least one candidate. The counts vary widely, and say nothing of the label.
+    """
     shares = rng.dirichlet(np.full(shape.patients, 3.0))
     counts = 1 + rng.multinomial(shape.candidates - shape.patients, shares)
     return np.repeat(np.arange(shape.patients), counts)
 
 
 def _lesion_of_each_candidate(patients: Indices, sick: Labels, rng: Generator) -> Indices:
-    """Patient p's lesions are numbered 2p and 2p + 1."""
+    """Each candidate's lesion, if any. Patient p's lesions are numbered 2p and 2p + 1."""
     lesions = np.full(len(patients), _NO_LESION)
     bounds = np.searchsorted(patients, np.arange(len(sick) + 1))
     extra_hits = min(4.3, 0.1 * len(patients) / len(sick))  # KDD Cup 2008: 5.3 hits per patient

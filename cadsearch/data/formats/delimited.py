@@ -24,7 +24,10 @@ _LEADING_CELLS: Final = 50
 
 
 def delimited_table(path: Path, encoding: str, expected: Collection[str] | None) -> Table:
-    """``expected`` holds names by which to know the header, and is None where there is none."""
+    """The table in a delimited text file.
+
+    ``expected`` holds names by which to recognise the header, and is None if there is no header.
+    """
     lines = read_lines(path, encoding)
     head = _head(lines)
     sample = [text for _, text in head if not text.lstrip().startswith(COMMENT_MARKS)]
@@ -43,7 +46,11 @@ def delimited_table(path: Path, encoding: str, expected: Collection[str] | None)
 
 
 def _start_as_in_r(sample: list[str], delimiter: str) -> bool:
-    """With a quoted name or a row number. Among commas, a cell too many is likelier a decimal."""
+    """Whether every line starts as R writes it, with a quoted name or a row number.
+
+    Between commas only a quoted name counts, because an extra cell is more likely part of a
+    decimal.
+    """
     start = '"[^"]*"' if delimiter == "," else r'("[^"]*"|\d+)'
     return all(re.match(start + re.escape(delimiter), text) for text in sample)
 
@@ -71,7 +78,7 @@ def _delimiter_of_header(head: list[Line], expected: Collection[str]) -> str | N
 
 
 def _sniffed_delimiter(sample: list[str]) -> str:
-    """Lines are sniffed one by one and then vote, so that one odd line cannot mislead."""
+    """The delimiter that most lines suggest. Each line votes, so one odd line cannot mislead."""
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_DELIMITERS)
     votes: Counter[str] = Counter()
@@ -99,7 +106,7 @@ def _rows(lines: Iterator[Line], delimiter: str, path: Path) -> Iterator[Row]:
 def _quoted_cells(
     number: int, text: str, lines: Iterator[Line], delimiter: str, path: Path
 ) -> list[str]:
-    """A quoted cell may run on over the lines that follow."""
+    """The cells of a row with quotes. A quoted cell may run on over the lines that follow."""
     if delimiter != _SPACES and '" ' in text:
         text = re.sub(f'" +(?=[{delimiter}]|$)', '"', text)  # csv skips padding only before a cell
     record = chain([f"{text}\n"], (more for _, more in lines))

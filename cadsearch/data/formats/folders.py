@@ -44,7 +44,10 @@ def is_read_from(file: Path, source: str | Path) -> bool:
 def stacked_table(
     source: Path, first: Table, paths: list[Path], opened: Callable[[Path], Table]
 ) -> Table:
-    """``first`` is the table in the first path. The others are opened as their turn comes."""
+    """One table with the rows of all the files.
+
+    ``first`` is the table in the first path. The others are opened as their turn comes.
+    """
     if len(formats := sorted(set(map(_suffix, paths)))) > 1:  # likely copies of one another
         raise InputError(f"{source} has tables in several formats: {listed(formats)}. {_ADVICE}")
     notes = [f"Files that are read as one table: {len(paths):,}."] if len(paths) > 1 else []
@@ -62,7 +65,7 @@ def stacked_table(
 
 
 def _positions_in(table: Table, first: Table) -> list[int]:
-    """Where the table has each of the first one's columns."""
+    """The position in ``table`` of each column of ``first``."""
     for one, other in ((first, table), (table, first)):
         if lacking := [repr(name) for name in one.names if other.find(name) is None]:
             raise InputError(f"{other.source} lacks {listed(lacking)} of {one.source}. {_ADVICE}")

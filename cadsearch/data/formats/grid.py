@@ -72,7 +72,7 @@ def grid_table(
 
 
 def batches_of(rows: Iterable[Row | Batch], width: int) -> Iterator[Batch]:
-    """Each row must have exactly ``width`` cells."""
+    """The rows, grouped into batches. Each row must have exactly ``width`` cells."""
     chunk: list[Row] = []
     for row in rows:
         if chunk and (isinstance(row, Batch) or len(chunk) >= max(_BATCH_CELLS // width, 200)):
@@ -186,7 +186,7 @@ def _is_marked(cells: list[str]) -> bool:
 
 
 def _unmarked(header: list[str]) -> list[str]:
-    """Without the mark that NumPy's savetxt puts before a header."""
+    """The header without the ``#`` that NumPy's savetxt puts before it."""
     return [header[0].removeprefix("#"), *header[1:]]
 
 

@@ -22,7 +22,7 @@ def without_gz(path: Path) -> Path:
 
 
 class Lines:
-    """Each line with its number, counted from 1. A block's lines can also be taken at once."""
+    """An iterator over lines, numbered from 1, which can also give a whole block at once."""
 
     def __init__(self, blocks: Iterator[Block]) -> None:
         self._blocks = blocks
@@ -41,7 +41,10 @@ class Lines:
         return self._number - 1, self._text[start : self._start]
 
     def untried(self) -> tuple[int, int, str] | None:
-        """What is left of the block, once for each: its first line, their count and their text."""
+        """The rest of the block: its first line's number, its count of lines, and its text.
+
+        Each block is offered once. After that, the result is None.
+        """
         if not self._has_more() or self._is_tried:
             return None
         self._is_tried = True

@@ -1,4 +1,4 @@
-"""The quick way through a text table: Arrow splits a block of lines that holds no surprise.
+"""The fast reader for text tables, in which Arrow splits a whole block of regular lines.
 
 A block with anything that Arrow might split otherwise than the line-by-line reader, or that needs
 a note or a message, is left to that reader.
@@ -40,7 +40,7 @@ def _is_plainly_quoted(data: bytes, delimiter: str) -> bool:
 
 
 def _split(data: bytes, delimiter: str, length: int) -> list[pa.Array]:
-    """No columns where some line has another length."""
+    """The columns of a block, or an empty list if some line does not have ``length`` cells."""
     names = list(map(str, range(length)))
     try:
         table = csv.read_csv(

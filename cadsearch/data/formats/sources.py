@@ -1,4 +1,4 @@
-"""Which reader opens which source."""
+"""The choice of a reader for each kind of source."""
 
 import re
 from collections.abc import Collection

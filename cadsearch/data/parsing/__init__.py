@@ -1,1 +1,1 @@
-"""From a table's cells to a cohort."""
+"""Parsing a table's cells into a cohort."""

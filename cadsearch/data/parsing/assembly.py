@@ -1,4 +1,4 @@
-"""From a table's cells to a cohort."""
+"""Assembling a cohort from a table's cells."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -86,7 +86,7 @@ def read_contents(table: Table, roles: Roles, precision: DTypeLike = np.float32)
 
 
 def _joined(blocks: list[Matrix], source: str) -> Matrix:
-    """A block has no columns where none of its rows has pixels."""
+    """The blocks of pixels as one matrix. A block has no columns if none of its rows has pixels."""
     sizes = sorted({block.shape[1] for block in blocks} - {0}) or [0]
     if len(sizes) > 1:
         raise InputError(
@@ -174,7 +174,10 @@ def _labels(contents: Contents, patients: Patients, layout: TableLayout) -> tupl
 
 
 def _single_precision(numbers: np.ndarray) -> Matrix:
-    """Scores arrive in double precision, and a finite one must not look infinite."""
+    """The numbers as float32, clipped so that a finite one does not become infinite.
+
+    Scores arrive in double precision.
+    """
     if numbers.dtype == np.float32:
         return numbers
     largest = np.finfo(np.float32).max

@@ -49,7 +49,7 @@ def read_dates(cells: Sequence[str], refusal: Refusal) -> pd.Series:
 
 
 def with_first_dates(contents: Contents, name: str) -> Contents:
-    """The kept column of that name gets the patient's first date in each of their rows."""
+    """The contents with each patient's first date in all their rows of the kept column ``name``."""
     column = contents.kept[name]
     dates = read_dates(column.values, lambda cell, why: column.error(column.first_row(cell), why))
     ids = contents.special.get(PATIENT_ID)
@@ -65,7 +65,7 @@ def with_first_dates(contents: Contents, name: str) -> Contents:
 
 
 def _plain(cell: str) -> str:
-    """Without the time, with dashes between the parts, and with a month's name cut short."""
+    """A date without its time, with dashes between its parts and a month's name cut short."""
     day = _UNBROKEN.sub(r"\1-\2-\3", _TIME.sub("", cell))
     return "-".join(p if p.isdecimal() else p[:3] for p in re.findall(r"\d+|[^\W\d]+", day))
 

@@ -23,6 +23,8 @@ _LEFT_OUT = (Kind.CONSTANT, Kind.DATE, Kind.PATH)  # no flag could make these wo
 
 @dataclass(frozen=True, eq=False)
 class Features:
+    """The features of a table: their names, values and categories, and notes for the user."""
+
     names: tuple[str, ...]
     values: np.ndarray
     categories: tuple[Category, ...]
@@ -30,7 +32,10 @@ class Features:
 
 
 class FeatureReader:
-    """Reads numbers as they come, and settles each column's kind once it has seen all of it."""
+    """A reader of feature columns, batch by batch.
+
+    It reads numbers as they come, and settles each column's kind once it has seen all of it.
+    """
 
     def __init__(self, table: Table, roles: Roles, precision: DTypeLike) -> None:
         self._table, self._roles, self._precision = table, roles, precision

@@ -10,7 +10,7 @@ from cadsearch.data.parsing.table import Table
 
 @dataclass(frozen=True)
 class GapCodes:
-    """Codes are held as ``code_key`` spells them.
+    """The codes that mean a missing value, held as ``code_key`` spells them.
 
     Attributes:
         declared: As ``--missing-values`` takes them, with each column under its own name.
@@ -24,7 +24,10 @@ class GapCodes:
 
     @classmethod
     def of(cls, declared: Iterable[str], table: Table, features: Mapping[str, int]) -> "GapCodes":
-        """``features`` places a model's columns, which the table may spell otherwise."""
+        """The declared codes, matched to a table's columns.
+
+        ``features`` has the positions of a model's columns, which the table may spell otherwise.
+        """
         declared = tuple(dict.fromkeys(declared))
         everywhere = set()
         by_position: dict[int, frozenset[str]] = {}
@@ -46,5 +49,5 @@ def split_code(declared: str) -> tuple[str | None, str]:
 
 
 def code_key(cell: str) -> str:
-    """``999.0`` is the code ``999``, and ``Unknown`` is ``unknown``."""
+    """The form in which codes are compared: ``999.0`` is ``999``, ``Unknown`` is ``unknown``."""
     return level_key(level_in(cell))

@@ -35,7 +35,7 @@ _PATH: Final = re.compile(
 
 
 class Kind(Enum):
-    """The value is what a message calls such columns."""
+    """What a column holds. The value is what a message calls such columns."""
 
     NUMBER = "numbers"
     CATEGORY = "categories"
@@ -68,12 +68,15 @@ def is_measured(numbers: np.ndarray, words: TextColumn) -> bool:
 
 
 def has_long_numbers(numbers: np.ndarray) -> bool:
-    """Whether single precision may have merged some of them."""
+    """Whether some numbers are so large that single precision may have merged them."""
     return bool((np.abs(numbers[np.isfinite(numbers)]) >= EXACT_BELOW).any())
 
 
 def kind_of(levels: TextColumn, patients: Indices, has_values: Mask) -> Kind:
-    """``has_values`` is false for the empty rows that stand for patients without candidates."""
+    """The kind of a column of text.
+
+    ``has_values`` is false for the empty rows that stand for patients without candidates.
+    """
     is_level = _where(levels, bool)
     filled = is_level[levels.codes]
     if is_level.sum() == 1 and filled[has_values].all():  # with gaps, it is a box that was ticked
@@ -96,7 +99,10 @@ def is_date_or_free_text(text: str) -> bool:
 
 
 def _with_one_unit(words: TextColumn) -> Mask:
-    """Many different numbers with the same mark, such as 45% or 12 mg. 2a and 2b are levels."""
+    """Whether each value is one of many different numbers with the same unit.
+
+    Examples are 45% and 12 mg. A few values such as 2a and 2b are levels.
+    """
     found = map(WITH_UNIT.fullmatch, words.values)
     units = [match and match["unit"].casefold() for match in found]
     counts = Counter(filter(None, units))
@@ -108,5 +114,5 @@ def _is_limit(text: str) -> bool:
 
 
 def _where(column: TextColumn, test: Callable[[str], object]) -> Mask:
-    """For each distinct value."""
+    """Whether each distinct value passes the test."""
     return np.array([bool(test(value)) for value in column.values], bool)

@@ -1,4 +1,4 @@
-"""From the words and numbers that people use as labels to 1, 0 and -1."""
+"""Reading the words and numbers that people use as labels as 1, 0 and -1."""
 
 import re
 import shlex
@@ -94,7 +94,10 @@ def _meanings(
 
 
 def _is_far_code(value: str, used: list[str]) -> bool:
-    """99 among grades, but not among numbered lesions."""
+    """Whether a value such as 99 lies far above the others, as a code for unknown does.
+
+    This holds for 99 among grades, but not among numbered lesions.
+    """
     if not re.fullmatch("99+", value):
         return False
     return not any(v.isdecimal() and int(value) // 2 < int(v) != int(value) for v in used)

@@ -1,4 +1,4 @@
-"""From a column's cells to a category, so that no format or tool changes a level."""
+"""Reading a column's cells as a category, so that no format or tool changes a level."""
 
 import re
 import unicodedata

@@ -26,7 +26,7 @@ _NO_TEXT: Final = pa.scalar(None, pa.string())
 
 
 class NumberColumn:
-    """Reads a column batch by batch. What it has seen does not depend on where batches end.
+    """A reader of one column's numbers, whose findings do not depend on where batches end.
 
     Attributes:
         first_word: The line and text of the first cell that cannot be read as a number.
@@ -45,7 +45,7 @@ class NumberColumn:
         self._set_aside: list[pa.Array | int] = []  # for each batch, or else its length
 
     def read(self, batch: Batch) -> Floats:
-        """NaN for a gap, and for a word."""
+        """The column's numbers in this batch, with NaN for a gap and for a word."""
         cells = decoded(batch.column(self.position))
         self._set_aside.append(len(cells))
         if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
@@ -76,7 +76,7 @@ class NumberColumn:
         return self._spelled_anyhow(batch)
 
     def _plain(self, cells: pa.Array, lines: Indices) -> pa.Array:
-        """The quick way, which fails on anything but bare numbers and the commonest gaps."""
+        """The cells cast to numbers, which is quick but takes only bare numbers and common gaps."""
         if self._may_have_gaps:
             cells = pc.if_else(pc.is_in(cells, _COMMON_GAPS), _NO_TEXT, cells)
         numbers = cells.cast(pa.float64())

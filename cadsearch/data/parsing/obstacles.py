@@ -15,7 +15,10 @@ _MOST_SHOWN = 30
 
 
 def refusal(table: Table, roles: Roles, columns: Mapping[NumberColumn, Kind]) -> InputError:
-    """``columns`` are all that cannot be features, also those that alone would stop nothing."""
+    """The error for a table with columns that cannot be features.
+
+    ``columns`` has all of them, including those that alone would not stop the reading.
+    """
     stray = {c: c.first_word for c, kind in columns.items() if kind is Kind.STRAY and c.first_word}
     lines = [
         f"{table.place(line, column.position)}: {shown(word)} is not a number."

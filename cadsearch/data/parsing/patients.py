@@ -45,7 +45,7 @@ class Patients:
         return cls(column.values, column.codes)
 
     def labels(self, candidates: Labels) -> Labels:
-        """Positive if any candidate is, negative if all are, else unknown."""
+        """Each patient's label: positive if any candidate is, negative if all are, else unknown."""
         labels = np.full(len(self.ids), NEGATIVE, np.int8)
         labels[self.of_row[candidates == UNLABELLED]] = UNLABELLED
         labels[self.of_row[candidates == POSITIVE]] = POSITIVE
@@ -95,7 +95,7 @@ class Patients:
 
 
 def clean_ids(column: TextColumn) -> TextColumn:
-    """Ids stay as typed, except whole numbers that a program has respelled as 7.0 or 7.00e+00."""
+    """The ids as typed, but with whole numbers restored that a program wrote as 7.0 or 7.00e+00."""
     column = column.respelled(restore)
     whole = {}
     for value in filter(_FLOAT_SPELLING.fullmatch, column.values):

@@ -32,7 +32,7 @@ _ROLE_KEYS: Final = frozenset(map(name_key, ROLES))
 
 
 class NoLabelColumn(InputError):
-    """Nothing in the table, or in the flags, says who is sick."""
+    """The error for a table in which neither a column nor a flag says who is sick."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,10 @@ def assign_roles(
     need_labels: bool,
     image_column: str | None = None,
 ) -> Roles:
-    """Without a model's ``columns``, every column that has no other role is a feature."""
+    """The role of each column of a table.
+
+    Without a model's ``columns``, every column that has no other role is a feature.
+    """
     ignored = named_by(table, layout.ignore, "--ignore", required=columns is None)
     special = _special_columns(table, layout, ignored, need_labels)
     if image_column:

@@ -68,7 +68,7 @@ class Table:
         require_columns(len(self.names), self.source)
 
     def require_distinct(self, used: Iterable[int], ignored: Collection[int]) -> None:
-        """Two columns may share a name only if that leaves no doubt about which is read."""
+        """Refuse columns that share a name, unless there is no doubt about which is read."""
         for position in sorted(used):
             twins = self._positions[name_key(self.names[position])]
             if len(twins := [n for n in twins if n == position or n not in ignored]) > 1:
@@ -94,7 +94,7 @@ class Table:
         return [n for n, name in enumerate(self.names) if matches(pattern, name)]
 
     def flag_value(self, position: int) -> str:
-        """How a flag names the column."""
+        """The column's name or number, as a flag would give it."""
         return str(position + 1) if self.numbered else repr(self.names[position])
 
     def place(self, line: int, position: int) -> str:
@@ -103,7 +103,7 @@ class Table:
         return f"{source}, {self.unit} {line}, column {self.flag_value(position)}"
 
     def row_name(self, line: int) -> str:
-        """Without a file's name, which may be a patient's."""
+        """A row's name in a message. It leaves out the file's name, which may be a patient's."""
         file, line = divmod(line, LINES_PER_FILE)
         return f"{self.unit} {line}" + (f" of file {file + 1}" if self.files else "")
 
@@ -139,7 +139,7 @@ class TextColumn:
     def of(
         cls, table: Table, position: int, chunks: list[pa.Array], lines: Indices
     ) -> "TextColumn":
-        """From its text, batch by batch, each dictionary-encoded."""
+        """The column made from its text, given as one dictionary-encoded chunk for each batch."""
         encoded = pa.chunked_array(chunks).unify_dictionaries()
         codes = np.concatenate(
             [chunk.indices.to_numpy() for chunk in encoded.chunks], dtype=np.intp

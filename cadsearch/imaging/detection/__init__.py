@@ -1,1 +1,1 @@
-"""From mammograms to candidate regions."""
+"""Detecting candidate regions in mammograms."""

@@ -1,4 +1,4 @@
-"""Examined images to a cohort, in which no patient's gaps can pass for health."""
+"""Assembling a cohort from examined images, so that missing data never looks like health."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,9 @@ logger = logging.getLogger("cadsearch")
 
 
 def assemble(name: str, patients: Sequence[Patient], examined: Mapping[str, Examination]) -> Cohort:
-    """An image that gave no candidate, for any reason, leaves a row of empty features.
+    """The cohort of these patients, with a row for each candidate.
+
+    An image that gave no candidate, for any reason, leaves a row of empty features.
 
     A model sends a patient with such a row to review, whatever their other rows score.
     """
@@ -85,7 +87,10 @@ def lesions_found(
 def _possible_owners_of_lost_images(
     patients: Sequence[Patient], examined: Mapping[str, Examination]
 ) -> set[str]:
-    """A DICOM file too damaged to name its patient may belong to anyone filed nearest to it."""
+    """The patients who may own a DICOM file that is too damaged to name its patient.
+
+    Such a file may belong to anyone whose files are nearest to it in the folder tree.
+    """
     filed = [(p.id, e.path) for p in patients if p.is_named for e in p.entries if e.path]
     owners: set[str] = set()
     for patient in patients:

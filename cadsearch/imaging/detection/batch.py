@@ -1,4 +1,4 @@
-"""Many images at once, each in a worker process."""
+"""Examining many images at once, each in a worker process."""
 
 import logging
 from collections import defaultdict

@@ -59,13 +59,20 @@ def find_breast(pixels: NDArray[Any], spacing: tuple[float, float]) -> Breast:
 
 
 def _refuse_a_negative(white: Mask) -> None:
-    """In a negative, the body found is the air around the breast, and masses are dark."""
+    """Refuse an image whose background is white.
+
+    In a negative, the body found is the air around the breast, and masses are dark.
+    """
     if np.concatenate([white[0], white[-1], white[:, 0], white[:, -1]]).mean() > 1 / 3:
         raise InputError("its background is white; invert it, so that dense tissue is bright")
 
 
 def _largest_body(bright: Mask, saturated: Mask) -> Mask:
-    """Saturated pixels add nothing to a body's size: a scan's white margin can outsize a breast."""
+    """The largest connected bright area, with its holes filled.
+
+    Saturated pixels add nothing to its size, because a scan's white margin can be larger than a
+    breast.
+    """
     width = round(_NARROWEST_MM / SPACING_MM) | 1
     opened = ndimage.maximum_filter(ndimage.minimum_filter(bright, width), width)
     bodies, count = ndimage.label(opened)

@@ -1,4 +1,4 @@
-"""One image's way from file to candidates: the work that runs in parallel."""
+"""Finding the candidates in one image file, which is the work that runs in parallel."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +29,8 @@ _POSSIBLE_SIDE_MM: Final = (10.0, 600.0)
 
 @dataclass(frozen=True)
 class Settings:
+    """The detection options that apply to every image."""
+
     pixel_spacing: float | None
     max_candidates: int
     overlays: Path | None
@@ -52,11 +54,15 @@ class Examination:
 
 @dataclass(frozen=True)
 class Unreadable:
+    """The outcome for a file that could not be examined, with the reason."""
+
     reason: str
 
 
 @dataclass(frozen=True)
 class Skipped:
+    """The outcome for a file that is not a view to search, with the kind of file that it is."""
+
     kind: str
 
 

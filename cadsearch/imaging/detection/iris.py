@@ -15,7 +15,9 @@ RAYS: Final = 16
 
 
 def iris_filter(grey: Matrix, spacing: float) -> Matrix:
-    """+1 at a bright blob's centre and −1 at a dark one's, whatever their contrast.
+    """The filter's response at each pixel.
+
+    It is +1 at a bright blob's centre and −1 at a dark one's, whatever their contrast.
 
     Along each ray, the cosine between the gradient and the way back to the pixel is averaged
     from the centre out to a radius. Each ray keeps its best radius, and the rays are averaged.

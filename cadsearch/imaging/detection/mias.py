@@ -24,7 +24,10 @@ _ROW = re.compile(
 
 
 def patient_of(image: str) -> str | None:
-    """Images 2k − 1 and 2k are the two breasts of patient k. None for any other name."""
+    """The patient of a mini-MIAS image, or None for any other name.
+
+    Images 2k − 1 and 2k are the two breasts of patient k.
+    """
     name = _NAME.fullmatch(PurePosixPath(image).name)
     return f"P{(int(name[1]) + 1) // 2:03}" if name else None
 
@@ -34,7 +37,10 @@ def is_info(text: str) -> bool:
 
 
 def parse_info(text: str, source: str) -> list[Finding]:
-    """Lines that look nothing like a row are the database's own notes, and are skipped."""
+    """The findings in the text of Info.txt.
+
+    Lines that look nothing like a row are the database's own notes, and are skipped.
+    """
     findings = []
     for number, line in enumerate(map(_tidy, text.splitlines()), start=1):
         if not (_NAME.match(line) or _TISSUE_AND_CLASS.search(line)):
@@ -55,5 +61,5 @@ def parse_info(text: str, source: str) -> list[Finding]:
 
 
 def _tidy(line: str) -> str:
-    """Copies of Info.txt also circulate as CSV."""
+    """The line with single spaces between its fields. Copies of Info.txt also exist as CSV."""
     return " ".join(re.sub(r'[,;"]', " ", line).split())

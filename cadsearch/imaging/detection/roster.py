@@ -40,7 +40,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Patient:
-    """``is_named`` is False for an image that stands in for a patient whom nothing names."""
+    """A patient and their images.
+
+    ``is_named`` is False for an image that stands in for a patient whom nothing names.
+    """
 
     id: str
     entries: tuple[Entry, ...]
@@ -56,7 +59,7 @@ class Patient:
 
     @property
     def label(self) -> int:
-        """Negative only when the truth file calls every one of their views normal."""
+        """The patient's label, negative only if the truth file calls all their views normal."""
         if any(finding.is_abnormal for finding in self.findings):
             return POSITIVE
         judged = self.views or self.entries
@@ -74,7 +77,7 @@ class Patient:
 
     @property
     def is_somebody(self) -> bool:
-        """A report or a mask that names nobody stands in for nobody."""
+        """Whether this counts as a patient. A report or a mask that names nobody does not."""
         return self.is_named or self.entries[0].skipped_as not in (NOT_AN_IMAGE, MASK_OR_CROP)
 
     @property
@@ -116,7 +119,10 @@ def enrol(images: Mapping[str, Path], findings: Sequence[Finding]) -> list[Patie
 
 
 def warn_of_gaps(patients: Sequence[Patient], has_truth: bool) -> None:
-    """These can be told only when it is known which files are views."""
+    """Warn of unlisted images, unnamed patients, and patients with an unseen breast.
+
+    These can be found only once it is known which files are views.
+    """
     _warn(
         "Images that the truth file does not list stay unlabelled",
         [view.image for p in patients for view in p.views if has_truth and not view.findings],

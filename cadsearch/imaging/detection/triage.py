@@ -23,13 +23,19 @@ def kind_by_header(entry: Entry, patient: Patient, skip_tomosynthesis: bool) -> 
 
 
 def is_small(entry: Entry, patient: Patient) -> bool:
-    """Under half as long as the patient's largest image, and not declared to be a mammogram."""
+    """Whether an image is under half as long as the patient's largest.
+
+    An image that is declared to be a mammogram is never small.
+    """
     sides = [other.header.side for other in patient.entries if not other.header.other_kind]
     return not entry.header.is_mammogram and 2 * entry.header.side < max(sides, default=0)
 
 
 def is_mask_or_crop(pixels: Matrix, small: bool) -> bool:
-    """A mask has a few flat levels. A crop is small, and lacks the air around a breast."""
+    """Whether an image is a mask or a crop.
+
+    A mask has a few flat levels. A crop is small, and lacks the air around a breast.
+    """
     is_flat = len(np.unique(pixels[::8, ::8])) <= _MOST_LEVELS_OF_A_MASK  # spares most a full sort
     if is_flat and 1 < len(np.unique(pixels)) <= _MOST_LEVELS_OF_A_MASK:
         return True

@@ -10,6 +10,8 @@ from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Indices, La
 
 
 class Kind(Enum):
+    """The kind of finding that a truth file reports."""
+
     UNKNOWN = auto()
     NORMAL = auto()
     LESION = auto()  # any abnormality but a calcification
@@ -18,7 +20,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True)
 class Circle:
-    """In the file's pixels. ``y`` counts from the top, or else from the bottom."""
+    """A circle in the file's pixels. ``y`` counts from the top, unless ``from_bottom`` is set."""
 
     x: float
     y: float
@@ -51,7 +53,7 @@ class Finding:
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """How candidates and findings meet on one image.
+    """The result of matching one image's candidates to its findings.
 
     Attributes:
         labels: Each candidate's label.
@@ -67,7 +69,10 @@ class Match:
 
 
 def match(centres: Floats, findings: Sequence[Finding], shape: tuple[int, ...]) -> Match:
-    """A candidate is negative only where the truth rules an abnormality out."""
+    """The match of an image's candidates to its findings.
+
+    A candidate is negative only where the truth rules an abnormality out.
+    """
     height, width = shape
     distances = np.full((len(centres), len(findings)), np.inf)  # in radii of each circle
     has_stray_circle = False

@@ -83,7 +83,11 @@ def _positions(table: Table) -> dict[str, int]:
 
 
 def _refuse_to_guess_health(table: Table, positions: Mapping[str, int]) -> None:
-    """Without ``finding``, no circle means normal, which another column might contradict."""
+    """Refuse a table that has an unread column and no ``finding`` column.
+
+    Without ``finding``, a row with no circle means normal, which the unread column might
+    contradict.
+    """
     others = [
         name
         for at, name in enumerate(table.names)

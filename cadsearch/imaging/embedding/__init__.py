@@ -1,1 +1,1 @@
-"""From images to the features of a frozen, pretrained backbone."""
+"""Embedding images with a frozen, pretrained backbone."""

@@ -26,7 +26,10 @@ _IMAGENET: Final = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.
 
 @dataclass(frozen=True)
 class Weights:
-    """``name`` is ``NAME@REVISION`` on Hugging Face, or a folder's name without its path."""
+    """The folder that holds a backbone's weights.
+
+    ``name`` is ``NAME@REVISION`` on Hugging Face, or a folder's name without its path.
+    """
 
     name: str
     folder: Path
@@ -81,11 +84,13 @@ def _download(backbone: str) -> Weights:
 
 
 class Backbone:
-    """Takes squares of ``size`` pixels in red, green and blue, from 0 to 1, channels first.
+    """A frozen vision model, which turns images into embeddings.
+
+    It takes squares of ``size`` pixels in red, green and blue, from 0 to 1, channels first.
 
     Attributes:
         width: The numbers per image.
-        recipe: The size and the normalisation, in words.
+        preprocessing: The size and the normalisation, in words.
     """
 
     def __init__(self, weights: Weights, size: int) -> None:
@@ -109,7 +114,10 @@ class Backbone:
 
     @torch.inference_mode()
     def __call__(self, images: Matrix) -> Matrix:
-        """A transformer's first token and mean patch, or a convolutional network's mean map."""
+        """The embedding of each image.
+
+        It is a transformer's first token and mean patch, or a convolutional network's mean map.
+        """
         normal = (images - self._mean[:, None, None]) / self._sd[:, None, None]
         accepted = inspect.signature(self._model.forward).parameters
         resizing = {name: True for name in ["interpolate_pos_encoding"] if name in accepted}
@@ -146,7 +154,7 @@ def _normalisation(weights: Weights) -> Matrix:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """transformers prints a progress bar, and a table of the heads that it leaves out."""
+    """Hide transformers' progress bar, and its table of the heads that it leaves out."""
     verbosity = transformers_logging.get_verbosity()
     had_bars = transformers_logging.is_progress_bar_enabled()
     transformers_logging.set_verbosity_error()

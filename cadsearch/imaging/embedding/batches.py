@@ -24,7 +24,9 @@ logger = logging.getLogger("cadsearch")
 
 
 class Embedder:
-    """``kept`` is the folder for finished batches, each named by all that its numbers depend on.
+    """A run of a backbone over a cohort's images, which can resume after an interruption.
+
+    ``kept`` is the folder for finished batches, each named by all that its numbers depend on.
 
     Attributes:
         unreadable: For each image that could not be read, the reason.

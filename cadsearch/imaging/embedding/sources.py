@@ -30,7 +30,7 @@ class Source(Protocol):
     Attributes:
         rows: Those that should have an image.
         usual_size: The side to embed at, unless another is asked for.
-        recipe: What is done to every image first, in words.
+        preprocessing: What is done to every image first, in words.
     """
 
     rows: list[int]
@@ -40,13 +40,15 @@ class Source(Protocol):
     def name(self, row: int) -> str: ...
 
     def version(self, row: int) -> bytes:
-        """Changes when the image does."""
+        """Bytes that change when the image does."""
 
     def read(self, row: int) -> Picture:
-        """Raises ``InputError``, with the reason, where there is no picture."""
+        """The row's picture. If there is none, an ``InputError`` gives the reason."""
 
 
 class Regions:
+    """The source of images that are held in a cohort's own pixels."""
+
     def __init__(self, cohort: Cohort) -> None:
         if not cohort.views.get(PIXELS, np.empty(0)).size:
             raise InputError(
@@ -72,6 +74,8 @@ class Regions:
 
 
 class Files:
+    """The source of images that are files in a folder, named by a cohort's rows."""
+
     usual_size = _LARGE
     preprocessing = ""
 
@@ -105,7 +109,10 @@ class Files:
 
 
 def _region_shape(cohort: Cohort) -> tuple[int, ...]:
-    """A table holds a region as a flat list, which is taken for a square unless it is known."""
+    """The shape of the cohort's regions.
+
+    A table holds a region as a flat list, which is taken for a square unless its shape is recorded.
+    """
     values = cohort.views[PIXELS].shape[1]
     if stated := dict(cohort.provenance).get(ROI_SHAPE):
         shapes = [tuple(map(int, stated.split("×")))]
@@ -121,7 +128,9 @@ def _region_shape(cohort: Cohort) -> tuple[int, ...]:
 
 
 def as_square(picture: Picture, size: int) -> Matrix:
-    """Red, green and blue from 0 to 1. The whole picture is resized: a crop could lose a lesion.
+    """The picture as a square in red, green and blue, from 0 to 1.
+
+    The whole picture is resized, because a crop could lose a lesion.
 
     One that has no white of its own is stretched over its range.
     """

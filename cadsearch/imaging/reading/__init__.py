@@ -1,1 +1,1 @@
-"""From files to pixels, as a viewer would show them."""
+"""Reading image files into pixels, as a viewer would show them."""

@@ -95,7 +95,10 @@ def _shades(levels: Indices, dicom: Dataset) -> Floats:
 
 
 def _mend(dicom: Dataset) -> None:
-    """Viewers pass over attributes that are empty or make no sense, where pydicom fails."""
+    """Replace or drop the display attributes that are empty or make no sense.
+
+    Viewers pass over them, but pydicom fails.
+    """
     dicom.RescaleSlope = _numbers(dicom, "RescaleSlope")[0] or 1
     dicom.RescaleIntercept = _numbers(dicom, "RescaleIntercept")[0]
     dicom.VOILUTFunction = dicom.get("VOILUTFunction") or "LINEAR"
@@ -107,7 +110,11 @@ def _mend(dicom: Dataset) -> None:
 
 
 def _spacing(dicom: Dataset) -> Spacing | None:
-    """``PixelSpacing`` is in the patient only if it differs from the detector's (PS3.3 10.7.1)."""
+    """The millimetres of the patient per pixel, if the file states them.
+
+    ``PixelSpacing`` is measured in the patient only if it differs from the detector's (PS3.3
+    10.7.1).
+    """
     stated = _pair(dicom, "PixelSpacing")
     at_detector = _pair(dicom, "ImagerPixelSpacing") or _pair(dicom, "NominalScannedPixelSpacing")
     if not at_detector or (stated and not np.allclose(stated, at_detector, rtol=1e-3)):

@@ -1,4 +1,4 @@
-"""One image file to pixels, whatever its format."""
+"""Reading one image file into pixels, whatever its format."""
 
 import warnings
 from pathlib import Path
@@ -13,7 +13,10 @@ from cadsearch.imaging.reading.raster import read_raster
 
 
 def read_image(path: Path) -> Picture:
-    """Any failure is an ``InputError`` whose text completes "Cannot read the file: "."""
+    """The picture in an image file.
+
+    Any failure is an ``InputError`` whose text completes "Cannot read the file: ".
+    """
     try:
         with warnings.catch_warnings(action="ignore"):  # on odd tags, which may quote a patient
             picture = read_dicom(path) if holds_dicom(path) else read_raster(path)

@@ -38,7 +38,10 @@ def find_images(source: Path, more_suffixes: tuple[str, ...] = ()) -> dict[str, 
 
 
 class ImageNames:
-    """A table names an image by its id, or by any unambiguous ending of its path."""
+    """A look-up of images by the names that a table gives them.
+
+    A table names an image by its id, or by any unambiguous ending of its path.
+    """
 
     def __init__(self, images: Mapping[str, Path], named_in: str) -> None:
         self._images, self._named_in = images, named_in
@@ -49,7 +52,7 @@ class ImageNames:
                 self._endings[parts[start:]].append(image)
 
     def id_of(self, written: str) -> str:
-        """For a name that fits no image, the id that such an image would have."""
+        """The id of the image of that name, or the id that it would have if there is none."""
         name = without_suffix(written.replace("\\", "/").removeprefix("./"))
         ending = PurePosixPath(name.casefold()).parts
         matches = [name] if name in self._images else self._endings.get(ending, [name])
@@ -62,7 +65,10 @@ class ImageNames:
 
 
 def without_suffix(name: str) -> str:
-    """Only an image format's suffix goes: DICOM files are often named like 1.2.840.7."""
+    """The name without an image format's suffix.
+
+    Any other suffix stays, because DICOM files are often named like 1.2.840.7.
+    """
     stem, dot, suffix = name.rpartition(".")
     return (
         stem

@@ -28,7 +28,9 @@ _HOLOGIC_VOLUME: Final = 0x7E011010  # slices, in a private sequence of a Second
 
 @dataclass(frozen=True)
 class Header:
-    """Empty where the file is silent, or too damaged to be believed.
+    """What an image file's header says.
+
+    A field is empty if the file does not state it, or is too damaged to be believed.
 
     Attributes:
         stated_id: DICOM's ``PatientID``.
@@ -105,7 +107,7 @@ def _other_kind(dicom: Dataset, sop_class: uid.UID) -> str:
 
 
 def _is_tomosynthesis(dicom: Dataset, sop_class: uid.UID) -> bool:
-    """A synthetic 2D view is searched, if it is stored as a mammogram."""
+    """Whether the file is tomosynthesis. A synthetic 2D view stored as a mammogram is not."""
     terms = set(dicom.get("ImageType") or ())
     is_stack = int(dicom.get("NumberOfFrames") or 1) > 1 or sop_class == uid.CTImageStorage
     return (

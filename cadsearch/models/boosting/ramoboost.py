@@ -9,7 +9,9 @@ from cadsearch.models.boosting.smoteboost import SeedChooser, SMOTEBoost
 
 
 class RAMOBoost(SMOTEBoost):
-    """Draws seeds by boosting weight × sigmoid(α × negatives among the k₁ nearest rows).
+    """SMOTEBoost that starts its synthetic rows from the hard minority rows.
+
+    It draws seeds by boosting weight × sigmoid(α × negatives among the k₁ nearest rows).
 
     Args:
         hardness_neighbours: k₁. ``neighbours`` is k₂.

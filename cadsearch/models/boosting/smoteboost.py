@@ -68,7 +68,7 @@ class SMOTEBoost(PoolLearner):
         self.device = device
 
     def state(self) -> State:
-        """Adds each of the members' own arrays, stacked, with ``member_`` before its name."""
+        """The fitted arrays, with the members' own stacked under names that start ``member_``."""
         states = [member.state() for member in self.members_]
         names = states[0] if states else ()
         stacked = {_MEMBER + name: np.stack([one[name] for one in states]) for name in names}

@@ -41,7 +41,7 @@ _MOVED_SINCE_FORMAT_1 = {
 
 
 def dumps(classifier: Any) -> bytes | None:
-    """None if skops cannot store it and read it back."""
+    """The classifier as skops stores it, or None if skops cannot store it and read it back."""
     import skops.io  # imports all of scikit-learn, which no trial needs
 
     try:
@@ -53,7 +53,7 @@ def dumps(classifier: Any) -> bytes | None:
 
 
 def foreign_types(data: bytes) -> list[str]:
-    """What it names beyond scikit-learn's own. Imports none of them."""
+    """The types that the data names beyond scikit-learn's own. None of them is imported."""
     import skops.io
 
     return [name for name in skops.io.get_untrusted_types(data=data) if name not in _PARTS]
@@ -72,7 +72,7 @@ def loads(data: bytes) -> Any:
 
 
 def from_format_1(data: bytes) -> bytes:
-    """The same classifier, with cadsearch's own estimators named by today's modules."""
+    """A classifier of format 1, with cadsearch's own estimators named by their current modules."""
     migrated = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(migrated, "w") as new:
         for name in old.namelist():

@@ -15,7 +15,10 @@ _ARRAY_OR_NUMBER = r"\[[-+.\d\s\[,]*\d.*|(?<![A-Za-z_\d])-?\d[\d.]*(e[-+]?\d+)?"
 
 
 class OwnCodeError(CadsearchError):
-    """Its text may go to MLflow. Its ``__cause__`` is the whole error, for the user's eyes."""
+    """An error that was raised in a user's own code.
+
+    Its text may go to MLflow. Its ``__cause__`` is the whole error, which only the user may see.
+    """
 
     def __str__(self) -> str:
         return "".join(self.args)
@@ -23,7 +26,11 @@ class OwnCodeError(CadsearchError):
 
 @contextmanager
 def user_errors(levels: Iterable[str] = (), preface: str = "") -> Iterator[None]:
-    """Errors quote their input, so every number is cut, and so are a table's ``levels``."""
+    """Raise errors from a user's code as ``OwnCodeError``, without patients' values.
+
+    Errors quote their input, so every number is cut from the message, and so are a table's
+    ``levels``.
+    """
     try:
         yield
     except (CadsearchError, NothingToLearn):
@@ -38,7 +45,7 @@ def user_errors(levels: Iterable[str] = (), preface: str = "") -> Iterator[None]
 
 
 def in_full(error: BaseException) -> str:
-    """For the terminal alone."""
+    """The error's uncut message, which is for the terminal only."""
     if isinstance(error, OwnCodeError) and error.__cause__:
         return error.args[0] + in_full(error.__cause__)
     if isinstance(error, CadsearchError):
@@ -48,7 +55,10 @@ def in_full(error: BaseException) -> str:
 
 
 def _is_termination(error: BaseException) -> bool:
-    """A worker that is told to stop exits from within whatever it runs, which is not to blame."""
+    """Whether the error came from the handler of SIGTERM.
+
+    A worker that is told to stop exits from within whatever code it runs. That is not a user error.
+    """
     handler = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
     return any(frame.f_code is handler for frame, _ in traceback.walk_tb(error.__traceback__))
 

@@ -19,7 +19,7 @@ _EXAMPLE = "sklearn.linear_model.LogisticRegression"
 
 
 def is_estimator(thing: Any) -> bool:
-    """As against a class or a function that makes one."""
+    """Whether it is an estimator, rather than a class or a function that makes one."""
     return hasattr(thing, "fit") and not isinstance(thing, type)
 
 
@@ -28,7 +28,10 @@ def can_rank(estimator: Any) -> bool:
 
 
 def construct(name: str, maker: Any, parameters: Mapping[str, Any], seed: int, device: str) -> Any:
-    """The parameters that a class or a function does not take are set on what it gives."""
+    """A seeded estimator with these parameters, from an estimator, a class or a function.
+
+    The parameters that a class or a function does not take are set on what it gives.
+    """
     if is_estimator(maker):
         estimator, accepted, later = clone(maker, safe=False), list[str](), dict(parameters)
     elif callable(maker):
@@ -61,7 +64,7 @@ def weight_argument(estimator: Any) -> str | None:
 
 
 def scores_of(estimator: Any, rows: Any) -> Floats:
-    """Its ``decision_function``, or else P(positive) - P(negative)."""
+    """The estimator's scores: its ``decision_function``, or else P(positive) - P(negative)."""
     has_margin = hasattr(estimator, "decision_function")
     answer = estimator.decision_function(rows) if has_margin else estimator.predict_proba(rows)
     scores = np.asarray(answer.detach().cpu() if hasattr(answer, "detach") else answer, np.float64)
@@ -74,7 +77,7 @@ def scores_of(estimator: Any, rows: Any) -> Floats:
 
 @contextmanager
 def seeded_globally(seed: int) -> Iterator[None]:
-    """For a model that draws on Python's, NumPy's or torch's shared generator."""
+    """Seed Python's, NumPy's and torch's shared generators, for a model that draws on them."""
     with ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
@@ -107,13 +110,19 @@ def _called(name: str, maker: Any, arguments: Mapping[str, Any]) -> Any:
 
 
 def _wanted(maker: Any, accepted: list[str]) -> list[str]:
-    """A scikit-learn class is seeded later, so that a default seed of its own stands."""
+    """The arguments among ``random_state`` and ``device`` to pass to the maker.
+
+    A scikit-learn class gets neither. It is seeded later, so that a default seed of its own stands.
+    """
     is_settable = hasattr(maker, "set_params")
     return [] if is_settable else [key for key in ("random_state", "device") if key in accepted]
 
 
 def _arguments(maker: Any) -> tuple[list[str], bool]:
-    """With those of the parents that get its ``**kwargs``, and whether any name will do."""
+    """The names of the maker's arguments, and whether it accepts any name.
+
+    They include those of the parent classes that get its ``**kwargs``.
+    """
     takers = [maker]
     if isinstance(maker, type):
         takers = [ancestor for ancestor in maker.__mro__[:-1] if "__init__" in vars(ancestor)]

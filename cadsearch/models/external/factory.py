@@ -29,10 +29,13 @@ from cadsearch.spec.methods.method import Abilities
 
 @dataclass(frozen=True)
 class LearnerFactory:
-    """An import path, unless it has the ``files`` that it names, or the ``pickled`` thing itself.
+    """A factory for a user's learner, which can be sent to any worker.
+
+    ``name`` is an import path, unless the factory has the ``files`` that it names, or the
+    ``pickled`` object itself.
 
     Attributes:
-        digest: Of the user's own code. None for a library's classifier.
+        digest: A hash of the user's own code. None for a library's classifier.
         imports: What a worker must be able to import.
     """
 
@@ -45,7 +48,10 @@ class LearnerFactory:
 
     @classmethod
     def of(cls, name: str, origin: Any = None) -> Self:
-        """``origin`` is a file's path, a thing given in Python, or None for an import path."""
+        """The factory for a learner of this name.
+
+        ``origin`` is a file's path, an object given in Python, or None for an import path.
+        """
         try:
             if isinstance(origin, Path):
                 return cls._of_file(name, origin)
@@ -69,7 +75,7 @@ class LearnerFactory:
         return reduce(getattr, attribute.split("."), self.files.module(Path(file).stem))
 
     def examined(self, parameters: Params) -> Self:
-        """With what the learner can do, as it shows when it is built with these parameters."""
+        """The factory with the abilities that the learner shows under these parameters."""
         maker = self.maker()
         estimator = construct(self.name, maker, parameters, 0, "cpu")
         abilities = Abilities(

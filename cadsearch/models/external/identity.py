@@ -1,4 +1,4 @@
-"""What makes an estimator or a function from a script itself, alike in every process.
+"""A digest of an estimator or a function from a script, which is the same in every process.
 
 A pickle will not do: it holds line numbers, libraries' versions, and sets in any order.
 """
@@ -31,7 +31,10 @@ _SETTINGS = ("_sklearn_output_config", "_metadata_request")  # which a clone kee
 
 
 class Identity:
-    """``packages`` are the libraries that it draws on, whose own code does not count."""
+    """The ``digest`` of a user's estimator, class or function.
+
+    ``packages`` are the libraries that it draws on, whose own code does not count.
+    """
 
     def __init__(self, thing: Any) -> None:
         self.packages: set[str] = set()
@@ -69,7 +72,11 @@ class Identity:
         return None
 
     def _decorated(self, thing: Any, wrapped: Any) -> list[Any]:
-        """A library's decorator, such as numba's, may hold what differs in every process."""
+        """The description of a decorated function.
+
+        A library's decorator, such as numba's, is left out, because it may hold what differs in
+        every process.
+        """
         is_own = isinstance(thing, FunctionType) and is_users_file(thing.__code__.co_filename)
         return self._function(thing) if is_own else self._all(wrapped)
 
@@ -111,13 +118,19 @@ class Identity:
         return self._all(*(list(part) if isinstance(part, Iterator) else part for part in parts))
 
     def _library(self, module: str) -> str:
-        """By its package alone, since libraries move things between their private modules."""
+        """Record a library's module, and return the name of its package.
+
+        Only the package counts, since libraries move things between their private modules.
+        """
         self.packages.add(package_of(module))
         return package_of(module)
 
 
 def _chosen(estimator: Any) -> dict[str, Any]:
-    """Less the defaults, to which a new release of its library may add."""
+    """The estimator's settings and fitted attributes.
+
+    Parameters at their defaults are left out, because a new release of its library may add some.
+    """
     arguments = inspect.signature(type(estimator)).parameters
     chosen = {}
     for name, value in sorted(estimator.get_params(deep=False).items()):

@@ -29,7 +29,9 @@ KEEPS_ROWS = "This model keeps training rows, which go to MLflow with it. Guard 
 
 
 class OwnLearner(Learner):
-    """Fits what the recipe makes, with the rows' costs as its sample weights if it takes any.
+    """A learner that fits what a ``LearnerFactory`` makes.
+
+    The rows' costs are its sample weights, if it takes any.
 
     Args:
         needs_weights: Whether the strategy would do nothing without them.
@@ -85,7 +87,7 @@ class OwnLearner(Learner):
         stored.write(folder)
 
     def load(self, folder: Path) -> Self:
-        """The recipe has no part in it, so nothing is imported by the learner's name."""
+        """Load the model without the factory, so nothing is imported by the learner's name."""
         if (stored := Stored.read(folder)) is None:
             raise InputError("The stored model is not a classifier. Run its sweep again.")
         self.estimator_, self._stored = stored.estimator(), stored

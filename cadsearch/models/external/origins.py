@@ -32,21 +32,24 @@ _LIBRARY_FOLDERS = tuple(
 
 
 def is_users_file(path: str) -> bool:
-    """A notebook's cell counts, whose name may be in angle brackets."""
+    """Whether a path is that of the user's own Python code, and not of an installed library.
+
+    A notebook's cell counts, whose name may be in angle brackets.
+    """
     is_python = path.endswith((".py", ">")) and not path.startswith("<frozen")
     is_installed = path.startswith(_LIBRARY_FOLDERS) or f"site-packages{os.sep}" in path
     return is_python and not is_installed
 
 
 def is_users_module(name: str | None) -> bool:
-    """A module that no other process could import by its name counts too."""
+    """Whether a module is the user's own, or one that no other process could import by its name."""
     if name == "__main__" or (module := sys.modules.get(str(name))) is None:
         return True
     return is_users_file(str(getattr(module, "__dict__", {}).get("__file__")))
 
 
 def users_modules() -> list[ModuleType]:
-    """Those that were imported from the user's own files."""
+    """The modules that were imported from the user's own files."""
     return [
         module
         for name, module in list(sys.modules.items())
@@ -62,12 +65,12 @@ def package_of(name: str) -> str:
 
 
 def digest_of_sources(sources: Mapping[str, str]) -> str:
-    """Comments and layout do not count."""
+    """A digest of source code, in which comments and layout do not count."""
     return short_hash({name: ast.unparse(ast.parse(text)) for name, text in sources.items()})
 
 
 def digest_of_modules(name: str) -> str | None:
-    """Of a user's module and the others of theirs that it draws on. None for a library's."""
+    """A digest of a user's module and the others of theirs that it uses. None for a library's."""
     own = {module.__name__: module for module in users_modules()}
     sources, waiting = dict[str, str](), [name]
     while waiting:
@@ -99,7 +102,10 @@ def _home(thing: Any) -> str:
 
 @dataclass(frozen=True)
 class Files:
-    """``sources`` are by module name. ``folder`` only gives each module its ``__file__``."""
+    """A copy of a user's source files, which can run on any machine.
+
+    ``sources`` are by module name. ``folder`` only gives each module its ``__file__``.
+    """
 
     sources: Mapping[str, str]
     folder: Path
@@ -124,12 +130,15 @@ class Files:
             (folder / f"{name}.py").write_text(text, "utf-8")
 
     def packages(self) -> set[str]:
-        """The installed ones that the files import."""
+        """The installed packages that the files import."""
         names = {package_of(name) for text in self.sources.values() for name in imported_by(text)}
         return set(filter(find_spec, names - self.sources.keys() - {"__main__"}))
 
     def module(self, name: str) -> ModuleType:
-        """Runs it, once. Each version has its own name, so two models never share a class."""
+        """The module of that name, which is run on first use.
+
+        Each version has its own name, so two models never share a class.
+        """
         if (versioned := self._versioned(name)) not in sys.modules:
             module = sys.modules[versioned] = ModuleType(versioned)
             module.__file__ = path = str(self.folder / f"{name}.py")
@@ -144,7 +153,7 @@ class Files:
         return sys.modules[versioned]
 
     def unpickled(self, pickled: bytes) -> Any:
-        """Runs only the files that the pickle draws on."""
+        """The object in a pickle. Only the files that the pickle draws on are run."""
         for name in self.sources:
             if self._versioned(name).encode() in pickled:
                 self.module(name)

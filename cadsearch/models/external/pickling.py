@@ -31,7 +31,7 @@ def dumps(thing: Any) -> bytes:
 
 
 def visit_parts(thing: Any, visit: Callable[[Any], None]) -> None:
-    """Calls ``visit`` with every object that the pickle of ``thing`` would hold."""
+    """Call ``visit`` with every object that the pickle of ``thing`` would hold."""
 
     class Visitor(_Pickler):
         def persistent_id(self, part: Any) -> int | None:
@@ -57,7 +57,7 @@ def packages_in(thing: Any) -> set[str]:
 
 
 def holds_bytecode(pickled: bytes) -> bool:
-    """Such a pickle is for one version of Python."""
+    """Whether a pickle holds compiled code, which ties it to one version of Python."""
     return b"_make_function" in pickled
 
 

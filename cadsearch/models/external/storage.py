@@ -31,7 +31,7 @@ _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 class Manifest(BaseModel):
-    """A model of format 1 has none.
+    """The description that is stored with a user's model. A model of format 1 has none.
 
     Attributes:
         packages: The libraries that its code imports.
@@ -62,7 +62,10 @@ class ModelContents:
 
 
 def contents(folder: Path) -> ModelContents:
-    """Of every learner in a model's folder, at any depth. Runs and imports nothing of theirs."""
+    """The contents of every learner in a model's folder, at any depth.
+
+    None of their code is run or imported.
+    """
     found = filter(None, (Stored.read(file.parent) for file in sorted(folder.rglob(ARRAYS_FILE))))
     each = [stored.contents() for stored in found]
     return ModelContents(
@@ -74,6 +77,8 @@ def contents(folder: Path) -> ModelContents:
 
 @dataclass(frozen=True)
 class Stored:
+    """A user's fitted model in its stored forms, with their source files and a manifest."""
+
     forms: Mapping[str, bytes]
     files: Files | None
     manifest: Manifest
@@ -82,7 +87,11 @@ class Stored:
     def of(
         cls, estimator: Any, factory: LearnerFactory, table: Table | None, keeps_rows: bool
     ) -> Self:
-        """By skops where that needs no trust, or where the user named it by an import path."""
+        """The stored form of a fitted estimator.
+
+        skops is used where that needs no trust, or where the user named the estimator by an import
+        path.
+        """
         named = None if factory.files else by_name.dumps(estimator)
         foreign = by_name.foreign_types(named) if named else []
         forms = {_SKOPS: named} if named and (factory.is_import_path or not foreign) else {}
@@ -102,7 +111,7 @@ class Stored:
 
     @classmethod
     def read(cls, folder: Path) -> Self | None:
-        """None for a built-in learner."""
+        """The user's model that is stored in a folder, or None for a built-in learner."""
         with np.load(folder / ARRAYS_FILE, allow_pickle=False) as arrays:
             forms = {form: arrays[form].tobytes() for form in (_SKOPS, _PICKLE) if form in arrays}
         if not forms:
@@ -129,7 +138,7 @@ class Stored:
         return ModelContents(tuple(code), self.manifest.keeps_rows, tuple(packages))
 
     def estimator(self) -> Any:
-        """The only place where stored code runs."""
+        """Load the fitted estimator. This is the only place where stored code runs."""
         if _PICKLE in self.forms and is_trusted():
             estimator = self._unpickled()
         elif _SKOPS in self.forms:

@@ -14,13 +14,13 @@ RARE = "(rare)"  # stands for the levels of so few patients that a name could po
 
 @dataclass(frozen=True)
 class Table:
-    """``levels`` has the common levels of each categorical column."""
+    """The columns of a learner's DataFrame, and the common levels of each categorical one."""
 
     names: Sequence[str]
     levels: Mapping[str, Sequence[str]]
 
     def frame(self, rows: ArrayLike) -> pd.DataFrame:
-        """From a cohort's values. A column has the same categories whichever rows these are."""
+        """The DataFrame of a cohort's values. A column's categories do not depend on the rows."""
         frame = pd.DataFrame(np.array(rows, np.float64), columns=list(self.names))
         for name, levels in self.levels.items():
             named = frame[name].map({level_code(level): level for level in levels}).astype(object)

@@ -14,7 +14,10 @@ _is_given = ContextVar("trust", default=False)
 
 
 class Untrusted(InputError):
-    """``code`` is what would run. Trusting the ``packages`` would be enough, if there are any."""
+    """The error for a model that holds code which the user has not agreed to run.
+
+    ``code`` is what would run. Trusting the ``packages`` would be enough, if there are any.
+    """
 
     def __init__(self, code: Sequence[str], packages: Sequence[str] = ()) -> None:
         super().__init__(code, packages)

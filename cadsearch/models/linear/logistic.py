@@ -23,7 +23,9 @@ UNCONVERGED = "Logistic regression stopped before it converged. A lower C conver
 
 
 class RegularisedLogistic(CostLearner):
-    """A score is the log odds. Values far from the mean are drawn in, as a logarithm would.
+    """Logistic regression with an L2 penalty. A score is the log odds.
+
+    Values far from the mean are compressed, as a logarithm would compress them.
 
     Args:
         variance: The prior variance of the log odds. A backbone's columns share it among them,
@@ -74,7 +76,7 @@ def _drawn_in(rows: Matrix) -> Matrix:
 
 
 def new_logistic(C: float) -> LogisticRegression:
-    """Each refit starts from the last, since a round changes few of the labels."""
+    """A logistic regression with a warm start, since a round changes few of the labels."""
     return LogisticRegression(C=C, max_iter=MOST_ITERATIONS, warm_start=True)
 
 

@@ -35,7 +35,7 @@ def solve_exact(rows: Matrix, signs: Floats, costs: Floats) -> tuple[Floats, flo
 
 
 class _RoundedHinge:
-    """A point on the way to the optimum.
+    """The solver's state: the current solution of the problem with a rounded hinge.
 
     Attributes:
         shortfalls: 1 - y (w·x + b), for each row.

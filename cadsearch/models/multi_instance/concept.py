@@ -56,7 +56,7 @@ class Fit:
 
 
 class ConceptLearner(Learner):
-    """Keeps the concept of greatest training likelihood among several starts.
+    """A learner that keeps the concept of greatest training likelihood among several starts.
 
     A score is log 2 - d, which is 0 where the probability is one half.
 
@@ -126,7 +126,7 @@ def loss_and_gradient(flat_concept: Floats, loss: Loss, rows: Matrix) -> tuple[f
 
 
 def log_miss(distance: Floats) -> Floats:
-    """log(1 - exp(-d)): the log-probability that a row is negative."""
+    """The log-probability that a row is negative, log(1 - exp(-d))."""
     return np.log(-np.expm1(-distance))
 
 
@@ -144,7 +144,7 @@ def distances(rows: Matrix, concept: Floats) -> Floats:
 
 @njit(cache=True, nogil=True, fastmath=VECTORISED)
 def _through_distances(rows: Matrix, concept: Floats, slopes: Floats) -> Floats:
-    """The chain rule, from slopes in the distances to the gradient in the concept."""
+    """The gradient in the concept, by the chain rule from the slopes in the distances."""
     point, scales = concept[0], concept[1]
     offsets, squares = np.zeros(len(point)), np.zeros(len(point))
     for row, slope in enumerate(slopes):

@@ -11,7 +11,10 @@ _FAR = 20.0  # beyond this distance 1 - exp(-d) has lost half its digits
 
 
 class DiverseDensity(ConceptLearner):
-    """A patient is positive unless every one of their candidates is negative (noisy-or)."""
+    """A concept learner with the noisy-or likelihood.
+
+    A patient is positive unless every one of their candidates is negative.
+    """
 
     def _climb(self, bags: Bags, concept: Floats) -> Fit:
         return minimise(partial(noisy_or_loss, bags), bags.rows, concept)

@@ -20,7 +20,10 @@ _SETTLED = 0.01
 
 
 class EMDD(ConceptLearner):
-    """Alternates between picking each patient's nearest candidate and fitting those alone."""
+    """A concept learner that fits one candidate for each patient.
+
+    It alternates between picking each patient's nearest candidate and fitting those alone.
+    """
 
     def _climb(self, bags: Bags, concept: Floats) -> Fit:
         loss = partial(single_instance_loss, bags.is_positive)

@@ -43,12 +43,15 @@ def synthetic_count(ratio: float, minority: int) -> int:
 
 
 def even_seeds(minority: int, count: int, generator: np.random.Generator) -> Indices:
-    """Every row in turn, so that a random few start one point more than the rest."""
+    """The rows to start ``count`` synthetic points from.
+
+    Every row is taken in turn, so a random few start one point more than the rest.
+    """
     return np.resize(generator.permutation(minority), count)
 
 
 class SMOTE(BaseEstimator):
-    """Adds ``ratio`` synthetic positives for each real one."""
+    """An oversampler that adds ``ratio`` synthetic positives for each real one."""
 
     def __init__(self, ratio: float = 2.0, neighbours: int = 5, random_state: int = 0) -> None:
         self.ratio = ratio

@@ -11,7 +11,7 @@ from cadsearch.models.training_set import TrainingSet
 
 
 class Alone:
-    """Each row as it is."""
+    """The context that leaves each row as it is."""
 
     def rows(self, rows: Matrix, patients: Indices) -> Matrix:
         return rows
@@ -35,7 +35,7 @@ class Alone:
 
 
 class Relative(Alone):
-    """Each feature, and its distance from the patient's own median."""
+    """The context that adds each feature's distance from the patient's own median."""
 
     def rows(self, rows: Matrix, patients: Indices) -> Matrix:
         groups = _Groups.of(patients)
@@ -46,7 +46,10 @@ class Relative(Alone):
 
 
 class Summary(Alone):
-    """One row for each patient, of minima, means and maxima. The two classes weigh the same."""
+    """The context that makes one row of minima, means and maxima for each patient.
+
+    The two classes weigh the same.
+    """
 
     def rows(self, rows: Matrix, patients: Indices) -> Matrix:
         groups = _Groups.of(patients)
@@ -64,7 +67,7 @@ class Summary(Alone):
 
 @dataclass(frozen=True)
 class _Groups:
-    """Patient p has the rows ``order[bounds[p]:bounds[p + 1]]``."""
+    """Rows grouped by patient. Patient p has the rows ``order[bounds[p]:bounds[p + 1]]``."""
 
     order: Indices
     bounds: Indices

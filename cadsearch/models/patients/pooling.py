@@ -1,4 +1,7 @@
-"""Poolings, which make one score of a patient's. One unscorable row leaves the patient so."""
+"""Poolings, which combine the scores of a patient's rows into one.
+
+One unscorable row makes the patient unscorable.
+"""
 
 from dataclasses import dataclass
 
@@ -9,6 +12,8 @@ from cadsearch.metrics.scores import patient_scores
 
 
 class Highest:
+    """The pooling that takes each patient's highest score."""
+
     def pool(self, scores: Floats, patients: Indices, count: int) -> Floats:
         highest = patient_scores(scores, patients, count)
         counts = np.isfinite(highest[patients])
@@ -36,7 +41,10 @@ class TopMean(Highest):
 
 @dataclass
 class Soft(Highest):
-    """Log-sum-exp: the maximum when cold, and otherwise raised by every row that comes close."""
+    """The log-sum-exp of the scores.
+
+    At a low temperature it is the maximum. At a higher one, every row that comes close raises it.
+    """
 
     temperature: float = 1.0
 

@@ -24,7 +24,7 @@ LARGEST_WEIGHT = 100.0
 
 @dataclass(eq=False)
 class Machine:
-    """Bernoulli hidden units over Bernoulli, or unit-variance Gaussian, visible units."""
+    """An RBM of Bernoulli hidden units, and Bernoulli or unit-variance Gaussian visible units."""
 
     weights: Tensor  # W: a row per hidden unit
     visible_bias: Tensor  # b

@@ -27,7 +27,10 @@ class Batch:
 
 
 class LabelledMachine:
-    """Its parameters are views of one vector, and every gradient is laid out like that vector."""
+    """An RBM that has the label as one more visible unit.
+
+    Its parameters are views of one vector, and every gradient is laid out like that vector.
+    """
 
     def __init__(self, machine: Machine, label_weights: Tensor, label_bias: Tensor) -> None:
         parts = [machine.weights, machine.visible_bias, machine.hidden_bias]
@@ -41,7 +44,10 @@ class LabelledMachine:
         )
 
     def log_odds(self, hidden_input: Tensor) -> Tensor:
-        """log p(y = 1 | x) − log p(y = 0 | x), with the hidden units summed out exactly."""
+        """The log odds, log p(y = 1 | x) − log p(y = 0 | x).
+
+        The hidden units are summed out exactly.
+        """
         half = self.label_weights / 2
         evidence = softplus(hidden_input + half) - softplus(hidden_input - half) - half
         return self.label_bias + evidence.sum(1)
@@ -53,7 +59,7 @@ class LabelledMachine:
         return weights, c, u, self.label_bias.item()
 
     def discriminative_gradient(self, visible: Tensor, labels: Tensor, shares: Tensor) -> Tensor:
-        """Of −Σ share × log p(y | x), exactly."""
+        """The exact gradient of −Σ share × log p(y | x)."""
         hidden_input = self.machine.hidden_input(visible)
         if_positive = mean_hidden(hidden_input + self.label_weights / 2)
         if_negative = mean_hidden(hidden_input - self.label_weights / 2)
@@ -68,7 +74,10 @@ class LabelledMachine:
         )
 
     def generative_gradient(self, visible: Tensor, noise: Noise, gibbs_steps: int = 1) -> Tensor:
-        """Of the mean of −log p(x), by contrastive divergence with y drawn from p(y | x)."""
+        """The gradient of the mean of −log p(x).
+
+        It is estimated by contrastive divergence, with y drawn from p(y | x).
+        """
         machine = self.machine
         hidden_input = machine.hidden_input(visible)
         labels = noise.bernoulli(self.log_odds(hidden_input).sigmoid())

@@ -114,7 +114,10 @@ class SSRBM(TransformerMixin, PoolLearner):
         return [EMPTY_POOL] if self.unlabelled_weight and not len(pool) else []
 
     def _updates(self, rows: int) -> int:
-        """The pool's rows count, so that hiding labels does not also shorten the training."""
+        """The number of gradient updates.
+
+        The pool's rows count, so that hiding labels does not also shorten the training.
+        """
         if self.epochs is None:
             return DEFAULT_UPDATES
         return math.ceil(self.epochs * rows / (2 * ROWS_PER_CLASS))
@@ -147,7 +150,7 @@ class SupervisedRBM(SSRBM):
 
 
 class _BalancedSampler:
-    """Batches that are half positive, with shares that undo this, so the loss is unbiased.
+    """A sampler of half-positive batches, with shares that undo this, so the loss is unbiased.
 
     Where one row in a hundred is positive, most uniform batches would teach nothing.
     """

@@ -35,7 +35,10 @@ class Noise:
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
-    """``left @ right``. On AMD processors, torch's oneDNN is twice as fast as its default, MKL."""
+    """The product ``left @ right``.
+
+    On AMD processors, torch's oneDNN is twice as fast as its default, MKL.
+    """
     is_large = len(left) * right.numel() >= _WORTH_ONEDNN
     if is_large and left.is_cpu and has_onednn_product():
         return _onednn_product(left, right)
@@ -44,7 +47,10 @@ def product(left: Tensor, right: Tensor) -> Tensor:
 
 @cache
 def has_onednn_product() -> bool:
-    """It is a private operator, which a release of torch may drop or change."""
+    """Whether torch's oneDNN product works.
+
+    It is a private operator, which a release of torch may drop or change.
+    """
     left, right = torch.arange(6.0).view(2, 3), torch.arange(12.0).view(3, 4)
     try:
         return torch.equal(_onednn_product(left, right), left @ right)
@@ -58,7 +64,10 @@ def _onednn_product(left: Tensor, right: Tensor) -> Tensor:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """More threads round differently, and one flipped draw changes all that follows it."""
+    """Run torch on one thread.
+
+    More threads round differently, and one flipped draw changes all that follows it.
+    """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

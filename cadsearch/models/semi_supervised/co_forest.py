@@ -27,7 +27,9 @@ class PseudoLabels:
 
 
 class CoForest(PoolLearner):
-    """A score is the trees' mean probability of the positive class, less one half.
+    """A random forest whose trees label pool rows for each other.
+
+    A score is the trees' mean probability of the positive class, less one half.
 
     Args:
         trees: The size of the forest.
@@ -115,7 +117,7 @@ class CoForest(PoolLearner):
         return tree.fit(rows, is_positive, sample_weight=weights, check_input=False)
 
     def _keep(self, forest: list[DecisionTreeClassifier]) -> None:
-        """All the nodes in one table, in which a leaf is its own child."""
+        """Store all the nodes in one table, in which a leaf is its own child."""
         trees = [tree.tree_ for tree in forest]
         sizes = [tree.node_count for tree in trees]
         self.roots_ = np.cumsum([0, *sizes[:-1]])

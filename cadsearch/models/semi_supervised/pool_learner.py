@@ -1,4 +1,4 @@
-"""The scikit-learn face of the learners that can also learn from unlabelled rows."""
+"""The scikit-learn interface of the learners that can also learn from unlabelled rows."""
 
 from abc import abstractmethod
 from typing import Self
@@ -18,7 +18,10 @@ EMPTY_POOL = "There are no unlabelled rows, so the learner trained on labelled r
 
 
 class PoolLearner(CostLearner):
-    """Checks what it is given, so that a subclass holds its algorithm alone."""
+    """The base class of learners that also learn from a pool of unlabelled rows.
+
+    It checks the input, so that a subclass holds only its algorithm.
+    """
 
     pixels = False
 

@@ -47,7 +47,9 @@ class SelfTraining(PoolLearner):
 
 
 class _CostedLogistic(ClassifierMixin, BaseEstimator):
-    """Reads each row's cost from the last column, where -1 marks a row from the pool.
+    """A logistic regression that reads each row's cost from the last column.
+
+    A cost of -1 marks a row from the pool.
 
     SelfTrainingClassifier chooses rows for each round, but not the weights that go with them.
     """

@@ -10,7 +10,7 @@ from cadsearch.models.training_set import TrainingSet
 
 @dataclass
 class ClassBalance:
-    """The baseline: each candidate keeps its label, and the two classes weigh the same."""
+    """The baseline strategy: each candidate keeps its label, and the classes weigh the same."""
 
     def prepare(self, training: TrainingSet) -> TrainingSet:
         return balanced(training, training.labels)
@@ -18,7 +18,10 @@ class ClassBalance:
 
 @dataclass
 class SingleInstance:
-    """SIL: each candidate takes its patient's label, and the two classes weigh the same."""
+    """Single-instance learning (SIL), in which each candidate takes its patient's label.
+
+    The two classes weigh the same.
+    """
 
     def prepare(self, training: TrainingSet) -> TrainingSet:
         return balanced(training, training.patient_labels)
@@ -26,7 +29,10 @@ class SingleInstance:
 
 @dataclass
 class FalsePositiveTolerance:
-    """A false alarm in a positive patient costs ``gamma`` times one in a negative patient."""
+    """The strategy that tolerates false alarms in positive patients.
+
+    A false alarm in a positive patient costs ``gamma`` times one in a negative patient.
+    """
 
     gamma: float = 0.1
 

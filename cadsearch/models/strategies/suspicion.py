@@ -21,7 +21,10 @@ _ITERATIONS = 8
 
 @dataclass
 class SuspicionExpansion:
-    """Labels every row positive that shares one of ``k`` K-Means clusters with a positive."""
+    """The strategy that labels a row positive if it shares a cluster with a positive.
+
+    The ``k`` clusters are found by K-Means.
+    """
 
     k: int = 256
     random_state: int = 0

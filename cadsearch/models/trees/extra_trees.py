@@ -17,7 +17,7 @@ _SUREST = 0.995  # a unanimous forest would have infinite log odds
 
 
 class ExtraTrees(ForestLearner):
-    """A score is the log odds of the trees' mean probability.
+    """Extremely randomised trees. A score is the log odds of the trees' mean probability.
 
     Args:
         leaf_size: The fewest rows in a leaf.

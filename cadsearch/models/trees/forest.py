@@ -17,7 +17,10 @@ LEAF = -1  # the children of a node that has none
 
 
 class Tree(NamedTuple):
-    """One entry for each node, of which the first is the root. Only leaves' values count."""
+    """A tree as arrays with one entry for each node, of which the first is the root.
+
+    Only the leaves' values count.
+    """
 
     children: NDArray[Any]
     features: NDArray[Any]
@@ -27,7 +30,10 @@ class Tree(NamedTuple):
 
 
 class ForestLearner(CostLearner):
-    """A row goes right when its value is above the node's threshold."""
+    """The base class of learners whose trees are stored as one table of nodes.
+
+    A row goes right when its value is above the node's threshold.
+    """
 
     stored = (
         *("classes_", "n_features_in_", "roots_", "children_"),

@@ -26,7 +26,7 @@ _SETTINGS = {
 
 
 class LightGBM(ForestLearner):
-    """A score is the log odds.
+    """Gradient-boosted trees, grown by LightGBM. A score is the log odds.
 
     Args:
         leaves, leaf_size: The most leaves in a tree, and the fewest rows in a leaf.
@@ -100,7 +100,10 @@ class _Binned:
 
 
 def _as_arrays(text: str) -> Tree:
-    """LightGBM numbers splits from 0, and leaves from -1 downwards. Here leaves follow splits."""
+    """A tree from LightGBM's text, with its leaves numbered after its splits.
+
+    LightGBM itself numbers splits from 0, and leaves from -1 downwards.
+    """
     fields = dict(line.split("=") for line in text.splitlines() if "=" in line)
 
     def numbers(name: str, kind: type) -> np.ndarray:
