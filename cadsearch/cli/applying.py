@@ -1,4 +1,4 @@
-"""cadsearch predict, evaluate and calibrate"""
+"""The commands that apply a stored model to patients: predict, evaluate and calibrate."""
 
 import sys
 from pathlib import Path

@@ -31,7 +31,7 @@ ModelOrFolder = Annotated[
 
 
 def with_flags(*groups: type[BaseModel]) -> Callable[[Command], Command]:
-    """Adds a flag for each field. The command's ``**options`` gets those that were given.
+    """Add a flag for each field. The command's ``**options`` gets those that were given.
 
     Values pass as text, and the groups check them, so errors read the same as in Python.
     """

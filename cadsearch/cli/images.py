@@ -1,4 +1,4 @@
-"""cadsearch detect and embed"""
+"""The commands that turn images into a cohort: detect and embed."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""Results go to stdout, progress and warnings to stderr, and users' text stays text."""
+"""Printing results to stdout, and progress and warnings to stderr. Users' text stays plain."""
 
 import json
 import logging
@@ -32,7 +32,10 @@ def _console(*, stderr: bool = False) -> Console:
 
 
 def _printable(text: str) -> str:
-    """A name in a file must not be able to move the cursor or recolour the terminal."""
+    """The text, with its control characters escaped.
+
+    A name in a file must not be able to move the cursor or recolour the terminal.
+    """
     return _CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
@@ -60,7 +63,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 class Messages(logging.Handler):
-    """Shows what the library logs."""
+    """A logging handler that prints what the library logs to stderr."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
@@ -71,7 +74,7 @@ class Messages(logging.Handler):
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[..., None]]:
-    """Yields ``update(done, total, detail="")``: a live bar on a terminal, else plain lines."""
+    """Yield ``update(done, total, detail="")``: a live bar on a terminal, else plain lines."""
     console = _console(stderr=True)
     progress = Progress(
         TextColumn("{task.description}", markup=False),

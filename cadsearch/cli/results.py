@@ -1,4 +1,4 @@
-"""cadsearch report, scores and ui"""
+"""The commands that show a search's results: report, scores and ui."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""cadsearch sweep, compare and validate"""
+"""The commands that run searches: sweep, compare and validate."""
 
 import sys
 from enum import StrEnum
@@ -88,7 +88,7 @@ def _print_next_steps(result: "SweepResult", options: dict[str, Any]) -> None:
 
 
 def print_registration(result: "SweepResult | Calibration", options: dict[str, Any]) -> str:
-    """Returns the URI by which to use the model."""
+    """Print how the model was registered, and return the URI by which to use it."""
     champion = f"models:/{result.model_name}@champion"
     if result.not_champion_because is None:
         say(f"Registered as {result.model_uri}, which is {champion}.")
@@ -99,6 +99,8 @@ def print_registration(result: "SweepResult | Calibration", options: dict[str, A
 
 
 class Format(StrEnum):
+    """The forms in which a comparison can be printed."""
+
     TABLE = "table"
     MARKDOWN = "markdown"
     CSV = "csv"

@@ -1,4 +1,4 @@
-"""cadsearch sweeps, trials, spaces, promote, export and delete"""
+"""The commands that list and manage things: sweeps, trials, spaces, promote, export and delete."""
 
 from pathlib import Path
 from typing import Annotated, Any

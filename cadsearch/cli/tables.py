@@ -1,4 +1,4 @@
-"""cadsearch inspect, score and simulate"""
+"""The commands that read or write a table and need no store: inspect, score and simulate."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -56,7 +56,10 @@ def inspect(
 
 
 def _print_columns(columns: list["FeatureSummary"]) -> None:
-    """A wide table is cut short, and complete columns of numbers are the first to go."""
+    """Print a table of the features.
+
+    A wide table is cut short, and complete columns of numbers are the first to go.
+    """
     first = sorted(columns, key=lambda column: (column.kind == "number", not column.gaps))
     shown = {column.name for column in first[:_COLUMNS_SHOWN]}
     rows = [[c.name, c.kind, f"{c.gaps:,}", _values(c)] for c in columns if c.name in shown]

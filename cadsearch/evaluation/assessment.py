@@ -85,7 +85,7 @@ def assess(cohort: Cohort, scored: Scores, boundary: float = 0.0) -> Assessment:
 def candidate_figures(
     labels: Labels, scores: Floats, boundary: float = 0.0
 ) -> CandidateFigures | None:
-    """None unless candidates of both classes are labelled. Unlabelled ones are left out."""
+    """The metrics over labelled candidates, or None unless both classes are among them."""
     if POSITIVE not in labels or NEGATIVE not in labels:
         return None
     known = labels[labels != UNLABELLED], scores[labels != UNLABELLED]
@@ -139,7 +139,9 @@ def _as_lists(curve: tuple[Floats, Floats]) -> Curve:
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """A patient is found by a positive candidate only, so one without any is never found.
+    """The hits and false alarms from which a FROC curve is drawn.
+
+    A patient is found by a positive candidate only, so one without any is never found.
 
     Attributes:
         best_hit, images, is_positive: One entry per patient. No hit is -inf.
@@ -154,7 +156,7 @@ class Detections:
 
     @classmethod
     def of(cls, cohort: Cohort, candidate_scores: Floats) -> Self | None:
-        """None unless images, and candidates of both classes, are known."""
+        """A cohort's detections, or None unless images and candidates of both classes are known."""
         labels, patients = cohort.candidate_labels, cohort.candidate_patients
         if "image_id" not in cohort.candidates or POSITIVE not in labels or NEGATIVE not in labels:
             return None
@@ -172,7 +174,7 @@ class Detections:
         )
 
     def curve(self, copies: Indices | None = None) -> tuple[Floats, Floats]:
-        """``copies`` says how often each patient counts, in a resample."""
+        """The FROC curve. ``copies`` says how often each patient counts, in a resample."""
         copies = np.ones_like(self.images) if copies is None else copies
         hits = np.repeat(self.best_hit, copies)
         return operating_curve(

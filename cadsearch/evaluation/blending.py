@@ -20,7 +20,10 @@ _LEAST_WEIGHT = 0.02
 
 @dataclass(frozen=True)
 class Blend:
-    """``members`` are positions among the candidates, heaviest first."""
+    """The members chosen for an ensemble, with their scales and weights.
+
+    ``members`` are positions among the candidates, heaviest first.
+    """
 
     members: tuple[int, ...]
     scales: tuple[Scale, ...]
@@ -36,7 +39,11 @@ class Blend:
 def blend(
     candidates: Sequence[Floats], are_votes: Sequence[bool], is_positive: Mask, most: int
 ) -> Blend:
-    """By log loss, with balanced classes. OSPS hangs on one patient, and would be overfitted."""
+    """Choose up to ``most`` members, and fit their scales and weights.
+
+    The fit minimises log loss, with balanced classes. OSPS depends on one patient, and would be
+    overfitted.
+    """
     scored = np.isfinite(candidates).all(axis=0)
     if is_positive[scored].all() or not is_positive[scored].any():
         return Blend((0,), (Scale(are_votes[0]),), (1.0,))
@@ -56,7 +63,10 @@ def blend(
 
 
 class _Loss:
-    """Each class weighs as much as the smaller one has patients, which limits what is known."""
+    """Log loss with balanced classes.
+
+    Each class weighs as much as the smaller one has patients, which limits what is known.
+    """
 
     def __init__(self, is_positive: Mask) -> None:
         sizes = np.bincount(is_positive)
@@ -78,7 +88,7 @@ class _Loss:
 
 
 def _fitted_scale(scale: Scale, scores: Floats, loss: _Loss) -> Scale:
-    """Platt's scaling."""
+    """Fit the slope and the intercept by Platt scaling."""
     values = scale.log_odds(scores)
     mean, spread = values.mean(), values.std() or 1.0
     standardised = (values[np.newaxis] - mean) / spread

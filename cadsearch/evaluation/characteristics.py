@@ -15,7 +15,10 @@ MOST_FEATURES = 40
 
 
 def characteristics(sides: Mapping[str, Cohort]) -> list[Characteristic]:
-    """The kept columns, and then the first features. Embeddings tell a reader nothing."""
+    """A summary, on each side, of the kept columns and then the first features.
+
+    Embeddings are left out, since they tell a reader nothing.
+    """
     first, found = next(iter(sides.values())), list[Characteristic]()
     for name in kept_columns(first):
         if all(name in side.patients for side in sides.values()):
@@ -49,7 +52,7 @@ def _main_levels(cohort: Cohort, name: str) -> pd.Series:
 
 
 def _means(cohort: Cohort, name: str) -> pd.Series:
-    """Each patient counts once, however many rows they have."""
+    """Each patient's mean of a feature, so that they count once however many rows they have."""
     values = pd.Series(_column(cohort, name), dtype=float)
     means = values.where(np.isfinite(values)).groupby(cohort.candidate_patients).mean()
     return means.reindex(range(len(cohort.patients)))
@@ -71,6 +74,6 @@ def _summary(values: pd.Series) -> Summary:
 
 
 def _share(is_counted: pd.Series) -> float:
-    """In whole per cent, though some is never rounded to none, or nearly all to all."""
+    """The share that is true, in whole per cent, but 0 or 1 only if it is exactly that."""
     share = float(is_counted.mean())
     return share if share in (0, 1) else min(max(round(share, 2), 0.001), 0.999)

@@ -21,7 +21,10 @@ _MEGABYTE = 1 << 20
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Masks over patients. The ``hidden`` ones train without their labels."""
+    """The patients who train and who validate in one fold, as masks.
+
+    The ``hidden`` ones train without their labels.
+    """
 
     number: int
     trains: Mask
@@ -31,7 +34,7 @@ class Fold:
 
 @dataclass(frozen=True, eq=False)
 class InnerSplit:
-    """One search. All of its patients train in ``whole``, the fold of the final refit."""
+    """The folds of one search. All of its patients train in ``whole``, for the final refit."""
 
     folds: tuple[Fold, ...]
     whole: Fold
@@ -39,7 +42,10 @@ class InnerSplit:
 
 @dataclass(frozen=True, eq=False)
 class SearchData:
-    """A nested sweep has a part for each outer fold, and any other has one."""
+    """The search patients' rows and labels, and their folds.
+
+    A nested sweep has a part for each outer fold, and any other has one.
+    """
 
     rows: Rows
     labels: Labels
@@ -69,7 +75,7 @@ class SearchData:
         return seen & (self.patient_labels != UNLABELLED)
 
     def part_of(self, trial: int) -> InnerSplit:
-        """The parts take turns."""
+        """The part that a trial belongs to. The parts take turns."""
         return self.parts[trial % len(self.parts)]
 
     def training_labels(self, fold: Fold) -> tuple[Labels, Labels]:
@@ -112,7 +118,10 @@ def _part(cohort: Cohort, searches: Mask, spec: Specification, place: int) -> In
 
 
 class FoldPreparer:
-    """Given the data, a fold's rows depend on the fold and on ``keep_gaps``: both key the memos."""
+    """The maker of each fold's preprocessed rows, which it caches.
+
+    Given the data, a fold's rows depend on the fold and on ``keep_gaps``, so both key the caches.
+    """
 
     def __init__(self, data: SearchData) -> None:
         self.data = data
@@ -158,7 +167,7 @@ class FoldPreparer:
         return tabulator, TrainingSet(values, labels, rows.patients, patient_labels, table=table)
 
     def validation_set(self, fold: Fold, *, keep_gaps: bool = False) -> tuple[Encoded, Cache]:
-        """The rows, and the memo for what is derived from them."""
+        """The fold's encoded validation rows, and the cache for what is derived from them."""
         rows, key = self.data.rows, (fold, "validation", keep_gaps)
         encoded = self._encoded.get(
             key,

@@ -20,7 +20,7 @@ FEWEST_FOR_AN_INTERVAL = 5  # patients in each class; resampling fewer says noth
 def figures_by(
     groups: pd.Series, cohort: Cohort, screening: Screening, threshold: Threshold
 ) -> list[Group]:
-    """``groups`` has each patient's. Every label must be known."""
+    """The figures of each group. ``groups`` has each patient's, and every label must be known."""
     names = groups.to_numpy(object)
     return [
         _group(name, names == name, cohort, screening, threshold) for name in sorted(set(names))
@@ -32,7 +32,10 @@ def figures_of(name: str, cohort: Cohort, screening: Screening, threshold: Thres
 
 
 def breakdowns(holdout: Cohort, screening: Screening, threshold: Threshold) -> list[Breakdown]:
-    """By each kept column, and fit to be stored. Who set a threshold cannot test its promise."""
+    """The hold-out's figures by each kept column, in a form that is safe to store.
+
+    They judge no promise, since the patients who set a threshold cannot test it.
+    """
     found = []
     for column in kept_columns(holdout):
         values = storable(groups_in(holdout, column))
@@ -43,7 +46,10 @@ def breakdowns(holdout: Cohort, screening: Screening, threshold: Threshold) -> l
 
 
 def promise_at(threshold: Threshold, outcome: Outcome) -> Promise:
-    """Only the whole of the sensitivity's interval settles it, one way or the other."""
+    """Whether the promised sensitivity held, failed or cannot be judged.
+
+    Only the whole of the sensitivity's interval settles it, one way or the other.
+    """
     low, high = outcome.sensitivity_interval or (0.0, 1.0)
     if low >= threshold.sensitivity_bound:
         return "held"

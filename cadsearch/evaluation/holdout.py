@@ -22,7 +22,9 @@ from cadsearch.spec.specification import Specification
 def screen_holdout(
     screener: Screener, search: Cohort, holdout: Cohort, spec: Specification
 ) -> Screening:
-    """In a nested sweep, ``holdout`` is the search patients whose labels are known.
+    """Score the hold-out patients.
+
+    In a nested sweep, ``holdout`` is the search patients whose labels are known.
 
     Each is scored by their own outer fold's model alone, behind a guard that never saw them.
     """
@@ -50,7 +52,7 @@ def settle(
     spec: Specification,
     guarantee: ThresholdOptions,
 ) -> tuple[Screener, Verdict]:
-    """The verdict, and the scorer that its threshold belongs to."""
+    """The screener that the hold-out's threshold belongs to, and the verdict that holds it."""
     verdict = judge(holdout, screening, guarantee)
     if not isinstance(screener.model, CrossFitted):
         return screener, verdict
@@ -63,7 +65,7 @@ def settle(
 
 
 def holdout_decisions(screener: Screener, side: Cohort, spec: Specification) -> pd.DataFrame:
-    """The very scores that set the threshold: those of the side's labelled patients."""
+    """The decisions on the side's labelled patients, with the scores that set the threshold."""
     holdout = side.select(side.patient_labels != UNLABELLED)
     screening = screen_holdout(screener, side, holdout, spec)
     folds = np.argmax(outer_folds(holdout, spec), axis=0) if spec.nested else None
@@ -74,7 +76,7 @@ def holdout_decisions(screener: Screener, side: Cohort, spec: Specification) -> 
 def fold_decisions(
     screener: Screener, search: Cohort, fold: Fold, trainer: Trainer
 ) -> pd.DataFrame:
-    """Of the fold's own patients, by the model and its guard as fitted again on the others."""
+    """The decisions on a fold's own patients, by the model and guard refitted on the others."""
     pipelines = [trainer.fit(pipeline.params, fold) for pipeline in screener.model.pipelines()]
     model: Model = pipelines[0]
     if isinstance(screener.model, Ensemble):

@@ -19,6 +19,8 @@ Curve = tuple[list[float], list[float]]
 
 
 class Record(BaseModel):
+    """An immutable result that can be stored as JSON."""
+
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants", protected_namespaces=())
 
     def to_dict(self) -> dict[str, Any]:
@@ -108,7 +110,7 @@ def standing(trial: Trial) -> tuple[float, float]:
 
 
 class CandidateFigures(Record):
-    """Over labelled candidates. The last three are at the learner's own decision boundary."""
+    """Metrics over labelled candidates. The last three are at the learner's decision boundary."""
 
     positives: int
     negatives: int
@@ -183,14 +185,17 @@ class Group(Record):
 
 
 class Breakdown(Record):
-    """It has no groups if the column's values could point to a patient."""
+    """The figures for each value of one column.
+
+    It has no groups if the column's values could point to a patient.
+    """
 
     column: str
     groups: list[Group]
 
 
 class Summary(Record):
-    """Rounded: a level's share of the patients, or a number's mean, spread and share of gaps."""
+    """Rounded statistics: a level's share of patients, or a number's mean, spread and gaps."""
 
     share: float | None = None
     mean: float | None = None
@@ -402,7 +407,10 @@ class Validation(WithCaveats):
 
 
 class Training(WithCaveats):
-    """``counts`` are of the patients and candidates that the model was fitted on."""
+    """The sweep and the cohort that trained a model.
+
+    ``counts`` are of the patients and candidates that the model was fitted on.
+    """
 
     sweep: str
     space: str
@@ -413,7 +421,9 @@ class Training(WithCaveats):
 
 
 class Origin(Record):
-    """``training`` is None once the sweep's record is gone.
+    """Where a model came from.
+
+    ``training`` is None once the sweep's record is gone.
 
     Attributes:
         model_uri: In the store that it was exported from, if it was ever in one.

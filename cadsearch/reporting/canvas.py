@@ -64,7 +64,7 @@ _LEGEND_ROW = 0.18  # inches
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Independent of the caller's matplotlib settings, which are put back afterwards."""
+    """Draw in the reports' style, whatever the caller's matplotlib settings, and restore those."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has other fonts
         yield
@@ -72,7 +72,9 @@ def house_style() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Chart:
-    """``name`` names its image file, so it never holds a user's text.
+    """A figure with its title and caption.
+
+    ``name`` names its image file, so it never holds a user's text.
 
     Attributes:
         narrow: The same for a phone's screen, where stacking its panels would not do.
@@ -114,7 +116,7 @@ def mark_as_simulated(charts: Sequence[Chart]) -> None:
 
 
 def stamp(charts: Sequence[Chart], words: str) -> None:
-    """An image travels without its caption."""
+    """Write the words in a corner of each figure, since an image may be shared uncaptioned."""
     for chart in charts:
         for figure in filter(None, [chart.figure, chart.narrow]):
             whole = " · ".join(filter(None, [figure.get_supxlabel(), words]))
@@ -124,7 +126,7 @@ def stamp(charts: Sequence[Chart], words: str) -> None:
 def panels(
     count: int, height: float, columns: int = 3, **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
-    """``height`` is that of one row, in inches."""
+    """A figure with a grid of ``count`` panels. ``height`` is that of one row, in inches."""
     columns = 2 if count == 4 else min(count, columns)
     rows = math.ceil(count / columns)
     figure = Figure(figsize=(WIDTH, 0.5 + height * rows), layout="constrained")
@@ -168,7 +170,7 @@ def jitter(count: int) -> Floats:
 
 
 def log_x(axes: Axes) -> None:
-    """With plain numbers as ticks, since the default ones need math text."""
+    """Make the x axis logarithmic, with plain numbers as ticks: the default ones need math text."""
     axes.set_xscale("log")
     low, high = axes.get_xlim()
     if high / low < 200:
@@ -195,7 +197,7 @@ def zoomed(shares: Sequence[float | None]) -> tuple[float, float]:
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
-    """Row 0 is at the top."""
+    """Label the y axis with a name for each row. Row 0 is at the top."""
     axes.set_yticks(range(len(names)), names)
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
@@ -204,12 +206,12 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 
 
 def with_gaps(values: Sequence[float | None]) -> Floats:
-    """None becomes NaN, which is not drawn."""
+    """The values as an array, in which None becomes NaN and so is not drawn."""
     return np.array(values, dtype=float)
 
 
 def narrowed(wide: Figure) -> Figure:
-    """A copy, with its panels one above another."""
+    """A copy of the figure, with its panels one above another."""
     figure = copy.deepcopy(wide)
     cells = [axes.get_subplotspec() for axes in figure.axes]
     rows = max(cell.rowspan.stop for cell in cells if cell)
@@ -235,7 +237,7 @@ def _repeat_shared_axis(axes: Axes, first: Axes) -> None:
 
 
 def _restack(figure: Figure, legend: Legend) -> int:
-    """Returns the number of rows that it gains."""
+    """Lay the legend out for a narrow figure, and return the number of rows that it gains."""
     names = [text.get_text() for text in legend.get_texts()]
     columns = max(_CHARACTERS_ACROSS_A_PHONE // (max(map(len, names)) + 6), 1)
     figure.legends.remove(legend)  # its own remove() would act on the original

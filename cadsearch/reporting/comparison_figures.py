@@ -27,7 +27,10 @@ _MARKERS = "os^Dv"
 
 @dataclass(frozen=True)
 class ComparisonCharts:
-    """``verdicts`` are by model URI, and ``whom`` describes the hold-out patients."""
+    """The charts of a comparison's report.
+
+    ``verdicts`` are by model URI, and ``whom`` describes the hold-out patients.
+    """
 
     comparison: Comparison
     verdicts: Mapping[str, Verdict]
@@ -76,7 +79,10 @@ class ComparisonCharts:
             yield from self._rocs("candidate", caption, lambda each: each.curves.candidate_roc)
 
     def trends(self) -> Iterator[Chart]:
-        """Against the name that takes the most values, with a panel for each value of the rest."""
+        """Charts of each method's result against the varied option that takes the most values.
+
+        There is a panel for each value of the other options.
+        """
         everyone = self.comparison.methods
         taken = {
             name: list(dict.fromkeys(each.condition[name] for each in everyone))
@@ -144,7 +150,10 @@ class ComparisonCharts:
         return list(dict.fromkeys(each.method for each in self.comparison.methods if each.holdout))
 
     def _look(self, method: str, *, with_marker: bool = False) -> dict[str, Any]:
-        """The same in every figure, and told apart by line as well as by colour."""
+        """A method's line style, which is the same in every figure.
+
+        Methods differ by line as well as by colour.
+        """
         place = self._methods.index(method)
         return {
             "color": _COLOURS[place % len(_COLOURS)],

@@ -20,7 +20,10 @@ def comparison_page(
     *,
     is_brief: bool = False,
 ) -> Page:
-    """``verdicts`` are by model URI. ``sweeps`` are those that the store still has."""
+    """A comparison's report.
+
+    ``verdicts`` are by model URI. ``sweeps`` are those that the store still has.
+    """
     caveats = distinct(each for facts in sweeps for each in facts.caveats)
     sections = [
         Section("Result", _result(comparison, caveats)),

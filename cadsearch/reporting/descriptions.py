@@ -27,7 +27,10 @@ def of_sweep(sweep: SweepRecord, links: Links) -> list[str]:
 
 
 def of_model(sweep: SweepRecord, links: Links) -> list[str]:
-    """The most important first, since MLflow has room for only so much."""
+    """The paragraphs that describe a sweep's model.
+
+    The most important come first, since MLflow limits a description's length.
+    """
     facts, verdict, threshold = sweep.facts, sweep.verdict, sweep.verdict.threshold
     is_nested = threshold.is_estimate
     others = [str(each) for each in facts.caveats if each.severity != "void"]
@@ -47,7 +50,10 @@ def of_model(sweep: SweepRecord, links: Links) -> list[str]:
 def of_comparison(
     comparison: Comparison, caveats: list[Caveat], links: Links, sweeps: Links
 ) -> list[str]:
-    """``sweeps`` has the address of each sweep's run, by its name."""
+    """The paragraphs that describe a comparison.
+
+    ``sweeps`` has the address of each sweep's run, by its name.
+    """
     leaks = alarms.of_leaks(caveats)
     groups = comparison.by_condition()
     methods = [_method(each, rivals, sweeps) for rivals in groups for each in rivals]
@@ -75,7 +81,7 @@ def of_validation(validation: Validation, links: Links, sweeps: Links) -> list[s
 
 
 def text(words: str) -> str:
-    """Shown as it is, whatever a user has called their sweep, data or columns."""
+    """The words, escaped so that Markdown shows a user's names for things as they are."""
     return _SYNTAX.sub(lambda found: f"&#{ord(found[0])};", " ".join(words.split()))
 
 

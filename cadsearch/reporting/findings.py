@@ -52,7 +52,7 @@ def place(result: MethodResult, rivals: Rivals) -> str:
 
 
 def _tied(rivals: Rivals) -> list[MethodResult]:
-    """Those who share the best search figure, if several do."""
+    """The methods that share the best search figure, if several do."""
     values = [round(each.search_value or 0.0, 12) if each.holdout else -1.0 for each in rivals]
     best = [each for each, value in zip(rivals, values, strict=True) if value == max(0, *values)]
     return sorted(best, key=lambda each: each.method) if best[1:] else []

@@ -25,7 +25,7 @@ _LONGEST_NARROW_NAME = 18
 
 
 def group_table(title: str, groups: Sequence[Group]) -> Table:
-    """An interval goes under its figure, to keep the table narrow."""
+    """A table of each group's figures. An interval goes under its figure, to keep it narrow."""
     header = [title, "Patients", "Positives", "Missed", "Sensitivity", "Specificity", "AUC"]
     is_tested = any(group.promise for group in groups)
     rows = [

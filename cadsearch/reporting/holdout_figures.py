@@ -153,7 +153,10 @@ def _draw_froc(axes: Axes, curve: Curve) -> None:
 
 
 def net_benefit(sensitivity: float, specificity: float, prevalence: float, risks: Floats) -> Floats:
-    """Sick patients reviewed, less healthy ones weighed by the odds of each risk, per patient."""
+    """The net benefit per patient, at each risk.
+
+    That is the sick patients reviewed, less the healthy ones weighed by the odds of the risk.
+    """
     return sensitivity * prevalence - (1 - specificity) * (1 - prevalence) * risks / (1 - risks)
 
 

@@ -16,7 +16,9 @@ LEAST_EXPLAINED = 0.1
 
 @dataclass(frozen=True)
 class Importances:
-    """All are shares of the search figure's variance, on trials that the forest has not seen.
+    """The permutation importance of each parameter, in a random forest fitted to the trials.
+
+    All are shares of the search figure's variance, on trials that the forest has not seen.
 
     Attributes:
         by_path: The rise in squared error when that parameter is shuffled, largest first.
@@ -37,7 +39,7 @@ class Importances:
 
 
 def importances(trials: Sequence[Trial], paths: Sequence[str]) -> Importances | None:
-    """None without enough finished trials, or without differences between them."""
+    """The parameters' importances, or None if the finished trials are too few or all alike."""
     finished = [trial for trial in trials if trial.state == "finished"]
     values = np.array([trial.value or 0.0 for trial in finished])
     paths = [path for path in paths if len(tried_values(finished, path)) > 1]
@@ -76,7 +78,7 @@ def is_number(value: Value) -> bool:
 
 
 def _column(trials: Sequence[Trial], path: str, random: np.random.Generator) -> Floats:
-    """Ranks, since a tree needs only the order.
+    """Each trial's value of a parameter, as a rank, since a tree needs only the order.
 
     A trial without the parameter borrows another's value. A mark for "absent" would tell the
     forest which method ran, and take the credit that belongs to that choice.

@@ -24,7 +24,10 @@ Box = tuple[int, int, int, int]
 
 @dataclass(frozen=True)
 class View:
-    """``marks`` has each region's rank, and its left, top, width and height in per cent."""
+    """A small JPEG of an image or a part of it, with its marked regions.
+
+    ``marks`` has each region's rank, and its left, top, width and height in per cent.
+    """
 
     caption: str
     jpeg: bytes = b""
@@ -33,13 +36,18 @@ class View:
 
 
 class Images:
+    """A folder of images, from which the views in a worklist are made."""
+
     def __init__(self, folder: Path) -> None:
         self._paths = find_images(folder, more_suffixes=PHOTO_SUFFIXES)
         self._names = ImageNames(self._paths, named_in="the data")
         self.failures = 0
 
     def views(self, places: list[RowLocation]) -> list[View]:
-        """An image that cannot be shown gives a caption that says why."""
+        """The views of the images that these rows lie in.
+
+        An image that cannot be shown gives a caption that says why.
+        """
         regions: dict[str, dict[int, str | None]] = defaultdict(dict)
         views = []
         for rank, place in enumerate(places, start=1):

@@ -22,7 +22,10 @@ from cadsearch.spec.objective import (
 
 
 def holdout_value(verdict: Verdict, objective: str) -> float | None:
-    """None where the hold-out has too few positives, or no labelled candidates, to measure it."""
+    """The objective's value on the hold-out.
+
+    It is None where the hold-out has too few positives, or no labelled candidates, to measure it.
+    """
     assessment = verdict.assessment
     if objective == "auc":
         return assessment.auc
@@ -76,7 +79,7 @@ def draw_pairs(
     held_out: Sequence[float | None],
     judge: str,
 ) -> list[tuple[str, Artist]]:
-    """A row for each name. Returns the legend's entries."""
+    """Draw a row with both figures for each name, and return the legend's entries."""
     rows = range(len(names))
     for row, pair in enumerate(zip(searched, held_out, strict=True)):
         axes.plot(canvas.with_gaps(pair), [row, row], color=GREY, linewidth=0.9)

@@ -19,12 +19,14 @@ _CHARACTERS_ON_A_PHONE = 46
 
 @dataclass(frozen=True)
 class Listing:
+    """A table with its caption."""
+
     caption: str
     table: Table
 
     @property
     def is_too_wide_for_phones(self) -> bool:
-        """Even if its titles and its prose are wrapped."""
+        """Whether it is wider than a phone's screen, even with its titles and prose wrapped."""
         header, rows = self.table
         widths = [
             max(len(word) for cell in cells for word in [*title.split(), *_unbroken(cell)])
@@ -36,18 +38,22 @@ class Listing:
 
 @dataclass(frozen=True)
 class Highlights:
-    """Each is a name, a figure, and what must be read with it."""
+    """A result's headline figures. Each item is a name, a figure, and what to read with it."""
 
     items: Sequence[tuple[str, str, str]]
 
 
 @dataclass(frozen=True)
 class Lead:
+    """The paragraph that states a page's main result."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class Notice:
+    """A warning, which is set apart from the text."""
+
     text: str
 
 
@@ -60,6 +66,8 @@ class Alarm:
 
 @dataclass(frozen=True)
 class Command:
+    """Command lines, which are shown as code."""
+
     text: str
 
 
@@ -68,13 +76,18 @@ Block = str | Lead | Notice | Alarm | Command | Highlights | Listing | Chart
 
 @dataclass(frozen=True)
 class Section:
+    """A titled part of a page."""
+
     title: str
     blocks: Sequence[Block]
 
 
 @dataclass(frozen=True)
 class Page:
-    """A brief one is drawn at the end of every sweep, so it has each figure in one form only."""
+    """A report or a model card, which can be written as one HTML file.
+
+    A brief one is drawn at the end of every sweep, so it has each figure in one form only.
+    """
 
     title: str
     subtitle: str

@@ -117,7 +117,7 @@ def _kind(trial: Trial) -> str:
 def _draw_trials(
     axes: Axes, sweep: SweepRecord, trials: Sequence[Trial], place: Callable[[Trial], Any]
 ) -> dict[str, Artist]:
-    """Returns a mark of each kind that was drawn, for the legend."""
+    """Draw the trials, and return a mark of each kind that was drawn, for the legend."""
     is_crowd = len(trials) > canvas.CROWD
     marks: dict[str, Artist] = {}
     members = {each.trial for each in sweep.verdict.ensemble}

@@ -62,7 +62,7 @@ def side(is_nested: bool) -> str:
 
 
 def plain_result(threshold: Threshold, outcome: Outcome) -> str:
-    """For a reader who knows neither OSPS nor order statistics."""
+    """The result in words, for a reader who knows neither OSPS nor order statistics."""
     if threshold.value == CLEARS_NOBODY:
         return "This model clears nobody: every patient would still need to be reviewed."
     finds = "is estimated to find" if threshold.is_estimate else "finds"
@@ -99,7 +99,7 @@ def headline(threshold: Threshold) -> str:
 
 
 def chance(assessment: Assessment) -> str:
-    """Nothing, if the AUC's whole interval lies above a half."""
+    """A warning that the AUC may be no better than chance, unless its interval lies above 0.5."""
     low, high = assessment.auc_interval
     relation = "worse than" if high < 0.5 else "compatible with"
     return (
@@ -162,7 +162,7 @@ def search_figure(
 
 
 def threshold_value(threshold: Threshold) -> str:
-    """Someone may apply the printed number, so it is never rounded above the true one."""
+    """The threshold as text. It is rounded down, since someone may apply the printed number."""
     value = Context(prec=6, rounding=ROUND_FLOOR).create_decimal(threshold.value)
     return "clears nobody" if threshold.value == CLEARS_NOBODY else f"{value:g}"
 
@@ -230,7 +230,7 @@ def bound(threshold: Threshold) -> str:
 
 
 def per_cent(promised: float) -> str:
-    """A promise is never rounded up."""
+    """A promised share as a percentage, which is never rounded up."""
     return f"{math.floor(1000 * promised) / 10:g}%"
 
 

@@ -37,7 +37,10 @@ _MOST_LEADERBOARD_PARAMETERS = 6
 
 @house_style()
 def sweep_page(sweep: SweepRecord, *, has_finished: bool = True, is_brief: bool = False) -> Page:
-    """Holds no patient's id. A brief one has all the words, and only the first figures."""
+    """A sweep's report, which holds no patient's id.
+
+    A brief one has all the words, and only the first figures.
+    """
     facts, verdict = sweep.facts, sweep.verdict
     whom = sentences.holdout_patients(verdict, facts.simulated)
     evidence = "Out of fold" if verdict.threshold.is_estimate else "On the hold-out"

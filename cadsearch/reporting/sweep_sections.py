@@ -171,7 +171,7 @@ def better_trials(sweep: SweepRecord) -> Iterator[str]:
 
 
 def _parameters(trial: Trial | None) -> str:
-    """Such as: strategy sil; learner svm, C 0.5."""
+    """A trial's parameters in words, such as "strategy sil; learner svm, C 0.5"."""
     words = [
         f"; {step} {value}" if name == "name" else f", {name} {parameter(value)}"
         for path, value in (trial.params if trial else {}).items()
@@ -181,7 +181,10 @@ def _parameters(trial: Trial | None) -> str:
 
 
 def _trials_that_give_it(sweep: SweepRecord) -> list[Trial]:
-    """For one trial's model, those before the first later trial that is better or missing."""
+    """The trials that a command must run to give the same model again.
+
+    For one trial's model, they are those before the first later trial that is better or missing.
+    """
     if sweep.verdict.ensemble:
         return sweep.candidates
     order, winner = ranked(sweep.trials), sweep.winner.number

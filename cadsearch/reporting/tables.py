@@ -27,7 +27,7 @@ _MARKDOWN_SYNTAX = re.compile(r"([\\`*_\[\]<>|&!~])")
 
 
 def leaderboard(trials: Sequence[Trial], objective: str, paths: Sequence[str]) -> Table:
-    """``paths`` are the parameters to show."""
+    """A table of the trials' search figures, and of the parameters that ``paths`` name."""
     title = f"Search {objective_title(objective)}"
     means = {} if objective == "auc" else {"auc": "Search AUC"}
     return ["Trial", title, *means.values(), *_short_names(paths), "Seconds"], [
@@ -101,7 +101,10 @@ def outcomes(title: str, groups: dict[str, Outcome]) -> Table:
 
 
 def comparison_table(comparison: Comparison) -> Table:
-    """A method without a result keeps its row. Candidate figures join when G-mean was searched."""
+    """A table of each method's figures under each condition.
+
+    A method without a result keeps its row. Candidate figures join when G-mean was searched.
+    """
     header, objective = ["Method", *_varied(comparison)], comparison.objective
     header += [f"Search {objective_title(objective)}", f"{side(comparison.is_nested)} OSPS"]
     header += ["OSPS@1", "AUC (95%)"]
@@ -150,7 +153,7 @@ def thresholds(comparison: Comparison) -> Table:
 
 
 def comparison_records(comparison: Comparison) -> list[dict[str, object]]:
-    """The same for a program to read: flat, and at full precision."""
+    """The comparison's table for a program to read: flat, and at full precision."""
     records = []
     for each in comparison.methods:
         record = {"method": each.method, **each.condition, "simulated": comparison.simulated}
@@ -191,7 +194,7 @@ def _figures(result: MethodResult, *, with_candidates: bool) -> list[str]:
 
 
 def _short_names(paths: Sequence[str]) -> list[str]:
-    """``gamma`` for ``strategy.gamma``, unless two steps share the name."""
+    """Short titles, such as ``gamma`` for ``strategy.gamma``, unless two steps share the name."""
     short = [path.removesuffix(".name").rpartition(".")[2] for path in paths]
     return [
         name if short.count(name) == 1 else path for name, path in zip(short, paths, strict=True)

@@ -18,6 +18,8 @@ _PER_BATCH = 200  # a browser lays out only the batches that are open, and still
 
 @dataclass(frozen=True)
 class Entry:
+    """One patient in a worklist."""
+
     patient: str
     score: float
     reason: str
@@ -26,7 +28,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Worklist:
-    """``scored`` and ``unscored`` are to be reviewed. The highest scores come first."""
+    """The patients of one prediction, grouped by what happens to them.
+
+    ``scored`` and ``unscored`` are to be reviewed. The highest scores come first.
+    """
 
     scored: list[Entry]
     unscored: list[Entry]
@@ -54,7 +59,10 @@ class Worklist:
         warnings: Sequence[str],
         views: Mapping[str, Sequence[object]],
     ) -> str:
-        """``views`` has the marked images of each patient who is pictured."""
+        """The worklist as a page.
+
+        ``views`` has the marked images of each patient who is pictured.
+        """
         is_cut_short = views and len(self.scored) + len(self.unscored) > MOST_PICTURED
         limit = f"Only the first {MOST_PICTURED:,} patients to review are shown with their images."
         cut = "none" if threshold.value == CLEARS_NOBODY else f"{threshold.value:.4g}"

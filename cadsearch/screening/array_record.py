@@ -9,7 +9,10 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class ArrayRecord:
-    """Each field is an array or a plain value. Their names are part of the model format."""
+    """A dataclass of arrays and plain values, which is saved as one ``.npz`` file.
+
+    The names of its fields are part of the model format.
+    """
 
     @property
     def nbytes(self) -> int:

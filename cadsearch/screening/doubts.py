@@ -16,18 +16,24 @@ _MOST_NAMED = 5
 
 
 def doubts(screener: Screener, cohort: Cohort, screening: Screening) -> list[str]:
-    """About the data. They hold no patient's id or value."""
+    """Warnings that the cohort is a wrong file, or has shifted from training.
+
+    They hold no patient's id or value.
+    """
     wrong = f"Nobody in {cohort.name} is cleared: {screening.objection}. Check how it was exported."
     return list(filter(None, [screening.objection and wrong, _shift(screener, cohort)]))
 
 
 def differences_of_origin(screener: Screener, cohort: Cohort) -> list[str]:
-    """Between what made the model's features and the cohort's. Another backbone is refused."""
+    """Warnings about differences in how the model's features and the cohort's were made.
+
+    Features from another backbone are refused.
+    """
     return check_provenance(screener.provenance, cohort.provenance, screener.columns.names)
 
 
 def reservations(screener: Screener) -> list[str]:
-    """About the model itself."""
+    """Warnings about the model itself, whatever data it meets."""
     simulated = "This model was trained on simulated data."
     unguarded = (
         "This model is from before the applicability guard, so damaged or unfamiliar input can "

@@ -17,7 +17,7 @@ _SUREST_VOTE = 0.99  # a unanimous one would have infinite log odds
 
 @dataclass(frozen=True)
 class Scale:
-    """From one learner's scores to log odds. A score that is not finite stays unscorable."""
+    """A map from one learner's scores to log odds. A score that is not finite stays unscorable."""
 
     is_vote: bool
     slope: float = 1.0
@@ -31,7 +31,7 @@ class Scale:
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """The weights are positive, and add up to 1."""
+    """A weighted mean of pipelines' log odds. The weights are positive, and add up to 1."""
 
     members: tuple[Pipeline, ...]
     scales: tuple[Scale, ...]
@@ -70,7 +70,9 @@ class Ensemble:
 
 @dataclass(frozen=True, eq=False)
 class CrossFitted:
-    """A new patient's score is the share of the cohort's positives who score no higher.
+    """A nested sweep's model, which holds one ensemble for each outer fold.
+
+    A new patient's score is the share of the cohort's positives who score no higher.
 
     Each positive is compared under the model that held them out.
 
@@ -116,7 +118,10 @@ class CrossFitted:
 
 
 def cross_fitted(out_of_fold: Threshold) -> Threshold:
-    """The same rank, for new patients: cleared if fewer positives than that score no higher."""
+    """The out-of-fold threshold, as a share of positives, for a cross-fitted model.
+
+    It keeps its rank: a new patient is cleared if fewer positives than that score no higher.
+    """
     value = (out_of_fold.rank - 0.5) / out_of_fold.positives
     return replace(
         out_of_fold,

@@ -29,7 +29,10 @@ _NEGLIGIBLE = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class FeatureGroup:
-    """A feature, or all of a backbone's. ``usual`` has each set of values that stands in for it."""
+    """One feature, or all of a backbone's, which an explanation weighs as a whole.
+
+    ``usual`` has each set of values that stands in for it.
+    """
 
     name: str
     columns: Indices
@@ -37,7 +40,10 @@ class FeatureGroup:
 
 
 def feature_groups(screener: Screener) -> list[FeatureGroup]:
-    """Empty for a model of pixels, where one column means nothing."""
+    """The model's features, grouped for explanations.
+
+    There are none for a model of pixels, where one column means nothing.
+    """
     names, means = screener.columns.names, screener.scaler.mean.astype(np.float32)
     encoder = screener.model.pipelines()[0].preprocessor
     parts, block = [], []
@@ -61,13 +67,16 @@ def contexts_of(model: Model) -> set[object]:
 
 
 def row_scores(model: Model, rows: Rows) -> Floats:
-    """A nested model's score is a count, which moves in steps, so its folds' log odds stand in."""
+    """Each row's score, as explanations use it.
+
+    A nested model's score is a count, which moves in steps, so its folds' log odds stand in.
+    """
     models = model.models if isinstance(model, CrossFitted) else (model,)
     return np.asarray(np.mean([each.score(rows).candidates for each in models], axis=0))
 
 
 def weights(model: Model, rows: Rows, chosen: Indices, parts: list[FeatureGroup]) -> Floats:
-    """For each chosen row and each part. Positive where it raised the score."""
+    """The weight of each feature group in each chosen row, positive where it raised the score."""
     found = np.zeros((len(chosen), len(parts)))
     if not found.size:
         return found
@@ -84,7 +93,10 @@ def weights(model: Model, rows: Rows, chosen: Indices, parts: list[FeatureGroup]
 
 
 def _with_usual(rows: Rows, part: FeatureGroup) -> Iterator[Rows]:
-    """In place, since a cohort can be large."""
+    """Yield the rows with the group set to each of its usual values in turn.
+
+    The rows are changed in place and then restored, since a cohort can be large.
+    """
     own = rows.values[:, part.columns]
     for usual in part.usual:
         rows.values[:, part.columns] = usual
@@ -103,6 +115,8 @@ class RowLocation:
 
 @dataclass(frozen=True)
 class Influence:
+    """A feature, and how much it raised or lowered a score."""
+
     feature: str
     weight: float
 
@@ -112,7 +126,9 @@ class Influence:
 
 @dataclass(frozen=True)
 class Explanation:
-    """``places`` are the highest-scoring rows, or those that the guard stopped. The first decided.
+    """The rows and the features that account for one patient's score.
+
+    ``places`` are the highest-scoring rows, or those that the guard stopped. The first decided.
 
     There are none where no row stands out, as under a model of whole patients.
     """
@@ -124,7 +140,10 @@ class Explanation:
 def explanations_of(
     screener: Screener, cohort: Cohort, screening: Screening
 ) -> dict[str, Explanation]:
-    """By patient id. Those who went to review unscored have a reason, and no influences."""
+    """Each patient's explanation, by id.
+
+    Those who went to review unscored have a reason, and no influences.
+    """
     rows, parts = screener.rows_of(cohort), feature_groups(screener)
     is_scored = screening.patients != UNSCORABLE
     scores = row_scores(screener.model, rows)
@@ -148,7 +167,10 @@ def explanations_of(
 
 
 def with_explanations(decisions: pd.DataFrame, by_id: dict[str, Explanation]) -> pd.DataFrame:
-    """The columns on images are there only if the cohort names any."""
+    """The decisions, with columns that explain each one.
+
+    The columns on images are there only if the cohort names any.
+    """
     records = [
         (*_cells(by_id[patient].places), "; ".join(map(str, by_id[patient].influences)) or None)
         for patient in decisions["patient_id"]

@@ -1,4 +1,4 @@
-"""From a table's values to what a learner takes, by what the training rows show."""
+"""The preprocessors, which are fitted on training rows and turn a table into a learner's input."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -32,7 +32,9 @@ class Encoded:
 
 @dataclass(frozen=True, eq=False)
 class Preprocessor(ArrayRecord):
-    """Gives the numbers, standardised; a column for each level; and one for each kind of gap.
+    """A fitted encoder from a table's values to a learner's numbers.
+
+    It gives the standardised numbers, a column for each level, and one for each kind of gap.
 
     Attributes:
         numeric: The columns of numbers, less those that hardly any training patient had.
@@ -78,7 +80,7 @@ class Preprocessor(ArrayRecord):
 
     @classmethod
     def of_numbers(cls, scaler: Scaler, filling: Floats | None = None) -> Self:
-        """For columns that all hold numbers, and whose gaps go to review."""
+        """A preprocessor for columns that all hold numbers, and whose gaps go to review."""
         columns = np.arange(len(scaler.mean))
         statistics = (
             scaler.mean,
@@ -89,20 +91,23 @@ class Preprocessor(ArrayRecord):
 
     @classmethod
     def of_pixels(cls, scaler: Scaler) -> Self:
-        """They are used as they are."""
+        """A preprocessor for pixels, which are used as they are."""
         unchanged = Scaler(np.zeros_like(scaler.mean), np.ones_like(scaler.mean))
         return cls.of_numbers(unchanged, scaler.mean)
 
     @property
     def sources(self) -> Indices:
-        """For each column that it gives, the column that it comes from."""
+        """The input column that each output column comes from."""
         return np.r_[self.numeric, self.level_columns, self.gapped]
 
     def for_training(self, values: Matrix, *, keep_gaps: bool) -> Matrix:
         return self._encoded(values, keep_gaps and self.learns_gaps)[0]
 
     def for_scoring(self, rows: Rows, *, keep_gaps: bool) -> Encoded:
-        """Unless gaps are learnt, a row with one is unscorable: a guess could clear the sick."""
+        """The encoded rows, and which of them can be scored.
+
+        Unless gaps are learnt, a row with one is unscorable: a guess could clear the sick.
+        """
         encoded, is_scorable = self._encoded(rows.values, keep_gaps and self.learns_gaps)
         return Encoded(encoded, is_scorable, rows.patients, rows.count)
 
@@ -146,7 +151,9 @@ def common_levels(rows: Rows, column: int) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Tabulator(ArrayRecord):
-    """Changes no value, and keeps from the learner what its training rows did not prepare it for.
+    """The preprocessor for a learner that takes the table itself.
+
+    It changes no value, and keeps from the learner any row that training did not prepare it for.
 
     A user's encoder or imputer may raise on such a row, and one patient must not fail the rest.
 

@@ -16,9 +16,10 @@ _BLOCK_CELLS = 1 << 20  # float64 working copies stay this small, whatever the c
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """``patients`` has each row's patient, as a number below ``count``.
+    """A matrix of candidates' values, with the patient that each row belongs to.
 
     Attributes:
+        patients: Each row's patient, as a number below ``count``.
         is_categorical, is_embedding: For each column of ``values``.
     """
 
@@ -48,14 +49,14 @@ class Rows:
         return cls(values, patients, count, *kinds, False, cohort.feature_names, cohort.categories)
 
     def of_patients(self, chosen: Mask) -> Self:
-        """They keep their numbers."""
+        """The rows of the chosen patients, who keep their numbers."""
         if chosen.all():
             return self
         rows = chosen[self.patients]
         return replace(self, values=self.values[rows], patients=self.patients[rows])
 
     def followed_by(self, others: Self) -> Self:
-        """As one cohort, in which the others' numbers come after these."""
+        """Both sets of rows as one cohort, in which the others' numbers come after these."""
         return replace(
             self,
             values=np.vstack([self.values, others.values]),
@@ -68,7 +69,10 @@ class Rows:
         return np.bincount(self.patients[chosen_rows], minlength=self.count) > 0
 
     def used_columns(self) -> Mask:
-        """Those that enough patients have. The mean of one or two would give their values away."""
+        """The columns that enough patients have a value in.
+
+        The mean of one or two patients would give their values away.
+        """
         fewest = min(PATIENTS_FOR_A_FEATURE, np.count_nonzero(self.per_patient()))
         is_complete = np.isfinite(self.values).all(axis=0)
         return np.array(

@@ -55,7 +55,10 @@ def save_screener(screener: Screener, folder: Path) -> None:
 
 
 def load_screener(folder: Path, *, trust: bool = False) -> Screener:
-    """A model that holds code is refused without ``trust``, or its environment variable."""
+    """Load a screener from its folder.
+
+    A model that holds code is refused without ``trust``, or its environment variable.
+    """
     try:
         with trusting(trust):
             return _load_screener(folder)
@@ -84,7 +87,7 @@ def _load_screener(folder: Path) -> Screener:
 
 
 def load_known_patients(folder: Path) -> KnownPatients:
-    """Loads no learner, and so runs none of a user's code."""
+    """Load a model's fingerprint indexes. No learner is loaded, so none of a user's code runs."""
     description = json.loads((folder / "screener.json").read_text())
     require_readable(description["format_version"], "This model")
     with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
@@ -110,6 +113,8 @@ def _load_model(folder: Path, description: dict[str, Any], scaler: Scaler) -> Mo
 
 @dataclass(frozen=True, eq=False)
 class ModelSummary:
+    """What a model card says about a saved model, read without loading its learners."""
+
     reads_pixels: bool
     columns: Columns
     means: Floats
@@ -138,7 +143,10 @@ class ModelSummary:
             )
 
     def invented_row(self) -> dict[str, Any]:
-        """Nobody's: each number is a rounded mean. A category is empty, for want of its levels."""
+        """An example row that is no patient's: each number is a rounded mean.
+
+        A category is left empty, since the model does not store its levels' text.
+        """
         values = rounded(self.means, np.zeros_like(self.means))
         if self.guard:
             values = np.where(self.guard.patient.is_graded, np.rint(values), values)

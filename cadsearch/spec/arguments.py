@@ -13,6 +13,8 @@ Group = TypeVar("Group", bound=BaseModel)
 
 
 class Arguments:
+    """A call's options, which are checked at once and looked up by their group's class."""
+
     def __init__(self, given: Mapping[str, Any], *groups: type[BaseModel]) -> None:
         known = [name for group in groups for name in group.model_fields]
         for name in given:
@@ -45,7 +47,7 @@ def flag(option: str) -> str:
 
 
 def source_word(source: object) -> str:
-    """A table that came from memory has no name on a command line."""
+    """The word for a source on a command line. A table from memory has no name, and is FILE."""
     return str(source) if isinstance(source, str | Path | int | float) else "FILE"
 
 

@@ -12,7 +12,7 @@ GRID_POINTS = 5
 
 @dataclass(frozen=True)
 class Range:
-    """Both ends included. Whole numbers when ``low`` is an int."""
+    """A range of numbers with both ends included. They are whole when ``low`` is an int."""
 
     low: float
     high: float

@@ -8,7 +8,11 @@ _USUAL_FLOOR = 90  # per cent
 
 
 def parse_objective(text: object) -> str:
-    """``osps``, ``osps@K``, ``pauc``, ``pauc@S``, ``auc`` or ``gmean``, however capitalised."""
+    """The objective's standard name.
+
+    The text may be ``osps``, ``osps@K``, ``pauc``, ``pauc@S``, ``auc`` or ``gmean``, however
+    capitalised.
+    """
     name = str(text).strip().casefold().replace("g-mean", "gmean")
     if not re.fullmatch(r"osps(@[0-9]{1,6})?|pauc(@[1-9][0-9]?)?|auc|gmean", name):
         raise InputError(
@@ -24,14 +28,14 @@ def tolerated_misses(objective: str) -> int:
 
 
 def sensitivity_floor(objective: str) -> float | None:
-    """Where a partial AUC begins. None for any other objective."""
+    """The sensitivity at which a partial AUC begins, or None for any other objective."""
     if not objective.startswith("pauc"):
         return None
     return int(objective.partition("@")[2] or _USUAL_FLOOR) / 100
 
 
 def metric_name(objective: str) -> str:
-    """MLflow refuses ``@`` in a name."""
+    """The objective's name as a metric, without the ``@`` that MLflow refuses."""
     return objective.replace("@", "_at_")
 
 

@@ -28,6 +28,8 @@ _USUAL_WAIT = 120.0
 
 
 class Options(BaseModel):
+    """The base of every group of options, which is immutable and refuses unknown names."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
@@ -97,7 +99,7 @@ class HoldoutOptions(Options):
 
 
 class FoldOptions(HoldoutOptions):
-    """Also how the others are divided for the search."""
+    """Which patients are held out, and how the others are divided into folds."""
 
     folds: int = Field(5, ge=2, le=30, description="Patient folds in the search.")
     repeats: int = Field(1, ge=1, le=10, description="Times that the folds are drawn.")
@@ -125,7 +127,10 @@ class ThresholdOptions(Options):
 
     @property
     def terms(self) -> dict[str, Any]:
-        """Stored versions are found by these, so a field added later counts only if it is set."""
+        """The guarantee as a dict, by which stored versions are found.
+
+        A field that is added later therefore counts only if it is set.
+        """
         first = self.model_dump(include={"sensitivity", "confidence"})
         return first | self.model_dump(exclude_defaults=True)
 

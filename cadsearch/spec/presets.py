@@ -25,7 +25,10 @@ class Entry:
 
 @dataclass(frozen=True)
 class Preset:
-    """``options`` and ``vary`` are defaults, which the user's own replace."""
+    """The spaces that a comparison runs, with its options and conditions.
+
+    ``options`` and ``vary`` are defaults, which the user's own replace.
+    """
 
     entries: tuple[Entry, ...]
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -92,7 +95,7 @@ def gather(spaces: Sequence[Source]) -> Preset:
 
 
 def parse_variations(vary: Variations) -> dict[str, list[Value]]:
-    """From ``NAME=a,b,c``, a list of those, or a mapping."""
+    """The values of each varied name, from ``NAME=a,b,c``, a list of those, or a mapping."""
     if not isinstance(vary, Mapping):
         assignments = [vary] if isinstance(vary, str) else vary
         names = [parse_assignment(assignment)[0] for assignment in assignments]

@@ -70,7 +70,10 @@ Combination = tuple[Alternative, ...]
 
 @dataclass(frozen=True)
 class Space:
-    """``automatic`` are the steps whose alternatives wait for a cohort's shape."""
+    """A search space: the alternatives at each step, and the settings of their search.
+
+    ``automatic`` are the steps whose alternatives wait for a cohort's shape.
+    """
 
     name: str
     description: str
@@ -98,11 +101,14 @@ class Space:
 
     @property
     def order_of_choice(self) -> list[Step]:
-        """The learner comes first, since a method can replace steps that are chosen after it."""
+        """The steps in the order in which a trial chooses them.
+
+        The learner comes first, since a method can replace steps that are chosen after it.
+        """
         return sorted(self.steps, key=lambda step: step != "learner")
 
     def combinations(self) -> list[Combination]:
-        """Each in the order in which its steps run."""
+        """Every valid choice of alternatives, each in the order in which its steps run."""
         begun: list[Combination] = [()]
         for step in self.order_of_choice:
             begun = [
@@ -192,7 +198,7 @@ def _describe(domain: Domain) -> Any:
 
 
 def adapted(params: Params, space: Space, *, on_grid: bool = False) -> dict[str, Value] | None:
-    """None if the space lacks its learner."""
+    """The space's configuration nearest to ``params``, or None if it lacks their learner."""
     options = [_in_pipeline(params, combination, on_grid) for combination in space.combinations()]
 
     def likeness(option: Params) -> tuple[int, int]:

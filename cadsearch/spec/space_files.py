@@ -120,7 +120,7 @@ def space_name(source: Source) -> str:
 
 
 def space_word(source: Source) -> str:
-    """A space that came from Python has no name on a command line."""
+    """The word for a space on a command line. One from Python has no name, and is SPACE."""
     return "SPACE" if isinstance(source, Mapping) else str(source)
 
 
@@ -143,7 +143,7 @@ def space_text(source: str | Path) -> tuple[str, str]:
 
 
 def parse_yaml(text: str) -> Any:
-    """YAML 1.2, in which ``1e-3`` is a number and a repeated key is an error."""
+    """Parse YAML 1.2, in which ``1e-3`` is a number and a repeated key is an error."""
     try:
         _require_modest_structure(text)
         return YAML(typ="safe", pure=True).load(text)
@@ -162,7 +162,10 @@ def parse_document(text: str) -> dict[str, Any]:
 
 
 def _require_modest_structure(text: str) -> None:
-    """An alias may repeat a range or a list, but not something that holds aliases itself."""
+    """Refuse YAML that nests too deeply, or whose aliases multiply.
+
+    An alias may repeat a range or a list, but not something that holds aliases itself.
+    """
     open_anchors: list[str | None] = []
     holding_aliases: set[str | None] = set()
     for event in YAML(typ="safe", pure=True).parse(text):

@@ -1,4 +1,4 @@
-"""From a parsed YAML document to a Space, or to one message about what is wrong with it."""
+"""Turning a parsed YAML document into a Space, or into one message about what is wrong with it."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -35,7 +35,10 @@ MOST_STEPS_IN_A_RANGE = 100_000
 
 @dataclass
 class Origins:
-    """``folders`` are searched in turn for a file. ``given`` is what came from Python, by name."""
+    """Where a space's own learners come from.
+
+    ``folders`` are searched in turn for a file. ``given`` is what came from Python, by name.
+    """
 
     folders: list[Path] = field(default_factory=lambda: [Path()])
     given: dict[str, Any] = field(default_factory=dict)
@@ -241,7 +244,10 @@ def shaped_for(space: Space, shape: Shape) -> Space:
 
 
 def _alternatives(step: Step, shape: Shape) -> list[Any]:
-    """Quick and dependable ones come first, since a space's defaults are tried in this order."""
+    """The alternatives that ``auto`` stands for at a step, on a cohort of that shape.
+
+    Quick and dependable ones come first, since a space's defaults are tried in this order.
+    """
     if step == "strategy":
         tolerance = {"name": "fp-tolerance", "gamma": {"low": 0.01, "high": 1.0, "log": True}}
         return [tolerance, "sil"] if shape.has_telling_row_labels else ["sil"]

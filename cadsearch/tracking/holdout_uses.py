@@ -1,4 +1,4 @@
-"""Counting the looks at a hold-out, and at other splits of its cohort, deleted sweeps included."""
+"""Counting the uses of a hold-out, and of other splits of its cohort, deleted sweeps included."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -16,6 +16,8 @@ from cadsearch.tracking.store import Store, retried
 
 @dataclass(frozen=True)
 class HoldoutUses:
+    """The count of the models that a sweep's hold-out, and its cohort's others, have scored."""
+
     ledger: Ledger
 
     @property
@@ -24,7 +26,7 @@ class HoldoutUses:
 
     @retried
     def add(self, trial: Trial, model: int | list[int], minhash: SplitMinHash) -> None:
-        """Comes before the hold-out is scored, so that no look at it goes uncounted.
+        """Record a use of the hold-out. Call it before scoring, so that no use goes uncounted.
 
         ``model`` is the trial's number, or the numbers of all that an ensemble was chosen from.
         """
@@ -40,7 +42,7 @@ class HoldoutUses:
 
     @retried
     def scorings(self) -> int:
-        """The models that this very hold-out has scored."""
+        """The number of models that this very hold-out has scored."""
         return len(_models(self._at(self.ledger.facts.holdout_patients)))
 
     @retried
@@ -51,7 +53,7 @@ class HoldoutUses:
             minhashes[run.data.tags[tags.SCORED_HOLDOUT]].append(minhash)
         ours = minhashes[own]
         related = {own} | _of_one_cohort(ours, minhashes)
-        # A sweep of format 1 left no sketch, so the data's name must do, and an overlap is assumed.
+        # A sweep of format 1 has no MinHash, so it is matched by name and assumed to overlap.
         related |= {
             each for each in self._holdouts_of_the_same_name() if not (ours and minhashes[each])
         }
@@ -69,7 +71,7 @@ class HoldoutUses:
 
     @retried
     def rolls(self) -> set[str]:
-        """Those of the cohorts from which this hold-out was drawn."""
+        """The hashes of ids and labels of the cohorts from which this hold-out was drawn."""
         runs = self._at(self.ledger.facts.holdout_patients)
         stored = filter(None, (run.data.tags.get(tags.SCORED_SKETCH) for run in runs))
         return {SplitMinHash.model_validate_json(each).roll for each in stored}
@@ -86,7 +88,10 @@ class HoldoutUses:
 def _of_one_cohort(
     ours: list[SplitMinHash], minhashes: Mapping[str, list[SplitMinHash]]
 ) -> set[str]:
-    """Also by way of others, since a cohort may change its features, and later its patients."""
+    """The hold-outs that were drawn from the same cohort as ours.
+
+    A match may go by way of others, since a cohort may change its features, and later its patients.
+    """
     found, reached = set[str](), list(ours)
     for one in reached:  # grows as it goes
         for holdout in minhashes.keys() - found:

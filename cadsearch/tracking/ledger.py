@@ -47,7 +47,7 @@ class Ledger:
 
     @retried
     def trials(self, *, mend: bool = False) -> list[Trial]:
-        """By number. With ``mend``, a run that a kill left half-written is completed."""
+        """The recorded trials, by number. ``mend`` completes any run that a kill half wrote."""
         trials: dict[int, Trial] = {}
         deleted = set()
         for run in sorted(self._children(deleted_too=mend), key=_is_half_written):
@@ -109,7 +109,10 @@ class Ledger:
         return [run for run in runs if tags.NUMBER in run.data.tags]
 
     def _write(self, trial: Trial) -> None:
-        """The whole record arrives with the run, in one write. The rest is for MLflow's UI."""
+        """Write a trial as a child run.
+
+        The whole record arrives with the run, in one write. The rest is for MLflow's UI.
+        """
         number = {tags.NUMBER: str(trial.number)}
         is_repeat, self._unconfirmed = self._unconfirmed is trial, trial
         self._may_have_twins |= is_repeat
@@ -139,7 +142,10 @@ class Ledger:
         self.store.client.set_terminated(self.run_id, status)
 
     def _discard(self, twin: Run) -> None:
-        """A stalled server may still obey a request that timed out, and that was sent again."""
+        """Delete the second run of a trial that was written twice.
+
+        A stalled server may still obey a request that timed out, and that was sent again.
+        """
         self.store.client.set_terminated(twin.info.run_id, "KILLED")
         with ignoring("PERMISSION_DENIED"):
             self.store.client.delete_run(twin.info.run_id)

@@ -1,4 +1,4 @@
-"""From a model version back to the sweep that fitted it."""
+"""Tracing a model version back to the sweep that fitted it."""
 
 from contextlib import suppress
 

@@ -39,7 +39,10 @@ def artifact_root(database: Path) -> str:
 
 
 def create_database(database: Path) -> None:
-    """A kill, or a second process, during MLflow's own creation would leave it unopenable."""
+    """Create the database as a draft under a lock, and then move it into place.
+
+    A kill, or a second process, during MLflow's own creation would leave it unopenable.
+    """
     folder = private_folder(database.parent)
     draft = folder / "draft" / database.name
     with FileLock(folder / "store.lock"):
@@ -53,7 +56,10 @@ def create_database(database: Path) -> None:
 
 
 def _write_empty_tables(database: Path) -> None:
-    """MLflow's migrations take longer than a small sweep's trials, and always end the same."""
+    """Write MLflow's empty tables, from a cached copy if there is one.
+
+    MLflow's migrations take longer than a small sweep's trials, and always end the same.
+    """
     if os.access(_EMPTY_TABLES, os.R_OK):
         shutil.copyfile(_EMPTY_TABLES, database)
         return
@@ -68,7 +74,10 @@ def _write_empty_tables(database: Path) -> None:
 
 
 def follow_move(database: Path) -> None:
-    """MLflow stores absolute paths, so a moved or copied workspace would write to the old place."""
+    """Update the stored artifact paths if the workspace has moved.
+
+    MLflow stores absolute paths, so a moved or copied workspace would write to the old place.
+    """
     with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
         if internals.move_artifact_root(connection, ROOT_TAG, artifact_root(database)):
             folder = database.parent / ARTIFACT_FOLDER

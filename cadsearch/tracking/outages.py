@@ -1,4 +1,4 @@
-"""Riding out a store that is briefly away, and saying plainly why one cannot be used."""
+"""Retrying while a store is briefly unavailable, and saying plainly why one cannot be used."""
 
 import logging
 import os
@@ -62,13 +62,16 @@ _EXPLANATIONS = {
 
 @contextmanager
 def short_timeout(seconds: int) -> Iterator[None]:
-    """For requests that someone is waiting on, when the server may be hanging."""
+    """Shorten MLflow's timeout, for requests that someone waits on while the server may hang."""
     with environment({"MLFLOW_HTTP_REQUEST_TIMEOUT": str(seconds)}):
         yield
 
 
 def with_retries(uri: str, work: Callable[[], Result], patience: float | None = None) -> Result:
-    """``work`` must be safe to repeat, since a request that failed may still have been obeyed."""
+    """Call ``work``, and retry for ``patience`` seconds while the store is unavailable.
+
+    ``work`` must be safe to repeat, since a request that failed may still have been obeyed.
+    """
     shown, deadline = without_credentials(uri), None
     patience = _chosen_patience() if patience is None else patience
     while True:

@@ -38,7 +38,10 @@ def uri_of(version: ModelVersion) -> str:
 
 
 def is_copy(version: ModelVersion) -> bool:
-    """MLflow's ``copy_model_version`` gives it the original's tags, run and files."""
+    """Whether the version was made by MLflow's ``copy_model_version``.
+
+    Such a copy has the original's tags, run and files.
+    """
     return str(version.source).startswith("models:/")
 
 
@@ -50,6 +53,8 @@ def save_model(screener: Screener, verdict: Verdict, folder: Path) -> None:
 
 @dataclass(frozen=True)
 class Registry:
+    """The registered models of one store, with their versions, aliases and files."""
+
     store: Store
 
     @retried
@@ -67,7 +72,10 @@ class Registry:
         verdict: Verdict,
         labels: Mapping[str, str],
     ) -> ModelVersion:
-        """``key`` is a hash of what makes this version itself, so a repeat adds no second one."""
+        """Save a screener and its verdict as a model version.
+
+        ``key`` is a hash of what makes this version itself, so a repeat adds no second one.
+        """
         if existing := self.find(key):
             return existing
         client, path = self.store.client, f"models/{key}"
@@ -174,13 +182,13 @@ def _shown_figures(verdict: Verdict) -> dict[str, str]:
 def entry_tags(
     spec: Specification, guarantee: ThresholdOptions, standing: tuple[float, float]
 ) -> dict[str, str]:
-    """What a version needs in order to challenge, or be challenged."""
+    """The tags by which a version is compared with the champion, or with a later challenger."""
     terms = spec.comparable_terms | guarantee.terms  # a weaker promise must not slip into use
     return {tags.CONTEST: json.dumps(terms), tags.STANDING: json.dumps(standing)}
 
 
 def standing_of(version: ModelVersion) -> tuple[float, float]:
-    """Its search figure, and its search AUC."""
+    """The version's search figure and its search AUC."""
     value, auc = json.loads(version.tags[tags.STANDING])
     return value, auc
 
@@ -219,5 +227,8 @@ def _objection(version: ModelVersion, champion: ModelVersion | None) -> str | No
 
 
 def _is_weaker(promised: float, kept: float) -> bool:
-    """A bound follows from the number of positives, and says nothing of how a model scored them."""
+    """Whether the promised sensitivity is notably below the champion's.
+
+    A bound follows from the number of positives, and says nothing of how a model scored them.
+    """
     return kept - promised > min(_MOST_LOSS, _MOST_EXTRA_MISSES * (1 - kept))

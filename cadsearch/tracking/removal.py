@@ -15,12 +15,14 @@ from cadsearch.tracking.registry import Registry, is_copy, uri_of
 from cadsearch.tracking.store import Store, every_page, ignoring, retried
 from cadsearch.tracking.sweeps import Sweeps
 
-_LOOK = "cadsearch.scored"  # begins each tag that counts a look at a hold-out
+_LOOK = "cadsearch.scored"  # begins each tag that counts a use of a hold-out
 
 
 @dataclass(frozen=True)
 class SweepContents:
-    """``runs`` has children before their parents, and ``files`` each file's size.
+    """The runs, versions and files that removing a sweep would delete.
+
+    ``runs`` has children before their parents, and ``files`` each file's size.
 
     Attributes:
         folders: Each is a run's artifacts, and a path among them.
@@ -40,11 +42,13 @@ class SweepContents:
 
 @dataclass(frozen=True)
 class Removal:
+    """The two steps of deleting a sweep from a store: finding its contents, and removing them."""
+
     store: Store
 
     @retried
     def contents(self, name: str, *, champion_too: bool) -> SweepContents:
-        """Also what an earlier removal spared, or was interrupted in."""
+        """What the sweep has in the store, including what an earlier removal spared or left."""
         everyone = every_page(self.store.client.search_model_versions)
         own = [v for v in everyone if tags.KEY in v.tags and v.tags.get("sweep") == name]
         runs = self._runs(name, own)
@@ -75,7 +79,10 @@ class Removal:
 
     @retried
     def remove(self, contents: SweepContents) -> None:
-        """The sweep's own run goes last, so that the same command finishes an interrupted one."""
+        """Delete the contents.
+
+        The sweep's own run goes last, so that the same command finishes an interrupted one.
+        """
         client = self.store.client
         for run in contents.runs:
             self._keep_looks(run)
@@ -115,7 +122,10 @@ class Removal:
             yield from self._sizes(run_id, file.path) if file.is_dir else [file.file_size or 0]
 
     def _keep_looks(self, run: Run) -> None:
-        """In a run that stays, since MLflow's gc erases a deleted one. A repeat counts once."""
+        """Copy a run's record of hold-out uses to a run that stays.
+
+        MLflow's gc erases a deleted run. A use that is copied twice counts once.
+        """
         if looks := {key: text for key, text in run.data.tags.items() if key.startswith(_LOOK)}:
             kept = self.store.client.create_run(
                 run.info.experiment_id,

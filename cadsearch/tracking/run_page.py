@@ -24,6 +24,8 @@ _OURS = re.compile(r"\A.*?^\*Written by cadsearch on [^\n]*", re.DOTALL | re.MUL
 
 @dataclass(frozen=True)
 class RunPage:
+    """The description and the report that MLflow's UI shows for one run."""
+
     store: Store
     run_id: str
 
@@ -66,7 +68,10 @@ class RunPage:
 
 
 def _above_notes(paragraphs: Sequence[str], before: str | None) -> str:
-    """What someone has typed into the description stays, and our paragraphs make room for it."""
+    """A description with our paragraphs above any notes that someone has typed into it.
+
+    The notes always stay, and paragraphs are dropped to make room for them.
+    """
     notes = _OURS.sub("", before or "").strip()
     ending = [_SIGNATURE.format(datetime.now(UTC)), *filter(None, [notes])]
     for count in range(len(paragraphs), -1, -1):

@@ -39,7 +39,10 @@ _REQUIREMENTS = ("mlflow", "numpy", "pandas", "scipy", "scikit-learn", "numba")
 
 
 class ServedScreener:
-    """Takes candidates and returns patients, so a patient's candidates must arrive together."""
+    """A screener as MLflow serves it.
+
+    It takes candidates and returns patients, so a patient's candidates must arrive together.
+    """
 
     def __init__(self, screener: Screener) -> None:
         self.screener = screener
@@ -100,28 +103,37 @@ def save_pyfunc(screener: Screener, folder: Path) -> None:
 
 
 def renew_signature(folder: Path) -> None:
-    """For a model that the first release saved, whose signature names its columns."""
+    """Replace a saved model's signature, since that of the first release names its columns."""
     model = Model.load(folder)
     model.signature = _signature()
     model.save(folder / "MLmodel")
 
 
 def _signature() -> ModelSignature:
-    """It has no input: MLflow would drop a renamed column before the reader could match it."""
+    """The model's MLflow signature, which describes its output only.
+
+    Given an input schema, MLflow would drop a renamed column before the reader could match it.
+    """
     outputs = {"patient_id": "string", "score": "double", "decision": "string", "reason": "string"}
     answer = [ColSpec(kind, name) for name, kind in outputs.items()]
     return ModelSignature(outputs=Schema([*answer, ColSpec("string", "warning", required=False)]))
 
 
 class RefusedRequest(MlflowException, InputError):
-    """A server shows its client the message of MLflow's own errors only."""
+    """Bad input to a served model.
+
+    It is an MLflow error, since a server shows its client the messages of those only.
+    """
 
     def __init__(self, message: str) -> None:
         super().__init__(message, BAD_REQUEST)
 
 
 def table_in_csv(body: StringIO) -> pd.DataFrame:
-    """Every cell as typed. pandas would merge the ids 007 and 7, and take ``None`` for a gap."""
+    """A CSV request as a table, with every cell as it was typed.
+
+    pandas would merge the ids 007 and 7, and take ``None`` for a gap.
+    """
     text = StringIO(body.getvalue().removeprefix("\ufeff"), newline="")
     try:
         header, *rows = [row for row in csv.reader(text, strict=True) if row] or [[]]
@@ -137,7 +149,7 @@ def table_in_csv(body: StringIO) -> pd.DataFrame:
 
 
 def table_in(request: Any) -> pd.DataFrame:
-    """MLflow also passes on records, columns by name, and one row by name."""
+    """A request as a table. MLflow also passes on records, columns by name, and one row by name."""
     if isinstance(request, pd.DataFrame):
         return request
     try:
@@ -151,7 +163,10 @@ def table_in(request: Any) -> pd.DataFrame:
 
 
 def _plain(cells: Any) -> Any:
-    """MLflow makes an array even of one value, also inside another array."""
+    """The cells, with arrays turned into lists and plain values.
+
+    MLflow makes an array even of one value, also inside another array.
+    """
     if isinstance(cells, Mapping):
         return {name: _plain(each) for name, each in cells.items()}
     if not isinstance(cells, np.ndarray):

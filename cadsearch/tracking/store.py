@@ -54,7 +54,7 @@ class Store:
         return without_credentials(self.uri)
 
     def lock(self, subject: str) -> FileLock:
-        """Between this host's processes. The system releases it if its holder is killed."""
+        """A lock between this host's processes. The system releases it if its holder is killed."""
         if self.database:
             return FileLock(private_folder(self.workspace) / f"{short_hash(subject)}.lock")
         name = f"cadsearch-{short_hash([self.shown_uri.rstrip('/'), subject])}.lock"
@@ -83,7 +83,10 @@ class Store:
     def runs(
         self, tags: Mapping[str, str], experiment: str | None = None, *, deleted_too: bool = False
     ) -> list[Run]:
-        """Oldest first. The values go into a filter, so they must be ours, not users' text."""
+        """The runs that have these tags, oldest first.
+
+        The values go into a filter, so they must be ours, and never a user's text.
+        """
         view = ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY
         experiments = [experiment] if experiment else self._experiments(view)
         wanted = " and ".join(f"tags.`{key}` = '{value}'" for key, value in tags.items())
@@ -94,7 +97,10 @@ class Store:
 
     @contextmanager
     def downloaded(self, artifacts: str, path: str, if_missing: str) -> Iterator[Path]:
-        """``if_missing`` is the error's message when the store has no such file."""
+        """Download an artifact to a temporary folder, and yield its path.
+
+        ``if_missing`` is the error's message when the store has no such file.
+        """
         with tempfile.TemporaryDirectory() as scratch:
             try:
                 local = internals.download(artifacts, path, scratch, self.uri)
@@ -147,7 +153,7 @@ def _connect(uri: str, database: Path | None) -> MlflowClient:
 
 
 def _try_database(uri: str) -> None:
-    """MLflow would retry even a wrong password, in silence, for minutes."""
+    """Connect once, since MLflow would retry even a wrong password, in silence, for minutes."""
     try:
         sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool).connect().close()
     except (ImportError, ValueError) as error:
@@ -156,6 +162,8 @@ def _try_database(uri: str) -> None:
 
 
 class UsesStore(Protocol):
+    """An object with a store, whose methods can be ``retried``."""
+
     @property
     def store(self) -> Store: ...
 
@@ -168,7 +176,7 @@ Result = TypeVar("Result")
 def retried(
     method: Callable[Concatenate[Owner, Rest], Result],
 ) -> Callable[Concatenate[Owner, Rest], Result]:
-    """Marks a method that is safe to repeat, and repeats it while the store is away."""
+    """Mark a method as safe to repeat, and repeat it while the store is unavailable."""
 
     @functools.wraps(method)
     def repeated(self: Owner, /, *args: Rest.args, **kwargs: Rest.kwargs) -> Result:
@@ -196,7 +204,7 @@ def every_page(search: Callable[..., Any]) -> list[Any]:
 
 
 def tracking_uri(options: StoreOptions) -> str:
-    """May hold a password."""
+    """The store's URI, from the options or the environment. It may hold a password."""
     uri = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
     if not uri:
         return sqlite_uri(options.workspace.resolve() / "mlflow.db")

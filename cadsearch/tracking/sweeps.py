@@ -30,11 +30,13 @@ _STUDIES: dict[str, tuple[type[Study], str]] = {
 
 @dataclass(frozen=True)
 class Sweeps:
+    """The sweeps in one store, which are found and opened by name."""
+
     store: Store
 
     @retried
     def all(self) -> list[Ledger]:
-        """Oldest first."""
+        """Every sweep's ledger, oldest first."""
         return [Ledger(self.store, run) for run in self.store.runs({tags.KIND: "sweep"})]
 
     @retried
@@ -138,6 +140,8 @@ def _shown_params(facts: SweepFacts) -> list[Param]:
 
 @dataclass(frozen=True)
 class SideRuns:
+    """The runs of a store's comparisons, validations and calibrations."""
+
     store: Store
 
     @retried
@@ -153,7 +157,7 @@ class SideRuns:
 
     @retried
     def save(self, study: Study) -> str:
-        """Returns its run's id."""
+        """Store a comparison or a validation, and return its run's id."""
         kind = type(study).__name__.lower()
         run_id = self.ensure(kind, study.name, study.data)
         self.store.client.log_text(run_id, study.model_dump_json(), f"{kind}.json")

@@ -35,7 +35,7 @@ _LENGTH = 5000
 
 
 def spread(key: str, text: str) -> dict[str, str]:
-    """MLflow cuts long tags, so a record may take several."""
+    """The text as numbered tags, since MLflow cuts long ones."""
     starts = range(0, len(text), _LENGTH)
     return {f"{key}.{part}": text[start : start + _LENGTH] for part, start in enumerate(starts)}
 

@@ -21,7 +21,7 @@ _START_SECONDS = 180
 
 @contextmanager
 def serving(store: Store, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
-    """Yields the server's address and process, once it answers."""
+    """Start MLflow's UI, and yield the server's address and process once it answers."""
     port = _free_port(port)
     command = [sys.executable, "-m", "mlflow", "server", f"--host={_HOST}", f"--port={port}"]
     settings = {

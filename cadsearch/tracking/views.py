@@ -30,7 +30,7 @@ def version_page(model_uri: str) -> str:
 
 
 def view_page(experiment_id: str, run_id: str) -> str:
-    """The view that was saved for a run."""
+    """The address of the view that was saved for a run."""
     return f"#/experiments/{experiment_id}/runs?{_MODE}&viewStateShareKey={run_id}"
 
 
@@ -76,7 +76,10 @@ def save_leaderboard_view(ledger: Ledger) -> None:
 
 
 def save_comparison_view(store: Store, run_id: str, name: str, sweeps: Sequence[Ledger]) -> None:
-    """In the order in which they ran, since hold-out figures must choose nothing."""
+    """Save a view that lists a comparison's sweeps.
+
+    They are in the order in which they ran, since hold-out figures must choose nothing.
+    """
     columns = ["holdout_osps", "holdout_auc", "sensitivity_bound", "trials_done"]
     view = {
         "searchFilter": f"tags.`{tags.COMPARED}.{run_id}` = 'true'",
@@ -90,7 +93,10 @@ def save_comparison_view(store: Store, run_id: str, name: str, sweeps: Sequence[
 
 
 def parameter_groups(facts: SweepFacts) -> Iterator[tuple[str, list[str]]]:
-    """A chart leaves out every trial that lacks one of its axes, so each branch needs its own."""
+    """The title and the parameters of each parallel-coordinates chart.
+
+    A chart leaves out every trial that lacks one of its axes, so each branch needs its own.
+    """
     branches = {
         (step, each["name"]): [path for key in each if (path := f"{step}.{key}") in facts.searched]
         for step, described in facts.specification.space.items()
@@ -116,7 +122,7 @@ def parameter_groups(facts: SweepFacts) -> Iterator[tuple[str, list[str]]]:
 
 
 def _optional_steps(facts: SweepFacts) -> list[str]:
-    """Those that some method of the space does without."""
+    """The steps that some method of the space does without."""
     named = {
         (step, each["name"])
         for step, described in facts.specification.space.items()
@@ -133,7 +139,10 @@ def _among(steps: list[str], path: str) -> str | None:
 def _save(
     store: Store, experiment_id: str, key: str, name: str, began: float, view: dict[str, Any]
 ) -> None:
-    """With a name, a view is listed under Views, from where it can be opened again."""
+    """Save a view as a tag of the experiment, shortened to fit.
+
+    With a name, a view is listed under Views, from where it can be opened again.
+    """
 
     def packed() -> str:
         state = json.dumps(view, separators=(",", ":"))

@@ -1,4 +1,4 @@
-"""cadsearch calibrate"""
+"""Setting a model's threshold on a new site's patients."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -128,7 +128,10 @@ def _calibration_cohort(
 def _key(
     registry: Registry, name: str, source: ModelVersion, cohort: Cohort, guarantee: ThresholdOptions
 ) -> str:
-    """Format 1 knew the source by its path, which changes when the workspace moves."""
+    """The hash that identifies a calibrated version.
+
+    Format 1 identifies the source by its path, which changes when the workspace moves.
+    """
     by_path, by_run = (
         short_hash([name, known_by, cohort.fingerprint, guarantee.terms])
         for known_by in (registry.location(source), [source.run_id, source.tags[tags.KEY]])
@@ -137,7 +140,10 @@ def _key(
 
 
 def _own_name(registry: Registry, usual: str, cohort: Cohort, warnings: list[str]) -> str:
-    """Two sites' files may share a name, and their thresholds must not."""
+    """The usual model name, or a longer one if that holds another cohort's threshold.
+
+    Two sites' files may share a name, and their thresholds must not.
+    """
     holder = registry.champion(usual)
     if holder is None or _was_set_on(registry, holder, cohort):
         return usual
@@ -150,7 +156,7 @@ def _own_name(registry: Registry, usual: str, cohort: Cohort, warnings: list[str
 
 
 def _was_set_on(registry: Registry, version: ModelVersion, cohort: Cohort) -> bool:
-    """On this cohort, or on much the same patients."""
+    """Whether the version's threshold was set on this cohort, or on much the same patients."""
     if version.tags.get(tags.COHORT) == cohort.fingerprint:
         return True
     if "calibrated_from" not in version.tags:

@@ -1,4 +1,4 @@
-"""cadsearch.load, and cadsearch inspect and simulate"""
+"""Loading, inspecting and simulating cohorts."""
 
 import shlex
 from collections.abc import Iterator

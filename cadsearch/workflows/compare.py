@@ -1,4 +1,4 @@
-"""cadsearch compare"""
+"""Comparing several search spaces on one split with one budget."""
 
 import logging
 import shlex
@@ -125,7 +125,7 @@ def _plan_arm(
 
 
 def _space_of(entry: Entry, changes: Mapping[str, Any]) -> Space:
-    """With the methods that ``changes`` name, since those decide which parameters it has."""
+    """The entry's space with the methods that ``changes`` name, which decide its parameters."""
     methods = {
         path: value for path, value in changes.items() if path.removesuffix(".name") in STEPS
     }

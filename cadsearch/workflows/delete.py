@@ -1,4 +1,4 @@
-"""cadsearch delete"""
+"""Deleting a sweep's trials, model versions and files."""
 
 from cadsearch.evaluation.records import Record
 from cadsearch.spec.arguments import Arguments

@@ -1,4 +1,4 @@
-"""From a folder of mammograms to a cohort."""
+"""Turning a folder of mammograms into a cohort of candidate masses."""
 
 import json
 from collections.abc import Callable, Mapping

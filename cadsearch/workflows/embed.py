@@ -1,4 +1,4 @@
-"""From images to a cohort of pretrained features."""
+"""Turning images into a cohort of pretrained features."""
 
 import logging
 import shutil
@@ -128,7 +128,7 @@ def embed(
 
 
 def _load(source: Data, layout: TableLayout, image_column: str | int | None) -> Cohort:
-    """Labels may be absent, as for ``predict``. Those that are there must be readable."""
+    """Read the source. Labels may be absent, as for ``predict``, but must not be unreadable."""
     load = partial(load_cohort, source, layout)
     if image_column is not None:
         load = partial(load_image_list, source, layout, str(image_column))

@@ -1,4 +1,4 @@
-"""cadsearch evaluate"""
+"""Evaluating a stored model on an outside cohort, at its stored threshold."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""cadsearch export"""
+"""Exporting a model to a folder that needs no store."""
 
 from pathlib import Path
 

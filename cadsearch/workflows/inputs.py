@@ -39,7 +39,7 @@ def are_copies(first: Indices) -> Mask:
 
 
 def require_distinct(cohort: Cohort, source: str, remedy: str = "") -> Mask:
-    """Refuses copies of positive patients. Returns the other copies, which support no bound."""
+    """Refuse copies of positive patients, and return the other copies, which support no bound."""
     first = originals_in(cohort)
     copies, is_positive = are_copies(first), cohort.patient_labels == POSITIVE
     if len(voiding := np.flatnonzero(copies & (is_positive | is_positive[first]))):
@@ -55,7 +55,10 @@ def require_distinct(cohort: Cohort, source: str, remedy: str = "") -> Mask:
 
 
 def unfit_to_test(training: Cohort, test: Cohort) -> Mask:
-    """For ``--test``, which is refused if a positive is a copy or a training patient."""
+    """The patients of ``--test`` who are copies of a training patient, or of one another.
+
+    The file is refused if a positive is among them.
+    """
     seen = _seen(training, test)
     if len(voiding := test.patients.index[seen & (test.patient_labels == POSITIVE)]):
         raise InputError(

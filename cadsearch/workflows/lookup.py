@@ -36,14 +36,14 @@ def kind_of(study: Study) -> str:
 
 
 def sweeps_of(store: Store, study: Study) -> list[Ledger]:
-    """Those that the store still has."""
+    """The study's sweeps that the store still has."""
     parts = study.methods if isinstance(study, Comparison) else study.sites
     names = {each.sweep for each in parts}
     return [ledger for ledger in Sweeps(store).all() if ledger.facts.name in names]
 
 
 def verdicts_of(store: Store, comparison: Comparison) -> dict[str, Verdict]:
-    """By model URI."""
+    """The verdict of each of the comparison's models, by model URI."""
     registry, verdicts = Registry(store), {}
     for each in comparison.methods:
         if each.model_uri:

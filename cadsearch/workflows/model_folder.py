@@ -19,7 +19,10 @@ _MANIFEST = "card.json"
 
 
 def origin_in(folder: Path) -> Origin:
-    """MLflow can download a model too, and then no card comes with it."""
+    """The origin that a model's folder records, or else only the folder's name.
+
+    MLflow can download a model too, and then no card comes with it.
+    """
     if not (folder / _MANIFEST).is_file():
         return Origin(name=folder.resolve().name)
     return Origin(**json.loads((folder / _MANIFEST).read_text())["origin"])
@@ -41,7 +44,10 @@ def claim_folder(target: str | Path, command: str, source: Path) -> Path:
 
 
 def write_folder(model: Path, origin: Origin, folder: Path, command: str) -> None:
-    """Into a folder that was claimed. What it holds stays until the new files are complete."""
+    """Write a model, its card and an example request into a folder that was claimed.
+
+    What the folder holds stays until the new files are complete.
+    """
     prepare_folder(folder)
     with TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
         draft = Path(scratch)
@@ -59,7 +65,10 @@ def write_folder(model: Path, origin: Origin, folder: Path, command: str) -> Non
 def write_calibrated(
     screener: Screener, verdict: Verdict, origin: Origin, out: str | Path | None, source: Path
 ) -> Path:
-    """Two sites' files may share a name, and so the default folder. Their thresholds must not."""
+    """Write a calibrated model to ``out``, or else to a folder of its name, and return that.
+
+    Two sites' files may share a name, and so the default folder. Their thresholds must not.
+    """
     usual = Path(origin.name)
     if _written_by("calibrate", usual) and origin_in(usual).fingerprint != origin.fingerprint:
         usual = Path(f"{usual}-{origin.fingerprint:.6}")
@@ -84,7 +93,10 @@ def _describe(folder: Path, origin: Origin, command: str) -> None:
 
 
 def _model_files(model: Path) -> list[str]:
-    """Patients' tables that were put beside an exported model must not travel with it."""
+    """The names of the files that belong to the model.
+
+    Patients' tables that were put beside an exported model must not travel with it.
+    """
     own = _written_by(None, model)
     return [name for name in _files_in(model) if name in own or not own]
 

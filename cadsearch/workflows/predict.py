@@ -1,4 +1,4 @@
-"""cadsearch predict"""
+"""Deciding between review and clear for new patients, with a stored model."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -69,7 +69,10 @@ def predict(
 
 
 class WorklistFile:
-    """Refuses a place or a folder of images before any patient is scored."""
+    """The HTML worklist that ``predict`` writes.
+
+    A bad path or folder of images is refused before any patient is scored.
+    """
 
     def __init__(self, page: str | Path, images: str | Path | None) -> None:
         self._path, self._images = claim_page(WORKLIST, page), None

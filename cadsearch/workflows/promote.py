@@ -1,4 +1,4 @@
-"""cadsearch promote"""
+"""Making a model version the champion."""
 
 import logging
 

@@ -26,7 +26,10 @@ log = logging.getLogger(__name__)
 
 
 def publish_sweep(ledger: Ledger, trials: list[Trial], versions: Sequence[ModelVersion]) -> None:
-    """The first of ``versions`` is the sweep's model."""
+    """Log a sweep's description and brief report, unless they are up to date.
+
+    The first of ``versions`` is the sweep's model.
+    """
 
     def brief_report() -> "Page":
         sweep = describe_sweep(ledger, trials, versions)
@@ -50,7 +53,7 @@ def publish_study(store: Store, study: Study, run_id: str) -> None:
 def describe_sweep(
     ledger: Ledger, trials: list[Trial], versions: Sequence[ModelVersion]
 ) -> SweepRecord:
-    """Its run and its versions. Returns the first version's dossier."""
+    """Describe the sweep's run and versions, and return the first version's sweep record."""
     run_page, run = RunPage(ledger.store, ledger.run_id), (ledger.experiment_id, ledger.run_id)
     records = [record_of_version(ledger, trials, version) for version in versions]
     links = {
@@ -95,7 +98,7 @@ def study_page(store: Store, study: Study, *, is_brief: bool = False) -> "Page":
 
 
 def log_page(run_page: RunPage, page: "Page") -> None:
-    """In place of the run's earlier report, and of all its figures."""
+    """Log a page in place of the run's earlier report, and of all its figures."""
     with TemporaryDirectory() as scratch:
         page.save_with_images(Path(scratch))
         run_page.remove_report()

@@ -47,7 +47,7 @@ def recover(
 
 
 def left_out(sweep: SweepRecord, sides: dict[Side, Cohort]) -> np.ndarray:
-    """For each patient drawn for the hold-out, why the sweep did not count them, or else ""."""
+    """The reason why the sweep did not count each patient drawn for the hold-out, or else ""."""
     is_labelled = sides["holdout"].patient_labels != UNLABELLED
     reasons = np.full(len(is_labelled), "", "O")
     why = f"{_CHOOSER}, or {_COPY}" if sweep.facts.specification.start_from else _COPY

@@ -1,4 +1,4 @@
-"""cadsearch report"""
+"""Writing the HTML report of a sweep, comparison or validation."""
 
 from pathlib import Path
 

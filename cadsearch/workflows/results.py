@@ -10,13 +10,18 @@ from cadsearch.metrics.threshold import Threshold
 
 
 class TrialCounts(Record):
+    """How many of a sweep's trials ended in each state."""
+
     finished: int
     pruned: int
     failed: int
 
 
 class Holdout(Assessment):
-    """``patients`` are ids. They are returned to the caller, and never stored."""
+    """The assessment of a sweep's model on its hold-out, and who was held out.
+
+    ``patients`` are ids. They are returned to the caller, and never stored.
+    """
 
     patients: list[str]
 
@@ -76,7 +81,10 @@ class SweepResult(Record):
 
 
 class SweepListing(Record):
-    """``value`` is the best trial's search figure, which is not the model's performance."""
+    """One sweep in the list of a store's sweeps.
+
+    ``value`` is the best trial's search figure, which is not the model's performance.
+    """
 
     name: str
     space: str
@@ -147,7 +155,10 @@ class Scoring(Assessment):
 
 
 class FeatureSummary(Record):
-    """``levels`` has a category's rows at each level, and ``range`` a number's finite extremes."""
+    """One feature, as ``inspect`` read it.
+
+    ``levels`` has a category's rows at each level, and ``range`` a number's finite extremes.
+    """
 
     name: str
     kind: Literal["number", "category", "empty"]

@@ -1,4 +1,4 @@
-"""cadsearch score"""
+"""Assessing scores that were made elsewhere, and placing a threshold on them."""
 
 import logging
 from pathlib import Path

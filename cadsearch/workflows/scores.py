@@ -1,4 +1,4 @@
-"""cadsearch scores"""
+"""Listing a sweep's patients with their scores and decisions."""
 
 import logging
 from functools import partial
@@ -93,7 +93,10 @@ def _tabulated(sweep: SweepRecord, screener: Screener, sides: dict[Side, Cohort]
 
 
 def _rows(side: str, cohort: Cohort, decisions: pd.DataFrame | None) -> pd.DataFrame:
-    """A patient of unknown label is in no fold and no figure, and has no score."""
+    """One side's rows of the table.
+
+    A patient of unknown label is in no fold and no figure, and has no score.
+    """
     taken = {*SIDE_COLUMNS, *SCORE_COLUMNS}
     kept = cohort.patients[kept_columns(cohort)].rename(
         columns=lambda name: f"kept_{name}" if name_key(name) in taken else name
@@ -106,7 +109,10 @@ def _rows(side: str, cohort: Cohort, decisions: pd.DataFrame | None) -> pd.DataF
 
 
 def out_of_fold(screener: Screener, search: Cohort, spec: Specification) -> pd.DataFrame | None:
-    """In the first draw of the folds. None, after a warning, if the model cannot be made again."""
+    """The search patients' out-of-fold decisions, in the first draw of the folds.
+
+    It is None, after a warning, if the model cannot be fitted again.
+    """
     learners = (pipeline.learner for pipeline in screener.model.pipelines())
     try:
         own = [_factory(each, spec) for each in learners if isinstance(each, OwnLearner)]

@@ -20,7 +20,7 @@ _ANY_CLASS = ConfigDict(arbitrary_types_allowed=True)
 
 
 def public(*groups: type[BaseModel]) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
-    """Adds a keyword for each field of the groups, and checks the type of every argument.
+    """Add a keyword for each field of the groups, and check the type of every argument.
 
     The function gets those keywords, checked, as its argument ``options``.
     """
@@ -79,7 +79,10 @@ def _alternatives(annotation: Any) -> list[Any]:
 
 
 def _as_given(kind: Any, text: Any) -> Any:
-    """A field's type is what it holds once checked, and callers may give more than that."""
+    """The type that a caller may give for a field.
+
+    A field's type is what it holds once checked, and callers may give more than that.
+    """
     widened: dict[Any, Any] = {
         Any: Data | None,
         Path: str | Path,

@@ -1,4 +1,4 @@
-"""cadsearch spaces"""
+"""Listing the built-in search spaces."""
 
 from cadsearch.spec.space_files import descriptions
 from cadsearch.workflows.signatures import public

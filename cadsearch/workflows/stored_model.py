@@ -27,7 +27,10 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class StoredModel:
-    """``registered`` is None for a folder, whose path is then its ``uri``."""
+    """A model's files, from the registry or from an exported folder.
+
+    ``registered`` is None for a folder, whose path is then its ``uri``.
+    """
 
     uri: str
     name: str

@@ -1,4 +1,4 @@
-"""cadsearch sweep"""
+"""Running a sweep: searching a space, assessing the winner and registering it."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""cadsearch sweeps and trials"""
+"""Listing a store's sweeps, and a sweep's trials."""
 
 from datetime import UTC, datetime
 

@@ -1,4 +1,4 @@
-"""cadsearch ui"""
+"""Opening MLflow's UI on a sweep, comparison or validation."""
 
 import logging
 from collections.abc import Callable
@@ -27,7 +27,10 @@ def show_ui(
     on_ready: Callable[[dict[str, str], bool], None],
     **options: Any,
 ) -> None:
-    """Calls ``on_ready`` with links by title, and whether this process serves them."""
+    """Serve MLflow's UI for the store, unless the store is a server already.
+
+    ``on_ready`` is called with links by title, and with whether this process serves them.
+    """
     with open_store(Arguments(options, StoreOptions)[StoreOptions]) as store:
         pages = pages_of(store, name)
         if store.uri.startswith("http"):
@@ -39,7 +42,7 @@ def show_ui(
 
 
 def pages_of(store: Store, name: str | None) -> dict[str, str]:
-    """By title. Without a name, those of the latest sweep."""
+    """The addresses of a result's pages, by title. Without a name, those of the latest sweep."""
     subject = find(store, name) if name else next(reversed(Sweeps(store).all()), None)
     if subject is None:
         return {"MLflow": ""}
@@ -51,7 +54,10 @@ def pages_of(store: Store, name: str | None) -> dict[str, str]:
 
 
 def _describe_if_released(store: Store, subject: Ledger | tuple[Study, str]) -> None:
-    """The first release stored no description, and views without names or branches."""
+    """Write the description and the views of a run that lacks them.
+
+    A run of the first release has no description, and views without names or branches.
+    """
     run_id = subject.run_id if isinstance(subject, Ledger) else subject[1]
     if RunPage(store, run_id).subject():
         return

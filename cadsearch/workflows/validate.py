@@ -1,4 +1,4 @@
-"""cadsearch validate"""
+"""Validating a space across sites, by leaving out each site in turn."""
 
 import shlex
 

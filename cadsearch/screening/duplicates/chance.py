@@ -14,7 +14,10 @@ _SIGNIFICANCE = 1e-4
 
 
 def log_chances(values: Matrix, is_categorical: Mask) -> Floats:
-    """For each row, the log of the product of its measurements' frequencies. A gap says nothing."""
+    """The log of the chance that a stranger has the same values, for each row.
+
+    The chance is the product of its measurements' frequencies. A gap does not count.
+    """
     total = np.zeros(len(values))
     for column in np.flatnonzero(~is_categorical):
         codes, distinct = pd.factorize(values[:, column])
@@ -47,6 +50,9 @@ def is_shared(keys: Fingerprints) -> Mask:
 
 
 def beyond_chance(matches: int, patients: int, chance: float) -> bool:
-    """With room for another site, whose strangers may crowd the commonest values."""
+    """Whether more of the patients match than chance explains.
+
+    The chance is raised to allow for another site, where the commonest values may be commoner.
+    """
     generous = min(2 * chance, (1 + chance) / 2)
     return matches > 0 and bool(bdtrc(matches - 1, patients, generous) < _SIGNIFICANCE)

@@ -59,7 +59,9 @@ def _rounded_pairs(rows: Rows) -> list[Indices]:
 
 
 def _repeat_too_often(rows: Rows, exact: Fingerprints) -> bool:
-    """For coarse features, where no single repeat proves anything.
+    """Whether patients are identical more often than chance explains.
+
+    This test is for coarse features, where no single repeat proves anything.
 
     Strangers who agree on all else agree on the finest column by chance, so shuffling it leaves
     about as many distinct patients. It sets copies apart.

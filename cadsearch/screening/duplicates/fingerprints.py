@@ -30,7 +30,7 @@ _RISK_WHEN_ROUNDED = 1e-9  # for what `redundancy` misses, such as a cluster of 
 
 
 def exact_fingerprints(rows: Rows, row_fingerprints: Fingerprints) -> Fingerprints:
-    """One for each patient, of all their rows in any order. It is 0 for a patient with no value."""
+    """Each patient's hash of all their rows, in any order. It is 0 if they have no value."""
     totals, has_values = np.zeros(rows.count, np.uint64), ~np.isnan(rows.values).all(axis=1)
     np.add.at(totals, rows.patients[has_values], row_fingerprints[has_values])
     return totals
@@ -62,13 +62,16 @@ class PatientExtremes:
         return cls(patients, values[:, ~rows.is_categorical], exact.astype(np.float32))
 
     def in_errors(self, rounding: int, columns: Indices | slice = slice(None)) -> Floats:
-        """On a scale where that rounding moves any value by less than 1."""
+        """The measurements, on a scale where that rounding moves any value by less than 1."""
         absolute, relative = ROUNDINGS[rounding]
         values = self.measurements[:, columns].astype(np.float64)
         return np.arcsinh(values * (relative / absolute)) / (1.02 * relative)
 
     def best_columns(self, rounding: int) -> Indices:
-        """Spread over those on which strangers agree least, since the very best are often alike."""
+        """The columns to fingerprint, from among those on which strangers agree least.
+
+        They are spread over the better half, since the very best are often alike.
+        """
         step = 1 + len(self.patients) // _PATIENTS_TO_CHOOSE_COLUMNS
         sample = type(self)(self.patients[::step], self.measurements[::step], self.exact[::step])
         cells = np.floor(sample.in_errors(rounding) / (MOST_COLUMNS + 1))
@@ -92,7 +95,10 @@ class PatientExtremes:
         )
 
     def are_telling(self, rounding: int, columns: Indices, *, is_verified: bool = False) -> Mask:
-        """A match that ``is_verified`` on the values proves far more than a shared cell does."""
+        """Whether each patient's rounded values are too rare for a stranger to share.
+
+        A match that ``is_verified`` on the values proves far more than a shared cell does.
+        """
         cells = np.floor(self.in_errors(rounding, columns) / (len(columns) + 1))
         chances = log_chances(cells.astype(np.float32), np.zeros(len(columns), bool))
         if not is_verified:

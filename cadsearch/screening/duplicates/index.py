@@ -32,7 +32,9 @@ _COARSE = 0.05
 
 @dataclass(frozen=True, eq=False)
 class FingerprintIndex(ArrayRecord):
-    """Fingerprints are sorted, so they show neither an order nor which belong together.
+    """The fingerprints of a set of patients, by which they can be recognised later.
+
+    They are sorted, so they show neither an order nor which belong together.
 
     Attributes:
         rows: Of the rows that no stranger would have.
@@ -132,7 +134,10 @@ def _identifying(by_row: Fingerprints, patients: Indices, count: int) -> Fingerp
 
 @dataclass(frozen=True, eq=False)
 class KnownPatients:
-    """``names`` is empty for a model that reads pixels, and ``width`` counts either kind."""
+    """The fingerprint indexes of the patients who trained a model or set its threshold.
+
+    ``names`` is empty for a model that reads pixels, and ``width`` counts either kind.
+    """
 
     view: str
     names: tuple[str, ...]
@@ -141,7 +146,7 @@ class KnownPatients:
     threshold_rows: FingerprintIndex
 
     def rows_of(self, cohort: Cohort) -> Rows | None:
-        """In the model's own columns, or None if the cohort lacks any of them."""
+        """The cohort's rows in the model's own columns, or None if it lacks any of them."""
         if self.view not in cohort.views:
             return None
         rows = Rows.of(cohort, self.view)

@@ -15,7 +15,9 @@ _NOTABLE_OVERLAP = 0.02
 
 
 class SplitMinHash(BaseModel, frozen=True):
-    """The lowest fingerprints are a random sample, and the same one in every cohort.
+    """A MinHash of a cohort's patients, and one of its hold-out.
+
+    The lowest fingerprints are a random sample, and the same one in every cohort.
 
     Attributes:
         roll: One hash of everyone's ids and labels, which a change of features leaves alone.
@@ -39,12 +41,15 @@ class SplitMinHash(BaseModel, frozen=True):
         return cls(roll=short_hash(sorted(roll)), everyone=everyone, held_out=held_out)
 
     def is_of_same_cohort(self, other: Self) -> bool:
-        """Or of one that has gained or lost patients."""
+        """Whether both splits are of one cohort, which may have gained or lost patients."""
         shares = _overlap(self.everyone, other.everyone), _overlap(self.held_out, other.held_out)
         return self.roll == other.roll or max(shares) > 0.5
 
     def overlaps(self, other: Self) -> bool:
-        """Of two hold-outs from one cohort. It is assumed if their features differ."""
+        """Whether two hold-outs from one cohort share patients.
+
+        An overlap is assumed if their features differ.
+        """
         is_disguised = not _overlap(self.everyone, other.everyone)
         return is_disguised or _overlap(self.held_out, other.held_out) > _NOTABLE_OVERLAP
 

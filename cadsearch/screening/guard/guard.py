@@ -19,6 +19,8 @@ _PATIENT_FILE, _FILE_FILE = "patient_guard.npz", "file_guard.npz"
 
 @dataclass(frozen=True, eq=False)
 class Guard:
+    """The checks that keep a model from clearing patients on input unlike its training data."""
+
     patient: PatientGuard
     file: FileGuard
 
@@ -30,7 +32,7 @@ class Guard:
         return cls(PatientGuard.fit(rows), FileGuard.fit(rows, is_sick_row))
 
     def check(self, rows: Rows, names: Sequence[str], stops: Stops) -> str | None:
-        """Stops whoever is outside it. Returns why the whole file is wrong, if it is."""
+        """Stop the patients who fail a check, and return why the whole file is wrong, if it is."""
         self.patient.check(rows, names, stops)
         if objection := self.file.objection(rows, names, self.patient):
             stops.stop_rows(np.ones_like(stops.rows), Cause.WRONG_FILE, lambda _: str(objection))

@@ -76,7 +76,7 @@ class PatientGuard(ArrayRecord):
         )
 
     def is_outside(self, rows: Rows) -> Mask:
-        """For each value."""
+        """Whether each value lies outside its column's allowed range."""
         return (rows.values < self.low) | (rows.values > self.high)
 
     def check(self, rows: Rows, names: Sequence[str], stops: Stops) -> None:

@@ -56,7 +56,10 @@ def allowed_ranges(
 
 
 def rounded(values: Floats, spans: Floats, towards: np.ufunc = np.rint) -> Floats:
-    """To two digits of the span, or of the value if that is less: an exact one is a patient's."""
+    """The values, rounded to two digits of the span, or of the value if that is less.
+
+    An exact value would be a patient's own.
+    """
     sizes = np.where(spans > 0, np.minimum(np.abs(values), spans), np.abs(values))
     with np.errstate(divide="ignore", invalid="ignore"):
         unit = 10.0 ** (np.floor(np.log10(sizes)) - 1)
@@ -116,7 +119,7 @@ class _Column:
 
 
 def _strays(sizes: Floats) -> int:
-    """The sizes fall."""
+    """How many of the sizes lie far beyond a short tail: 0, 1 or 2. They must be largest first."""
     for count in (2, 1) if len(sizes) >= 5 * _TAIL else ():
         stray, next_one, further_in = sizes[[count - 1, count, count + _TAIL]]
         if stray > _STRAY_GAP * next_one and 0 < next_one < _SHORT_TAIL * further_in:
@@ -149,7 +152,10 @@ def units_of(values: Matrix, counts: np.ndarray) -> Floats:
 
 
 def row_sizes(values: Matrix, units: Floats) -> Floats:
-    """About 1 for a usual row, and ten times as much for ten times the values. May be NaN."""
+    """Each row's overall magnitude, which may be NaN.
+
+    It is about 1 for a usual row, and ten times as much for ten times the values.
+    """
     columns, sizes = np.flatnonzero(units), []
     for block in blocks_of(values):
         roots = np.sqrt(np.abs(block[:, columns])) / units[columns]

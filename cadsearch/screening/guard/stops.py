@@ -13,7 +13,10 @@ from cadsearch.screening.rows import Rows
 
 
 class Cause(StrEnum):
-    """Each reason begins with one of these, and results count patients by them."""
+    """The kinds of reason for which a patient goes to review unscored.
+
+    Each reason begins with one of these, and results count patients by them.
+    """
 
     WRONG_FILE = "wrong file"
     NO_CANDIDATE = "no candidate"
@@ -38,7 +41,10 @@ class Screening(Scores):
 
 
 class Stops:
-    """The first reason that is given for a patient stands. It is "" for those who may be scored."""
+    """The patients and rows that go to review unscored, with each patient's reason.
+
+    The first reason that is given for a patient stands. It is "" for those who may be scored.
+    """
 
     def __init__(self, rows: Rows) -> None:
         self._patients = rows.patients
@@ -55,7 +61,10 @@ class Stops:
     def stop_rows(
         self, chosen: Mask, cause: Cause, detail: Callable[[int], str] | None = None
     ) -> None:
-        """``detail`` is asked about the first chosen row of each patient."""
+        """Stop the chosen rows and their patients.
+
+        ``detail`` is asked about the first chosen row of each patient.
+        """
         self.rows |= chosen
         rows = np.flatnonzero(chosen & ~self.patients[self._patients])
         patients, firsts = np.unique(self._patients[rows], return_index=True)

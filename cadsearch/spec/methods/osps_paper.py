@@ -22,7 +22,10 @@ _CONCEPT_PARAMETERS = {"starts": Count, "initial_scale": PositiveNumber}
 
 
 def _cluster_counts(size: TrainingSize) -> Range:
-    """Up to four clusters per positive: by then most clusters are free of suspicion."""
+    """The automatic range of ``k``, which goes up to four clusters per positive.
+
+    By then most clusters are free of suspicion.
+    """
     most = max(min(max(4 * size.positive_rows, 64), size.rows // 2, 2048), 3)
     return Range(max(most // 32, 2), most, log=True)
 

@@ -42,13 +42,19 @@ def _taking(*names: str) -> dict[str, Any]:
 
 
 def _ratios(size: TrainingSize) -> Range:
-    """From 50% up to about as many positives as negatives, or at most 5,000%."""
+    """The automatic range of the oversampling ratio.
+
+    It goes from 50% up to about as many positives as negatives, or at most 5,000%.
+    """
     balancing = size.rows / max(size.positive_rows, 1) - 2
     return Range(0.5, float(round(min(max(balancing, 2), 50))), log=True)
 
 
 def _epochs(size: TrainingSize) -> Range:
-    """Training takes a number of updates, so a small set needs more epochs than a large one."""
+    """The automatic range of ``epochs``.
+
+    Training takes a number of updates, so a small set needs more epochs than a large one.
+    """
     fewest, most = (round(rows_seen / max(size.rows, 1)) for rows_seen in (5_000, 16_000))
     return Range(max(fewest, 1), max(most, 2), log=True)
 

@@ -13,7 +13,10 @@ _TREES = Abilities(seeded=True, gaps=True, scale="log-odds")
 
 
 def _leaves(size: TrainingSize) -> Range:
-    """More patients support more interactions: about 4 leaves for 100, and 25 for 20,000."""
+    """The automatic range of ``leaves``.
+
+    More patients support more interactions: about 4 leaves for 100, and 25 for 20,000.
+    """
     usual = max(0.9 * size.patients ** (1 / 3), 4)
     return Range(round(usual / 2), round(usual * 2), log=True)
 

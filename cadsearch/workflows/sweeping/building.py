@@ -1,4 +1,4 @@
-"""From a sweep's trials to a fitted model: one trial refitted, or an ensemble of several."""
+"""Building a model from a sweep's trials: one trial refitted, or an ensemble of several."""
 
 import logging
 from collections.abc import Iterable, Sequence

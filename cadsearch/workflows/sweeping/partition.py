@@ -40,7 +40,9 @@ _REMEDY_BY_RULE = {
 
 @dataclass(frozen=True)
 class Partition:
-    """``rule`` is the share held out, ``test file`` or ``split column``.
+    """A cohort's patients, divided into the search side and the hold-out.
+
+    ``rule`` is the share held out, ``test file``, ``split column`` or ``nesting``.
 
     ``drawn`` is the whole hold-out, if some are left out of it. It is what names the sweep.
     """
@@ -53,7 +55,7 @@ class Partition:
 
     @property
     def left_out(self) -> list[int]:
-        """Their places in ``drawn``."""
+        """The places in ``drawn`` of the patients who are left out of the hold-out."""
         drawn = (self.drawn or self.holdout).patients.index
         return np.flatnonzero(~drawn.isin(self.holdout.patients.index)).tolist()
 

@@ -53,6 +53,8 @@ _LIBRARIES = (
 
 @dataclass(frozen=True)
 class Plan:
+    """A sweep that has been checked and is ready to run."""
+
     arguments: Arguments
     space: Space
     sides: Partition

@@ -9,6 +9,8 @@ OnProgress = Callable[[int, int, str], None]
 
 
 class ProgressCounter:
+    """A count of the trials that have ended, which tells a listener of each and of the best."""
+
     def __init__(
         self, ended: Collection[Trial], budget: int, objective: str, listener: OnProgress | None
     ) -> None:
@@ -29,7 +31,7 @@ class ProgressCounter:
 
 
 def as_part(listener: OnProgress | None, title: str, before: int, total: int) -> OnProgress | None:
-    """For one sweep among several, after ``before`` of their ``total`` trials."""
+    """A listener for one sweep among several, after ``before`` of their ``total`` trials."""
     if listener is None:
         return None
     return lambda done, _, best: listener(before + done, total, f"{title}: {best}".strip(": "))

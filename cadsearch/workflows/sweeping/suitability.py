@@ -89,7 +89,10 @@ def takes_patient_labels(combination: Iterable[Alternative]) -> bool:
 
 
 def _for_patient_labels(space: Space) -> Space:
-    """Every pipeline of the alternatives that are kept must work."""
+    """The space, less the alternatives that need candidate labels.
+
+    Every combination of the alternatives that are kept must work.
+    """
     able = [
         combination for combination in space.combinations() if takes_patient_labels(combination)
     ]

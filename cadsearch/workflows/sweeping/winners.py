@@ -1,4 +1,7 @@
-"""From the best trials to registered models: build, score the hold-out once, set the threshold."""
+"""Registering a sweep's best models.
+
+Each is built, scores the hold-out once, and has its threshold set.
+"""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -29,7 +32,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Winner:
-    """``trial`` is the best of those that the model was made from. Its run holds the version.
+    """A sweep's registered model, with its verdict.
+
+    ``trial`` is the best of those that the model was made from. Its run holds the version.
 
     ``screener`` is None if an earlier run registered it.
     """
@@ -52,7 +57,10 @@ class _Entry:
 def register_winners(
     plan: Plan, trials: list[Trial], ledger: Ledger, builder: Builder
 ) -> list[Winner]:
-    """Best first. A version that exists already is neither built nor scored again."""
+    """Register the sweep's best models, and return them best first.
+
+    A version that exists already is neither built nor scored again.
+    """
     registry, top = Registry(ledger.store), plan.arguments[RegistryOptions].top
     terms = plan.arguments[ThresholdOptions].terms
     if plan.sides.drawn:  # a version that counted everyone promised too much
