@@ -15,6 +15,7 @@ NAMES = (
     "rbm",
     "reading",
     "two_workers",
+    "cluster",
     "scale",
     "driver",
 )

@@ -8,6 +8,7 @@ from benchmarks.measuring import Comparison
 from benchmarks.sweeping import scratch
 from cadsearch.data.layout import TableLayout
 from cadsearch.evaluation.records import Trial
+from cadsearch.search.executor import InProcess
 from cadsearch.search.proposals import Proposer
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import SWEEP_OPTIONS, SplitOptions, StoreOptions
@@ -23,7 +24,9 @@ METRICS = ("osps", "auc", "gmean", "candidate_auc")
 
 def run() -> list[Comparison]:
     sides = partition("demo", TableLayout(), SplitOptions())
-    plan = plan_sweep(load_space("fpt-adaboost"), sides, Arguments({}, *SWEEP_OPTIONS), "")
+    plan = plan_sweep(
+        load_space("fpt-adaboost"), sides, Arguments({}, *SWEEP_OPTIONS), "", InProcess()
+    )
     at_random = plan.spec.model_copy(update={"sampler": "random"})
     ended: list[Trial] = []
     costs = {}
@@ -37,11 +40,11 @@ def run() -> list[Comparison]:
                 proposer, steps = Proposer(plan.space, spec, budget, ended), []
                 while proposer.is_ready:
                     started = time.perf_counter()
-                    assignment = proposer.propose()
+                    proposal = proposer.propose()
                     proposed = time.perf_counter()
-                    ledger.record(trial := _made_up(assignment.number, dict(assignment.params)))
+                    ledger.record(trial := _made_up(proposal.number, dict(proposal.params)))
                     steps.append((proposed - started, time.perf_counter() - proposed))
-                    proposer.learn(trial)
+                    proposer.tell(trial)
                     ended.append(trial)
             costs[count] = [1000 * statistics.median(part) for part in zip(*steps, strict=True)]
     quality = "; ".join(

@@ -18,7 +18,7 @@ def run(release: Path) -> Iterator[Comparison]:
         small = ("fpt-svm", "--data=wdbc", "--trials=14")
         pairs = [
             (
-                time_sweep(folder / f"ours {repeat}", *small, "--in-process"),
+                time_sweep(folder / f"ours {repeat}", *small),
                 time_sweep(folder / f"theirs {repeat}", *small, source=release),
             )
             for repeat in range(3)
@@ -27,12 +27,12 @@ def run(release: Path) -> Iterator[Comparison]:
             Seconds(*map(statistics.median, zip(*side, strict=True)))
             for side in zip(*pairs, strict=True)
         )
-        yield _row("14 trials of `fpt-svm` on `wdbc`, `--in-process`", ours, theirs, 2.5, "s")
+        yield _row("14 trials of `fpt-svm` on `wdbc`", ours, theirs, 1, "s")
 
         write_cohort(simulate(SHAPE), data := folder / "cohort.parquet")
         ours = _milliseconds_more(folder / "ours", data)
         theirs = _milliseconds_more(folder / "theirs", data, source=release)
-        yield _row(f"One more empty trial with MLflow, over {MORE}", ours, theirs, 3, "ms")
+        yield _row(f"One more empty trial with MLflow, over {MORE}", ours, theirs, 1, "ms")
 
 
 def _milliseconds_more(folder: Path, data: Path, **source: Path) -> Seconds:
@@ -47,4 +47,4 @@ def _milliseconds_more(folder: Path, data: Path, **source: Path) -> Seconds:
 
 def _row(work: str, ours: Seconds, theirs: Seconds, target: float, unit: str) -> Comparison:
     cpu = f"CPU time {ours.cpu:.3g} {unit} against {theirs.cpu:.3g} {unit}"
-    return Comparison(work, "the release, on Ray", ours.wall, theirs.wall, target, cpu, unit)
+    return Comparison(work, "the release", ours.wall, theirs.wall, target, cpu, unit)

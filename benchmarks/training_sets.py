@@ -5,7 +5,7 @@ from cadsearch.models.cache import Cache
 from cadsearch.models.training_set import TrainingSet
 from cadsearch.screening.rows import Scaler
 
-MEMO_BYTES = 1 << 30
+CACHE_BYTES = 1 << 30
 
 
 def training_set(cohort: Cohort) -> TrainingSet:
@@ -15,5 +15,5 @@ def training_set(cohort: Cohort) -> TrainingSet:
         labels=cohort.candidate_labels,
         patients=cohort.candidate_patients,
         patient_labels=cohort.patient_labels[cohort.candidate_patients],
-        cache=Cache(MEMO_BYTES),
+        cache=Cache(CACHE_BYTES),
     )

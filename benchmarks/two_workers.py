@@ -44,4 +44,5 @@ def _sweep(folder: Path, workers: int, seed: int) -> list[Trial]:
 
 
 def _span(trials: list[Trial]) -> float:
-    return max(t.started + t.seconds for t in trials) - min(t.started for t in trials)
+    fits = [fit for trial in trials for fit in trial.fits]
+    return max(fit.started + fit.seconds for fit in fits) - min(fit.started for fit in fits)

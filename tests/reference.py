@@ -16,7 +16,7 @@ Made from the docstrings. Each keyword is also a flag: `split_seed=` is `--split
 your editor show the types. Bad input raises `cadsearch.InputError`, and any other failure
 `cadsearch.CadsearchError`. Warnings go to the logger `cadsearch`, and `on_progress` is called
 with the work done and its total. These names, the flags and the JSON keys keep working in later
-releases, and other modules are internal."""
+releases, unless the [changelog](../CHANGELOG.md) says otherwise. Other modules are internal."""
 
 _TABLE = "The table's options are [with the data formats](data.md#flags)."
 _GROUPS = [

@@ -51,7 +51,7 @@ def repeated_positives(table):
     return pd.concat([table[table["label"] == 0], *(renamed(ten, n) for n in range(6))])
 
 
-def scorer_for(data, learner="logistic", missing="learn", **params):
+def screener_for(data, learner="logistic", missing="learn", **params):
     cohort = cadsearch.load(data)
     search = SearchData.of(cohort, specification(missing=missing))
     params = {"strategy.name": "none", "learner.name": learner, **params}

@@ -64,7 +64,7 @@ def build(
     if method.is_own:
         strategy = method_of("strategy", params)
         arguments = {
-            "recipe": factory or LearnerFactory(method.name),
+            "factory": factory or LearnerFactory(method.name),
             "parameters": arguments,
             "needs_weights": bool(strategy and strategy.needs_weights),
         }

@@ -57,16 +57,16 @@ class HoldoutUses:
         related |= {
             each for each in self._holdouts_of_the_same_name() if not (ours and minhashes[each])
         }
-        looks = {each: runs for each in related if (runs := self._at(each))}
+        uses = {each: runs for each in related if (runs := self._at(each))}
         overlapping = [
             not (ours and minhashes[each])
             or any(one.overlaps(other) for one in ours for other in minhashes[each])
-            for each in looks.keys() - {own}
+            for each in uses.keys() - {own}
         ]
         return Splits(
             tried=1 + len(overlapping),
             overlapping=sum(overlapping),
-            scorings=sum(len(_models(runs)) for runs in looks.values()),
+            scorings=sum(len(_models(runs)) for runs in uses.values()),
         )
 
     @retried

@@ -15,7 +15,7 @@ from cadsearch.tracking.registry import Registry, is_copy, uri_of
 from cadsearch.tracking.store import Store, every_page, ignoring, retried
 from cadsearch.tracking.sweeps import Sweeps
 
-_LOOK = "cadsearch.scored"  # begins each tag that counts a use of a hold-out
+_HOLDOUT_USE = "cadsearch.scored"  # begins each tag that counts a use of a hold-out
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Removal:
         """
         client = self.store.client
         for run in contents.runs:
-            self._keep_looks(run)
+            self._keep_holdout_uses(run)
             if (folder := sweep_folder(self.store.workspace, run.info.run_id)).exists():
                 shutil.rmtree(folder)
         for version in contents.versions:
@@ -121,15 +121,17 @@ class Removal:
         for file in self.store.client.list_artifacts(run_id, path or None):
             yield from self._sizes(run_id, file.path) if file.is_dir else [file.file_size or 0]
 
-    def _keep_looks(self, run: Run) -> None:
+    def _keep_holdout_uses(self, run: Run) -> None:
         """Copy a run's record of hold-out uses to a run that stays.
 
         MLflow's gc erases a deleted run. A use that is copied twice counts once.
         """
-        if looks := {key: text for key, text in run.data.tags.items() if key.startswith(_LOOK)}:
+        if uses := {
+            key: text for key, text in run.data.tags.items() if key.startswith(_HOLDOUT_USE)
+        }:
             kept = self.store.client.create_run(
                 run.info.experiment_id,
-                tags={tags.KIND: "looks", **looks},
+                tags={tags.KIND: "looks", **uses},
                 run_name="a deleted sweep's look at its hold-out",
             )
             self.store.client.set_terminated(kept.info.run_id)

@@ -90,8 +90,8 @@ def study_page(store: Store, study: Study, *, is_brief: bool = False) -> "Page":
     if not isinstance(study, Comparison):
         return validation_page(study, is_brief=is_brief)
     if sweeps := sweeps_of(store, study):  # the hold-out may have scored more models since
-        looks = HoldoutUses(sweeps[0])
-        counts = {"holdout_scorings": looks.scorings(), "splits": looks.splits()}
+        uses = HoldoutUses(sweeps[0])
+        counts = {"holdout_scorings": uses.scorings(), "splits": uses.splits()}
         study = study.model_copy(update=counts)
     facts = [each.facts for each in sweeps]
     return comparison_page(study, verdicts_of(store, study), facts, is_brief=is_brief)

@@ -56,14 +56,14 @@ def test_a_patient_who_comes_back_stays_on_the_side_of_their_first_date():
     again = visits().assign(seen=pd.Timestamp("2024-01-01"), age=lambda table: table["age"] + 5)
     sides = divided(pd.concat([again[:150], visits()]))
     assert sides.holdout.patient_ids == latest(60)
-    assert any("150 patients have several dates" in warning for warning in sides.warnings)
+    assert any("150 patients have several dates" in str(each) for each in sides.caveats)
 
 
 def test_one_days_patients_stay_together_and_undated_ones_join_the_search():
     years = pd.Series([2021] * 50 + [2020] * 50 + [2019] * 90 + [None] * 10)
     sides = divided(visits(years))
     assert sides.holdout.patient_ids == sorted(visits()["patient_id"][:50])
-    assert any("10 patients have no date" in warning for warning in sides.warnings)
+    assert any("10 patients have no date" in str(each) for each in sides.caveats)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,11 @@ from cadsearch.evaluation.cross_validation import Trainer
 from cadsearch.evaluation.folds import FoldPreparer, SearchData
 from cadsearch.evaluation.records import ranked
 from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.search.executor import InProcess
+from cadsearch.search.fold_store import FoldStore
+from cadsearch.search.proposals import Searches
+from cadsearch.search.scheduler import TimeLimits, TrialScheduler
+from cadsearch.spec.space_files import load_space
 from tests.records import specification, trial
 from tests.running import small_cohort
 
@@ -24,8 +31,14 @@ def search_data(cohort=None, **changes):
     return SearchData.of(cohort or small_cohort(), specification(**changes))
 
 
-def validate(params, data=None, bars=None, objective="osps"):
-    return Trainer(WorkerContext(data or search_data(), objective)).run(0, params, bars or {}).trial
+def validate(params, data=None, objective="osps"):
+    """The configuration as the only trial of a sweep."""
+    spec, trials = specification(objective=objective, first_trials=[params], sampler="random"), []
+    searches = Searches(load_space("svm"), spec, 1, [])
+    with TemporaryDirectory() as folder:
+        scheduler = TrialScheduler(searches, FoldStore(Path(folder)), trials.append, TimeLimits())
+        InProcess().run(WorkerContext(data or search_data(), objective), scheduler)
+    return trials[0]
 
 
 def test_folds_match_a_plain_scikit_learn_script():
@@ -68,8 +81,9 @@ def test_negative_patients_with_a_missing_value_are_never_cleared_in_a_fold():
 
 def test_earlier_trials_in_the_process_change_nothing():
     trainer = Trainer(WorkerContext(search_data(), "osps"))
-    trainer.run(0, BOOSTING | {"learner.depth": 3, "strategy.gamma": 0.9}, {})
-    assert trainer.run(1, BOOSTING, {}).trial.folds == validate(BOOSTING).folds
+    trainer.run_fold(0, BOOSTING | {"learner.depth": 3, "strategy.gamma": 0.9}, 2)
+    alone = {name: values[2] for name, values in validate(BOOSTING).folds.items()}
+    assert trainer.run_fold(1, BOOSTING, 2).figures == alone
 
 
 def test_hidden_labels_are_a_stratified_share_of_the_training_patients_only():
@@ -83,11 +97,6 @@ def test_hidden_labels_are_a_stratified_share_of_the_training_patients_only():
         is_hidden = fold.hidden[training.patients]
         assert np.array_equal(training.labels == -1, is_hidden)
         assert np.array_equal(training.patient_labels == -1, is_hidden)
-
-
-def test_a_trial_below_the_bar_is_pruned_there():
-    result = validate(BOOSTING, bars={2: 0.0, 3: 1.1})
-    assert (result.state, len(result.folds["osps"])) == ("pruned", 3)
 
 
 @pytest.mark.parametrize(("objective", "metric"), [("osps@2", "osps_at_2"), ("gmean", "gmean")])

@@ -22,5 +22,12 @@ def release(request, tmp_path_factory):
         archive.extractall(folder, filter="data")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        patch.setenv("CADSEARCH_TRUSTED_PACKAGES", "cadsearch")  # one learner is named by its path
-        yield Release(fixtures, json.loads((fixtures / "answers.json").read_text()))
+        patch.setenv("CADSEARCH_TRUST", "1")  # some of its models hold code
+        yield Release(fixtures, upgraded((fixtures / "answers.json").read_text()))
+
+
+def upgraded(answers):
+    """The release's answers after the steps that CHANGELOG.md gives."""
+    answers = json.loads(answers.replace("--lag", "--overlap"))
+    del answers["json"]["evaluate"]["groups"]
+    return answers

@@ -20,7 +20,12 @@ from tests.formats import program
 from tests.formats.likeness import attributes, losses, of_the_result
 from tests.formats.program import GUARANTEE, LAYOUT, STORE, WITH_JSON, Call
 
-each_call = pytest.mark.parametrize("name", WITH_JSON)
+
+@pytest.fixture(params=WITH_JSON)
+def name(request, release):
+    if request.param not in release.answers["json"]:
+        pytest.skip("a later release added it")
+    return request.param
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -46,12 +51,10 @@ def test_every_command_keeps_its_flags(release):
         assert set(flags) <= {flag for each in commands[name].params for flag in each.opts}, name
 
 
-@each_call
 def test_json_keeps_its_keys_and_values(release, name):
     assert not losses(release.answers["json"][name], WITH_JSON[name].as_json())
 
 
-@each_call
 def test_a_result_keeps_its_attributes(release, name):
     released = of_the_result(release.answers["json"][name])
     assert not losses(released, attributes(WITH_JSON[name].in_python(), released))

@@ -8,19 +8,23 @@ import pandas as pd
 import pytest
 
 import cadsearch
+from cadsearch import InputError
 from tests.formats.likeness import losses
-from tests.formats.program import FAMILIES, STORE, new_patients
-
-each_family = pytest.mark.parametrize("family", FAMILIES)
+from tests.formats.program import EXPORTED, FAMILIES, STORE, UNFINISHED, new_patients
 
 
-@each_family
+@pytest.fixture(params=FAMILIES)
+def family(request, release):
+    if request.param not in release.answers["families"]:
+        pytest.skip("a later release added it")
+    return request.param
+
+
 def test_a_model_decides_as_it_did(release, family):
     decisions = cadsearch.predict(f"models:/{family}@champion", new_patients(family), **STORE)
     assert not losses(release.answers["families"][family]["decisions"], decisions.to_dict("list"))
 
 
-@each_family
 def test_mlflow_serves_the_same_decisions(release, family):
     cadsearch.sweeps(**STORE)  # tells the store where it now is
     client = mlflow.MlflowClient(f"sqlite:///{Path.cwd()}/store/mlflow.db")
@@ -32,9 +36,10 @@ def test_mlflow_serves_the_same_decisions(release, family):
     assert not losses(released | {"score": scores}, decisions.to_dict("list"))
 
 
-@each_family
 def test_the_same_call_returns_the_version_that_it_has(release, family):
-    result = FAMILIES[family].in_python()
+    if (release.fixtures.name, family) == ("v1", "by-path"):
+        pytest.skip("it named its learner by an internal module, which has moved")
+    result = FAMILIES[family].in_python(in_process=True)
     assert result.model_uri == f"models:/{family}/1"
     assert not losses(release.answers["families"][family]["result"], result.to_dict())
 
@@ -47,26 +52,45 @@ def test_a_report_is_written(release, name):
     assert f"{result['holdout']['auc']:.3f}" in page
 
 
-@each_family
-def test_a_winner_is_refitted_to_the_same_scores(release, family):
-    released = release.answers["families"][family]["decisions"]
-    uri = FAMILIES[family].in_python(model_name=f"{family}-again").model_uri
-    now = cadsearch.predict(uri, new_patients(family), **STORE)
-    scored = np.isfinite(now["score"])  # a newer model may send more patients to review unscored
-    assert scored.mean() > 0.7
-    assert list(now["score"][scored]) == pytest.approx(
-        np.array(released["score"])[scored], rel=1e-3, abs=1e-3
-    )
+def test_another_guarantee_needs_no_new_trial_and_counts_as_another_model(release):
+    before = FAMILIES["adaboost"].in_python()
+    after = FAMILIES["adaboost"].in_python(sensitivity=0.5, in_process=True)
+    assert (after.run_id, after.trials, after.best) == (before.run_id, before.trials, before.best)
+    assert after.model_uri != before.model_uri
+    assert after.holdout_scorings == before.holdout_scorings + 1  # it is fitted with other seeds
 
 
-@each_family
-def test_a_sweep_is_extended_as_the_release_would_extend_it(release, family):
-    released = release.answers["families"][family]
-    before = cadsearch.trials(family, **STORE)
-    result = FAMILIES[family].in_python(trials=3, in_process=True)
-    *kept, added = cadsearch.trials(family, **STORE)
-    assert (result.run_id, kept) == (released["result"]["run_id"], before)
-    assert not losses(released["next_trial"]["params"], added.params)
-    assert added.mean("auc") == pytest.approx(
-        np.mean(released["next_trial"]["folds"]["auc"]), abs=0.01
-    )
+def test_a_sweep_is_not_extended_but_a_new_one_starts_from_it(release):
+    call = FAMILIES["svm"]
+    with pytest.raises(InputError, match=r"earlier release.* add --start-from svm and give"):
+        call.in_python(trials=3)
+    [listed] = [each for each in cadsearch.sweeps(**STORE) if each.name == "svm"]
+    assert (listed.status, listed.trials.finished) == ("finished", 2)
+
+    call.in_python(trials=3, name="further", start_from="svm", model_name="new", in_process=True)
+    best = release.answers["families"]["svm"]["result"]["best"]
+    assert cadsearch.trials("further", **STORE)[0].params == best["params"]
+
+
+def test_an_unfinished_sweep_gives_its_best_so_far(release):
+    if release.fixtures.name == "v1":
+        pytest.skip("it left none")
+    with pytest.raises(InputError, match="For its result so far, give --trials 2"):
+        UNFINISHED.in_python()
+    assert UNFINISHED.in_python(trials=2).model_uri == "models:/unfinished/1"
+
+
+def test_a_leak_still_voids_its_result(release):
+    if release.fixtures.name == "v1":
+        pytest.skip("it left none")
+    page = cadsearch.report("leaky", **STORE).read_text()
+    assert "This result may be void. Feature &#39;biopsy&#39; nearly is the label" in page
+
+
+@pytest.mark.parametrize(("folder", "name"), EXPORTED.items())
+def test_an_exported_folder_decides_as_it_did_and_is_exported_again(release, folder, name):
+    if release.fixtures.name == "v1":
+        pytest.skip("it could not export")
+    for model in (folder, cadsearch.export(folder, f"{folder}-again")):
+        decisions = cadsearch.predict(model, new_patients(name)).to_dict("list")
+        assert not losses(release.answers["families"][name]["decisions"], decisions)

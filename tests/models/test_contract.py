@@ -94,7 +94,7 @@ def test_the_seed_alone_decides_the_scores(params, training):
 
 
 @EVERY_METHOD
-def test_the_memo_changes_nothing(params, training):
+def test_the_cache_changes_nothing(params, training):
     shared = replace(training, cache=Cache(10**8))
     scores(params, shared, seed=2)
     scores(step("strategy", "suspicion", k=30) | step("learner", "adaboost"), shared)

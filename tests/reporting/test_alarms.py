@@ -3,10 +3,13 @@ import pandas as pd
 import pytest
 
 from cadsearch.data.audit.leaks import audit
+from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.reporting import alarms, descriptions
 from cadsearch.reporting.page import Alarm, Lead
 from cadsearch.reporting.sweep_page import sweep_page
+from cadsearch.spec.options import SplitOptions
+from cadsearch.workflows.sweeping.partition import partition
 from tests.reporting.records import record_of, trial, verdict_on
 
 RANDOM = np.random.default_rng(0)
@@ -34,15 +37,16 @@ def audited(features, held_out=None):
     ],
     ids=["label", "id", "gaps", "copies"],
 )
-def test_each_leak_that_the_audit_words_is_known_for_one(features):
+def test_each_leak_that_the_audit_finds_raises_an_alarm(features):
     [warning] = audited(features, np.arange(200) >= 150)
-    assert alarms.leaks([warning], is_nested=False) == [warning]
+    assert alarms.of_leaks([warning]) == [f"This result may be void. {warning}"]
 
 
 def test_copies_among_the_search_patients_void_only_a_nested_result():
-    warnings = audited(np.r_[NOISE[:100], NOISE[:100]])
-    assert not alarms.leaks(warnings, is_nested=False)
-    assert alarms.leaks(warnings, is_nested=True) == warnings != []
+    rows = np.random.default_rng(0).integers(0, 3, (200, 4))  # so coarse that strangers coincide
+    table = pd.DataFrame(rows).add_prefix("f").assign(label=LABELS, patient_id=range(200))
+    assert not alarms.of_leaks(audit(load_cohort(table)))
+    assert alarms.of_leaks(partition(table, TableLayout(), SplitOptions(nested=True)).caveats)
 
 
 def test_a_leak_comes_before_the_claim_and_qualifies_it():

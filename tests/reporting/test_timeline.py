@@ -8,14 +8,20 @@ RESUMED = [
     trial(3, 0.5, worker=21, started=90_000, seconds=5),
     trial(4, 0.5, worker=21, started=90_001, seconds=5, host="b"),
 ]
+FITS = [fit for each in RESUMED for fit in each.spans]
 
 
 def test_the_night_before_a_resume_is_cut_out():
-    assert without_pauses(RESUMED) == ({0: 0, 1: 1, 2: 40, 3: 50, 4: 51}, [50])
+    assert without_pauses(FITS) == ([0, 1, 40, 50, 51], [50])
 
 
 def test_a_new_process_takes_over_a_lane_on_its_own_machine():
-    assert list(lanes(RESUMED).values()) == [("a", 1), ("a", 2), ("a", 1), ("b", 1)]
+    assert list(lanes(FITS).values()) == [("a", 1), ("a", 2), ("a", 1), ("b", 1)]
+
+
+def test_each_fold_has_a_bar_in_its_own_workers_lane():
+    [axes] = timeline_chart([trial(0, 0.5, fits=FITS[:3])]).figure.axes
+    assert [len(bars.get_paths()) for bars in axes.collections] == [1, 2]
 
 
 def test_every_trial_has_a_bar_even_if_its_worker_was_lost():

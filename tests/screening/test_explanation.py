@@ -6,8 +6,8 @@ import pytest
 
 import cadsearch
 from cadsearch.screening.ensemble import CrossFitted, Ensemble, Scale
-from cadsearch.screening.explanation import explanations_of, parts_of, weights
-from tests.tables import scorer_for, ward
+from cadsearch.screening.explanation import explanations_of, feature_groups, weights
+from tests.tables import screener_for, ward
 
 NOISE = ["embedding_1", "embedding_2", "noise"]
 
@@ -30,8 +30,8 @@ def explained(screener, table):
 
 def test_a_linear_models_weights_are_its_terms_with_the_embedding_as_one():
     table = candidates()
-    screener, cohort = scorer_for(table, "svm"), cadsearch.load(table)
-    rows, parts = screener.rows_of(cohort), parts_of(screener)
+    screener, cohort = screener_for(table, "svm"), cadsearch.load(table)
+    rows, parts = screener.rows_of(cohort), feature_groups(screener)
     centred = rows.values - rows.values.mean(axis=0)
     scores = screener.model.score(rows).candidates
     terms = centred * np.linalg.lstsq(centred, scores - scores.mean())[0]
@@ -43,23 +43,23 @@ def test_a_linear_models_weights_are_its_terms_with_the_embedding_as_one():
 
 def nested(table):
     """Its positives all score so low that its own score is 1 for everybody."""
-    screener = scorer_for(table)
+    screener = screener_for(table)
     fold = Ensemble((screener.model,), (Scale(False),), (1.0,))
     return replace(screener, model=CrossFitted((fold, fold), (np.array([-99.0]),) * 2))
 
 
 def ensemble(table):
-    screener = scorer_for(table, "extra-trees", **{"learner.trees": 20})
-    members = screener.model, scorer_for(table, **{"context.name": "summary"}).model
+    screener = screener_for(table, "extra-trees", **{"learner.trees": 20})
+    members = screener.model, screener_for(table, **{"context.name": "summary"}).model
     return replace(screener, model=Ensemble(members, (Scale(False),) * 2, (0.5, 0.5)))
 
 
 @pytest.mark.parametrize(
     "fit",
     [
-        lambda table: scorer_for(table, "lightgbm", **{"learner.rounds": 20}),
-        lambda table: scorer_for(table, **{"context.name": "relative", "pooling.name": "soft"}),
-        lambda table: scorer_for(table, "sklearn.naive_bayes.GaussianNB"),
+        lambda table: screener_for(table, "lightgbm", **{"learner.rounds": 20}),
+        lambda table: screener_for(table, **{"context.name": "relative", "pooling.name": "soft"}),
+        lambda table: screener_for(table, "sklearn.naive_bayes.GaussianNB"),
         ensemble,
         nested,
     ],
@@ -77,13 +77,13 @@ def test_any_model_points_to_the_planted_row_and_feature_whoever_else_is_in_the_
 
 
 def test_a_model_of_whole_patients_blames_no_row():
-    screener = scorer_for(candidates(), **{"context.name": "summary"})
+    screener = screener_for(candidates(), **{"context.name": "summary"})
     why = explained(screener, candidates(12, seed=1))["3"]
     assert (why.places, why.influences[0].feature) == ([], "sign")
 
 
 def test_levels_and_gaps_are_named_and_a_stopped_patient_has_the_row_that_stopped_them():
-    screener = scorer_for(ward())
+    screener = screener_for(ward())
     usual = {"label": 1, "age": 60, "weight": 78, "marker": 1.5, "size": np.nan, "pain": "Typical"}
     table = pd.concat([ward(40, seed=1), pd.DataFrame([usual] * 3).assign(patient_id=list("abb"))])
     table.iloc[-1, table.columns.get_loc("age")] = -999

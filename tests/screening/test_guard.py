@@ -6,12 +6,12 @@ import cadsearch
 from cadsearch.data.loading import load_cohort
 from cadsearch.screening.guard.ranges import allowed_ranges
 from tests.running import small_cohort
-from tests.tables import scorer_for, ward
+from tests.tables import screener_for, ward
 
 
 @pytest.fixture(scope="module")
 def screener():
-    return scorer_for(ward())
+    return screener_for(ward())
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,7 @@ def wdbc():
     cohort = cadsearch.load("wdbc")
     table = pd.DataFrame(cohort.views["features"], columns=cohort.feature_names)
     table = table.assign(patient_id=cohort.patient_ids, label=cohort.patient_labels)
-    return scorer_for(table[:400], "svm", "review"), table[400:].reset_index(drop=True)
+    return screener_for(table[:400], "svm", "review"), table[400:].reset_index(drop=True)
 
 
 def reasons(screener, table):
@@ -58,7 +58,7 @@ def test_a_gap_needs_ten_training_patients_and_no_row_may_be_emptier_than_theirs
     for column, rows in {"age": range(9), "weight": range(10, 20), "marker": range(20, 30)}.items():
         training.loc[rows, column] = np.nan
     new.loc[0, "age"], new.loc[[1, 3], "weight"], new.loc[[2, 3], "marker"] = np.nan, np.nan, np.nan
-    found = reasons(scorer_for(training), new).tolist()
+    found = reasons(screener_for(training), new).tolist()
     assert found[0].startswith("unfamiliar gap: age is missing")
     assert found[1:] == ["", "", "unfamiliar gap: a row is emptier than any in training"]
 
@@ -87,7 +87,7 @@ def test_rescaling_shows_even_where_features_are_centred_on_zero(factor):
 
     new = table(1).astype({"patient_id": str})
     new.iloc[:20, :20] *= factor
-    found = reasons(scorer_for(table(0)), new)
+    found = reasons(screener_for(table(0)), new)
     assert found[:20].str.startswith("out of range").all()
     assert (found[20:] != "").mean() < 0.02
 
@@ -110,7 +110,7 @@ def test_older_or_sicker_patients_are_no_wrong_file(screener, wdbc):
 
 
 def test_a_file_with_most_of_its_rows_gone_clears_nobody():
-    screener, cohort = scorer_for(small_cohort()), small_cohort(seed=1)
+    screener, cohort = screener_for(small_cohort()), small_cohort(seed=1)
     table = pd.DataFrame(cohort.views["features"], columns=cohort.feature_names)
     table = table.assign(
         patient_id=cohort.candidate_patients.astype(str), label=cohort.candidate_labels
@@ -124,7 +124,7 @@ def test_a_file_with_most_of_its_rows_gone_clears_nobody():
 
 def test_a_patient_with_far_fewer_rows_than_any_in_training_is_stopped_alone():
     training = pd.concat([ward(seed=0)] * 8)
-    assert reasons(scorer_for(training), training[:1]).iloc[0].startswith("too few rows")
+    assert reasons(screener_for(training), training[:1]).iloc[0].startswith("too few rows")
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_an_embedding_may_cross_zero_and_a_measurement_may_not(sign):
         values = sign * np.linspace(0.5, 9.5, len(table))
         return table.assign(embedding_0=values, length=values[::-1])
 
-    screener, new = scorer_for(with_columns(ward())), with_columns(ward(50, seed=1))
+    screener, new = screener_for(with_columns(ward())), with_columns(ward(50, seed=1))
     new.loc[0, "embedding_0"], new.loc[1, "length"] = -sign, -sign
     new.loc[2, "embedding_0"] = -99 * sign
     crossed, negative, far_out = reasons(screener, new)[:3]
@@ -172,7 +172,7 @@ def test_no_stored_bound_is_a_patients_value(screener):
 
 
 def test_a_grade_must_be_a_whole_number():
-    screener = scorer_for(ward().assign(grade=np.arange(400) % 5))
+    screener = screener_for(ward().assign(grade=np.arange(400) % 5))
     found = reasons(screener, ward(2, seed=1).assign(grade=[0.4, 4]))
     assert found.tolist() == ["out of range: grade is not a whole number", ""]
 
@@ -188,14 +188,14 @@ def test_a_rescaled_sparse_file_is_wrong_though_each_of_its_rows_may_be_honest(f
             .assign(patient_id=[*map(str, range(200))], label=[0, 1] * 100)
         )
 
-    screener = scorer_for(table(0))
+    screener = screener_for(table(0))
     assert (reasons(screener, table(1)) != "").mean() <= 0.02
     assert (reasons(screener, table(1, factor)) != "").all()
 
 
 def test_unlabelled_patients_give_the_model_no_grounds():
     unlabelled = ward(30, seed=2).assign(label=np.nan, marker=np.nan, pain="pleuritic")
-    screener, new = scorer_for(pd.concat([ward(), unlabelled])), ward(20, seed=1)
+    screener, new = screener_for(pd.concat([ward(), unlabelled])), ward(20, seed=1)
     assert reasons(screener, new.assign(marker=np.nan)).str.startswith("unfamiliar gap").all()
     assert reasons(screener, new.assign(pain="pleuritic")).str.startswith("unknown level").all()
 
@@ -205,7 +205,7 @@ def test_one_slip_in_training_does_not_open_a_feature_to_others(factor):
     training, new = ward(), ward(100, seed=1)
     training.loc[0, "weight"] *= factor
     new.loc[:9, "weight"] *= factor
-    found = reasons(scorer_for(training), new)
+    found = reasons(screener_for(training), new)
     assert found[:10].str.startswith("out of range: weight").all()
     assert (found[10:] == "").all()
 
@@ -213,12 +213,12 @@ def test_one_slip_in_training_does_not_open_a_feature_to_others(factor):
 def test_a_column_in_other_units_is_a_wrong_file_even_where_training_had_many_slips():
     training, new = ward(1000), ward(100, seed=1)
     training.loc[:4, "weight"] *= 12
-    assert (reasons(scorer_for(training), new.assign(weight=10 * new["weight"])) != "").all()
+    assert (reasons(screener_for(training), new.assign(weight=10 * new["weight"])) != "").all()
 
 
 def test_rare_flags_and_constants_stay_closed_to_codes():
     flags = {f"flag_{n}": np.arange(400) == n for n in range(8)}
-    screener = scorer_for(ward().assign(kvp=120, **flags))
+    screener = screener_for(ward().assign(kvp=120, **flags))
     new = ward(2, seed=1).assign(kvp=[120, 999], **dict.fromkeys(flags, 0) | {"flag_3": [9, 0]})
     assert reasons(screener, new).str.startswith("out of range").all()
 
@@ -230,7 +230,7 @@ def test_a_small_cohort_still_has_bounds_that_mean_something(seed):
 
 
 def test_the_value_of_a_column_that_one_patient_has_is_not_stored():
-    screener = scorer_for(ward().assign(rare=np.where(np.arange(400) == 0, 1234.5, np.nan)))
+    screener = screener_for(ward().assign(rare=np.where(np.arange(400) == 0, 1234.5, np.nan)))
     assert 5 not in screener.model.preprocessor.sources
     assert np.isnan([screener.scaler.mean[5], *screener.guard.file.magnitudes[:, 5]]).all()
     assert np.isinf(screener.guard.patient.high[5])

@@ -14,13 +14,13 @@ AUTO = load_space("auto").sized_for(TrainingSize(5000, 100))
 SVM = load_space("fpt-svm")
 
 
-def outcome(assignment):
+def outcome(proposal):
     """A smooth objective with its peak at C = 0.1, and some failures and prunings."""
-    number, params = assignment.number, dict(assignment.params)
+    number, params = proposal.number, dict(proposal.params)
     value = 1 / (1 + math.log10(params.get("learner.C", 5) / 0.1) ** 2)
     if number % 11 == 7:
         return trial(number, params=params, state="failed")
-    if value < assignment.bars.get(2, 0):
+    if value < proposal.bars.get(2, 0):
         return trial(number, value, params, state="pruned", folds=2)
     return trial(number, value, params)
 
@@ -33,7 +33,7 @@ def sweep(space, spec, budget, workers=1, ended=(), stop_after=math.inf):
             running.append(proposer.propose())
         if not running:
             break
-        proposer.learn(outcome(running.pop(order.randrange(len(running)))))
+        proposer.tell(outcome(running.pop(order.randrange(len(running)))))
     stored = (proposer.ended[number].model_dump_json() for number in sorted(proposer.ended))
     return [Trial.model_validate_json(text) for text in stored]
 
@@ -62,12 +62,23 @@ def test_tpe_homes_in_where_random_search_does_not():
     assert late_median("tpe") > late_median("random") + 0.2
 
 
-@pytest.mark.parametrize(("lag", "overlapping"), [(0, 1), (3, 4), (None, 20)])
-def test_at_most_lag_plus_one_trials_overlap(lag, overlapping):
-    proposer, started = Proposer(SVM, specification(lag=lag), 20, []), []
+@pytest.mark.parametrize(("overlap", "overlapping"), [(0, 1), (3, 4), ("auto", 9), ("none", 20)])
+def test_at_most_the_overlap_plus_one_trials_run_at_once(overlap, overlapping):
+    proposer, started = Proposer(SVM, specification(overlap=overlap), 20, []), []
     while proposer.is_ready:
         started.append(proposer.propose())
     assert len(started) == overlapping
+
+
+def test_the_usual_overlap_grows_and_still_gives_the_same_trials_on_any_workers():
+    spec = specification(overlap="auto")
+    alone = sweep(SVM, spec, 90)
+    assert sweep(SVM, spec, 90, workers=40, ended=sweep(SVM, spec, 50, workers=9)) == alone
+    proposer, started = Proposer(SVM, spec, 200, alone[:60]), []
+    while proposer.is_ready:
+        started.append(proposer.propose())
+    assert [each.params for each in started[:30]] == [each.params for each in alone[60:]]
+    assert len(started) == 31
 
 
 def test_a_grid_visits_each_point_once():
@@ -76,7 +87,7 @@ def test_a_grid_visits_each_point_once():
 
 
 def test_the_bar_is_the_median_of_the_visible_trials_and_spares_the_first_and_last_fold():
-    spec = specification(sampler="random", prune=True, lag=2)
+    spec = specification(sampler="random", prune=True, overlap=2)
     values = [0.1, 0.2, 0.3, 0.4, 0.5, 0.9, 0.9]
     ended = [trial(number, value) for number, value in enumerate(values)]
     assert Proposer(SVM, spec, 9, ended).propose().bars == pytest.approx({2: 0.3, 3: 0.3, 4: 0.3})

@@ -11,7 +11,7 @@ def test_every_parameter_is_charted_and_the_first_chart_has_every_trial(name):
     space = shaped_for(load_space(name, {}), Shape(True, True))
     kinds = [
         {each.path(key) for each in pipeline for key in ["name", *each.domains]}
-        for pipeline in space.pipelines()
+        for pipeline in space.combinations()
     ]
     searched = [path for path in set().union(*kinds) if path.endswith((".name", ".C", ".gamma"))]
     facts = record_of([trial(0, 0.5)], spec={"space": described(space)}, searched=searched).facts

@@ -69,10 +69,11 @@ def test_evaluate_counts_what_predict_decides(swept, outside):
     patients = outside.groupby("patient_id").agg({"label": "max", "Site": "first"})
     patients["clear"] = predict(swept, outside)["decision"] == "clear"
     result = evaluate(swept, outside, by="site")
-    assert list(result.groups) == ["<b>B</b>", "A"]
+    groups = {group.name: group.outcome for group in result.breakdown}
+    assert list(groups) == ["<b>B</b>", "A"]
     for outcome, group in [
         (result.outcome, patients),
-        (result.groups["A"], patients.query("Site == 'A'")),
+        (groups["A"], patients.query("Site == 'A'")),
     ]:
         sick, healthy = group[group["label"] == 1], group[group["label"] == 0]
         assert outcome.missed == sick["clear"].sum()
@@ -135,7 +136,7 @@ def test_calibrate_recognises_training_patients_under_other_ids(swept, outside, 
 
 def test_a_cohort_that_is_read_already_refuses_options_that_it_would_ignore(swept, outside):
     cohort = cadsearch.load(outside, keep=["Site"])
-    assert len(evaluate(swept, cohort, by="site").groups) == 2
+    assert len(evaluate(swept, cohort, by="site").breakdown) == 2
     for options in ({"by": "density"}, {"positive": "0"}, {"ignore": ["feture_1"]}):
         with pytest.raises(InputError):
             evaluate(swept, cohort, **options)

@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 import cadsearch
 from cadsearch.errors import InputError
 from cadsearch.models.external import factory
+from cadsearch.tracking import sweeps
 
 MINE = """
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -143,16 +144,17 @@ def test_an_ensemble_of_estimators_from_python_resumes_and_warns_of_its_rows(fol
     assert len(cadsearch.predict(result.model_uri, clinic(seed=1))) == 200
 
 
-def test_a_sweep_from_before_code_counted_resumes_until_the_class_is_edited(folder, monkeypatch):
+def test_a_sweep_from_before_code_counted_is_found_until_the_class_is_edited(folder, monkeypatch):
     def sweep(trials):
         sys.modules.pop("mine", None)
         space = {"learner": {"name": "mine.Signed", "C": [0.1, 1, 10]}}
-        return cadsearch.sweep(space, "clinic.csv", **QUICK | {"trials": trials})
+        return cadsearch.sweep(space, "clinic.csv", **QUICK | {"trials": trials, "overlap": 8})
 
     monkeypatch.syspath_prepend(folder)
     with monkeypatch.context() as released:
         released.setattr(factory, "digest_of_modules", lambda _: None)
-        old = sweep(1)
+        released.setattr(sweeps, "FORMAT_VERSION", 1)
+        old = sweep(2)
     resumed = sweep(2)
     assert (resumed.sweep, resumed.run_id, resumed.trials.finished) == (old.sweep, old.run_id, 2)
     flip(folder / "mine.py")

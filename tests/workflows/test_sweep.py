@@ -62,7 +62,7 @@ def test_the_winner_is_the_best_of_the_search(swept):
 def test_progress_comes_in_plain_lines_without_chatter(swept, on_ray):
     lines = on_ray[1].stderr.splitlines()
     assert swept.stderr.startswith(lines[0])
-    on_a_busy_machine = ("Warning: Workers", "Warning: Waiting for a worker")
+    on_a_busy_machine = ("Warning: Waiting for a worker",)
     assert all(line.startswith(("Starting", "Trials ", *on_a_busy_machine)) for line in lines), (
         lines
     )

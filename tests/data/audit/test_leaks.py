@@ -27,7 +27,7 @@ def clean_table(seed, patients=300, positives=45):
 
 
 def only_warning(table, held_out=None):
-    (warning,) = audit(load_cohort(table), held_out)
+    (warning,) = map(str, audit(load_cohort(table), held_out))
     assert "7000" not in warning
     return warning
 
@@ -130,7 +130,7 @@ def test_honest_categories_are_no_leak_however_many_levels(patients, positives):
 
 def test_a_category_with_a_level_for_each_patient():
     table = clean_table(0).assign(extra=lambda t: "n" + t["patient_id"].astype(str))
-    (warning,) = audit(load_cohort(table, TableLayout(categorical="extra")))
+    (warning,) = map(str, audit(load_cohort(table, TableLayout(categorical="extra"))))
     assert warning.startswith("Feature 'extra' nearly is an id: it has 300 different levels")
 
 

@@ -36,9 +36,9 @@ def build(C=1.0):
     return make_pipeline(FunctionTransformer(bent), Mine(C=C))
 """
 PRINT_DIGESTS = """
-from cadsearch.models.external.factory import Recipe
+from cadsearch.models.external.factory import LearnerFactory
 for thing in (build, build(), build().fit(np.eye(2), [0, 1]), build):
-    print(Recipe.of("python:it", thing).digest)
+    print(LearnerFactory.of("python:it", thing).digest)
 """
 
 

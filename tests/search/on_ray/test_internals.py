@@ -6,7 +6,6 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import ray._raylet
 from ray._private import services, worker
 from ray.core.generated.gcs_pb2 import GcsNodeInfo
 
@@ -27,16 +26,11 @@ def test_ray_still_reads_what_is_replaced(reader, use):
     assert use in inspect.getsource(reader)
 
 
-def test_rays_compiled_core_still_asks_whether_to_handle_signals():
-    assert b"RAY_DISABLE_FAILURE_SIGNAL_HANDLER" in Path(ray._raylet.__file__).read_bytes()
-
-
 def test_what_is_replaced_exists_and_is_put_back():
     before = services.ConsolePopen
     with (
         internals.without_worker_logs(),
-        internals.without_signal_handlers(),
-        internals.remembering_trainables(),
+        internals.without_sigterm_handler(),
         internals.without_cluster_services(),
         internals.on_loopback_with_a_fresh_token(),
         internals.starting_processes_with(object),

@@ -1,6 +1,8 @@
-"""Work other than trials, on one embedded Ray that is told of a GPU and has none."""
+"""The executor, on one embedded Ray that is told of a GPU and has none."""
 
 import os
+import shutil
+import signal
 from functools import partial
 
 import numpy as np
@@ -8,12 +10,13 @@ import pytest
 import ray
 
 import cadsearch
-from cadsearch import InputError
+from cadsearch import CadsearchError, InputError
 from cadsearch.data.datasets.simulator import CohortShape, simulate
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.search.backends import open_executor
 from cadsearch.search.executor import InProcess
-from cadsearch.search.on_ray import executor, internals, runtime, tasks
+from cadsearch.search.on_ray import internals, runtime
 from cadsearch.spec.options import ComputeOptions
 from cadsearch.workflows.sweeping import building
 from tests.records import specification, trial
@@ -54,39 +57,50 @@ def test_a_refit_takes_more_rows_than_a_function_may_hold():
     context = WorkerContext(SearchData.of(cohort, specification(folds=2)), "osps")
     stump = {"learner.name": "adaboost", "learner.rounds": 1, "learner.depth": 1}
     costs = {"strategy.name": "fp-tolerance", "strategy.gamma": 0.5}
-    refit = [partial(building._refit_or_explain, trial(0, params=costs | stump))]
+    refit = {"refit": partial(building._refit_or_explain, trial(0, params=costs | stump))}
 
-    [there] = tasks.run_tasks(context, refit, COMPUTE)
+    with open_executor(COMPUTE) as executor:
+        [there] = executor.map(context, refit)
 
-    [here] = InProcess().carry_out(context, refit, 0)
+    [here] = InProcess().map(context, refit)
     rows = cohort.views["features"][::50]
-    scores = there.ranker.score(rows)
+    scores = there.learner.decision_function(rows)
     assert np.ptp(scores) > 0
-    assert np.array_equal(scores, here.ranker.score(rows))
+    assert np.array_equal(scores, here.learner.decision_function(rows))
 
 
-def test_a_nested_ensemble_resumed_on_workers_is_the_one_made_in_process(tmp_path, monkeypatch):
+def test_a_nested_ensemble_resumed_on_workers_is_the_one_made_in_process(tmp_path):
     def sweep(place, trials, **compute):
         options = {"nested": True, "folds": 2, "sensitivity": 0.9, "workspace": tmp_path / place}
         result = cadsearch.sweep("screen", ward(300), trials=trials, **options, **compute)
         return result, cadsearch.trials(result.sweep, workspace=tmp_path / place)
 
-    def spy(context, work, compute):
-        sent.extend(task.func for task in work)
-        return run_tasks(context, work, compute)
-
     here, trials_here = sweep("here", 3, in_process=True)
     sweep("there", 2, in_process=True)
-    sent, run_tasks = [], tasks.run_tasks
-    monkeypatch.setattr(executor, "_WORTH_NEW_WORKERS", 0)
-    monkeypatch.setattr(tasks, "run_tasks", spy)
+    shutil.rmtree(tmp_path / "there" / ".cadsearch")
     there, trials_there = sweep("there", 3, workers=1)
 
-    assert sent.count(building._out_of_fold) == 10  # each outer fold's two earlier trials
-    assert building._refit_or_explain in sent
     assert os.getpid() not in {each.worker for each in trials_there[10:]}
     assert [(t.number, t.outer_fold, t.params, t.folds) for t in trials_there] == [
         (t.number, t.outer_fold, t.params, t.folds) for t in trials_here
     ]
     for part in ("ensemble", "threshold", "holdout", "outcome"):
         assert getattr(there, part) == getattr(here, part)
+
+
+def test_workers_outlast_a_run_and_an_error_and_a_job_that_kills_them_is_named():
+    def context():
+        return WorkerContext(
+            SearchData.of(simulate(CohortShape(40, 12, 160, 4)), specification()), "auc"
+        )
+
+    def refuse(_):
+        raise InputError("No.")
+
+    with open_executor(COMPUTE) as executor:
+        [first] = executor.map(context(), {"pid": lambda _: os.getpid()})
+        with pytest.raises(InputError, match="No"):
+            executor.map(context(), {"refusal": refuse})
+        assert executor.map(context(), {"pid": lambda _: os.getpid()}) == [first] != [os.getpid()]
+        with pytest.raises(CadsearchError, match=r"from the refit\. Its worker died 3 times"):
+            executor.map(context(), {"the refit": lambda _: os.kill(os.getpid(), signal.SIGKILL)})

@@ -1,0 +1,74 @@
+"""A fold that has ended is never fitted again, whoever is killed."""
+
+import json
+import os
+from collections import Counter
+from signal import SIGKILL
+
+import pytest
+
+from tests.faults.clinic import IN_PROCESS
+
+pytestmark = pytest.mark.slow
+
+LEARNER = """
+import os, time
+from pathlib import Path
+from sklearn.linear_model import RidgeClassifier
+
+class Logged(RidgeClassifier):
+    def fit(self, X, y):
+        orders = Path(os.environ["ORDERS"])
+        with (orders / "fits").open("a") as log:
+            print(os.getpid(), self.alpha, X.sum(), X[0, 0], len(X), file=log)
+        fits = len((orders / "fits").read_text().splitlines())
+        while (orders / f"stall {fits}").exists():
+            (orders / f"stalled {os.getpid()}").touch()
+            time.sleep(0.1)
+        time.sleep(0.2)
+        return super().fit(X, y)
+"""
+SWEEP = ("sweep", "logged.yaml", "--data=clinic.csv", "--trials=2", "--name=logged", "--json")
+LAST_FOLD = 1 + 2 * 5  # after the check before the search
+
+
+def fits_in(clinic):
+    """Each fit's process, and what tells it from the others."""
+    lines = (clinic.orders / "fits").read_text().splitlines()
+    return [(int(line.split()[0]), line.partition(" ")[2]) for line in lines]
+
+
+@pytest.fixture
+def clinic(clinic):
+    (clinic.folder / "logged.py").write_text(LEARNER)
+    space = "learner: {name: 'logged.py:Logged', alpha: {low: 2.0, high: 900.0}}"
+    (clinic.folder / "logged.yaml").write_text(space)
+    return clinic
+
+
+@pytest.mark.parametrize(
+    ("flag", "victim"),
+    [(IN_PROCESS, "driver"), ("--workers=1", "driver"), ("--workers=1", "worker")],
+)
+def test_a_kill_in_the_last_fold_repeats_that_fold_alone(clinic, flag, victim):
+    (order := clinic.orders / f"stall {LAST_FOLD}").touch()
+    job = clinic.start(*SWEEP, flag)
+    [stalled] = job.runs_until(lambda: list(clinic.orders.glob("stalled *")))
+    os.kill(job.process.pid if victim == "driver" else int(stalled.name.split()[1]), SIGKILL)
+    if victim == "driver":
+        job.ends(-SIGKILL)
+        order.unlink()
+        job = clinic.start(*SWEEP, flag)
+
+    assert json.loads(job.ends().out)["trials"]["finished"] == 2
+    check, *fits = [fit for _, fit in fits_in(clinic)]
+    repeated = [fit for fit, count in Counter(fits).items() if count > 1 and fit != check]
+    assert repeated == [fits[LAST_FOLD - 2]]
+
+
+def test_a_trials_folds_are_shared_out_and_the_driver_fits_nothing(clinic):
+    job = clinic.start(*SWEEP, "--workers=2", "--folds=3", "--nested", "--trials=6")
+    job.ends()
+    assert job.process.pid not in {process for process, _ in fits_in(clinic)}
+    trials = json.loads(clinic.start("trials", "logged", "--json").ends().out)
+    assert any(len({fit["worker"] for fit in trial["fits"]}) == 2 for trial in trials)
