@@ -1,9 +1,9 @@
 """Simulated cohorts, as a strategy or learner meets them inside a sweep."""
 
 from cadsearch.data.cohort import FEATURES, Cohort
+from cadsearch.data.rows import Scaler
 from cadsearch.models.cache import Cache
 from cadsearch.models.training_set import TrainingSet
-from cadsearch.screening.rows import Scaler
 
 CACHE_BYTES = 1 << 30
 

@@ -22,6 +22,7 @@ from cadsearch.workflows.results import (
     SweepListing,
     SweepResult,
 )
+from cadsearch.workflows.scrub import Scrubbing
 
 __all__ = [
     "CadsearchError",
@@ -35,6 +36,7 @@ __all__ = [
     "InputError",
     "Inspection",
     "Scoring",
+    "Scrubbing",
     "SweepListing",
     "SweepResult",
     "Trial",
@@ -56,6 +58,7 @@ __all__ = [
     "report",
     "score",
     "scores",
+    "scrub",
     "simulate",
     "spaces",
     "sweep",
@@ -107,6 +110,7 @@ def compare(
     overlap: int | Literal["auto", "none"] | None = "auto",
     set: Mapping[str, Any] | Sequence[str] | str = ...,
     unlabelled_rate: float = 0.0,
+    accept: str | Sequence[str] = (),
     name: str | None = None,
     holdout: float = 0.3,
     holdout_latest: str | None = None,
@@ -363,6 +367,11 @@ def scores(
 ) -> DataFrame:
     """A sweep's patients, with their side, fold, kept columns, label, score and decision."""
 
+def scrub(
+    *, yes: bool = False, workspace: str | Path = ..., tracking_uri: str | None = None
+) -> Scrubbing:
+    """Remove from a store the single patients' scores and hashes that releases before 0.3 wrote."""
+
 def simulate(out: str | Path | None = None, *, size: str = "demo", seed: int = 0) -> Cohort:
     """A simulated screening cohort of size ``demo`` or ``kdd``, written to ``out`` if given."""
 
@@ -385,6 +394,7 @@ def sweep(
     overlap: int | Literal["auto", "none"] | None = "auto",
     set: Mapping[str, Any] | Sequence[str] | str = ...,
     unlabelled_rate: float = 0.0,
+    accept: str | Sequence[str] = (),
     name: str | None = None,
     holdout: float = 0.3,
     holdout_latest: str | None = None,
@@ -445,6 +455,7 @@ def validate(
     overlap: int | Literal["auto", "none"] | None = "auto",
     set: Mapping[str, Any] | Sequence[str] | str = ...,
     unlabelled_rate: float = 0.0,
+    accept: str | Sequence[str] = (),
     name: str | None = None,
     holdout: float = 0.3,
     holdout_latest: str | None = None,

@@ -10,47 +10,42 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-Severity = Literal["void", "caution", "note"]
+Severity = Literal["void", "accepted", "caution", "note"]
 Evidence = int | float | str
 
 _LABEL = "Feature {feature!r} nearly is the label: "
-_UNLESS_KNOWN = ". If it was not known before the diagnosis, pass it to --ignore."
 _ID = "Feature {feature!r} nearly is an id: "
-_IGNORE_ID = ". A model can use it to tell patients or sources apart, so pass it to --ignore."
-_ENTERED_TWICE = (
-    " Unless the features are coarse enough to coincide, the same images were entered twice and a "
-    "model is tested on what it learned. Remove the copies, or give them one patient id."
-)
+_TELLS_APART = ". A model can use it to tell patients or sources apart."
 _LEFT_OUT = "so they are left out of the figures and the threshold."
 
 KINDS: dict[str, tuple[Severity, str]] = {
     # The audit
-    "label-by-value": (
+    "label-by-value": ("void", _LABEL + "alone it predicts {label}, with an AUC of {auc:.3f}."),
+    "label-by-absence": ("void", _LABEL + "whether it is missing predicts {label}, AUC {auc:.3f}."),
+    "one-sided": (
         "void",
-        _LABEL + "alone it predicts {label} with an AUC of {auc:.3f}" + _UNLESS_KNOWN,
-    ),
-    "label-by-absence": (
-        "void",
-        _LABEL + "whether it is missing predicts {label}, AUC {auc:.3f}" + _UNLESS_KNOWN,
+        "Feature {feature!r} rules patients out: {ruled_out:,} of the {negatives:,} negatives have "
+        "a value, or a gap, that none of the {positives:,} positives has.",
     ),
     "label-by-gaps": (
         "void",
-        "The number of gaps in a row nearly is the label: alone it has an AUC of {auc:.3f}. If "
-        "tests were ordered or recorded because of the diagnosis, pass them to --ignore.",
+        "The number of gaps in a row nearly is the label: alone it has an AUC of {auc:.3f}, as "
+        "when tests are ordered or recorded because of the diagnosis. Pass those to --ignore.",
+    ),
+    "label-by-row-count": (
+        "void",
+        "The number of rows that a patient has predicts their label: alone it has an AUC of "
+        "{auc:.3f}, as when the sick stay longer. Cut each patient's rows to a fixed window.",
     ),
     "id-by-order": (
-        "void",
-        _ID + "its rank correlation with {order} is {correlation:.3f}" + _IGNORE_ID,
+        "caution",
+        _ID + "its rank correlation with {order} is {correlation:.3f}" + _TELLS_APART,
     ),
     "id-by-value": (
-        "void",
-        _ID
-        + "it is one whole number per patient, {distinct:,} different ones for {patients:,} "
-        + "patients"
-        + _IGNORE_ID,
+        "caution",
+        _ID + "{patients:,} patients have {distinct:,} whole numbers, one each" + _TELLS_APART,
     ),
-    "id-by-level": ("void", _ID + "it has {levels:,} different levels" + _IGNORE_ID),
-    "more-leaks": ("void", "More features that nearly are {what}: {count:,}."),
+    "id-by-level": ("caution", _ID + "it has {levels:,} different levels" + _TELLS_APART),
     "telling-order": (
         "caution",
         "{subject} the label: in that order, one run of {size:,} patients has {most:,} positives "
@@ -63,17 +58,18 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "Values that may be codes for missing, since they lie apart from the rest of their "
         "column: {count:,}. If they are, add --missing-values {codes}.",
     ),
-    "rows-in-holdout": (
-        "void",
-        "Hold-out rows are identical to training rows: {rows:,} of {all_rows:,}, in {patients:,} "
-        "of {all_patients:,} hold-out patients." + _ENTERED_TWICE,
-    ),
-    "rows-across-folds": (
+    "shared-rows": (
         "caution",
-        "Different patients have identical rows, which folds can put on both sides: {patients:,} "
-        "of {all_patients:,} patients." + _ENTERED_TWICE,
+        "{count:,} of the {patients:,} patients have a row that is identical to another patient's, "
+        "and for {positives:,} it is a positive row. A model may be tested on what it has learnt. "
+        "Remove the copies, or give them one patient id.",
     ),
     # The split
+    "one-person": (
+        "caution",
+        "{count:,} of the {patients:,} patients are evidently the same person as another. Each "
+        "person stays on one side of every split, and counts once in the hold-out.",
+    ),
     "undated": ("note", "{count:,} patients have no date in {column!r}, and join the search."),
     "holdout-unused": ("note", "--holdout is not used, since the {rule} says who is held out."),
     "unknown-labels": ("note", "{count} patients of unknown label are left out of the figures."),
@@ -123,7 +119,7 @@ KINDS: dict[str, tuple[Severity, str]] = {
     "gaps-reviewed": (
         "caution",
         "{count:,} of the {patients:,} search patients have a missing value, and such patients "
-        "always go to review. To score them too, add --missing learn.",
+        "always go to review. To score them too, use --missing learn.",
     ),
     # A user's own learner
     "unweighted": (
@@ -131,7 +127,7 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "{learner} takes no sample_weight, so it learns from classes that are not balanced.",
     ),
     "stored-rows": (
-        "caution",
+        "accepted",
         "{learner} keeps training rows, which go to MLflow with it. Guard it as patient data.",
     ),
     "batch-dependence": (
@@ -154,8 +150,9 @@ class Caveat(BaseModel, frozen=True):
     """One warning. ``str`` gives its words.
 
     Attributes:
-        severity: ``void`` if it can leave nothing of the result, ``caution`` if the result should
-            be read with it in mind, and ``note`` if it only says what was done.
+        severity: ``void`` if it can leave nothing of the result, and ``accepted`` if the user has
+            said that it does not. ``caution`` if the result should be read with it in mind, and
+            ``note`` if it only says what was done.
         scope: The part of the data that it is about, such as ``At Cleveland``, unless that is all.
     """
 
@@ -166,6 +163,7 @@ class Caveat(BaseModel, frozen=True):
 
     def __str__(self) -> str:
         words = KINDS[self.kind][1].format(**self.evidence)
+        words = "Accepted with --accept. " * (self.severity == "accepted") + words
         return f"{self.scope}: {words}" if self.scope else words
 
     def with_severity(self, severity: Severity) -> "Caveat":

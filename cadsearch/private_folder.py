@@ -4,8 +4,15 @@ It holds whatever describes single patients, and never goes to MLflow or into an
 driver writes to it. Losing it loses no finished trial and no registered model.
 """
 
-from contextlib import suppress
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+NO_RUN = "folders"  # in place of a run's id, for a model that is in a folder and in no store
 
 _NAME = ".cadsearch"
 
@@ -21,6 +28,37 @@ def private_folder(workspace: Path) -> Path:
     return folder
 
 
-def sweep_folder(workspace: Path, run_id: str) -> Path:
-    """Where one sweep's part of the private folder lies. It may not exist."""
-    return workspace / _NAME / "sweeps" / run_id
+def run_folder(workspace: Path, run_id: str) -> Path:
+    """Where an MLflow run's part of the private folder lies. It may not exist."""
+    return workspace / _NAME / "runs" / run_id
+
+
+def private_files(workspace: Path, name: str) -> list[Path]:
+    """The files of that name, in whichever run's part. None is found in another user's folder."""
+    try:
+        parts = sorted((workspace / _NAME / "runs").iterdir())
+    except OSError:
+        return []
+    return [part / name for part in parts if Path(name).name == name and (part / name).is_file()]
+
+
+@contextmanager
+def private_file(file: Path) -> Iterator[Path]:
+    """A place to write, which becomes that file of a run's part once it is whole."""
+    private_folder(file.parents[3])
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f"draft-{os.getpid()}-{file.name}")
+    yield draft
+    draft.replace(file)
+
+
+@contextmanager
+def unless_unwritable(consequence: str) -> Iterator[None]:
+    """Go on without the private folder. With a team's server, the workspace may be read-only."""
+    try:
+        yield
+    except OSError as error:
+        log.warning(
+            f"Cannot write in the private folder ({error.strerror}), so {consequence}. To mend "
+            "that, name a --workspace that you can write in."
+        )

@@ -15,6 +15,6 @@ learner:
     leaf_size: auto
     feature_share: {low: 0.15, high: 1.0, log: true}
   - name: extra-trees
-    leaf_size: {low: 1, high: 8, log: true}
+    leaf_size: {low: 5, high: 12, log: true}
     breadth: {low: 0.6, high: 4.0, log: true}
 pooling: auto

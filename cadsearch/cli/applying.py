@@ -90,6 +90,8 @@ def evaluate(
         say(sentences.SIMULATED)
     if result.known_patients:
         say(f"The model had seen {result.known_patients:,} of these patients, which flatters it.")
+    if result.is_other_population:
+        say("predict would clear none of these patients. The threshold alone would do this:")
     say(sentences.cut(result.threshold, result.outcome))
     say(sentences.promise_kept(result.threshold, result.outcome))
     if result.ranking:

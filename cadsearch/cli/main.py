@@ -1,6 +1,7 @@
 """The cadsearch command. Commands import their workflow when they run, so that help is instant."""
 
 import atexit
+import errno
 import gc
 import logging
 import os
@@ -18,6 +19,10 @@ from cadsearch.signals import interruptible
 from cadsearch.version import __version__
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+_DISK_IS_FULL = (
+    "The disk is full. What was recorded is safe: free some space, then run the same command."
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -55,7 +60,8 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
         except BrokenPipeError:
             raise  # as under `| head`; Typer ends quietly
         except (CadsearchError, OSError) as error:
-            tell(f"Error: {error}", style="red")
+            is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+            tell(f"Error: {_DISK_IS_FULL if is_full else error}", style="red")
             raise typer.Exit(BAD_INPUT if isinstance(error, InputError) else FAILED) from None
         except KeyboardInterrupt:
             is_resumable = command.__name__ in ("sweep", "compare", "validate", "embed")
@@ -81,6 +87,7 @@ for _command in (
     store.sweeps,
     store.trials,
     store.delete,
+    store.scrub,
     store.spaces,
     tables.inspect,
     tables.score,

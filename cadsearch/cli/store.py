@@ -131,3 +131,24 @@ def delete(
         typer.confirm("Delete them? That cannot be undone", abort=True, err=True)
         cadsearch.delete(sweep, yes=True, champion=champion, **options)
         say("Deleted.")
+
+
+@with_flags(StoreOptions)
+def scrub(
+    yes: Annotated[bool, typer.Option("--yes", help="Make the changes.")] = False, **options: Any
+) -> None:
+    """Remove the patients' scores and hashes that releases before 0.3 wrote to a store.
+
+    Example: cadsearch scrub --yes
+    """
+    found = cadsearch.scrub(yes=yes, **options)
+    if found.models or found.runs:
+        say(f"{'Cleaned' if yes else 'This would clean'}, of single patients' scores and hashes:")
+        say(f"  Models: {found.models:,}\n  Runs' tags, descriptions and reports: {found.runs:,}")
+        say("Thresholds are rounded down, so no model clears a patient whom it did not before.")
+        elsewhere = "Backups, exported folders and saved reports are as they were: make them again."
+        say(elsewhere if yes else f"To do it: {follow_up(['scrub', '--yes'], options)}")
+    else:
+        say("The store holds no patient's score or hash.")
+    if found.keeping_rows:
+        say(f"These keep training rows, until you delete them: {', '.join(found.keeping_rows)}")

@@ -44,6 +44,8 @@ class Cohort:
         categories: The features that are categorical, whose values are ``level_code``s.
         missing_values: The codes that were read as missing, as ``--missing-values`` takes them.
         provenance: Keys and values that say what made the features. No part of the fingerprint.
+        people: A number for each patient, which those who are evidently one person share. A sweep
+            sets it, so that every split keeps them together.
     """
 
     name: str
@@ -56,6 +58,7 @@ class Cohort:
     categories: tuple[Category, ...] = ()
     missing_values: tuple[str, ...] = ()
     provenance: Provenance = ()
+    people: Indices | None = None
 
     def __repr__(self) -> str:
         return f"Cohort({self.name!r}, {self.counts()})"
@@ -75,6 +78,14 @@ class Cohort:
     @property
     def candidate_patients(self) -> Indices:
         return self.candidates["patient"].to_numpy(np.intp)
+
+    @property
+    def people_numbers(self) -> Indices:
+        """For each patient, the place of the first who is the same person, or else their own."""
+        if self.people is None:
+            return np.arange(len(self.patients))
+        _, first, inverse = np.unique(self.people, return_index=True, return_inverse=True)
+        return first[inverse]
 
     @property
     def is_categorical(self) -> Mask:
@@ -109,6 +120,12 @@ class Cohort:
             return self
         return self._rearranged(patients, rows)
 
+    def with_people(self, people: Indices) -> Self:
+        """The cohort, with a number for each patient that is the same for one person's ids."""
+        marked = replace(self, people=people)
+        vars(marked)["row_fingerprints"] = self.row_fingerprints  # spare hashing every row again
+        return marked
+
     @cached_property
     def row_fingerprints(self) -> NDArray[np.uint64]:
         """One hash per candidate, over all its views."""
@@ -134,6 +151,7 @@ class Cohort:
             self,
             patients=self.patients.iloc[patients],
             candidates=candidates,
+            people=None if self.people is None else self.people[patients],
             views={name: view[rows] for name, view in self.views.items()},
         )
         if "row_fingerprints" in vars(self):  # spare hashing every row again

@@ -24,7 +24,8 @@ def held_out_patients(cohort: Cohort, share: float, seed: int, latest: str | Non
         return _latest_patients(cohort, latest, share)
     if "split" in cohort.patients:
         return (cohort.patients["split"] == "test").to_numpy(bool)
-    return stratified_share(cohort.patient_ids, cohort.patient_labels, share, f"hold-out {seed}")
+    drawn = stratified_share(cohort.patient_ids, cohort.patient_labels, share, f"hold-out {seed}")
+    return drawn[cohort.people_numbers]
 
 
 def stratified_share(ids: Sequence[str], labels: Labels, share: float, draw: str) -> Mask:
@@ -37,11 +38,14 @@ def stratified_share(ids: Sequence[str], labels: Labels, share: float, draw: str
 
 def patient_folds(cohort: Cohort, folds: int, seed: int, repeat: int = 0) -> Indices:
     """The fold that validates each patient. Each class is dealt evenly over the folds."""
-    labels = cohort.patient_labels
+    people, known = cohort.people_numbers, cohort.patient_labels
+    # Each person is dealt once, under their first id, and is positive if any of their ids is.
+    labels = np.full_like(known, UNLABELLED)
+    np.maximum.at(labels, people, known)
     classes = _shuffled_classes(cohort.patient_ids, labels, f"folds {seed} {repeat}")
     fold = np.full(len(labels), ALWAYS_TRAINS)
     fold[np.concatenate(list(classes))] = np.arange(np.sum(labels != UNLABELLED)) % folds
-    return fold
+    return np.where(known == UNLABELLED, ALWAYS_TRAINS, fold[people])
 
 
 def _latest_patients(cohort: Cohort, column: str, share: float) -> Mask:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import islice
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,11 +17,12 @@ from cadsearch.evaluation.records import (
     Outcome,
     Verdict,
 )
+from cadsearch.metrics.aggregates import rounded_down
 from cadsearch.metrics.intervals import (
     Interval,
+    auc_interval,
     binomial_interval,
     percentile_interval,
-    resampled_aucs,
     resampled_patients,
 )
 from cadsearch.metrics.ranking import (
@@ -35,30 +36,57 @@ from cadsearch.metrics.ranking import (
 from cadsearch.metrics.scores import UNSCORABLE, Scores, fail_safe, highest_scores, scores_by_class
 from cadsearch.metrics.threshold import Threshold, place_threshold
 from cadsearch.screening.guard.stops import Screening, count_by_cause
+from cadsearch.spec.objective import sensitivity_floor, tolerated_misses
 from cadsearch.spec.options import ThresholdOptions
 
 _RESAMPLES = 500
 
 
 def judge(
-    cohort: Cohort, scores: Scores, guarantee: ThresholdOptions, boundary: float = 0.0
+    cohort: Cohort,
+    scores: Scores,
+    guarantee: ThresholdOptions,
+    boundary: float = 0.0,
+    *,
+    objective: str = "osps",
+    is_stored: bool = True,
 ) -> Verdict:
-    """Assess the scores and set a threshold on them. Every patient's label must be known."""
+    """Assess the scores and set a threshold on them. Every patient's label must be known.
+
+    Args:
+        objective: A sweep's, whose value the curves then hold.
+        is_stored: Whether others will see the threshold, which is then rounded down.
+    """
     positives, negatives = scores_by_class(cohort.patient_labels, scores.patients)
     threshold = place_threshold(positives, guarantee.sensitivity, guarantee.confidence)
+    if is_stored:
+        threshold = rounded_down(threshold, positives, negatives)
     detections = Detections.of(cohort, scores.candidates)
+    exact = {
+        "positive_scores": positives,
+        "negative_scores": negatives,
+        "candidate_roc": _candidate_roc(cohort.candidate_labels, scores.candidates),
+        "froc": _as_lists(detections.curve()) if detections else None,
+        "misses": tolerated_misses(objective),
+        "floor": round(100 * (sensitivity_floor(objective) or 0)),
+    }
     return Verdict(
         assessment=assess(cohort, scores, boundary),
         asked_sensitivity=guarantee.sensitivity,
         threshold=threshold,
         outcome=outcome_at(threshold, cohort.patient_labels, scores.patients),
-        curves=Curves(
-            positive_scores=positives.tolist(),
-            negative_scores=negatives.tolist(),
-            candidate_roc=_candidate_roc(cohort.candidate_labels, scores.candidates),
-            froc=_as_lists(detections.curve()) if detections else None,
-        ),
+        curves=Curves.model_validate(exact),
     )
+
+
+def guard_counts(screening: Screening) -> dict[str, Any]:
+    """How many patients the guard stopped or doubted, under the names that results give them."""
+    return {
+        "stopped": count_by_cause(screening.reasons),
+        "doubtful": int(screening.is_doubtful.sum()),
+        "doubtful_by_feature": screening.by_feature(screening.is_doubtful),
+        "stopped_by_feature": screening.by_feature(screening.is_stopped),
+    }
 
 
 def assess(cohort: Cohort, scored: Scores, boundary: float = 0.0) -> Assessment:
@@ -75,10 +103,10 @@ def assess(cohort: Cohort, scored: Scores, boundary: float = 0.0) -> Assessment:
         osps_at_1=tolerant[0],
         osps_at_2=tolerant[1],
         auc=auc(labels, scores),
-        auc_interval=percentile_interval(resampled_aucs(is_positive, scores)),
+        auc_interval=auc_interval(scores[is_positive], scores[~is_positive]),
         candidates=candidate_figures(cohort.candidate_labels, scored.candidates, boundary),
         froc=detections.summary() if detections else None,
-        stopped=count_by_cause(scored.reasons) if isinstance(scored, Screening) else {},
+        **(guard_counts(scored) if isinstance(scored, Screening) else {}),
     )
 
 
@@ -119,6 +147,7 @@ def outcome_at(threshold: Threshold, labels: Labels, scores: Floats) -> Outcome:
         specificity_interval=specificity[1],
         workload_saved=saved[0],
         workload_saved_interval=saved[1],
+        unscored_positives=int(np.sum(scores[labels == POSITIVE] == UNSCORABLE)),
     )
 
 

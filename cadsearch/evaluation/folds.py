@@ -7,11 +7,11 @@ import numpy as np
 
 from cadsearch.arrays import UNLABELLED, Labels, Mask
 from cadsearch.data.cohort import Cohort
+from cadsearch.data.rows import Rows
 from cadsearch.data.splits import patient_folds, stratified_share
 from cadsearch.models.cache import Cache
 from cadsearch.models.training_set import TrainingSet
 from cadsearch.screening.preprocessor import Encoded, Preprocessor, Tabulator
-from cadsearch.screening.rows import Rows
 from cadsearch.spec.specification import Specification
 
 _OUTER_DRAW = -1  # in place of a repeat's number, so that it is no inner fold's draw
@@ -55,6 +55,7 @@ class SearchData:
 
     @classmethod
     def of(cls, cohort: Cohort, spec: Specification) -> Self:
+        cohort = _as_split(cohort, spec)
         left_out = outer_folds(cohort, spec) or [np.zeros(len(cohort.patients), bool)]
         parts = tuple(_part(cohort, ~outer, spec, place) for place, outer in enumerate(left_out))
         rows, learns_gaps = Rows.of(cohort, spec.view), spec.missing == "learn"
@@ -93,8 +94,12 @@ def outer_folds(cohort: Cohort, spec: Specification) -> list[Mask]:
     """The patients whom each of a nested sweep's searches never sees."""
     if not spec.nested:
         return []
-    dealt = patient_folds(cohort, spec.nested, spec.split_seed, _OUTER_DRAW)
+    dealt = patient_folds(_as_split(cohort, spec), spec.nested, spec.split_seed, _OUTER_DRAW)
     return [dealt == fold for fold in range(spec.nested)]
+
+
+def _as_split(cohort: Cohort, spec: Specification) -> Cohort:
+    return cohort if spec.keeps_people_together else replace(cohort, people=None)
 
 
 def _part(cohort: Cohort, searches: Mask, spec: Specification, place: int) -> InnerSplit:

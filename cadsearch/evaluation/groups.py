@@ -8,13 +8,12 @@ from cadsearch.data.cohort import Cohort
 from cadsearch.data.groups import groups_in, kept_columns, storable
 from cadsearch.evaluation.assessment import outcome_at
 from cadsearch.evaluation.records import Breakdown, Group, Outcome, Promise
-from cadsearch.metrics.intervals import percentile_interval, resampled_aucs
+from cadsearch.metrics.intervals import auc_interval
 from cadsearch.metrics.ranking import auc
-from cadsearch.metrics.scores import UNSCORABLE
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.screening.guard.stops import Screening, count_by_cause
 
-FEWEST_FOR_AN_INTERVAL = 5  # patients in each class; resampling fewer says nothing
+FEWEST_FOR_AN_INTERVAL = 5  # patients in each class; with fewer it says nothing
 
 
 def figures_by(
@@ -46,14 +45,11 @@ def breakdowns(holdout: Cohort, screening: Screening, threshold: Threshold) -> l
 
 
 def promise_at(threshold: Threshold, outcome: Outcome) -> Promise:
-    """Whether the promised sensitivity held, failed or cannot be judged.
-
-    Only the whole of the sensitivity's interval settles it, one way or the other.
-    """
-    low, high = outcome.sensitivity_interval or (0.0, 1.0)
-    if low >= threshold.sensitivity_bound:
+    """Whether the promise held for the patients who were scored, by their whole interval."""
+    _, (low, high) = outcome.among_the_scored or (None, (0.0, 1.0))
+    if low >= threshold.bound_for_the_scored:
         return "held"
-    return "failed" if high < threshold.sensitivity_bound else "cannot be judged"
+    return "failed" if high < threshold.bound_for_the_scored else "cannot be judged"
 
 
 def _group(
@@ -63,8 +59,7 @@ def _group(
     outcome = outcome_at(threshold, labels, scores)
     smaller_class, interval = min(outcome.positives, outcome.negatives), None
     if smaller_class >= FEWEST_FOR_AN_INTERVAL:
-        interval = percentile_interval(resampled_aucs(labels == POSITIVE, scores))
-    is_tested = np.any(scores[labels == POSITIVE] != UNSCORABLE)
+        interval = auc_interval(scores[labels == POSITIVE], scores[labels != POSITIVE])
     return Group(
         name=name,
         patients=len(labels),
@@ -73,5 +68,6 @@ def _group(
         auc_interval=interval,
         stopped=count_by_cause(screening.reasons[members]),
         promised=threshold.sensitivity_bound,
-        promise=promise_at(threshold, outcome) if is_tested else "cannot be judged",
+        promise=promise_at(threshold, outcome),
+        doubtful=int(screening.is_doubtful[members].sum()),
     )

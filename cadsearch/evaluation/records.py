@@ -5,10 +5,13 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, computed_field, model_validator
 
 from cadsearch.caveats import Caveat, from_format_2
-from cadsearch.metrics.intervals import Interval
+from cadsearch.metrics.aggregates import counts_in, resampled_curve, score_bands
+from cadsearch.metrics.intervals import Interval, binomial_interval
+from cadsearch.metrics.ranking import smooth_partial_auc
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.spec.domains import Value
 from cadsearch.spec.specification import Specification
@@ -16,6 +19,9 @@ from cadsearch.spec.specification import Specification
 State = Literal["finished", "pruned", "failed"]
 Promise = Literal["held", "failed", "cannot be judged"]
 Curve = tuple[list[float], list[float]]
+
+_ROC_GRID = (0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_FROC_GRID = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1, 2, 5, 10, 20, 50)
 
 
 class Record(BaseModel):
@@ -135,6 +141,8 @@ class Assessment(Record):
     Attributes:
         unscorable: Patients who go to review without a score, and so rank above all others.
         stopped: How many of them a model stopped, by cause.
+        doubtful: Patients who were scored with doubtful values at their worst.
+        doubtful_by_feature, stopped_by_feature: How many of each had such a value in each feature.
     """
 
     positives: int
@@ -149,6 +157,9 @@ class Assessment(Record):
     candidates: CandidateFigures | None
     froc: Froc | None
     stopped: dict[str, int] = {}
+    doubtful: int = 0
+    doubtful_by_feature: dict[str, int] = {}
+    stopped_by_feature: dict[str, int] = {}
 
 
 class Outcome(Record):
@@ -164,6 +175,14 @@ class Outcome(Record):
     specificity_interval: Interval | None
     workload_saved: float | None
     workload_saved_interval: Interval | None
+    unscored_positives: int = 0
+
+    @property
+    def among_the_scored(self) -> tuple[float, Interval] | None:
+        """The sensitivity and its interval without the unscored, who can never be missed."""
+        scored = self.positives - self.unscored_positives
+        found = scored - self.missed
+        return (found / scored, binomial_interval(found, scored)) if scored else None
 
 
 class Group(Record):
@@ -182,6 +201,7 @@ class Group(Record):
     stopped: dict[str, int]
     promised: float | None
     promise: Promise | None
+    doubtful: int = 0
 
 
 class Breakdown(Record):
@@ -212,12 +232,51 @@ class Characteristic(Record):
 
 
 class Curves(Record):
-    """What figures are drawn from. Scores are sorted, so their order identifies nobody."""
+    """What figures are drawn from: coarse aggregates, which hold no patient's score.
 
-    positive_scores: list[float]
-    negative_scores: list[float]
+    Attributes:
+        edges: Those of bands of scores, each of which holds several patients.
+        positives, negatives: How many of each class have a score in each band.
+        specificities: OSPS@K, for a few K.
+        partial_aucs: The smooth partial AUC, by the per cent of sensitivity at which it begins.
+    """
+
+    edges: list[float]
+    positives: list[int]
+    negatives: list[int]
+    specificities: dict[int, float]
+    partial_aucs: dict[int, float]
     candidate_roc: Curve | None
     froc: Curve | None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_scores(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Reduce exact scores and curves, which is also what formats 1 and 2 stored."""
+        if "positive_scores" not in given:
+            return given
+        positives, negatives = (
+            np.array(given[f"{x}_scores"], float) for x in ("positive", "negative")
+        )
+        scores = np.r_[positives, negatives]
+        edges, labels = score_bands(scores), np.int8(1) * (np.arange(len(scores)) < len(positives))
+        misses = sorted({0, 1, 2, 5, 10, 20, 50, 100, given.get("misses", 0)})
+        below = np.searchsorted(negatives, positives) / len(negatives)
+        floors = {90, given.get("floor") or 90}
+        grids = {"candidate_roc": _ROC_GRID, "froc": _FROC_GRID}
+        return {
+            "edges": edges,
+            "positives": counts_in(edges, positives),
+            "negatives": counts_in(edges, negatives),
+            "specificities": {k: below[k] for k in misses if k < len(below)},
+            "partial_aucs": {
+                floor: round(smooth_partial_auc(labels, scores, floor / 100), 4) for floor in floors
+            },
+            **{
+                name: given[name] and resampled_curve(given[name], grid)
+                for name, grid in grids.items()
+            },
+        }
 
 
 class Member(Record):
@@ -248,6 +307,7 @@ class Verdict(Record):
     breakdowns: list[Breakdown] = []
     ensemble: list[Member] = []
     left_out: list[int] = []
+    may_include_training_patients: bool = False
 
 
 class SweepFacts(WithCaveats):

@@ -1,6 +1,6 @@
 """Patients' scores from their candidates'. Whatever cannot be scored ranks highest."""
 
-import logging
+import sys
 from dataclasses import dataclass
 from typing import Final
 
@@ -9,8 +9,6 @@ from numpy.typing import ArrayLike
 
 from cadsearch.arrays import Floats, Indices, Mask
 from cadsearch.errors import InputError
-
-log = logging.getLogger(__name__)
 
 UNSCORABLE: Final = np.inf  # above every threshold, so always reviewed
 
@@ -21,16 +19,9 @@ def fail_safe(scores: ArrayLike) -> Floats:
 
 
 def as_ranked(scores: ArrayLike) -> Floats:
-    """A caller's scores as they are ranked, with a warning if any is -inf.
-
-    A caller's -inf may mean log(0), and ranking it highest would flatter their model.
-    """
-    if lowest := np.isneginf(np.asarray(scores, np.float64)).sum():
-        log.warning(
-            f"{lowest:,} of the scores are -inf. They count as failures, are always reviewed, and "
-            "so rank highest. To rank them lowest, use cadsearch.score."
-        )
-    return fail_safe(scores)
+    """A caller's scores as they are ranked: NaN highest, and -inf lowest, since it is log(0)."""
+    values = np.asarray(scores, np.float64)
+    return fail_safe(np.where(np.isneginf(values), -sys.float_info.max, values))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from scipy.special import bdtr, betaincinv
 
 from cadsearch.arrays import Floats, Mask
 from cadsearch.errors import InputError
-from cadsearch.metrics.scores import as_ranked, fail_safe
+from cadsearch.metrics.scores import as_ranked
 
 ROUNDING_MARGIN = 1e-6  # relative; another batch or processor moves a score by far less
 CLEARS_NOBODY = -sys.float_info.max
@@ -31,7 +31,8 @@ class Threshold:
         scored_bound: The bound for patients who can be scored, if some of those positives could
             not be. They are never missed, so they raise ``sensitivity_bound``.
         is_estimate: It is cross-fitted, so its bounds are not proven.
-        out_of_fold_value: Where a cross-fitted one lies among the out-of-fold scores.
+        out_of_fold_value: Where it lies among the out-of-fold scores, if that is not ``value``,
+            as for a nested sweep of format 2.
     """
 
     value: float
@@ -43,6 +44,10 @@ class Threshold:
     is_estimate: bool = False
     out_of_fold_value: float | None = None
 
+    @property
+    def bound_for_the_scored(self) -> float:
+        return self.sensitivity_bound if self.scored_bound is None else self.scored_bound
+
     def for_holdout(self) -> "Threshold":
         """The threshold on the scale of the scores that set it."""
         own = self.out_of_fold_value
@@ -50,7 +55,7 @@ class Threshold:
 
     def clears(self, scores: Floats) -> Mask:
         """Whether each score is cleared. No other comparison ever clears a patient."""
-        return fail_safe(scores) < self.value
+        return as_ranked(scores) < self.value
 
 
 UNSET = Threshold(CLEARS_NOBODY, sensitivity_bound=1.0, confidence=1.0, rank=0, positives=0)

@@ -62,6 +62,11 @@ class Learner(BaseEstimator, ABC):
         """What a trial should record about the fit, such as that it did not converge."""
         return []
 
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether the fitted learner holds some of its training rows, as an SVC does."""
+        return False
+
     def state(self) -> State:
         return {name: np.asarray(getattr(self, name)) for name in self.stored}
 

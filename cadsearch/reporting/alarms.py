@@ -12,8 +12,16 @@ def of_leaks(caveats: Sequence[Caveat]) -> list[str]:
     return [f"This result may be void. {first}", *others] if first else []
 
 
+def accepted(caveats: Sequence[Caveat]) -> list[str]:
+    return [str(each) for each in caveats if each.severity == "accepted"]
+
+
+def of_sweeps(caveats: Sequence[Caveat]) -> list[str]:
+    return [*of_leaks(caveats), *accepted(caveats)]
+
+
 def of_model(caveats: Sequence[Caveat], verdict: Verdict) -> list[str]:
-    return [*of_leaks(caveats), *filter(None, [sentences.chance(verdict.assessment)])]
+    return [*of_sweeps(caveats), *filter(None, [sentences.chance(verdict.assessment)])]
 
 
 def claim(caveats: Sequence[Caveat], verdict: Verdict) -> str:

@@ -41,6 +41,10 @@ def _promise(origin: Origin, summary: ModelSummary, verdict: Verdict) -> Iterato
     yield from map(Alarm, alarms.of_model(caveats, verdict))
     yield Lead(alarms.claim(caveats, verdict))
     yield sentences.promise(verdict.threshold)
+    if verdict.may_include_training_patients:
+        yield Notice(
+            "It could not be checked that no training patient helped to set the threshold."
+        )
     yield from map(Notice, sentences.unscored_positives(verdict.threshold))
     yield "It decides between review and clear for each patient, and makes no diagnosis."
 
@@ -67,7 +71,7 @@ def _training(origin: Origin, summary: ModelSummary) -> Iterator[Block]:
             f"with {counted(counts['candidates'], 'row')}. The sweep {training.sweep} searched the "
             f"space {training.space}."
         )
-        yield from map(Notice, training.warnings)
+        yield from (Notice(str(x)) for x in training.caveats if x.severity in ("caution", "note"))
     else:
         yield Notice("The sweep's record was not at hand, so the cohort cannot be described.")
     yield f"The model is made of: {', '.join(summary.learners)}."
@@ -81,19 +85,21 @@ def _input(summary: ModelSummary) -> Iterator[Block]:
     if summary.reads_pixels:
         yield f"The column roi holds a list of {len(summary.means):,} pixels, each from 0 to 1."
     else:
-        header = ["Column", "Holds", "Outside this range, a patient is reviewed"]
+        header = ["Column", "Holds", "Outside this range, a value is doubtful"]
         yield Listing("Features, in the training cohort's units.", (header, _columns(summary)))
     if summary.columns.categorical:
-        yield (
-            "Spell a category's values as the training cohort did. A patient with any other "
-            "value goes to review."
-        )
+        yield ("Spell a category's values as the training cohort did. Any other value is doubtful.")
+    yield (
+        "A doubtful value is scored at its worst, so it clears nobody whom a usual value would not."
+        if summary.guard.patient.can_score_at_worst
+        else "A patient with a doubtful value goes to review."
+    )
     if codes := summary.columns.missing_values:
         yield f"These codes are read as gaps: {', '.join(codes)}."
     if made_by := "; ".join(f"{key} {value}" for key, value in summary.provenance.items()):
         yield f"The features must be made as in training: {made_by}."
-    if not summary.guard:
-        yield Notice("It has no applicability guard: damaged input can clear a sick patient.")
+    if not summary.guard.file.usual_rows:
+        yield Notice("Its guard knows only means and deviations: damaged input may go unnoticed.")
 
 
 def _columns(summary: ModelSummary) -> list[list[str]]:
@@ -108,7 +114,7 @@ def _columns(summary: ModelSummary) -> list[list[str]]:
 
 
 def _range(summary: ModelSummary, column: int) -> str:
-    if not summary.guard or math.isinf(summary.guard.patient.high[column]):
+    if math.isinf(summary.guard.patient.high[column]):
         return ""
     return f"{summary.guard.patient.low[column]:g} to {summary.guard.patient.high[column]:g}"
 
@@ -118,15 +124,25 @@ def _stored(summary: ModelSummary, verdict: Verdict) -> Iterator[Block]:
         yield Notice("Its learner keeps training patients' rows. Share it only as you would those.")
     elif summary.contents.code:
         yield Notice("Its learner is its author's own, and may keep more than is listed here.")
-    patients = verdict.outcome.positives + verdict.outcome.negatives
     yield (
-        "No patient's id. It holds each feature's mean and deviation, rounded ranges, what the "
-        f"learner has fitted, and the sorted scores of the {patients:,} patients who set the "
-        "threshold. To know patients again, it holds one-way hashes of their rows, exact and "
-        "rounded. Someone who has a row can test whether it is among them. Trying every value can "
-        "find the rows where the features are few and coarse, and otherwise up to 12 features of "
-        "each, roughly. Guard such a model as data."
+        "cadsearch stored no patient's id, row, score or hash. The model holds each feature's "
+        "mean and deviation, rounded ranges and quantiles, hashes of the levels that three "
+        "patients or more had, what the learner has fitted, and counts of the threshold's patients "
+        "in wide bands of scores."
     )
+    yield (
+        "Any fitted model can still reveal something of its patients. It tends to score those who "
+        "trained it more surely than strangers, so someone who has a person's features and many "
+        "guesses may infer whether they took part, and with what diagnosis. A split in a tree lies "
+        "between two patients' values. Its figures speak of groups: if it missed nobody, a "
+        "held-out patient whom it clears was healthy. Small cohorts, and patients with extreme "
+        "values, are the most exposed. Nothing here amounts to differential privacy."
+    )
+    if summary.is_from_earlier_release:
+        yield Notice(
+            "An earlier release fitted its learner, so a leaf of a tree may hold a single patient. "
+            "Sweep again for a model whose leaves hold five or more."
+        )
 
 
 def _use(summary: ModelSummary) -> Iterator[Block]:

@@ -73,7 +73,7 @@ class ComparisonCharts:
 
     def rocs(self) -> Iterator[Chart]:
         whom = self.whom
-        yield from self._rocs("patient", f"On {whom}.", lambda each: patient_roc(each.curves))
+        yield from self._rocs("patient", f"On {whom}.", patient_roc)
         if any(verdict.curves.candidate_roc for verdict in self.verdicts.values()):
             caption = f"Over the labelled candidates of {whom}."
             yield from self._rocs("candidate", caption, lambda each: each.curves.candidate_roc)

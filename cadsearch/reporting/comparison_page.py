@@ -54,7 +54,7 @@ def _result(comparison: Comparison, caveats: list[Caveat]) -> list[Block]:
     header, rows = tables.comparison_table(comparison)
     without_seconds = header[:-1], [row[:-1] for row in rows]
     return [
-        *map(Alarm, alarms.of_leaks(caveats)),
+        *map(Alarm, alarms.of_sweeps(caveats)),
         *map(Notice, sentences.cautions(comparison.simulated, len(caveats))),
         *(text for text in findings(comparison) if text != sentences.SIMULATED),
         Listing(caption, without_seconds),

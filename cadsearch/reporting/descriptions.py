@@ -33,7 +33,7 @@ def of_model(sweep: SweepRecord, links: Links) -> list[str]:
     """
     facts, verdict, threshold = sweep.facts, sweep.verdict, sweep.verdict.threshold
     is_nested = threshold.is_estimate
-    others = [str(each) for each in facts.caveats if each.severity != "void"]
+    others = [str(each) for each in facts.caveats if each.severity in ("caution", "note")]
     return [
         *(f"**{text(alarm)}**" for alarm in alarms.of_model(facts.caveats, verdict)),
         *[sentences.SIMULATED] * facts.simulated,
@@ -54,7 +54,7 @@ def of_comparison(
 
     ``sweeps`` has the address of each sweep's run, by its name.
     """
-    leaks = alarms.of_leaks(caveats)
+    leaks = alarms.of_sweeps(caveats)
     groups = comparison.by_condition()
     methods = [_method(each, rivals, sweeps) for rivals in groups for each in rivals]
     return [
@@ -66,7 +66,7 @@ def of_comparison(
 
 
 def of_validation(validation: Validation, links: Links, sweeps: Links) -> list[str]:
-    leaks = alarms.of_leaks(validation.caveats)
+    leaks = alarms.of_sweeps(validation.caveats)
     without = {
         f"Without {site.name}": sweeps[site.sweep]
         for site in validation.sites

@@ -13,12 +13,10 @@ from cadsearch.reporting.sentences import counted, figure
 from cadsearch.reporting.tables import Table
 
 PROMISE_EXPLAINED = (
-    "A promise held if the sensitivity's whole interval reaches it, and failed if none of it "
-    "does. It cannot be judged otherwise, or where no positive was scored."
+    "A promise is judged on the positives who were scored. It held if their sensitivity's whole "
+    "interval reaches it, and failed if none of it does. Otherwise it cannot be judged."
 )
 STOPPED_EXPLAINED = "Stopped patients went to review unscored, and so are never missed."
-
-_FEWEST_TO_RESAMPLE = 10
 
 _ROW_HEIGHT = 0.38  # inches
 _LONGEST_NARROW_NAME = 18
@@ -33,12 +31,13 @@ def group_table(title: str, groups: Sequence[Group]) -> Table:
             group.name,
             *(f"{n:,}" for n in (group.patients, group.outcome.positives, group.outcome.missed)),
             *(_estimate(*each) for each in estimates(group).values()),
+            f"{group.doubtful:,}",
             f"{sum(group.stopped.values()):,}",
             *[f"{group.promise}\n({sentences.per_cent(group.promised or 0)})"] * is_tested,
         ]
         for group in groups
     ]
-    return [*header, "Stopped", *["Promise"] * is_tested], rows
+    return [*header, "Doubtful", "Stopped", *["Promise"] * is_tested], rows
 
 
 def estimates(group: Group) -> dict[str, tuple[float | None, Interval | None]]:
@@ -53,17 +52,8 @@ def estimates(group: Group) -> dict[str, tuple[float | None, Interval | None]]:
 def group_findings(groups: Sequence[Group]) -> list[str]:
     """What a glance at the table could miss."""
     useless = [g.name for g in groups if g.outcome.negatives and not g.outcome.cleared_negatives]
-    small = [
-        group.name
-        for group in groups
-        if group.auc_interval
-        and min(group.outcome.positives, group.outcome.negatives) < _FEWEST_TO_RESAMPLE
-    ]
-    findings = {
-        "No negative patient is cleared, so no work is saved, at": useless,
-        f"The AUC's interval is too narrow, with under {_FEWEST_TO_RESAMPLE} in a class, at": small,
-    }
-    return [f"{words}: {', '.join(names)}." for words, names in findings.items() if names]
+    finding = f"No negative patient is cleared, so no work is saved, at: {', '.join(useless)}."
+    return [finding] if useless else []
 
 
 def promises(sites: Sequence[Group]) -> str:
@@ -97,7 +87,7 @@ def skipped_sites(validation: Validation) -> list[str]:
 
 
 def _estimate(value: float | None, interval: Interval | None) -> str:
-    ends = f"\n({figure(interval[0])}–{figure(interval[1])})" if interval else ""
+    ends = f"\n({sentences.span(interval, '–')})" if interval else ""
     return figure(value) + ends
 
 

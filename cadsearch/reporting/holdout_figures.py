@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from cadsearch.arrays import Floats
-from cadsearch.evaluation.records import Curve, Curves, Verdict
-from cadsearch.metrics.ranking import KDD_WINDOW, operating_curve
+from cadsearch.evaluation.records import Curve, Verdict
+from cadsearch.metrics.ranking import KDD_WINDOW
 from cadsearch.metrics.threshold import CLEARS_NOBODY
 from cadsearch.reporting import canvas, sentences
 from cadsearch.reporting.canvas import BLUE, GREY, INK, VERMILION, WASH, Chart
@@ -26,15 +26,14 @@ _THRESHOLD_MARK: dict[str, Any] = {
 def score_chart(verdict: Verdict, whom: str) -> Chart:
     drawing, [axes] = canvas.panels(1, 1.9)
     draw_scores(axes, verdict)
-    caption = f"One mark for each of {whom}. "
+    caption = f"Each class's scores, for {whom}. A band holds several patients, and the outer ones "
+    caption += "also hold the most extreme. "
     if verdict.threshold.value == CLEARS_NOBODY:
         caption += "No threshold is drawn, since it clears nobody."
     else:
         caption += "The threshold was placed on these patients. A patient on the line is reviewed."
-        if verdict.threshold.is_estimate:
-            caption += (
-                " It is drawn on the folds' log-odds scale, and stored as a share of positives."
-            )
+        if verdict.threshold.out_of_fold_value is not None:
+            caption += " It is drawn in the folds' log odds, and stored as a share of positives."
     if verdict.assessment.unscorable:
         caption += " Those without a score are counted at the right, and always reviewed."
     return Chart("patient-scores", "Patient scores by class", caption, drawing)
@@ -45,7 +44,7 @@ def tolerance_chart(verdict: Verdict, whom: str) -> Chart:
     draw_tolerance(axes, verdict)
     caption = (
         f"OSPS@K on {whom}: the share of negatives that score below every positive but the K "
-        "lowest. K = 0 is OSPS. A tall first step means that one patient decides it."
+        "lowest. K = 0 is OSPS. A steep first rise means that one patient decides it."
     )
     return Chart("tolerated-misses", "Specificity against tolerated misses", caption, drawing)
 
@@ -55,10 +54,13 @@ def curve_chart(verdict: Verdict, whom: str) -> Chart:
     count = 1 + bool(curves.candidate_roc) + bool(curves.froc)
     drawing, grid = canvas.panels(count, 2.0 if count == 3 else 2.6)
     axes = grid.pop(0)
-    _draw_roc(axes, patient_roc(curves), f"Patients, AUC {figure(assessment.auc)}")
+    _draw_roc(axes, patient_roc(verdict), f"Patients, AUC {figure(assessment.auc)}")
     at = 1 - outcome.cleared_negatives / outcome.negatives, 1 - outcome.missed / outcome.positives
     axes.plot(*at, **_THRESHOLD_MARK)
-    caption = [f"On {whom}. The diamond is the threshold, and the dotted line is chance."]
+    caption = [
+        f"On {whom}. Curves are drawn through a few points, so that no step is one patient's. The "
+        "diamond is the threshold, and the dotted line is chance."
+    ]
     if curves.candidate_roc and (each := assessment.candidates):
         _draw_roc(grid.pop(0), curves.candidate_roc, f"Candidates, AUC {figure(each.auc)}")
         caption.append(
@@ -78,38 +80,39 @@ def curve_chart(verdict: Verdict, whom: str) -> Chart:
     return Chart("roc", "ROC and FROC" if curves.froc else "ROC", " ".join(caption), drawing)
 
 
-def patient_roc(curves: Curves) -> Curve:
-    positives, negatives = np.array(curves.positive_scores), np.array(curves.negative_scores)
-    x, y = operating_curve(positives, negatives, len(positives), len(negatives))
+def patient_roc(verdict: Verdict) -> Curve:
+    """The ROC curve through the bands' edges. Unscored patients rank highest."""
+    curves, outcome = verdict.curves, verdict.outcome
+    x, y = (
+        np.cumsum([0, total - sum(counts), *counts[::-1]]) / total
+        for counts, total in [
+            (curves.negatives, outcome.negatives),
+            (curves.positives, outcome.positives),
+        ]
+    )
     return x.tolist(), y.tolist()
 
 
-def specificity_by_misses(curves: Curves) -> Floats:
-    """OSPS@K, for every K."""
-    below = np.searchsorted(curves.negative_scores, curves.positive_scores, side="left")
-    return below / len(curves.negative_scores)
-
-
 def draw_scores(axes: Axes, verdict: Verdict) -> None:
+    curves, outcome = verdict.curves, verdict.outcome
     classes = [
-        ("Positive", np.array(verdict.curves.positive_scores), VERMILION, "^"),
-        ("Negative", np.array(verdict.curves.negative_scores), BLUE, "o"),
+        ("Positive", np.array(curves.positives), outcome.positives, VERMILION),
+        ("Negative", np.array(curves.negatives), outcome.negatives, BLUE),
     ]
-    for row, (_, scores, colour, marker) in enumerate(classes):
-        finite = scores[np.isfinite(scores)]
-        is_crowd = len(finite) > canvas.CROWD
-        heights = row + 0.32 * canvas.jitter(len(finite))
-        size = 5 if is_crowd else 32 if marker == "^" else 16
-        look: dict[str, Any] = {"color": colour, "marker": marker, "alpha": 0.8, "linewidths": 0}
-        axes.scatter(finite, heights, size, zorder=3, rasterized=is_crowd, **look)
+    widths = np.diff(curves.edges)
+    for row, (_, counts, total, colour) in enumerate(classes):
+        if counts.any():
+            heights = 0.8 * (counts / widths) / np.max(counts / widths)
+            look: dict[str, Any] = {"color": colour, "edgecolor": "white", "linewidth": 0.5}
+            axes.bar(curves.edges[:-1], -heights, widths, row + 0.4, align="edge", zorder=3, **look)
         if verdict.assessment.unscorable:
-            unscored = f"{len(scores) - len(finite):,}\nunscored"
+            unscored = f"{total - counts.sum():,}\nunscored"
             axes.text(1.02, row, unscored, transform=axes.get_yaxis_transform(), va="center")
-    canvas.name_rows(axes, [f"{name}\nn = {len(scores):,}" for name, scores, *_ in classes])
+    canvas.name_rows(axes, [f"{name}\nn = {total:,}" for name, _, total, _ in classes])
     axes.grid(False)
     axes.set_xlabel("Patient score")
     if (cut := verdict.threshold.for_holdout().value) != CLEARS_NOBODY:
-        axes.axvline(cut, color=INK, linewidth=1, linestyle="--")
+        axes.axvline(cut, color=INK, linewidth=1, linestyle="--", zorder=4)
         axes.set_xlim(axes.get_xlim())
         axes.axvspan(axes.get_xlim()[0], cut, color=WASH, zorder=0)
         for words, shift, side in [("← clear", -4, "right"), ("review →", 4, "left")]:
@@ -119,9 +122,10 @@ def draw_scores(axes: Axes, verdict: Verdict) -> None:
 
 def draw_tolerance(axes: Axes, verdict: Verdict) -> None:
     outcome = verdict.outcome
-    shown = specificity_by_misses(verdict.curves)[: max(_MISSES_SHOWN, 2 * outcome.missed) + 1]
-    marker = "o" if len(shown) <= 2 * _MISSES_SHOWN else ""
-    axes.plot(shown, color=BLUE, marker=marker, markersize=3.5, drawstyle="steps-post")
+    most = max(_MISSES_SHOWN, 2 * outcome.missed)
+    misses = [k for k in sorted(verdict.curves.specificities) if k <= most]
+    shown = [verdict.curves.specificities[k] for k in misses]
+    axes.plot(misses, shown, color=BLUE, marker="o", markersize=3.5, linewidth=1)
     if verdict.threshold.value != CLEARS_NOBODY:
         specificity = outcome.cleared_negatives / outcome.negatives
         words = f"Threshold: {outcome.missed} missed, specificity {figure(specificity)}"

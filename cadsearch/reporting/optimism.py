@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from cadsearch.evaluation.records import SweepRecord, Verdict
-from cadsearch.metrics.ranking import smooth_partial_auc
 from cadsearch.reporting import canvas
 from cadsearch.reporting.canvas import BLUE, GREY, INK, Chart
-from cadsearch.reporting.holdout_figures import specificity_by_misses
 from cadsearch.reporting.sentences import side
 from cadsearch.spec.objective import (
     metric_name,
@@ -32,11 +29,8 @@ def holdout_value(verdict: Verdict, objective: str) -> float | None:
     if objective == "gmean":
         return assessment.candidates.gmean if assessment.candidates else None
     if floor := sensitivity_floor(objective):
-        classes = verdict.curves.positive_scores, verdict.curves.negative_scores
-        labels = [True] * len(classes[0]) + [False] * len(classes[1])
-        return smooth_partial_auc(np.array(labels), np.concatenate(classes), floor)
-    by_misses, misses = specificity_by_misses(verdict.curves), tolerated_misses(objective)
-    return float(by_misses[misses]) if misses < len(by_misses) else None
+        return verdict.curves.partial_aucs.get(round(100 * floor))
+    return verdict.curves.specificities.get(tolerated_misses(objective))
 
 
 def optimism_chart(sweep: SweepRecord, whom: str) -> Chart:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from decimal import ROUND_FLOOR, Context
 from itertools import groupby
 
+from cadsearch.errors import listed
 from cadsearch.evaluation.records import Assessment, Member, Outcome, Splits, Verdict
 from cadsearch.metrics.intervals import Interval
 from cadsearch.metrics.threshold import CLEARS_NOBODY, Threshold
@@ -23,13 +24,17 @@ def figure(value: float | None) -> str:
 
 
 def with_interval(value: float | None, interval: Interval | None) -> str:
-    return (
-        f"{figure(value)} ({interval[0]:.3f} to {interval[1]:.3f})" if interval else figure(value)
-    )
+    return f"{figure(value)} ({span(interval)})" if interval else figure(value)
 
 
 def interval(ends: Interval) -> str:
-    return f"95% interval {ends[0]:.3f} to {ends[1]:.3f}"
+    return f"95% interval {span(ends)}"
+
+
+def span(ends: Interval, between: str = " to ") -> str:
+    """An interval's ends. A lower end that is below 1 is never rounded up to it."""
+    low = min(ends[0], 0.999) if ends[0] < 1 else ends[0]
+    return f"{low:.3f}{between}{ends[1]:.3f}"
 
 
 def parameter(value: Value) -> str:
@@ -109,12 +114,21 @@ def chance(assessment: Assessment) -> str:
 
 
 def reservations(assessment: Assessment) -> str:
-    few = f" With under {_FEWEST_TO_RESAMPLE} patients in a class, AUC intervals are too narrow."
     unscored = (
         f" {counted(assessment.unscorable, 'patient')} ({assessment.unscorable_positives} "
-        f"positive) went to review unscored{by_cause(assessment.stopped)}."
+        f"positive) went to review unscored{by_cause(assessment.stopped)}"
+        f"{by_feature(assessment.stopped_by_feature)}."
     )
-    return few * is_small(assessment) + unscored * bool(assessment.unscorable)
+    doubtful = (
+        f" {counted(assessment.doubtful, 'patient')} had doubtful values, which were scored at "
+        f"their worst{by_feature(assessment.doubtful_by_feature)}."
+    )
+    return unscored * bool(assessment.unscorable) + doubtful * bool(assessment.doubtful)
+
+
+def by_feature(counts: Mapping[str, int]) -> str:
+    features = [f"{count:,} in {name}" for name, count in counts.items()]
+    return f" ({listed(features, 5)})" if features else ""
 
 
 def by_cause(stopped: Mapping[str, int]) -> str:
@@ -163,7 +177,7 @@ def search_figure(
 
 def threshold_value(threshold: Threshold) -> str:
     """The threshold as text. It is rounded down, since someone may apply the printed number."""
-    value = Context(prec=6, rounding=ROUND_FLOOR).create_decimal(threshold.value)
+    value = Context(prec=6, rounding=ROUND_FLOOR).create_decimal(repr(threshold.value))
     return "clears nobody" if threshold.value == CLEARS_NOBODY else f"{value:g}"
 
 
@@ -216,11 +230,19 @@ def unscored_positives(threshold: Threshold) -> list[str]:
 def promise_kept(threshold: Threshold, outcome: Outcome) -> str:
     verb = "estimated" if threshold.is_estimate else "promised"
     text = f"It {verb} a sensitivity of at least {bound(threshold)}"
-    if outcome.sensitivity is None or outcome.sensitivity_interval is None:
-        return f"{text}. With no positive patient, this cohort cannot test that."
-    if outcome.sensitivity_interval[1] < threshold.sensitivity_bound:
+    if not outcome.among_the_scored:
+        return f"{text}. With no positive patient who was scored, this cohort cannot test that."
+    (found, ends), promised = outcome.among_the_scored, threshold.bound_for_the_scored
+    if outcome.unscored_positives:  # they are never missed, whatever the threshold is worth
+        scored = counted(outcome.positives - outcome.unscored_positives, "positive")
+        text += (
+            f", or {per_cent(promised)} among those who can be scored"
+            * bool(threshold.scored_bound)
+            + f". It found {with_interval(found, ends)} of the {scored} whom it scored"
+        )
+    if ends[1] < promised:
         return f"{text}, and this cohort breaks that promise. Do not use this threshold here."
-    if outcome.sensitivity < threshold.sensitivity_bound:
+    if found < promised:
         return f"{text}. This cohort falls short of that, though chance could explain the gap."
     return f"{text}, and this cohort is consistent with that."
 

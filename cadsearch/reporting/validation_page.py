@@ -12,7 +12,7 @@ from cadsearch.reporting.sweep_sections import tripod_of_validation
 def validation_page(validation: Validation, *, is_brief: bool = False) -> Page:
     notices = sentences.cautions(validation.simulated, len(validation.warnings))
     notices += groups.skipped_sites(validation)
-    leaks = alarms.of_leaks(validation.caveats)
+    leaks = alarms.of_sweeps(validation.caveats)
     sections = [
         Section("Result", [*map(Alarm, leaks), *map(Notice, notices), *_result(validation)]),
         Section("Warnings", [*map(Notice, validation.warnings)]),

@@ -4,8 +4,9 @@ import numpy as np
 
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.provenance import check_provenance
+from cadsearch.data.rows import Scaler
+from cadsearch.errors import listed
 from cadsearch.screening.guard.stops import Screening
-from cadsearch.screening.rows import Scaler
 from cadsearch.screening.screener import Screener
 
 _LEAST_MOVE = 0.5  # training standard deviations
@@ -16,12 +17,26 @@ _MOST_NAMED = 5
 
 
 def doubts(screener: Screener, cohort: Cohort, screening: Screening) -> list[str]:
-    """Warnings that the cohort is a wrong file, or has shifted from training.
+    """Warnings that the cohort is a wrong file or another population, or has doubtful values.
 
     They hold no patient's id or value.
     """
     wrong = f"Nobody in {cohort.name} is cleared: {screening.objection}. Check how it was exported."
-    return list(filter(None, [screening.objection and wrong, _shift(screener, cohort)]))
+    counts = screening.by_feature(screening.is_unfamiliar)
+    most = listed([f"{name} ({count:,})" for name, count in counts.items()], _MOST_NAMED)
+    unlike = (
+        f"{cohort.name} is another population than the threshold was set on: "
+        f"{screening.other_population}{f', in {most}' * bool(counts)}. The promise does not hold "
+        "there, so predict clears nobody. If the file is as it should be, give its site a "
+        "threshold with cadsearch calibrate."
+    )
+    if screening.other_population:
+        return [unlike]
+    doubtful = screening.is_doubtful
+    named = [f"{name} ({count:,})" for name, count in screening.by_feature(doubtful).items()]
+    scored = f"Patients scored with doubtful values at their worst: {listed(named, _MOST_NAMED)}."
+    found = [screening.objection and wrong, doubtful.any() and scored, _shift(screener, cohort)]
+    return [each for each in found if isinstance(each, str)]
 
 
 def differences_of_origin(screener: Screener, cohort: Cohort) -> list[str]:
@@ -36,10 +51,10 @@ def reservations(screener: Screener) -> list[str]:
     """Warnings about the model itself, whatever data it meets."""
     simulated = "This model was trained on simulated data."
     unguarded = (
-        "This model is from before the applicability guard, so damaged or unfamiliar input can "
-        "clear a sick patient. Sweep again under another --name for a model that has one."
+        "This model's guard knows only each feature's mean and deviation, so some damaged input "
+        "can clear a sick patient. Sweep again under another --name for a model with a full one."
     )
-    return [simulated] * screener.simulated + [unguarded] * (screener.guard is None)
+    return [simulated] * screener.simulated + [unguarded] * (not screener.guard.file.usual_rows)
 
 
 def _shift(screener: Screener, cohort: Cohort) -> str | None:

@@ -1,16 +1,18 @@
 """Models made of several pipelines: a weighted mean, and a nested sweep's cross-fitted model."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from cadsearch.arrays import Floats
+from cadsearch.data.rows import Rows
 from cadsearch.metrics.scores import UNSCORABLE, Scores, fail_safe
-from cadsearch.metrics.threshold import CLEARS_NOBODY, ROUNDING_MARGIN, Threshold
+from cadsearch.metrics.threshold import ROUNDING_MARGIN
 from cadsearch.screening.pipeline import Pipeline
-from cadsearch.screening.rows import Rows
+
+POSITIVES_FILE = "positives.npz"
 
 _SUREST_VOTE = 0.99  # a unanimous one would have infinite log odds
 
@@ -70,14 +72,11 @@ class Ensemble:
 
 @dataclass(frozen=True, eq=False)
 class CrossFitted:
-    """A nested sweep's model, which holds one ensemble for each outer fold.
-
-    A new patient's score is the share of the cohort's positives who score no higher.
-
-    Each positive is compared under the model that held them out.
+    """A nested sweep's model: the mean log odds of one ensemble for each outer fold.
 
     Attributes:
-        positives: For each model, the sorted scores that it gave to those.
+        positives: Only in format 2: for each model, the sorted scores of the positives that it
+            held out. A patient's score is then the share of those who score no higher.
     """
 
     models: tuple[Ensemble, ...]
@@ -85,12 +84,13 @@ class CrossFitted:
 
     def score(self, rows: Rows) -> Scores:
         scores = [model.score(rows) for model in self.models]
+        by_model = [each.patients for each in scores]
         return Scores(
             np.mean([each.candidates for each in scores], axis=0),
-            self.share_below([each.patients for each in scores]),
+            self._share_below(by_model) if self.positives else np.mean(by_model, axis=0),
         )
 
-    def share_below(self, by_model: list[Floats]) -> Floats:
+    def _share_below(self, by_model: list[Floats]) -> Floats:
         counts = [
             # With a margin, so that rounding elsewhere cannot drop a patient below their equal.
             np.searchsorted(positives, scores + ROUNDING_MARGIN * np.maximum(np.abs(scores), 1))
@@ -103,29 +103,17 @@ class CrossFitted:
         return [pipeline for model in self.models for pipeline in model.pipelines()]
 
     def save(self, folder: Path) -> dict[str, Any]:
-        np.savez(folder / "positives.npz", *self.positives)
+        assert not self.positives, "Patients' scores are never stored."
         models = [model.save(folder / f"fold-{n}") for n, model in enumerate(self.models)]
         return {"kind": "cross-fitted", "models": models}
 
     @classmethod
     def load(cls, folder: Path, description: dict[str, Any]) -> Self:
         described = list(enumerate(description["models"]))
-        with np.load(folder / "positives.npz", allow_pickle=False) as stored:
-            positives = tuple(stored[f"arr_{n}"] for n, _ in described)
+        positives: tuple[Floats, ...] = ()
+        if (folder / POSITIVES_FILE).exists():
+            with np.load(folder / POSITIVES_FILE, allow_pickle=False) as stored:
+                positives = tuple(stored[f"arr_{n}"] for n, _ in described)
         return cls(
             tuple(Ensemble.load(folder / f"fold-{n}", each) for n, each in described), positives
         )
-
-
-def cross_fitted(out_of_fold: Threshold) -> Threshold:
-    """The out-of-fold threshold, as a share of positives, for a cross-fitted model.
-
-    It keeps its rank: a new patient is cleared if fewer positives than that score no higher.
-    """
-    value = (out_of_fold.rank - 0.5) / out_of_fold.positives
-    return replace(
-        out_of_fold,
-        value=CLEARS_NOBODY if out_of_fold.value == CLEARS_NOBODY else value,
-        is_estimate=True,
-        out_of_fold_value=out_of_fold.value,
-    )

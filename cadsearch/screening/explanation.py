@@ -15,10 +15,10 @@ from cadsearch.arrays import Floats, Indices, Matrix
 from cadsearch.data.cohort import EMBEDDING_PREFIX, FEATURES, Cohort
 from cadsearch.data.outputs import EXPLANATION_COLUMNS
 from cadsearch.data.parsing.roles import IMAGE_ID, ROI_XYWH
+from cadsearch.data.rows import Rows
 from cadsearch.metrics.scores import UNSCORABLE
 from cadsearch.screening.ensemble import CrossFitted
 from cadsearch.screening.guard.stops import Screening
-from cadsearch.screening.rows import Rows
 from cadsearch.screening.screener import Model, Screener
 
 _MOST_LEVELS = 12
@@ -144,7 +144,7 @@ def explanations_of(
 
     Those who went to review unscored have a reason, and no influences.
     """
-    rows, parts = screener.rows_of(cohort), feature_groups(screener)
+    rows, parts = screening.rows or screener.rows_of(cohort), feature_groups(screener)
     is_scored = screening.patients != UNSCORABLE
     scores = row_scores(screener.model, rows)
     scores = np.where(is_scored[rows.patients], scores, screening.candidates)

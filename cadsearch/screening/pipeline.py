@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from cadsearch.data.rows import Rows
 from cadsearch.metrics.scores import UNSCORABLE, Scores, fail_safe
 from cadsearch.models.base import Learner
 from cadsearch.models.cache import Cache
 from cadsearch.models.steps import build
 from cadsearch.screening.preprocessor import Encoded, Preprocessor, Tabulator
-from cadsearch.screening.rows import Rows
 from cadsearch.spec.domains import Params
 
 

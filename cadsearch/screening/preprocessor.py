@@ -5,10 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from cadsearch.arrays import Floats, Indices, Mask, Matrix, rows_with
+from cadsearch.arrays import ArrayRecord, Floats, Indices, Mask, Matrix, rows_with
+from cadsearch.data.rows import Rows, Scaler, blocks_of
 from cadsearch.models.external.table import Table
-from cadsearch.screening.array_record import ArrayRecord
-from cadsearch.screening.rows import Rows, Scaler, blocks_of
 
 PATIENTS_FOR_A_LEVEL = 3
 
@@ -67,7 +66,8 @@ class Preprocessor(ArrayRecord):
         )
         if learns_gaps:
             medians = np.array([_median(values[:, column]) for column in numeric])
-            filling = scaler.standardised(medians).astype(np.float64)
+            # An exact median is one patient's value.
+            filling = scaler.standardised(medians).astype(np.float64).round(2)
         levels = [
             (column, code)
             for column in np.flatnonzero(is_used & rows.is_categorical).tolist()

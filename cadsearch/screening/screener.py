@@ -6,23 +6,25 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cadsearch.arrays import Mask
+from cadsearch.arrays import Mask, rows_with
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort, Columns, Provenance
+from cadsearch.data.rows import Rows, Scaler
 from cadsearch.errors import InputError
 from cadsearch.metrics.scores import UNSCORABLE
 from cadsearch.metrics.threshold import UNSET, Threshold
-from cadsearch.screening.duplicates.index import NOBODY, FingerprintIndex
 from cadsearch.screening.ensemble import CrossFitted, Ensemble
 from cadsearch.screening.guard.guard import Guard
 from cadsearch.screening.guard.stops import Cause, Screening, Stops
 from cadsearch.screening.pipeline import Pipeline
-from cadsearch.screening.rows import Rows, Scaler
+from cadsearch.screening.worst_case import at_their_worst
 
 Model = Pipeline | Ensemble | CrossFitted
 
 CLEAR, REVIEW = "clear", "review"
 
 _BELOW, _ABOVE = "score below the threshold", "score at or above the threshold"
+_UNCALIBRATED = "another population, so nobody is cleared until cadsearch calibrate is run"
+_MOST_MOVE, _MOVE_BY_CHANCE = 0.5, 1.5  # in standard deviations, of a file and of one patient
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,64 +32,104 @@ class Screener:
     """A fitted model with its guard and its threshold, which clears patients or has them reviewed.
 
     Attributes:
-        scaler: The training rows' statistics, against which a shift is measured.
-        guard: None in a model of format 1.
-        training_rows, threshold_rows: Fingerprints of the patients who trained the model, and of
-            those who set the threshold.
+        scaler: The statistics against which a shift is measured: training's, or a calibration's.
         threshold: It clears nobody until ``with_threshold`` has set it.
+        trained_on, threshold_set_on: Each names a whole cohort, whose patients' fingerprints are
+            in the private folder.
     """
 
     view: str
     columns: Columns
     model: Model
     scaler: Scaler
-    guard: Guard | None
-    training_rows: FingerprintIndex
+    guard: Guard
     simulated: bool
     provenance: Provenance = ()
     threshold: Threshold = UNSET
-    threshold_rows: FingerprintIndex = NOBODY
+    trained_on: str = ""
+    threshold_set_on: str = ""
 
     @classmethod
     def of(cls, model: Model, training: Cohort, view: str, taught: Mask) -> Self:
         """The model behind a guard, which learns from the patients whose labels ``taught`` it."""
-        rows = Rows.of(training, view)
-        scaler, is_used = Scaler.fit(rows.values), rows.used_columns()
         return cls(
             view=view,
             columns=Columns.of(training) if view == FEATURES else Columns(()),
             model=model,
-            scaler=Scaler(
-                *(np.where(is_used, each, np.nan) for each in (scaler.mean, scaler.deviation))
-            ),
+            scaler=_scaler_of(Rows.of(training, view)),
             guard=Guard.fit(training if taught.all() else training.select(taught), view),
-            training_rows=FingerprintIndex.of(rows),
             simulated=training.simulated,
             provenance=training.provenance,
+            trained_on=index_key(training, view),
         )
 
-    def with_threshold(self, threshold: Threshold, set_on: Cohort) -> Self:
+    def for_site(self, site: Cohort) -> Self:
+        """The screener once it has learnt what a site's rows are like. The model is unchanged."""
+        own, before = _scaler_of(self.rows_of(site)), self.scaler
+        is_known = np.isfinite(own.mean) & np.isfinite(before.mean)
         return replace(
-            self, threshold=threshold, threshold_rows=FingerprintIndex.of(self.rows_of(set_on))
+            self,
+            guard=self.guard.widened(site, self.view),
+            scaler=Scaler(
+                np.where(is_known, own.mean, before.mean),
+                np.where(is_known, own.deviation, before.deviation),
+            ),
+            simulated=self.simulated or site.simulated,
         )
 
-    def screen(self, cohort: Cohort) -> Screening:
-        """Score a cohort. The hold-out and every later use of the model go through here."""
+    def with_threshold(self, threshold: Threshold, set_on: Cohort, screening: Screening) -> Self:
+        return replace(
+            self,
+            threshold=threshold,
+            guard=self.guard.used_to(set_on, self.view, screening.is_unfamiliar),
+            threshold_set_on=index_key(set_on, self.view),
+        )
+
+    def screen(self, cohort: Cohort, *, sets_threshold: bool = False) -> Screening:
+        """Score a cohort. The hold-out and every later use of the model go through here.
+
+        Args:
+            sets_threshold: The cohort is the one that later files are held against. So it is not
+                judged by how often it lacks a feature, or by how many of its patients are doubtful.
+        """
         rows = self.rows_of(cohort)
         stops, scores = Stops(rows), self.model.score(rows)
         stops.stop_patients(rows.per_patient() == 0, Cause.NO_CANDIDATE)
-        is_unscored = scores.candidates == UNSCORABLE
-        learns_gaps = self.model.pipelines()[0].preprocessor.learns_gaps  # then the guard names one
+        learns_gaps = self.model.pipelines()[0].preprocessor.learns_gaps
         is_unusable = np.isinf(rows.values) if learns_gaps else ~np.isfinite(rows.values)
-        stops.stop_rows(is_unscored & is_unusable.any(axis=1), Cause.MISSING)
-        objection = self.guard.check(rows, self.names, stops) if self.guard else None
+        is_unusable &= (scores.candidates == UNSCORABLE)[:, np.newaxis]
+        is_empty = np.isnan(rows.values).all(axis=1)
+        stops.stop_rows(rows_with(is_unusable) | is_empty, lambda _: str(Cause.MISSING))
+        doubts = self.guard.check(rows, self.names, stops, as_a_file=not sets_threshold)
+        if (to_try := doubts.values & ~stops.patients[rows.patients, np.newaxis]).any():
+            rows = at_their_worst(self.model.score, rows, to_try, self.guard.patient.alternatives)
+            scores = self.model.score(rows)
         stops.stop_patients(scores.patients == UNSCORABLE, Cause.NO_SCORE)
-        return Screening(
+        screening = Screening(
             np.where(stops.rows, UNSCORABLE, scores.candidates),
             np.where(stops.patients, UNSCORABLE, scores.patients),
             stops.reasons,
-            objection,
+            doubts.words,
+            rows.by_patient(doubts.values | (is_unusable & self.guard.patient.is_used)),
+            self.names,
+            rows,
+            doubts.objection,
         )
+        if sets_threshold or doubts.objection:
+            return screening
+        unlike = self.guard.file.other_population(screening.is_unfamiliar)
+        return replace(screening, other_population=unlike or self._other_embeddings(rows))
+
+    def _other_embeddings(self, rows: Rows) -> str | None:
+        """Why the threshold does not hold here, if most of the embedding's means have moved."""
+        varies = rows.is_embedding & (self.scaler.deviation > 0)
+        if not (varies.any() and len(rows.values)):
+            return None
+        moves = np.abs(Scaler.fit(rows.values).mean - self.scaler.mean)[varies]
+        typical = float(np.median(moves / self.scaler.deviation[varies]))
+        if typical <= _MOST_MOVE + _MOVE_BY_CHANCE / np.sqrt(np.count_nonzero(rows.per_patient())):
+            return None
+        return "the embeddings have moved as a whole, as those of another backbone would"
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -105,16 +147,32 @@ class Screener:
         return Rows.of(cohort, self.view)
 
 
+def index_key(cohort: Cohort, view: str) -> str:
+    """The name under which a cohort's fingerprints are kept."""
+    return f"{cohort.fingerprint}-{view}"
+
+
+def _scaler_of(rows: Rows) -> Scaler:
+    """Means and deviations, less those of columns so rare that they would give a value away."""
+    scaler, is_used = Scaler.fit(rows.values), rows.used_columns()
+    return Scaler(*(np.where(is_used, each, np.nan) for each in (scaler.mean, scaler.deviation)))
+
+
 def decide(cohort: Cohort, screening: Screening, threshold: Threshold) -> pd.DataFrame:
-    """A row for each patient, in the cohort's order. The decision follows from the reason."""
-    by_score = np.where(threshold.clears(screening.patients), _BELOW, _ABOVE)
-    reasons = np.where(screening.reasons == "", by_score, screening.reasons).astype(str)
+    """Each patient's score, decision and reason, in the cohort's order."""
+    is_clear = threshold.clears(screening.patients)
+    reasons = np.where(is_clear, _BELOW, _ABOVE).astype(object)
+    reasons[screening.is_doubtful] += ", with doubtful values at their worst"
+    if screening.other_population:
+        reasons[is_clear] = _UNCALIBRATED
+        is_clear[:] = False
+    reasons[screening.is_doubtful] += ": " + screening.doubts[screening.is_doubtful]
     return pd.DataFrame(
         {
             "patient_id": cohort.patient_ids,
             "score": screening.patients,
-            "decision": np.where(reasons == _BELOW, CLEAR, REVIEW),
-            "reason": reasons,
+            "decision": np.where(is_clear, CLEAR, REVIEW),
+            "reason": np.where(screening.is_stopped, screening.reasons, reasons).astype(str),
         }
     )
 

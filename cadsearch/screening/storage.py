@@ -9,16 +9,15 @@ import numpy as np
 
 from cadsearch.arrays import Floats
 from cadsearch.data.cohort import PIXELS, Columns
+from cadsearch.data.rows import Scaler
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.models.external.storage import ModelContents, contents
 from cadsearch.models.external.trust import Untrusted, trusting
-from cadsearch.screening.duplicates.index import FingerprintIndex, KnownPatients
 from cadsearch.screening.ensemble import CrossFitted, Ensemble
 from cadsearch.screening.guard.guard import Guard
 from cadsearch.screening.guard.ranges import rounded
 from cadsearch.screening.pipeline import Pipeline, load_learner
 from cadsearch.screening.preprocessor import Preprocessor
-from cadsearch.screening.rows import Scaler
 from cadsearch.screening.screener import Model, Screener
 from cadsearch.version import FORMAT_VERSION, __version__, require_readable
 
@@ -41,17 +40,16 @@ def save_screener(screener: Screener, folder: Path) -> None:
         "provenance": dict(screener.provenance),
         "simulated": screener.simulated,
         "threshold": asdict(screener.threshold),
-        "has_guard": screener.guard is not None,
+        "has_guard": True,
+        "trained_on": screener.trained_on,
+        "threshold_set_on": screener.threshold_set_on,
         "model": screener.model.save(folder),
     }
     (folder / "screener.json").write_text(json.dumps(description, indent=2))
     np.savez(
         folder / "screener.npz", mean=screener.scaler.mean, deviation=screener.scaler.deviation
     )
-    screener.training_rows.save(folder / "training_rows.npz")
-    screener.threshold_rows.save(folder / "threshold_rows.npz")
-    if screener.guard:
-        screener.guard.save(folder)
+    screener.guard.save(folder)
 
 
 def load_screener(folder: Path, *, trust: bool = False) -> Screener:
@@ -67,8 +65,7 @@ def load_screener(folder: Path, *, trust: bool = False) -> Screener:
 
 
 def _load_screener(folder: Path) -> Screener:
-    description = json.loads((folder / "screener.json").read_text())
-    require_readable(description["format_version"], "This model")
+    description = description_in(folder)
     keys = ("feature_names", "categorical", "missing_values")
     with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
         scaler = Scaler(arrays["mean"], arrays["deviation"])
@@ -77,36 +74,32 @@ def _load_screener(folder: Path) -> Screener:
             columns=Columns(*(tuple(description.get(key, ())) for key in keys)),
             model=_load_model(folder, description, scaler),
             scaler=scaler,
-            guard=Guard.load(folder) if description.get("has_guard") else None,
-            training_rows=_load_index(folder, "training_rows"),
+            guard=_load_guard(folder, description, scaler),
             simulated=description["simulated"],
             provenance=tuple(description.get("provenance", {}).items()),
             threshold=Threshold(**description["threshold"]),
-            threshold_rows=_load_index(folder, "threshold_rows"),
+            trained_on=description.get("trained_on", ""),
+            threshold_set_on=description.get("threshold_set_on", ""),
         )
 
 
-def load_known_patients(folder: Path) -> KnownPatients:
-    """Load a model's fingerprint indexes. No learner is loaded, so none of a user's code runs."""
-    description = json.loads((folder / "screener.json").read_text())
+def description_in(folder: Path) -> dict[str, Any]:
+    """What a screener's JSON file says, unless it is of a later format."""
+    description: dict[str, Any] = json.loads((folder / "screener.json").read_text())
     require_readable(description["format_version"], "This model")
-    with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
-        width = len(arrays["mean"])
-    indexes = (_load_index(folder, name) for name in ("training_rows", "threshold_rows"))
-    return KnownPatients(description["view"], tuple(description["feature_names"]), width, *indexes)
+    return description
 
 
-def _load_index(folder: Path, name: str) -> FingerprintIndex:
-    with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
-        if name in arrays:
-            return FingerprintIndex.of_format_1(arrays[name])
-    return FingerprintIndex.load(folder / f"{name}.npz")
+def _load_guard(folder: Path, description: dict[str, Any], scaler: Scaler) -> Guard:
+    if description.get("has_guard"):
+        return Guard.load(folder)
+    return Guard.of_moments(scaler, are_pixels=description["view"] == PIXELS)
 
 
 def _load_model(folder: Path, description: dict[str, Any], scaler: Scaler) -> Model:
-    if description["format_version"] > 1:
+    if "model" in description:
         return _KINDS[description["model"]["kind"]].load(folder, description["model"])
-    params, learner = load_learner(folder)
+    params, learner = load_learner(folder)  # format 1 had one learner, and only numbers
     plain = Preprocessor.of_pixels if description["view"] == PIXELS else Preprocessor.of_numbers
     return Pipeline(params, plain(scaler), learner)
 
@@ -118,16 +111,16 @@ class ModelSummary:
     reads_pixels: bool
     columns: Columns
     means: Floats
-    guard: Guard | None
+    guard: Guard
     learners: list[str]
     contents: ModelContents
     simulated: bool
     provenance: dict[str, str]
+    is_from_earlier_release: bool
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        description = json.loads((folder / "screener.json").read_text())
-        require_readable(description["format_version"], "This model")
+        description = description_in(folder)
         keys = ("feature_names", "categorical", "missing_values")
         steps = [json.loads(file.read_text()) for file in sorted(folder.rglob("params.json"))]
         with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
@@ -135,11 +128,14 @@ class ModelSummary:
                 reads_pixels=description["view"] == PIXELS,
                 columns=Columns(*(tuple(description.get(key, ())) for key in keys)),
                 means=arrays["mean"],
-                guard=Guard.load(folder) if description.get("has_guard") else None,
+                guard=_load_guard(folder, description, Scaler(arrays["mean"], arrays["deviation"])),
                 learners=list(dict.fromkeys(params["learner.name"] for params in steps)),
                 contents=contents(folder),
                 simulated=description["simulated"],
                 provenance=description.get("provenance", {}),
+                is_from_earlier_release=description["cadsearch_version"].startswith(
+                    ("0.1.", "0.2.")
+                ),
             )
 
     def invented_row(self) -> dict[str, Any]:
@@ -148,8 +144,7 @@ class ModelSummary:
         A category is left empty, since the model does not store its levels' text.
         """
         values = rounded(self.means, np.zeros_like(self.means))
-        if self.guard:
-            values = np.where(self.guard.patient.is_graded, np.rint(values), values)
+        values = np.where(self.guard.patient.is_graded, np.rint(values), values)
         numbers = [None if np.isnan(value) else float(f"{value:.6g}") for value in values]
         if self.reads_pixels:
             return {"patient_id": "example", "roi": numbers}

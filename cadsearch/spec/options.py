@@ -48,7 +48,7 @@ class SearchOptions(Options):
     )
     missing: Missing | None = Field(
         None,
-        description="Review whoever has a gap, or learn from gaps (default: as the space says).",
+        description="Learn from gaps, or review whoever has one (default: the space's, or learn).",
     )
     sampler: Sampler = Field("tpe", description="How configurations are chosen.")
     prune: bool = Field(False, description="Stop a trial whose folds trail the median.")
@@ -63,6 +63,11 @@ class SearchOptions(Options):
     unlabelled_rate: float = Field(
         0.0, ge=0, lt=1, description="Hide the labels of this share of the training patients."
     )
+    accept: tuple[str, ...] = Field(
+        (),
+        description="Go on despite a likely leak in these features, or row-count, gap-count, "
+        "shared-rows or stored-rows.",
+    )
     name: Name | None = Field(None, description="The sweep's name (default: SPACE-HASH).")
 
     @field_validator("objective")
@@ -76,6 +81,11 @@ class SearchOptions(Options):
         if not re.fullmatch(r"auto|none|[0-9]+", word := str(value).casefold()):
             raise InputError(f"it must be auto, none, or a whole number; got {value!r}.")
         return word
+
+    @field_validator("accept", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        return [name.strip() for name in value.split(",")] if isinstance(value, str) else value
 
     @field_validator("set", mode="before")
     @classmethod
@@ -121,7 +131,9 @@ class ThresholdOptions(Options):
     model_config = ConfigDict(title="Threshold")
 
     sensitivity: Probability | None = Field(
-        None, description="Promise this sensitivity (default: cut at the lowest positive)."
+        None,
+        description="Promise this sensitivity (default: cut at the lowest positive, or in "
+        "calibrate as the model did).",
     )
     confidence: Probability = Field(0.95, description="The confidence of that promise.")
 

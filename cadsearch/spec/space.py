@@ -81,7 +81,7 @@ class Space:
     trials: int
     view: View | None
     steps: Mapping[Step, tuple[Alternative, ...]]
-    missing: Missing = "review"
+    missing: Missing | None = None
     ensemble: int = 0
     defaults_first: bool = False
     automatic: tuple[Step, ...] = ()

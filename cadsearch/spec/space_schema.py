@@ -107,7 +107,7 @@ def parse_space(name: str, document: Mapping[str, Any], origins: Origins | None 
         trials=trials,
         view=_one_of(View, "view", document.get("view")),
         steps=steps,
-        missing=missing or ("learn" if takes_table else "review"),
+        missing=missing,
         ensemble=ensemble if ensemble > 1 else 0,
         defaults_first=defaults_first,
         automatic=automatic,

@@ -22,6 +22,7 @@ class Specification(BaseModel):
         search_data, holdout_data: The fingerprints of the two sides of the split.
         holdout: The share held out, ``test file`` or ``split column``.
         holdout_latest: The column of dates by which that share is the latest, if it is.
+        keeps_people_together: Whether some patients are one person, which changes the splits.
         space: The steps, with every ``auto`` range resolved.
         nested: The number of outer folds, if there are any.
         code: A digest of each learner that is the user's own code.
@@ -48,6 +49,7 @@ class Specification(BaseModel):
     seed: int
     missing: Missing = "review"
     holdout_latest: str | None = None
+    keeps_people_together: bool = False
     ensemble: int = 0
     nested: int = 0
     input: Input = "numbers"
@@ -67,13 +69,12 @@ class Specification(BaseModel):
     def hash(self) -> str:
         return short_hash(self.model_dump(exclude={"inherited_trials"}, exclude_defaults=True))
 
-    def in_format(self, version: int) -> Self:
+    def in_format(self, version: int, *, is_missing_chosen: bool) -> Self:
         """The specification that the same command had in an earlier format."""
-        then: dict[str, Any] = {"overlap": 8} if self.overlap == "auto" else {}
+        then: dict[str, Any] = {"keeps_people_together": False}
+        then |= {"overlap": 8} if self.overlap == "auto" else {}
+        then |= {} if is_missing_chosen or self.input == "table" else {"missing": "review"}
         return self.model_copy(update=then | ({"code": {}} if version == 1 else {}))
-
-    def matches(self, other: Self) -> bool:
-        return self.hash == other.hash
 
     @property
     def comparable_terms(self) -> dict[str, Any]:

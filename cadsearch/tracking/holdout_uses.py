@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from mlflow.entities import Run
 
+from cadsearch.evaluation.minhash import SplitMinHash
 from cadsearch.evaluation.records import Splits, SweepFacts, Trial
-from cadsearch.screening.duplicates.minhash import SplitMinHash
+from cadsearch.private_folder import private_file, private_files, run_folder, unless_unwritable
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import tags
 from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.store import Store, retried
+
+_SPLITS = "splits"  # in place of a run's id
 
 
 @dataclass(frozen=True)
@@ -32,10 +36,11 @@ class HoldoutUses:
         """
         facts, run_id = self.ledger.facts, self.ledger.trial_runs[trial.number]
         scored = f"{facts.specification.hash}/{model}"
+        keep_minhash(self.store.workspace, facts.holdout_patients, minhash)
         for tag in (
             (f"{tags.SCORED_MODEL}.{short_hash(scored)}", scored),
             (tags.SCORED_HOLDOUT, facts.holdout_patients),
-            (tags.SCORED_SKETCH, minhash.model_dump_json()),
+            (tags.SCORED_SKETCH, minhash.without_patients().model_dump_json()),
             (tags.SCORED_WITH_SKETCH, "true"),
         ):
             self.store.client.set_tag(run_id, *tag)
@@ -50,13 +55,16 @@ class HoldoutUses:
         own, minhashes = self.ledger.facts.holdout_patients, defaultdict(list)
         for run in self.store.runs({tags.SCORED_WITH_SKETCH: "true"}, deleted_too=True):
             minhash = SplitMinHash.model_validate_json(run.data.tags[tags.SCORED_SKETCH])
-            minhashes[run.data.tags[tags.SCORED_HOLDOUT]].append(minhash)
+            holdout = run.data.tags[tags.SCORED_HOLDOUT]
+            for file in private_files(self.store.workspace, _file_name(holdout, minhash)):
+                minhash = SplitMinHash.model_validate_json(file.read_bytes())
+            minhashes[holdout].append(minhash)
         ours = minhashes[own]
         related = {own} | _of_one_cohort(ours, minhashes)
-        # A sweep of format 1 has no MinHash, so it is matched by name and assumed to overlap.
-        related |= {
-            each for each in self._holdouts_of_the_same_name() if not (ours and minhashes[each])
-        }
+        # Without patients' hashes, as for a colleague's sweep, the data's name must do.
+        is_hashed = {each: any(one.everyone for one in minhashes[each]) for each in [*minhashes]}
+        named_so = self._holdouts_of_the_same_name()
+        related |= {each for each in named_so if not (is_hashed[own] and is_hashed.get(each))}
         uses = {each: runs for each in related if (runs := self._at(each))}
         overlapping = [
             not (ours and minhashes[each])
@@ -83,6 +91,20 @@ class HoldoutUses:
         runs = self.store.runs({tags.KIND: "sweep"}, self.ledger.experiment_id, deleted_too=True)
         facts = (tags.joined(tags.FACTS, run.data.tags) for run in runs)
         return {SweepFacts.model_validate_json(each).holdout_patients for each in facts}
+
+
+def keep_minhash(workspace: Path, holdout: str, minhash: SplitMinHash) -> None:
+    """Keep patients' hashes in the private folder, where they outlast a deleted sweep."""
+    file = run_folder(workspace, _SPLITS) / _file_name(holdout, minhash)
+    with (
+        unless_unwritable("the cohort's other splits will be told by its name alone"),
+        private_file(file) as draft,
+    ):
+        draft.write_text(minhash.model_dump_json())
+
+
+def _file_name(holdout: str, minhash: SplitMinHash) -> str:
+    return f"split-{holdout}-{minhash.roll}-{minhash.digest}.json"
 
 
 def _of_one_cohort(

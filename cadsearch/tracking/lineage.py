@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from mlflow.entities.model_registry import ModelVersion
 
+from cadsearch.caveats import Caveat
 from cadsearch.errors import InputError
 from cadsearch.evaluation.records import Origin, Training
 from cadsearch.tracking import tags
@@ -23,15 +24,25 @@ def origin_of(store: Store, version: ModelVersion) -> Origin:
     )
 
 
-def _training(store: Store, version: ModelVersion) -> Training | None:
+def caveats_of(store: Store, version: ModelVersion) -> list[Caveat]:
+    """The warnings of the sweep that fitted a version, if its record is still there."""
+    ledger = with_retries(store.uri, lambda: _sweep_of(store, version))
+    return ledger.facts.caveats if ledger else []
+
+
+def _sweep_of(store: Store, version: ModelVersion) -> Ledger | None:
     if uri := version.tags.get("calibrated_from"):
         with suppress(InputError):
             source = Registry(store).resolve(uri)
             # A deleted model's name and numbers can be used again.
             if source.creation_timestamp < version.creation_timestamp:
-                return _training(store, source)
+                return _sweep_of(store, source)
         return None
-    if not (ledger := sweep_above(store, version.run_id)):
+    return sweep_above(store, version.run_id)
+
+
+def _training(store: Store, version: ModelVersion) -> Training | None:
+    if not (ledger := _sweep_of(store, version)):
         return None
     facts = ledger.facts
     return Training(

@@ -12,9 +12,9 @@ from mlflow.entities.model_registry import ModelVersion
 
 from cadsearch.errors import CadsearchError, InputError, suggestion
 from cadsearch.evaluation.records import Verdict
-from cadsearch.screening.duplicates.index import KnownPatients
+from cadsearch.screening.known_patients import KnownPatients
 from cadsearch.screening.screener import Screener
-from cadsearch.screening.storage import load_known_patients, load_screener
+from cadsearch.screening.storage import load_screener
 from cadsearch.spec.names import without_credentials
 from cadsearch.spec.options import ThresholdOptions
 from cadsearch.spec.specification import Specification
@@ -29,6 +29,7 @@ VERDICT_FILE = "verdict.json"
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # the latter for an alias
 _MODEL_URI = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+)|/(?P<number>\d{1,9}|latest))")
 
+_PROMISE = {"sensitivity", "confidence"}
 _MOST_LOSS = 0.02  # of sensitivity
 _MOST_EXTRA_MISSES = 0.25  # as a share of those that the champion's bound allows
 
@@ -130,7 +131,7 @@ class Registry:
     @retried
     def known_patients(self, version: ModelVersion) -> KnownPatients:
         with self._downloaded(version, SCREENER_FOLDER) as folder:
-            return load_known_patients(folder)
+            return KnownPatients.of(folder, self.store.workspace)
 
     @retried
     def verdict(self, version: ModelVersion) -> Verdict:
@@ -201,7 +202,7 @@ def challenge(registry: Registry, version: ModelVersion) -> str | None:
         objection = None if is_champion else _objection(version, champion)
         if not (is_champion or objection):
             if tags.CONTESTED in version.tags:
-                return "the alias has been moved by hand since it was registered"
+                return "the alias has moved since it was registered"
             registry.promote(version)
         if tags.CONTESTED not in version.tags:
             registry.tag(version, tags.CONTESTED, "true")
@@ -215,7 +216,12 @@ def _objection(version: ModelVersion, champion: ModelVersion | None) -> str | No
     if tags.CONTEST not in champion.tags or tags.CONTEST not in version.tags:
         return f"{holder} has no search figure in common with it"
     theirs, ours = (json.loads(each.tags[tags.CONTEST]) for each in (champion, version))
-    if changed := [name.replace("_", " ") for name in ours if ours[name] != theirs.get(name)]:
+    changed = [name.replace("_", " ") for name in ours if ours[name] != theirs.get(name)]
+    # Whoever repeats the champion's own sweep with another promise wants that promise in use.
+    is_restated = version.tags["sweep"] == champion.tags["sweep"] and set(changed) <= _PROMISE
+    if changed and is_restated and standing_of(version) >= standing_of(champion):
+        return None
+    if changed:
         return f"{holder} cannot be compared with it (other {', '.join(changed)})"
     held, offered = standing_of(champion), standing_of(version)
     if offered <= held:

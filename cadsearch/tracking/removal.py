@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 
-from cadsearch.private_folder import sweep_folder
+from cadsearch.private_folder import run_folder
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import internals, tags
 from cadsearch.tracking.registry import Registry, is_copy, uri_of
@@ -86,7 +86,7 @@ class Removal:
         client = self.store.client
         for run in contents.runs:
             self._keep_holdout_uses(run)
-            if (folder := sweep_folder(self.store.workspace, run.info.run_id)).exists():
+            if (folder := run_folder(self.store.workspace, run.info.run_id)).exists():
                 shutil.rmtree(folder)
         for version in contents.versions:
             with ignoring("RESOURCE_DOES_NOT_EXIST"):

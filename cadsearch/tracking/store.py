@@ -135,8 +135,14 @@ def open_store(options: StoreOptions, *, create: bool = False) -> Iterator[Store
     with environment(SETTINGS), silenced(*_CHATTY_LOGGERS), ExitStack() as stack:
         stack.callback(internals.close_connections, uri)
         client = with_retries(uri, lambda: _connect(uri, database), _FIRST_CONTACT_SECONDS)
-        workspace = database.parent if database else options.workspace.resolve()
-        yield Store(uri, client, database, workspace)
+        yield Store(uri, client, database, workspace_of(options))
+
+
+def workspace_of(options: StoreOptions) -> Path:
+    """The folder that holds the private folder: that of a SQLite store, or else ``workspace``."""
+    uri = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI", "")
+    database = local_store.database_of(uri)
+    return database.parent if database else options.workspace.resolve()
 
 
 def _connect(uri: str, database: Path | None) -> MlflowClient:

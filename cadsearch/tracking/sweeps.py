@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from mlflow.entities import Param, Run
 
 from cadsearch.errors import CadsearchError, InputError, suggestion
 from cadsearch.evaluation.records import Comparison, SweepFacts, Validation
+from cadsearch.spec.space_files import built_in_spaces
 from cadsearch.spec.specification import HASH_LENGTH, differences, short_hash
 from cadsearch.tracking import tags
 from cadsearch.tracking.ledger import Ledger, as_params
@@ -50,7 +52,9 @@ class Sweeps:
         raise InputError(f"There is no sweep {name!r} in {self.store.shown_uri}. {advice}")
 
     @retried
-    def from_an_earlier_release(self, facts: SweepFacts) -> Ledger | None:
+    def from_an_earlier_release(
+        self, facts: SweepFacts, *, is_missing_chosen: bool
+    ) -> Ledger | None:
         """The sweep that an earlier release ran for the same command, whatever it hashed it to."""
         stem = facts.name.removesuffix(facts.specification.hash)
         code = short_hash(facts.specification.code)
@@ -60,7 +64,8 @@ class Sweeps:
             ledger = Ledger(self.store, run)
             name, spec = ledger.facts.name, ledger.facts.specification
             is_named_so = name == facts.name or (stem != facts.name and name[:-HASH_LENGTH] == stem)
-            if not (is_named_so and facts.specification.in_format(ledger.format).matches(spec)):
+            then = facts.specification.in_format(ledger.format, is_missing_chosen=is_missing_chosen)
+            if not (is_named_so and (then.hash == spec.hash or _is_same_call(ledger.facts, facts))):
                 continue
             # Format 1 did not record a user's code, so the first that is met counts.
             if facts.specification.code and not spec.code:
@@ -128,6 +133,19 @@ class Sweeps:
         return self.store.runs(identity, deleted_too=deleted_too)
 
 
+def _is_same_call(earlier: SweepFacts, now: SweepFacts) -> bool:
+    """Whether both ran one built-in space, which may have changed since, alike on the same data."""
+
+    def call(facts: SweepFacts) -> tuple[object, ...]:
+        words, spec = shlex.split(facts.command), facts.specification
+        for flag in {"--data", "--accept"} & set(words):
+            del words[words.index(flag) : words.index(flag) + 2]
+        renamed = ["--overlap" if word == "--lag" else word for word in words]
+        return renamed, spec.search_data, spec.holdout_data, spec.code
+
+    return shlex.split(now.command)[2] in built_in_spaces() and call(earlier) == call(now)
+
+
 def _shown_params(facts: SweepFacts) -> list[Param]:
     counts = {
         f"{side}.{name}": count
@@ -166,13 +184,24 @@ class SideRuns:
     @retried
     def study(self, name: str) -> tuple[Study, str] | None:
         """The comparison or validation of that name, and its run's id."""
-        for kind, (record, command) in _STUDIES.items():
-            if run := self._find(kind, name):
-                require_readable(int(run.data.tags[tags.FORMAT]), f"This {kind}")
-                missing = f"The result of {name!r} is missing. Run its {command} command again."
-                with self.store.downloaded(run.info.artifact_uri, f"{kind}.json", missing) as file:
-                    return record.model_validate_json(file.read_bytes()), run.info.run_id
-        return None
+        runs = filter(None, (self._find(kind, name) for kind in _STUDIES))
+        return next(map(self._stored, runs), None)
+
+    @retried
+    def studies(self) -> list[tuple[Study, str]]:
+        """Every comparison and validation, each with its run's id."""
+        runs = (run for kind in _STUDIES for run in self.store.runs({tags.KIND: kind}))
+        return [self._stored(run) for run in runs]
+
+    def _stored(self, run: Run) -> tuple[Study, str]:
+        kind = run.data.tags[tags.KIND]
+        record, command = _STUDIES[kind]
+        require_readable(int(run.data.tags[tags.FORMAT]), f"This {kind}")
+        missing = (
+            f"The result of {run.info.run_name!r} is missing. Run its {command} command again."
+        )
+        with self.store.downloaded(run.info.artifact_uri, f"{kind}.json", missing) as file:
+            return record.model_validate_json(file.read_bytes()), run.info.run_id
 
     def _find(self, kind: str, name: str) -> Run | None:
         return next(iter(self.store.runs(_identity(kind, name))), None)

@@ -11,6 +11,7 @@ NAME_HASH = "cadsearch.name_hash"
 FACTS = "cadsearch.facts"
 MODEL_URI = "cadsearch.model_uri"
 CODE = "cadsearch.code"
+SCRUBBED = "cadsearch.scrubbed"
 SHOWN = "cadsearch.shown"
 COMPARED = "cadsearch.compared"
 

@@ -8,10 +8,12 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import judge
-from cadsearch.evaluation.records import Origin
+from cadsearch.evaluation.records import Origin, Verdict
+from cadsearch.private_folder import NO_RUN, run_folder, unless_unwritable
 from cadsearch.reporting.sentences import interval, unscored_positives
 from cadsearch.screening.doubts import differences_of_origin
-from cadsearch.screening.duplicates.index import recognised
+from cadsearch.screening.ensemble import CrossFitted
+from cadsearch.screening.known_patients import KnownPatients, remember
 from cadsearch.screening.screener import Screener
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import checked_model_name, model_name_from
@@ -31,7 +33,7 @@ from cadsearch.workflows.inputs import (
 from cadsearch.workflows.model_folder import write_calibrated
 from cadsearch.workflows.results import Calibration
 from cadsearch.workflows.signatures import public
-from cadsearch.workflows.stored_model import opened, warn, without_known
+from cadsearch.workflows.stored_model import opened, unchecked, warn, without_known
 
 
 @public(ThresholdOptions, StoreOptions, TrustOptions, TableLayout)
@@ -46,6 +48,9 @@ def calibrate(
 ) -> Calibration:
     """Set a model's threshold on a new site's patients, and register that as the site's model.
 
+    The guard learns the site's ranges, levels and gaps. ``sensitivity`` and ``confidence`` stay
+    those of the model's own threshold, unless they are given.
+
     Args:
         model_name: By default, the model's name followed by the data's, and by a short
             fingerprint if another cohort has that name already.
@@ -53,25 +58,30 @@ def calibrate(
         out: Write it to this folder, and register nothing. An exported model's always goes to a
             folder, by default one of the model's name.
     """
-    guarantee = options[ThresholdOptions]
     with opened(model_uri, options) as source:
-        screener = source.screener(options)
-        cohort, warnings = _calibration_cohort(screener, data, options[TableLayout], skip_known)
+        guarantee, met = _guarantee(source.verdict(), options), source.known_patients()
+        with source.scrubbed() as clean:
+            screener = _by_log_odds(clean.screener(options))
+        cohort, warnings = _calibration_cohort(
+            screener, met, data, options[TableLayout], skip_known
+        )
         name = checked_model_name(model_name or model_name_from(source.name, cohort.name))
         if name == source.name:
             raise InputError(f"A site's threshold needs a --model-name other than {name}.")
-        screening = screener.screen(cohort)
-        if screening.objection:
-            raise InputError(f"No threshold can be set on {cohort.name}: {screening.objection}.")
-        verdict = judge(cohort, screening, guarantee)
+        if objection := screener.guard.objection_to(screener.rows_of(cohort), screener.names):
+            raise InputError(f"No threshold can be set on {cohort.name}: {objection}.")
+        screener = screener.for_site(cohort)
+        screening = screener.screen(cohort, sets_threshold=True)
+        verdict = judge(cohort, screening, guarantee).model_copy(
+            update={"may_include_training_patients": met.training is None}
+        )
         if verdict.assessment.auc_interval[1] < 0.5:
             raise InputError(
                 f"On {cohort.name} the model ranks patients worse than chance (AUC "
                 f"{verdict.assessment.auc:.3f}, {interval(verdict.assessment.auc_interval)}), so "
                 "no threshold is set. Are the labels inverted? See --positive and --negative."
             )
-        screener = replace(screener, simulated=screener.simulated or cohort.simulated)
-        screener = screener.with_threshold(verdict.threshold, cohort)
+        screener = screener.with_threshold(verdict.threshold, cohort, screening)
         if source.registered and out is None:
             registry, original = source.registered
             name = model_name or _own_name(registry, name, cohort, warnings)
@@ -81,6 +91,7 @@ def calibrate(
             labels[tags.COHORT] = cohort.fingerprint
             version = registry.register(name, key, run_id, screener, verdict, labels)
             uri, objection = uri_of(version), challenge(registry, version)
+            verdict = registry.verdict(version)  # an earlier run may have registered it
         else:
             origin = Origin(
                 name=name,
@@ -89,7 +100,9 @@ def calibrate(
                 fingerprint=cohort.fingerprint,
             )
             folder = write_calibrated(screener, verdict, origin, out, source.files)
-            uri, objection = str(folder), "it is in a folder, and in no store"
+            uri, objection, run_id = str(folder), "it is in a folder, and in no store", NO_RUN
+        with unless_unwritable("evaluate will not know the patients who set this threshold"):
+            remember(run_folder(source.workspace, run_id), cohort, screener.view)
         return Calibration(
             model_uri=uri,
             model_name=name,
@@ -104,12 +117,29 @@ def calibrate(
         )
 
 
+def _guarantee(before: Verdict, options: Arguments) -> ThresholdOptions:
+    """What was asked of the model's own threshold, with whatever is asked now in its place."""
+    asked = {"sensitivity": before.asked_sensitivity, "confidence": before.threshold.confidence}
+    return ThresholdOptions(**asked | options[ThresholdOptions].model_dump(exclude_unset=True))
+
+
+def _by_log_odds(screener: Screener) -> Screener:
+    """The screener without the positives among whom a nested model of format 2 ranks a patient."""
+    model = screener.model
+    return (
+        replace(screener, model=CrossFitted(model.models))
+        if isinstance(model, CrossFitted)
+        else screener
+    )
+
+
 def _calibration_cohort(
-    screener: Screener, data: Data, layout: TableLayout, skip_known: bool
+    screener: Screener, met: KnownPatients, data: Data, layout: TableLayout, skip_known: bool
 ) -> tuple[Cohort, list[str]]:
     cohort, left_out = with_known_labels(load_cohort(data, layout, columns=screener.columns))
     warnings = [*map(str, left_out), *differences_of_origin(screener, cohort)]
-    trained = recognised(screener.rows_of(cohort), screener.training_rows)
+    warnings += [unchecked("the model's training patients")] * (met.training is None)
+    trained = met.among(cohort, met.training)
     if trained.any() and not skip_known:
         raise InputError(
             f"{trained.sum()} of these {len(trained)} patients, such as "
@@ -162,7 +192,5 @@ def _was_set_on(registry: Registry, version: ModelVersion, cohort: Cohort) -> bo
     if "calibrated_from" not in version.tags:
         return False
     met, then = registry.known_patients(version), registry.verdict(version).assessment
-    if (rows := met.rows_of(cohort)) is None:
-        return False
-    fewer = min(rows.count, then.positives + then.negatives)
-    return bool(2 * recognised(rows, met.threshold_rows).sum() > fewer)
+    fewer = min(len(cohort.patients), then.positives + then.negatives)
+    return bool(2 * met.among(cohort, met.threshold).sum() > fewer)

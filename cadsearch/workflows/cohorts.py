@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cadsearch.data.audit.leaks import audit
+from cadsearch.caveats import caveat
+from cadsearch.data.audit.leaks import audit, ways_on
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
 from cadsearch.data.datasets import simulator
 from cadsearch.data.layout import TableLayout
@@ -17,7 +18,7 @@ from cadsearch.data.splits import held_out_patients
 from cadsearch.data.writing import flags_to_read_back, write_cohort
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import HoldoutOptions
-from cadsearch.workflows.inputs import Data
+from cadsearch.workflows.inputs import Data, are_copies, with_people
 from cadsearch.workflows.places import SIMULATION, SPLIT
 from cadsearch.workflows.results import FeatureSummary, Inspection
 from cadsearch.workflows.signatures import public
@@ -42,6 +43,7 @@ def inspect(data: Data, *, save_split: str | Path | None = None, options: Argume
         cohort, warnings = load(), []
     except NoKnownLabel as error:
         cohort, warnings = load(need_labels=False), [str(error)]
+    cohort = with_people(cohort)
     held_out = held_out_patients(cohort, split.holdout, split.split_seed, split.holdout_latest)
     if save_split:
         SPLIT.claim(save_split, inputs=[data, options[TableLayout].labels])
@@ -63,8 +65,16 @@ def inspect(data: Data, *, save_split: str | Path | None = None, options: Argume
         pixels=cohort.views[PIXELS].shape[1] if PIXELS in cohort.views else 0,
         missing_values=sum(int(np.sum(~np.isfinite(view))) for view in cohort.views.values()),
         split={side: cohort.select(chosen).counts() for side, chosen in sides.items()},
-        warnings=[*warnings, *cohort.notes, *map(str, audit(cohort, held_out))],
+        warnings=[*warnings, *cohort.notes, *_audited(cohort)],
     )
+
+
+def _audited(cohort: Cohort) -> list[str]:
+    found = audit(cohort)
+    if repeats := int(are_copies(cohort.people_numbers).sum()):
+        found.append(caveat("one-person", count=repeats, patients=len(cohort.patients)))
+    leaks = [each for each in found if each.severity == "void"]
+    return [*map(str, found), *([f"A sweep would stop at that. {ways_on(leaks)}"] if leaks else [])]
 
 
 def _summaries(cohort: Cohort) -> Iterator[FeatureSummary]:

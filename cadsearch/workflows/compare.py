@@ -72,7 +72,8 @@ def compare(
         {"trials": DEFAULT_TRIALS, **preset.options, **options.given}, *SWEEP_OPTIONS
     )
     _require_known_names({**arguments[SearchOptions].set, **varied}, preset.entries)
-    sides = partition(data, arguments[TableLayout], arguments[SplitOptions])
+    accept = arguments[SearchOptions].accept
+    sides = partition(data, arguments[TableLayout], arguments[SplitOptions], accept)
     require_reachable_guarantee(sides, arguments[ThresholdOptions])
     with open_executor(arguments[ComputeOptions]) as executor:
         arms = [

@@ -6,10 +6,8 @@ from cadsearch.arrays import NEGATIVE, POSITIVE
 from cadsearch.data.groups import groups_in
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
-from cadsearch.evaluation.assessment import assess, outcome_at
+from cadsearch.evaluation.assessment import assess, guard_counts, outcome_at
 from cadsearch.evaluation.groups import figures_by
-from cadsearch.screening.duplicates.index import recognised
-from cadsearch.screening.guard.stops import count_by_cause
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import StoreOptions, TrustOptions
 from cadsearch.workflows.inputs import (
@@ -21,7 +19,7 @@ from cadsearch.workflows.inputs import (
 )
 from cadsearch.workflows.results import Evaluation
 from cadsearch.workflows.signatures import public
-from cadsearch.workflows.stored_model import cautions, fetch, warn, without_known
+from cadsearch.workflows.stored_model import cautions, opened, unchecked, warn, without_known
 
 
 @public(StoreOptions, TrustOptions, TableLayout)
@@ -39,12 +37,15 @@ def evaluate(
         by: A column, such as the site, for whose values the figures are also given apart.
         skip_known: Leave out the patients who trained the model or set its threshold, and copies.
     """
-    uri, screener = fetch(model_uri, options)
+    with opened(model_uri, options) as model:
+        screener, met, alarms = model.screener(options), model.known_patients(), model.alarms()
     layout = options[TableLayout]
     cohort = load_cohort(data, layout, columns=screener.columns, group_column=by)
     cohort, left_out = with_known_labels(cohort)
-    warnings = [*map(str, left_out)]
-    known = recognised(screener.rows_of(cohort), screener.training_rows, screener.threshold_rows)
+    warnings = [*alarms, *map(str, left_out)]
+    if not (met.training and met.threshold):
+        warnings.append(unchecked("the patients who trained the model or set its threshold"))
+    known = met.among(cohort, met.training, met.threshold)
     if known.any() and skip_known:
         cohort = without_known(cohort, known, warnings)
     elif known.any():
@@ -64,7 +65,7 @@ def evaluate(
     scores = screening.patients
     groups = figures_by(groups_in(cohort, by), cohort, screening, cut) if by else []
     return Evaluation(
-        model_uri=uri,
+        model_uri=model.uri,
         data=cohort.name,
         simulated=cohort.simulated or screener.simulated,
         threshold=screener.threshold,
@@ -75,5 +76,6 @@ def evaluate(
         breakdown=groups,
         known_patients=0 if skip_known else int(known.sum()),
         warnings=warn([*warnings, *cautions(screener, cohort, screening)]),
-        stopped=count_by_cause(screening.reasons),
+        is_other_population=bool(screening.other_population),
+        **guard_counts(screening),
     )

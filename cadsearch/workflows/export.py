@@ -17,5 +17,6 @@ def export(model_uri: str | Path, folder: str | Path, *, options: Arguments) -> 
     """
     with opened(model_uri, options) as model:
         target = claim_folder(folder, "export", model.files)
-        write_folder(model.files, model.origin(), target, "export")
+        with model.scrubbed() as clean:
+            write_folder(clean.files, model.origin(), target, "export")
     return target

@@ -8,10 +8,10 @@ import pandas as pd
 from cadsearch.arrays import POSITIVE, UNLABELLED, Indices, Mask
 from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
+from cadsearch.data.duplicates.index import FingerprintIndex, recognised
+from cadsearch.data.duplicates.people import originals
+from cadsearch.data.rows import Rows
 from cadsearch.errors import InputError
-from cadsearch.screening.duplicates.copies import originals
-from cadsearch.screening.duplicates.index import FingerprintIndex, recognised
-from cadsearch.screening.rows import Rows
 
 Data = str | Path | pd.DataFrame | Cohort
 
@@ -31,7 +31,15 @@ def rows_of(cohort: Cohort) -> Rows:
 
 
 def originals_in(cohort: Cohort) -> Indices:
-    return originals(rows_of(cohort), cohort.patient_labels == POSITIVE)
+    """For each patient, the first who is evidently the same person, or else themselves."""
+    if cohort.people is not None:
+        return cohort.people_numbers
+    return originals(rows_of(cohort), cohort.row_fingerprints, cohort.patient_labels == POSITIVE)
+
+
+def with_people(cohort: Cohort) -> Cohort:
+    """The cohort, marked with who is the same person, so that splits keep them together."""
+    return cohort.with_people(originals_in(cohort))
 
 
 def are_copies(first: Indices) -> Mask:
@@ -59,22 +67,28 @@ def unfit_to_test(training: Cohort, test: Cohort) -> Mask:
 
     The file is refused if a positive is among them.
     """
-    seen = _seen(training, test)
+    both = rows_of(training).followed_by(rows_of(test))
+    by_row = np.r_[training.row_fingerprints, test.row_fingerprints]
+    first = originals(both, by_row, np.r_[training.patient_labels, test.patient_labels] == POSITIVE)
+    seen = _seen(training, test) | (first < len(training.patients))[len(training.patients) :]
     if len(voiding := test.patients.index[seen & (test.patient_labels == POSITIVE)]):
         raise InputError(
             f"{seen.sum():,} of the {len(seen):,} patients in --test, such as "
-            f"{voiding[0]!r}, are copies of patients in --data, exact or "
-            "rounded, which would void the threshold's promise. Remove them from one side."
+            f"{voiding[0]!r}, are patients of --data again, or copies of "
+            "them, which would void the threshold's promise. Remove them from one side."
         )
     return seen | require_distinct(test, "--test")
 
 
 def unfit_to_hold_out(search: Cohort, holdout: Cohort) -> Mask:
-    """The held-out patients who are copies of a search patient, or of one another."""
-    both = rows_of(search).followed_by(rows_of(holdout))
-    is_positive = np.r_[search.patient_labels, holdout.patient_labels] == POSITIVE
-    copies = are_copies(originals(both, is_positive))[len(search.patients) :]
-    return copies | _seen(search, holdout)
+    """The held-out patients whose person is among the search patients, or is counted already."""
+    assert search.people is not None
+    assert holdout.people is not None
+    # Of one person's ids a sick one counts, since it is the one that can be missed.
+    sick_first = np.argsort(-holdout.patient_labels, kind="stable")
+    is_repeat = np.empty(len(sick_first), bool)
+    is_repeat[sick_first] = pd.Series(holdout.people[sick_first]).duplicated()
+    return is_repeat | np.isin(holdout.people, search.people) | _seen(search, holdout)
 
 
 def without_copies(cohort: Cohort, copies: Mask, source: str) -> tuple[Cohort, list[Caveat]]:

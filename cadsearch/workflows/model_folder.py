@@ -51,15 +51,19 @@ def write_folder(model: Path, origin: Origin, folder: Path, command: str) -> Non
     prepare_folder(folder)
     with TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
         draft = Path(scratch)
-        for name in _model_files(model):
-            (draft / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(model / name, draft / name)
+        copy_model(model, draft)
         renew_signature(draft)
         _describe(draft, origin, command)
         for old in (each for each in folder.iterdir() if each.name != draft.name):
             shutil.rmtree(old) if old.is_dir() else old.unlink()
         for new in list(draft.iterdir()):
             new.rename(folder / new.name)
+
+
+def copy_model(model: Path, folder: Path) -> None:
+    for name in _model_files(model):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(model / name, folder / name)
 
 
 def write_calibrated(

@@ -20,7 +20,7 @@ from cadsearch.spec.options import StoreOptions, TrustOptions
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.places import DECISIONS, WORKLIST, claim_page
 from cadsearch.workflows.signatures import public
-from cadsearch.workflows.stored_model import cautions, fetch, warn
+from cadsearch.workflows.stored_model import cautions, opened, warn
 
 log = logging.getLogger(__name__)
 
@@ -49,13 +49,14 @@ def predict(
         raise InputError("--images is only read for --page. Add --page FILE, or leave it out.")
     path = None if out is None else DECISIONS.claim(out, inputs=[data, options[TableLayout].labels])
     worklist = None if page is None else WorklistFile(page, images)
-    uri, screener = fetch(model_uri, options)
+    with opened(model_uri, options) as model:
+        uri, screener, alarms = model.uri, model.screener(options), model.alarms()
     threshold = screener.threshold
     cohort = load_cohort(data, options[TableLayout], columns=screener.columns, need_labels=False)
     if worklist:
         worklist.check(cohort)
     screening = screener.screen(cohort)
-    warnings = warn(cautions(screener, cohort, screening))
+    warnings = warn([*alarms, *cautions(screener, cohort, screening)])
     decisions = in_source_order(decide(cohort, screening, threshold), cohort)
     why = explanations_of(screener, cohort, screening) if explain or worklist else {}
     table = with_explanations(decisions, why) if explain else decisions

@@ -14,7 +14,7 @@ from cadsearch.data.splits import held_out_patients
 from cadsearch.errors import InputError
 from cadsearch.evaluation.records import SweepFacts, SweepRecord
 from cadsearch.spec.arguments import flag
-from cadsearch.workflows.inputs import Data
+from cadsearch.workflows.inputs import Data, with_people
 
 Side = Literal["search", "holdout"]
 
@@ -74,6 +74,7 @@ def _read(
     cohort = load_cohort(
         source, layout, columns=columns if columns.names else None, date_column=spec.holdout_latest
     )
+    cohort = with_people(cohort) if spec.keeps_people_together else cohort
     found: dict[Side, Cohort]
     if spec.nested or had_test_file(facts):
         found = dict.fromkeys(sides, cohort)

@@ -106,6 +106,9 @@ class Evaluation(Record):
         breakdown: The figures for each value of the column ``by``, as ``validate`` gives them.
         known_patients: Those who trained the model or set its threshold, and so flatter it.
         stopped: The patients who went to review unscored, by cause.
+        doubtful: Those who were scored with doubtful values at their worst.
+        is_other_population: Whether ``predict`` would clear none of these patients. The figures
+            are then those of what the threshold would have done.
     """
 
     model_uri: str
@@ -119,6 +122,10 @@ class Evaluation(Record):
     known_patients: int
     warnings: list[str]
     stopped: dict[str, int] = Field(default_factory=dict)
+    doubtful: int = 0
+    doubtful_by_feature: dict[str, int] = Field(default_factory=dict)
+    stopped_by_feature: dict[str, int] = Field(default_factory=dict)
+    is_other_population: bool = False
     breakdown: list[Group] = Field(default_factory=list)
 
 

@@ -10,8 +10,7 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_scores
 from cadsearch.evaluation.assessment import judge
 from cadsearch.metrics.ranking import osps
-from cadsearch.metrics.scores import Scores, patient_scores
-from cadsearch.metrics.threshold import CLEARS_NOBODY
+from cadsearch.metrics.scores import Scores, as_ranked, patient_scores
 from cadsearch.reporting.sentences import unscored_positives
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import ThresholdOptions
@@ -43,10 +42,9 @@ def score(
     if boundary is None:
         finite = values[np.isfinite(values)]
         boundary = 0.5 if np.all((finite >= 0) & (finite <= 1)) else 0.0
-    # log(0) is as healthy as a score can be. Only a model's own -inf is a sign of failure.
-    values = np.maximum(values, CLEARS_NOBODY)
+    values = as_ranked(values)
     scored = Scores(values, patient_scores(values, cohort.candidate_patients, len(cohort.patients)))
-    verdict = judge(cohort, scored, options[ThresholdOptions], boundary)
+    verdict = judge(cohort, scored, options[ThresholdOptions], boundary, is_stored=False)
     assessment = verdict.assessment
     if assessment.auc_interval[1] < 0.5:
         warnings.append(

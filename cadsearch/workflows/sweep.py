@@ -47,7 +47,9 @@ def sweep(
         >>> result = cadsearch.sweep("fpt-svm", "wdbc", trials=10, set={"learner.solver": "exact"})
     """
     searched = load_space(space, options[SearchOptions].set)
-    sides = partition(data, options[TableLayout], options[SplitOptions])
+    sides = partition(
+        data, options[TableLayout], options[SplitOptions], options[SearchOptions].accept
+    )
     require_reachable_guarantee(sides, options[ThresholdOptions])
     with open_executor(options[ComputeOptions]) as executor:
         plan = plan_sweep(searched, sides, options, sweep_command(space, data, options), executor)

@@ -11,23 +11,6 @@ from tests.faults.clinic import IN_PROCESS
 
 pytestmark = pytest.mark.slow
 
-LEARNER = """
-import os, time
-from pathlib import Path
-from sklearn.linear_model import RidgeClassifier
-
-class Logged(RidgeClassifier):
-    def fit(self, X, y):
-        orders = Path(os.environ["ORDERS"])
-        with (orders / "fits").open("a") as log:
-            print(os.getpid(), self.alpha, X.sum(), X[0, 0], len(X), file=log)
-        fits = len((orders / "fits").read_text().splitlines())
-        while (orders / f"stall {fits}").exists():
-            (orders / f"stalled {os.getpid()}").touch()
-            time.sleep(0.1)
-        time.sleep(0.2)
-        return super().fit(X, y)
-"""
 SWEEP = ("sweep", "logged.yaml", "--data=clinic.csv", "--trials=2", "--name=logged", "--json")
 LAST_FOLD = 1 + 2 * 5  # after the check before the search
 
@@ -40,8 +23,7 @@ def fits_in(clinic):
 
 @pytest.fixture
 def clinic(clinic):
-    (clinic.folder / "logged.py").write_text(LEARNER)
-    space = "learner: {name: 'logged.py:Logged', alpha: {low: 2.0, high: 900.0}}"
+    space = "learner: {name: tests.faults.learner.Logged, alpha: {low: 2.0, high: 900.0}}"
     (clinic.folder / "logged.yaml").write_text(space)
     return clinic
 

@@ -30,4 +30,14 @@ def upgraded(answers):
     """The release's answers after the steps that CHANGELOG.md gives."""
     answers = json.loads(answers.replace("--lag", "--overlap"))
     del answers["json"]["evaluate"]["groups"]
+    for command in ("evaluate", "score", "validate"):  # these work out an AUC's interval anew
+        _drop("auc_interval", answers["json"].get(command))
     return answers
+
+
+def _drop(key, answer):
+    if isinstance(answer, dict):
+        answer.pop(key, None)
+        answer = list(answer.values())
+    for part in answer if isinstance(answer, list) else ():
+        _drop(key, part)

@@ -14,11 +14,12 @@ import pytest
 import cadsearch
 from cadsearch import InputError
 from cadsearch.evaluation.records import Verdict
-from cadsearch.screening.duplicates.index import recognised
+from cadsearch.screening.known_patients import KnownPatients
 from cadsearch.screening.pipeline import load_learner
 from cadsearch.screening.storage import load_screener
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.store import open_store
+from tests.disclosure import Contents
 
 FORMATS = sorted(Path(__file__).parent.glob("v[0-9]*"))
 each_format = pytest.mark.parametrize("stored", FORMATS, ids=lambda folder: folder.name)
@@ -34,12 +35,35 @@ def test_a_model_decides_as_it_did(stored):
 
 
 @each_format
-def test_a_model_still_recognises_the_patients_that_it_has_seen(stored):
-    screener = load_screener(stored / "model" / "data" / "screener")
-    cohort = cadsearch.load(stored / "cohort.csv")
-    trained = recognised(screener.rows_of(cohort), screener.training_rows)
-    assert trained.sum() == 35
-    assert np.array_equal(recognised(screener.rows_of(cohort), screener.threshold_rows), ~trained)
+def test_a_model_still_recognises_the_patients_that_it_has_seen(stored, tmp_path):
+    cohort, exported = cadsearch.load(stored / "cohort.csv"), tmp_path / "again"
+    cadsearch.export(stored / "model", exported, workspace=tmp_path)
+    for model in (stored / "model", exported):
+        known = KnownPatients.of(model / "data" / "screener", tmp_path)
+        trained = known.among(cohort, known.training)
+        assert trained.sum() == 35
+        assert np.array_equal(known.among(cohort, known.threshold), ~trained)
+
+
+@each_format
+def test_an_export_leaves_the_scores_and_hashes_behind(stored, tmp_path):
+    curves = json.loads((stored / "model" / "verdict.json").read_text())["curves"]
+    scores = np.array(curves["positive_scores"] + curves["negative_scores"], float)
+    hashes = cadsearch.load(stored / "cohort.csv").row_fingerprints
+    cadsearch.export(stored / "model", tmp_path / "again", workspace=tmp_path)
+    before, after = Contents(stored / "model"), Contents(tmp_path)
+    assert before.with_numbers(scores)
+    assert before.with_hashes(hashes)
+    assert not after.with_numbers(scores)
+    assert not after.with_hashes(hashes)
+
+
+@each_format
+def test_a_file_of_zeros_clears_nobody(stored):
+    table = pd.read_csv(stored / "cohort.csv")
+    table[table.select_dtypes(float).columns] = 0.0
+    for rows in (table, table[table["patient_id"] == table["patient_id"][0]]):
+        assert set(cadsearch.predict(stored / "model", rows)["decision"]) == {"review"}
 
 
 @each_format

@@ -3,8 +3,14 @@ import pytest
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
-from cadsearch.metrics.intervals import binomial_interval, percentile_interval, resampled_aucs
+from cadsearch.metrics.intervals import (
+    auc_interval,
+    binomial_interval,
+    percentile_interval,
+    resampled_aucs,
+)
 from cadsearch.metrics.ranking import mean_height, operating_curve
+from cadsearch.reporting.sentences import interval
 
 
 @pytest.mark.parametrize(("count", "total"), [(0, 7), (3, 7), (7, 7), (133, 264)])
@@ -47,3 +53,35 @@ def test_the_area_under_the_roc_curve_is_the_auc_with_ties_and_unscorable_patien
 def test_a_froc_curve_that_ends_early_stays_level_and_counts_the_targets_never_hit():
     curve = operating_curve(np.array([9.0, 5.0]), np.array([7.0]), targets=4, opportunities=10)
     assert mean_height(*curve) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("positives", "negatives", "true", "spread"),
+    [(20, 60, 0.95, 1), (20, 60, 0.95, 2), (8, 200, 0.85, 1), (60, 60, 0.5, 1), (300, 900, 0.8, 2)],
+)
+def test_the_auc_interval_covers_the_truth(positives, negatives, true, spread):
+    random, draws = np.random.default_rng(0), 1500
+    shift = stats.norm.ppf(true) * np.hypot(1, spread)
+    low, high = np.transpose(
+        [
+            auc_interval(random.normal(shift, spread, positives), random.normal(size=negatives))
+            for _ in range(draws)
+        ]
+    )
+    assert np.mean((low <= true) & (true <= high)) >= 0.93
+    assert np.mean(low > true) <= 0.05
+
+
+def test_with_many_patients_the_auc_interval_is_the_bootstraps():
+    random = np.random.default_rng(0)
+    positives, negatives = random.normal(1, 1, 400), random.normal(0, 1, 400)
+    aucs = resampled_aucs(np.arange(800) < 400, np.r_[positives, negatives])
+    assert auc_interval(positives, negatives) == pytest.approx(percentile_interval(aucs), abs=0.004)
+
+
+@pytest.mark.parametrize("size", [1, 2, 20, 500])
+def test_a_perfect_ranking_still_has_an_interval(size):
+    low, high = auc_interval(np.ones(size), np.zeros(size))
+    assert 0 < low < high == 1
+    assert auc_interval(np.zeros(size), np.ones(size)) == pytest.approx((0, 1 - low))
+    assert "1.000 to 1.000" not in interval((low, high))

@@ -68,20 +68,16 @@ def test_the_usual_label_codes_agree(labels):
     assert osps(labels, [2, 1, 3]) == 0.5
 
 
-@pytest.mark.parametrize("broken", [np.nan, np.inf, -np.inf])
-def test_a_score_that_is_not_finite_never_clears_its_patient(broken):
+@pytest.mark.parametrize("broken", [np.nan, np.inf])
+def test_a_score_that_is_missing_or_infinite_never_clears_its_patient(broken):
     assert osps([1, 0, 0, 0], [5, 1, 1, broken], ["a", "b", "c", "c"]) == 0.5
 
 
-def test_ranking_minus_infinity_highest_is_never_silent(caplog):
-    assert osps([1, 1, 0], [5, np.nan, 1]) == 1
-    assert not caplog.text
-    assert osps([1, 1, 0], [5, -np.inf, 1]) == 1
-    assert place_threshold([5, -np.inf, -np.inf]).value == pytest.approx(5, abs=1e-4)
-    assert [message[:24] for message in caplog.messages] == [
-        "1 of the scores are -inf",
-        "2 of the scores are -inf",
-    ]
+def test_minus_infinity_ranks_lowest():
+    assert osps([0, 0, 1, 1], [-2, -1, -np.inf, 0]) == 0
+    assert osps([0, 0, 1, 1], [-np.inf, 1, -1, 0]) == 0.5
+    assert auc([0, 1, 1], [-np.inf, -np.inf, 0]) == 0.75
+    assert not place_threshold([5, -np.inf]).clears(np.array([-np.inf, -1e300])).any()
 
 
 @pytest.mark.parametrize(

@@ -22,31 +22,29 @@ RELEASED = (
 )
 
 
-def audited(features, held_out=None):
+def audited(features):
     table = pd.DataFrame(features).add_prefix("f").assign(label=LABELS, patient_id=range(200))
-    return audit(load_cohort(table), held_out)
+    return audit(load_cohort(table))
 
 
 @pytest.mark.parametrize(
     "features",
     [
         np.c_[NOISE, LABELS],
-        np.c_[NOISE, range(200)],
         np.where(SOME_GAPS, np.nan, NOISE),
         np.r_[NOISE[:100], NOISE[:100]],
     ],
-    ids=["label", "id", "gaps", "copies"],
+    ids=["label", "gaps", "copies"],
 )
 def test_each_leak_that_the_audit_finds_raises_an_alarm(features):
-    [warning] = audited(features, np.arange(200) >= 150)
+    [warning] = audited(features)
     assert alarms.of_leaks([warning]) == [f"This result may be void. {warning}"]
 
 
-def test_copies_among_the_search_patients_void_only_a_nested_result():
-    rows = np.random.default_rng(0).integers(0, 3, (200, 4))  # so coarse that strangers coincide
+def test_strangers_who_coincide_void_no_result():
+    rows = np.random.default_rng(0).integers(0, 3, (200, 4))
     table = pd.DataFrame(rows).add_prefix("f").assign(label=LABELS, patient_id=range(200))
-    assert not alarms.of_leaks(audit(load_cohort(table)))
-    assert alarms.of_leaks(partition(table, TableLayout(), SplitOptions(nested=True)).caveats)
+    assert not alarms.of_leaks(partition(table, TableLayout(), SplitOptions(nested=True)).caveats)
 
 
 def test_a_leak_comes_before_the_claim_and_qualifies_it():

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from cadsearch.reporting.holdout_figures import decision_chart
-from tests.reporting.records import random_verdict
+from tests.reporting.records import verdict_on
 
 
 def test_the_lines_are_net_benefits_counted_from_the_decisions():
-    verdict = random_verdict(positives=60, sensitivity=0.8)
-    cut, curves = verdict.threshold.value, verdict.curves
-    found = np.sum(np.array(curves.positive_scores) >= cut)
-    alarms = np.sum(np.array(curves.negative_scores) >= cut)
+    random = np.random.default_rng(0)
+    positives, negatives = random.normal(1.5, size=60), random.normal(size=90)
+    verdict = verdict_on(positives, negatives, sensitivity=0.8)
+    found, alarms = (np.sum(each >= verdict.threshold.value) for each in (positives, negatives))
     assert found < 60
 
     benefit, avoided = decision_chart(verdict, "them").figure.axes

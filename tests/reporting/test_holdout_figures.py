@@ -9,32 +9,40 @@ from tests.reporting.records import random_verdict, verdict_on
 POSITIVES, NEGATIVES = [1, 3, 3, np.nan], [0, 1, 2, 2, 3, np.nan]  # tied, and unscorable
 
 
-def test_every_patient_is_drawn_or_counted():
-    verdict = verdict_on(POSITIVES, NEGATIVES)
+def test_patients_are_counted_in_bands_and_none_is_drawn():
+    random = np.random.default_rng(0)
+    classes = random.normal(1.5, size=100), random.normal(size=300)
+    verdict = verdict_on(*(np.r_[scores, np.nan] for scores in classes))
     [axes] = holdout_figures.score_chart(verdict, "them").figure.axes
-    drawn = [marks.get_offsets()[:, 0].tolist() for marks in axes.collections]
-    assert drawn == [[1, 3, 3], [0, 1, 2, 2, 3]]
+    assert not axes.collections
+    for bars, scores in zip(axes.containers, classes, strict=True):
+        counts = np.histogram(scores, [-np.inf, *(bar.get_x() for bar in bars[1:]), np.inf])[0]
+        areas = np.array([bar.get_width() * bar.get_height() for bar in bars])
+        assert areas / areas.sum() == pytest.approx(counts / len(scores))
     assert [text.get_text() for text in axes.texts].count("1\nunscored") == 2
     assert axes.lines[0].get_xdata()[0] == verdict.threshold.value
 
 
 def test_a_tie_counts_against_the_model_at_every_tolerance():
     [axes] = holdout_figures.tolerance_chart(verdict_on(POSITIVES, NEGATIVES), "them").figure.axes
-    assert axes.lines[0].get_ydata() == pytest.approx([1 / 6, 4 / 6, 4 / 6, 5 / 6])
+    assert axes.lines[0].get_ydata() == pytest.approx([1 / 6, 4 / 6, 4 / 6])
 
 
-def test_a_threshold_that_tolerates_misses_lies_on_the_curve():
+def test_a_threshold_that_tolerates_misses_lies_between_the_curves_points():
     verdict = random_verdict(positives=400, sensitivity=0.9)
     curve, threshold = holdout_figures.tolerance_chart(verdict, "them").figure.axes[0].lines
     assert verdict.outcome.missed > 20
-    assert threshold.get_xydata()[0].tolist() in curve.get_xydata().tolist()
+    [(missed, specificity)], (misses, heights) = threshold.get_xydata(), curve.get_data()
+    assert heights[np.searchsorted(misses, missed) - 1] <= specificity <= heights[-1]
 
 
-def test_the_area_under_the_drawn_roc_is_scikit_learns():
-    chart = holdout_figures.curve_chart(verdict_on(POSITIVES, NEGATIVES), "them")
+def test_the_area_under_the_drawn_roc_is_nearly_scikit_learns():
+    random = np.random.default_rng(0)
+    positives, negatives = np.r_[random.normal(1, size=95), [np.nan] * 5], random.normal(size=300)
+    chart = holdout_figures.curve_chart(verdict_on(positives, negatives), "them")
     x, y = chart.figure.axes[0].lines[0].get_data()
-    scores = np.nan_to_num(POSITIVES + NEGATIVES, nan=9)
-    assert np.trapezoid(y, x) == pytest.approx(roc_auc_score([1] * 4 + [0] * 6, scores))
+    expected = roc_auc_score(np.arange(400) < 100, np.nan_to_num([*positives, *negatives], nan=9))
+    assert np.trapezoid(y, x) == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,12 @@
 """The report of a model that is more than one trial."""
 
+from dataclasses import replace
+
 import pytest
 
 from cadsearch.evaluation.records import Member
 from cadsearch.reporting.page import Command, Listing, Notice
 from cadsearch.reporting.sweep_page import sweep_page
-from cadsearch.screening.ensemble import cross_fitted
 from tests.reporting.records import chart, random_verdict, record_of, trial
 
 
@@ -44,7 +45,7 @@ def nested_page(count):
     verdict = random_verdict()
     members = [member(n, 1.0, outer_fold=n % 5) for n in range(count - 5, count)]
     verdict = verdict.model_copy(
-        update={"ensemble": members, "threshold": cross_fitted(verdict.threshold)}
+        update={"ensemble": members, "threshold": replace(verdict.threshold, is_estimate=True)}
     )
     return sweep_page(record_of(trials, verdict, spec={"nested": 5}, searched=[]))
 

@@ -86,7 +86,7 @@ def test_levels_and_gaps_are_named_and_a_stopped_patient_has_the_row_that_stoppe
     screener = screener_for(ward())
     usual = {"label": 1, "age": 60, "weight": 78, "marker": 1.5, "size": np.nan, "pain": "Typical"}
     table = pd.concat([ward(40, seed=1), pd.DataFrame([usual] * 3).assign(patient_id=list("abb"))])
-    table.iloc[-1, table.columns.get_loc("age")] = -999
+    table.iloc[-1, table.columns.get_indexer(["age", "weight"])] = -999
     why = explained(screener, table)
     raised = {each.feature.casefold(): each.weight > 0 for each in why["a"].influences[:2]}
     assert raised == {"pain = typical": True, "size missing": False}

@@ -5,6 +5,7 @@ import pytest
 import cadsearch
 from cadsearch.data.loading import load_cohort
 from cadsearch.screening.guard.ranges import allowed_ranges
+from cadsearch.screening.screener import decide
 from tests.running import small_cohort
 from tests.tables import screener_for, ward
 
@@ -23,34 +24,41 @@ def wdbc():
     return screener_for(table[:400], "svm", "review"), table[400:].reset_index(drop=True)
 
 
-def reasons(screener, table):
+def screened(screener, table):
+    """Each patient's decision, and what the guard said: why it stopped them, or what it doubted."""
     cohort = load_cohort(table, columns=screener.columns)
     screening = screener.screen(cohort)
-    assert np.array_equal(np.isinf(screening.patients), screening.reasons != "")
-    return pd.Series(screening.reasons, cohort.patient_ids)[table["patient_id"].unique()]
+    assert np.array_equal(np.isinf(screening.patients), screening.is_stopped)
+    said = np.where(screening.is_stopped, screening.reasons, screening.doubts)
+    decisions = decide(cohort, screening, screener.threshold).assign(said=said)
+    return decisions.set_index("patient_id").loc[table["patient_id"].unique()]
+
+
+def reasons(screener, table):
+    return screened(screener, table)["said"]
 
 
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
-        ({"age": 999}, "out of range: age is not within"),
-        ({"marker": -1}, "out of range: marker is not within"),
-        ({"weight": 0, "age": 0}, "(and 1 more)"),
-        ({"pain": "pleuritic"}, "unknown level: pain has"),
-        ({"pain": None}, "unfamiliar gap: pain is missing"),
-        ({"age": np.nan}, "unfamiliar gap: age is missing"),
+        ({"age": 999}, "age is 999, not within"),
+        ({"marker": -1}, "marker is -1, not within"),
+        ({"weight": 0, "age": 0}, "out of range: age is 0, not within"),
+        ({"pain": "pleuritic"}, "pain is 'pleuritic', which training hardly had"),
+        ({"pain": None}, "pain is missing"),
+        ({"age": np.nan}, "age is missing"),
         ({"size": np.inf}, "missing or non-finite value"),
     ],
     ids=str,
 )
-def test_the_reason_names_the_cause_and_the_feature_in_a_crowd_or_alone(screener, damage, reason):
+def test_the_reason_names_the_feature_and_its_value_in_a_crowd_or_alone(screener, damage, reason):
     new = ward(50, seed=1)
-    before = reasons(screener, new)
+    before = screened(screener, new)
     new.loc[0, list(damage)] = list(damage.values())
-    after = reasons(screener, new)
-    assert (before.iloc[0], reason in after.iloc[0]) == ("", True)
-    assert after[1:].equals(before[1:])
-    assert reasons(screener, new[:1]).equals(after[:1])
+    after = screened(screener, new)
+    assert (before["said"].iloc[0], reason in after["reason"].iloc[0]) == ("", True)
+    pd.testing.assert_frame_equal(after[1:], before[1:])
+    pd.testing.assert_frame_equal(screened(screener, new[:1]), after[:1])
 
 
 def test_a_gap_needs_ten_training_patients_and_no_row_may_be_emptier_than_theirs():
@@ -59,13 +67,13 @@ def test_a_gap_needs_ten_training_patients_and_no_row_may_be_emptier_than_theirs
         training.loc[rows, column] = np.nan
     new.loc[0, "age"], new.loc[[1, 3], "weight"], new.loc[[2, 3], "marker"] = np.nan, np.nan, np.nan
     found = reasons(screener_for(training), new).tolist()
-    assert found[0].startswith("unfamiliar gap: age is missing")
+    assert found[0].startswith("age is missing")
     assert found[1:] == ["", "", "unfamiliar gap: a row is emptier than any in training"]
 
 
 @pytest.mark.parametrize("damaged", [4, 169])
 @pytest.mark.parametrize("damage", [-999, -1, 9999, "zero", "tenfold", "tenth"])
-def test_damaged_rows_are_all_stopped(wdbc, damage, damaged):
+def test_damaged_rows_are_all_noticed(wdbc, damage, damaged):
     screener, table = wdbc[0], wdbc[1].copy()
     rows, features = table.index[:damaged], list(screener.columns.names)
     if factor := {"zero": [0], "tenfold": [10], "tenth": [0.1]}.get(damage):
@@ -95,8 +103,7 @@ def test_rescaling_shows_even_where_features_are_centred_on_zero(factor):
 def test_one_column_in_other_units_clears_nobody(screener):
     new = ward(100, seed=1)
     found = reasons(screener, new.assign(weight=new["weight"] * 2.2046))
-    assert set(found.str.partition(":")[0]) == {"out of range", "wrong file"}
-    assert "wrong file: weight is over 2 times as large as in training" in " ".join(found)
+    assert found.str.startswith("wrong file: weight is over 2 times as large as in training").all()
 
 
 def test_older_or_sicker_patients_are_no_wrong_file(screener, wdbc):
@@ -159,8 +166,8 @@ def test_an_embedding_may_cross_zero_and_a_measurement_may_not(sign):
     new.loc[2, "embedding_0"] = -99 * sign
     crossed, negative, far_out = reasons(screener, new)[:3]
     assert crossed == ""
-    assert negative.startswith("out of range: length")
-    assert far_out.startswith("out of range: embedding_0")
+    assert negative.startswith("length is")
+    assert far_out.startswith("embedding_0 is")
 
 
 def test_no_stored_bound_is_a_patients_value(screener):
@@ -174,7 +181,7 @@ def test_no_stored_bound_is_a_patients_value(screener):
 def test_a_grade_must_be_a_whole_number():
     screener = screener_for(ward().assign(grade=np.arange(400) % 5))
     found = reasons(screener, ward(2, seed=1).assign(grade=[0.4, 4]))
-    assert found.tolist() == ["out of range: grade is not a whole number", ""]
+    assert found.tolist() == ["grade is 0.4, not a whole number", ""]
 
 
 @pytest.mark.parametrize("factor", [0, 0.1, 10])
@@ -196,8 +203,8 @@ def test_a_rescaled_sparse_file_is_wrong_though_each_of_its_rows_may_be_honest(f
 def test_unlabelled_patients_give_the_model_no_grounds():
     unlabelled = ward(30, seed=2).assign(label=np.nan, marker=np.nan, pain="pleuritic")
     screener, new = screener_for(pd.concat([ward(), unlabelled])), ward(20, seed=1)
-    assert reasons(screener, new.assign(marker=np.nan)).str.startswith("unfamiliar gap").all()
-    assert reasons(screener, new.assign(pain="pleuritic")).str.startswith("unknown level").all()
+    assert reasons(screener, new.assign(marker=np.nan)).str.startswith("marker is missing").all()
+    assert reasons(screener, new.assign(pain="pleuritic")).str.startswith("pain is 'pleur").all()
 
 
 @pytest.mark.parametrize("factor", [10, 0.1, 0])
@@ -206,7 +213,7 @@ def test_one_slip_in_training_does_not_open_a_feature_to_others(factor):
     training.loc[0, "weight"] *= factor
     new.loc[:9, "weight"] *= factor
     found = reasons(screener_for(training), new)
-    assert found[:10].str.startswith("out of range: weight").all()
+    assert found[:10].str.startswith("weight is").all()
     assert (found[10:] == "").all()
 
 
@@ -220,7 +227,7 @@ def test_rare_flags_and_constants_stay_closed_to_codes():
     flags = {f"flag_{n}": np.arange(400) == n for n in range(8)}
     screener = screener_for(ward().assign(kvp=120, **flags))
     new = ward(2, seed=1).assign(kvp=[120, 999], **dict.fromkeys(flags, 0) | {"flag_3": [9, 0]})
-    assert reasons(screener, new).str.startswith("out of range").all()
+    assert reasons(screener, new).str.contains("not within").all()
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -9,8 +9,8 @@ import cadsearch
 from cadsearch.data.categories import level_code
 from cadsearch.data.cohort import Columns
 from cadsearch.data.loading import load_cohort
+from cadsearch.data.rows import Rows
 from cadsearch.screening.preprocessor import Preprocessor
-from cadsearch.screening.rows import Rows
 from tests.tables import ward
 
 NUMBERS = ["age", "weight", "marker", "size"]
@@ -27,9 +27,11 @@ def encoded(training, new, *, learns_gaps=True, keep_gaps=False):
 def test_it_is_scikit_learns_scaler_imputer_and_encoder_fitted_on_training_alone():
     training, new = ward(), ward(60, seed=1, age=70).sort_values("patient_id")
     numbers = make_pipeline(StandardScaler(), SimpleImputer(strategy="median"))
+    imputer = numbers.fit(training[NUMBERS])[-1]
+    imputer.statistics_ = imputer.statistics_.round(2)  # an exact median is one patient's value
     levels = OneHotEncoder(categories=[sorted(training["pain"].unique(), key=level_code)])
     expected = np.c_[
-        numbers.fit(training[NUMBERS]).transform(new[NUMBERS]),
+        numbers.transform(new[NUMBERS]),
         levels.fit(training[["pain"]]).transform(new[["pain"]]).toarray(),
         np.zeros(len(new)),  # the rare levels
         MissingIndicator().fit(training[NUMBERS]).transform(new[NUMBERS]),

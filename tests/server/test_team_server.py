@@ -33,7 +33,8 @@ def test_a_team_sweeps_registers_predicts_and_restores_a_backup(
     own_version = json.loads(clinic.sweep("--confidence=0.9").ends().out)["model_uri"]
     clinic.start("promote", own_version).ends()
     assert server.store.champion() == 2
-    assert {path.name for path in clinic.folder.iterdir()} == {"clinic.csv", "ridge.yaml"}
+    left = {path.name for path in clinic.folder.iterdir()}
+    assert left == {"clinic.csv", "ridge.yaml", ".cadsearch"}
 
     clinic.folder = tmp_path / "elsewhere"
     clinic.folder.mkdir()

@@ -36,7 +36,7 @@ def test_whatever_cannot_be_scored_is_reviewed_with_its_reason(swept, outside):
     cleared = [each for each in before.index[before["decision"] == "clear"] if counts[each] > 1]
     features, table = list(small_cohort().feature_names), outside.copy()
     first_rows = [table.index[table["patient_id"] == patient][0] for patient in cleared[:3]]
-    table.loc[first_rows[0], features[0]] = np.nan
+    table.loc[first_rows[0], features[0]] = np.inf
     table.loc[first_rows[1], features[-1]] = -np.inf
     table.loc[first_rows[2], features] = np.nan
     table.loc[len(table), "patient_id"] = "nothing found"
@@ -111,7 +111,7 @@ def test_calibrate_registers_a_sites_own_threshold_once(swept, outside, copy):
     decided = cadsearch.predict("models:/north@champion", outside, workspace=copy)
     decided, sick = decided.set_index("patient_id"), outside.groupby("patient_id")["label"].max()
     pd.testing.assert_series_equal(decided["score"], predict(swept, outside)["score"])
-    assert result.threshold.value == pytest.approx(decided["score"][sick == 1].min(), abs=1e-5)
+    assert 0 < decided["score"][sick == 1].min() - result.threshold.value < 0.01
     assert set(decided["decision"][sick == 1]) == {"review"}
     source = cadsearch.evaluate(swept.champion, outside, workspace=copy)
     assert source.threshold.value == swept.result["threshold"]["value"]

@@ -82,7 +82,7 @@ def test_the_card_tells_what_the_model_is_and_names_no_patient(result, folder):
     assert f"{trained} patients of dataframe" in card
     assert f"clears {outcome.cleared_negatives} of {outcome.negatives} negatives" in card
     assert f"at least {int(1000 * result.threshold.sensitivity_bound) / 10:g}%" in card
-    assert "one-way hashes" in card
+    assert "stored no patient&#39;s id, row, score or hash" in card
     assert "&lt;b&gt;age" in card
     assert "<b>age" not in card
 
@@ -148,7 +148,7 @@ def test_the_releases_model_takes_csv_and_is_exported_without_being_loaded(
     with monkeypatch.context() as patch:
         patch.delattr(Pipeline, "load")
         exported = cadsearch.export(RELEASED / "model", tmp_path)
-    assert "no applicability guard" in (exported / "card.html").read_text()
+    assert "knows only means and deviations" in (exported / "card.html").read_text()
     renamed = table.replace("feature_1", "Feature.1")
     assert serve(exported, renamed, "text/csv")[DECIDED].equals(expected[DECIDED])
 
@@ -160,8 +160,9 @@ def test_calibrating_a_folder_gives_a_folder(folder, cli):
     calibrated = cli.json("calibrate", folder, "--data", "north.csv", "--out", "ours")
     decided = cadsearch.predict(cli.folder / calibrated["model_uri"], site)
     lowest = decided["score"][site["label"] == 1].min()
-    assert calibrated["threshold"]["value"] == pytest.approx(lowest, abs=1e-4)
-    assert list(decided["decision"] == "clear") == list(decided["score"] < lowest)
+    threshold = calibrated["threshold"]["value"]
+    assert 0 < lowest - threshold < 0.05
+    assert list(decided["decision"] == "clear") == list(decided["score"] < threshold)
     card = (cli.folder / "ours" / "card.html").read_text()
     assert "north" in card
     assert "patients of dataframe" in card
@@ -200,7 +201,8 @@ def test_a_model_that_holds_code_and_rows_is_exported_without_running_it(cli):
     (cli.folder / "mine.py").write_text(OWN_MODEL.format(mark=str(mark)))
     (cli.folder / "own.yaml").write_text("learner: {name: 'mine.py:Near', n_neighbors: [9]}")
     ward(150).drop(columns="size").to_csv(cli.folder / "ward.csv", index=False)
-    swept = cli.json("sweep", "own.yaml", "--data=ward.csv", "--folds=2", "--in-process")
+    flags = ("--data=ward.csv", "--folds=2", "--in-process", "--accept=stored-rows")
+    swept = cli.json("sweep", "own.yaml", *flags)
     mark.unlink()
     cli.run("export", swept["model_uri"], "away")
     card = (cli.folder / "away" / "card.html").read_text()

@@ -6,15 +6,14 @@ from sklearn.metrics import roc_auc_score
 
 import cadsearch
 from cadsearch import InputError
-from cadsearch.evaluation.folds import SearchData, outer_folds
+from cadsearch.evaluation.folds import SearchData
 from cadsearch.metrics import place_threshold
-from cadsearch.screening.ensemble import CrossFitted, cross_fitted
 from cadsearch.screening.storage import load_screener
 from tests.records import specification
 from tests.running import small_cohort
 from tests.tables import ward
 
-QUICK = {"nested": True, "in_process": True, "folds": 2, "missing": "learn", "overlap": 1}
+QUICK = {"nested": True, "in_process": True, "folds": 2, "overlap": 1}
 
 
 @pytest.fixture(scope="module")
@@ -60,25 +59,19 @@ def test_every_patient_counts_under_one_sweep_with_one_model(result, workspace):
     )
 
 
-def test_a_new_patient_is_ranked_among_the_positives_that_each_model_held_out(result, workspace):
+def test_a_new_patients_score_is_the_mean_of_the_outer_folds_models(result, workspace):
     screener = load_screener(next(workspace.rglob("screener.json")).parent)
-    cohort, table = cadsearch.load(ward(300)), ward(200, seed=1).sort_values("patient_id")
-    new, below = screener.rows_of(cadsearch.load(table)), 0
-    for model, fold in zip(
-        screener.model.models, outer_folds(cohort, specification(nested=5)), strict=True
-    ):
-        positives = model.score(
-            screener.rows_of(cohort.select(fold & (cohort.patient_labels == 1)))
-        )
-        below += np.sum(positives.patients[:, None] <= model.score(new).patients, axis=0)
+    table = ward(200, seed=1).sort_values("patient_id")
+    new = screener.rows_of(cadsearch.load(table))
+    mean = np.mean([model.score(new).patients for model in screener.model.models], axis=0)
     decided = cadsearch.predict(result.model_uri, table, workspace=workspace)
-    scored = np.isfinite(decided["score"].to_numpy())
-    assert result.holdout.unscorable_positives == 0
-    assert decided["score"][scored].tolist() == pytest.approx(
-        below[scored] / result.threshold.positives
+    plain = decided["reason"].str.endswith("threshold").to_numpy()
+    assert plain.mean() > 0.95
+    assert decided["score"][plain].tolist() == pytest.approx(mean[plain])
+    assert np.array_equal(
+        decided["decision"][plain] == "clear", mean[plain] < result.threshold.value
     )
-    assert np.array_equal(decided["decision"] == "clear", scored & (below < result.threshold.rank))
-    assert roc_auc_score(table["label"][scored], decided["score"][scored]) > 0.85
+    assert roc_auc_score(table["label"][plain], decided["score"][plain]) > 0.85
 
 
 def test_an_extended_sweep_ends_as_one_that_ran_through(result, workspace):
@@ -126,9 +119,9 @@ def test_the_estimate_holds_as_often_as_it_says():
             sick[folds != fold].mean(0) - np.delete(healthy, slice(fold, None, 5), 0).mean(0)
             for fold in range(5)
         ]
-        positives = tuple(np.sort(sick[folds == fold] @ rules[fold]) for fold in range(5))
-        threshold = cross_fitted(place_threshold(np.concatenate(positives), 0.9))
-        scores = CrossFitted((), positives).share_below([later @ rule for rule in rules])
+        positives = [sick[folds == fold] @ rules[fold] for fold in range(5)]
+        threshold = place_threshold(np.concatenate(positives), 0.9)
+        scores = np.mean([later @ rule for rule in rules], axis=0)
         held.append(np.mean(~threshold.clears(scores)) >= threshold.sensitivity_bound)
     assert np.mean(held) >= 0.95 - norm.ppf(0.99) * np.sqrt(0.05 * 0.95 / 300)
 

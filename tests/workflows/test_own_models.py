@@ -89,13 +89,14 @@ def test_a_files_model_needs_trust_and_outlives_edits_which_start_another_sweep(
     assert cadsearch.predict(exported, "new.csv", trust=True)["score"].equals(before["score"])
 
 
-def test_a_row_that_the_model_would_raise_on_goes_to_review_alone(folder):
+def test_a_row_that_the_model_would_raise_on_is_scored_at_its_worst(folder):
     uri = cadsearch.sweep(folder / "space.yaml", "clinic.csv", **QUICK).model_uri
     new = clinic(seed=1)
     before = cadsearch.predict(uri, new, trust=True)
     new.loc[0, "Side"], new.loc[1, "Age"] = "both", np.nan
     after = cadsearch.predict(uri, new, trust=True)
-    assert list(after["decision"][:2]) == ["review"] * 2
+    assert np.isfinite(after["score"][:2]).all()
+    assert (after["score"][:2] >= before["score"][:2]).all()
     assert ("Side" in after["reason"][0], "Age" in after["reason"][1]) == (True, True)
     pd.testing.assert_frame_equal(after[2:], before[2:])
 
@@ -136,18 +137,19 @@ def test_an_ensemble_of_estimators_from_python_resumes_and_warns_of_its_rows(fol
             "defaults_first": True,
         }
 
-    result = cadsearch.sweep(space(), "clinic.csv", **QUICK)
+    options = QUICK | {"accept": "stored-rows"}
+    result = cadsearch.sweep(space(), "clinic.csv", **options)
     learners = {member.learner for member in result.ensemble}
     assert learners == {"python:Pipeline", "python:KNeighborsClassifier"}
     assert any("KNeighborsClassifier keeps training rows" in each for each in result.warnings)
-    assert cadsearch.sweep(space(), "clinic.csv", **QUICK).model_uri == result.model_uri
+    assert cadsearch.sweep(space(), "clinic.csv", **options).model_uri == result.model_uri
     assert len(cadsearch.predict(result.model_uri, clinic(seed=1))) == 200
 
 
 def test_a_sweep_from_before_code_counted_is_found_until_the_class_is_edited(folder, monkeypatch):
     def sweep(trials):
         sys.modules.pop("mine", None)
-        space = {"learner": {"name": "mine.Signed", "C": [0.1, 1, 10]}}
+        space = {"learner": {"name": "mine.Signed", "C": [0.1, 1, 10]}, "missing": "review"}
         return cadsearch.sweep(space, "clinic.csv", **QUICK | {"trials": trials, "overlap": 8})
 
     monkeypatch.syspath_prepend(folder)

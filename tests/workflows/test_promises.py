@@ -8,10 +8,9 @@ import pytest
 
 import cadsearch
 from cadsearch import InputError
-from cadsearch.data.splits import held_out_patients
 from tests.tables import graded, renamed, repeated_positives, ward
 
-QUICK = {"in_process": True, "folds": 2, "trials": 1, "missing": "learn"}
+QUICK = {"in_process": True, "folds": 2, "trials": 1}
 
 
 @pytest.fixture(scope="module")
@@ -53,10 +52,11 @@ def test_the_training_table_rounded_is_treated_as_an_exact_copy(model, store):
 def test_a_random_hold_out_counts_each_unseen_person_once(store):
     table = ward(seed=2)
     cohort = cadsearch.load(pd.concat([table, renamed(table)]))
-    result, held_out = sweep(store, cohort), held_out_patients(cohort, 0.3, 0)
-    people = cohort.patients.index[held_out].str.removeprefix("copy of ")
+    result = sweep(store, cohort)
     counted = [patient.removeprefix("copy of ") for patient in result.holdout.patients]
-    assert sorted(counted) == sorted(people[people.duplicated()])
+    assert len(counted) == len(set(counted)) == pytest.approx(0.3 * 400, abs=15)
+    with pytest.raises(InputError, match=f"{400 - len(counted)} of these 400 patients"):
+        cadsearch.calibrate(result.model_uri, table, **store)
     assert result.threshold.positives == table.set_index("patient_id")["label"][counted].sum()
     assert any("are copies of other patients" in warning for warning in result.warnings)
 

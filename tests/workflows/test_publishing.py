@@ -62,6 +62,8 @@ def test_a_new_version_replaces_every_figure_keeps_notes_and_names_the_champion(
     assert description.endswith("\n\nAsk radiology.")
     assert description.count("The threshold,") == 1
     assert f"misses {second.outcome.missed} of" in description
+    cadsearch.promote(first.model_uri)
+    again(sensitivity=0.7)
     said = f"{second.model_uri}, which is not the champion. The champion is {first.model_uri}"
     assert said in text_of(logged(second)["report.html"])
 

@@ -59,12 +59,15 @@ def test_the_hold_out_predict_evaluate_and_a_served_model_all_decide_alike(resul
         result.holdout.auc
     )
     assert (decided["decision"] == "clear").sum() == result.outcome.cleared_negatives > 0
-    causes = decided["reason"][np.isinf(decided["score"])].str.partition(":")[0]
-    assert causes.value_counts().to_dict() == result.holdout.stopped
-    assert "unknown level" in result.holdout.stopped
+    doubtful = decided["reason"].str.contains("at their worst")
+    assert doubtful.sum() == result.holdout.doubtful
+    assert (
+        decided["reason"].str.contains("pain is").sum()
+        == result.holdout.doubtful_by_feature["pain"]
+    )
 
     evaluation = cadsearch.evaluate(result.model_uri, patients, workspace=workspace)
-    assert (evaluation.outcome, evaluation.stopped) == (result.outcome, result.holdout.stopped)
+    assert (evaluation.outcome, evaluation.doubtful) == (result.outcome, result.holdout.doubtful)
     served = mlflow.pyfunc.load_model(str(next(workspace.rglob("MLmodel")).parent))
     columns = ["patient_id", "decision", "reason"]
     pd.testing.assert_frame_equal(served.predict(patients)[columns], decided[columns])
@@ -100,10 +103,10 @@ def test_a_resumed_sweep_builds_the_same_ensemble_and_each_one_counts_as_a_look(
     assert (again.model_uri, again.ensemble) == (second.model_uri, second.ensemble)
 
 
-def test_a_released_space_reviews_gaps_and_names_the_flag_that_learns_them(workspace):
+def test_every_space_learns_from_gaps_unless_told_to_review_them(workspace):
     options = {"trials": 2, "workspace": workspace, **QUICK}
-    reviewing = cadsearch.sweep("adaboost", ward(seed=3), **options)
-    learning = cadsearch.sweep("adaboost", ward(seed=3), missing="learn", **options)
+    reviewing = cadsearch.sweep("adaboost", ward(seed=3), missing="review", **options)
+    learning = cadsearch.sweep("adaboost", ward(seed=3), **options)
     advice = [
         [w for w in each.warnings if "--missing learn" in w] for each in (reviewing, learning)
     ]
@@ -116,7 +119,7 @@ def test_unscored_positives_do_not_hide_behind_the_bound(result, workspace, capl
     site = ward(600, seed=4)
     sick = site.index[site["label"] == 1]
     site = site.drop(sick[60:])
-    site.loc[sick[:57], "age"] = np.nan
+    site.loc[sick[:57], "age"] = np.inf
     with caplog.at_level(logging.WARNING):
         calibration = cadsearch.calibrate(
             result.model_uri, site, sensitivity=0.95, workspace=workspace

@@ -61,7 +61,7 @@ def test_the_printed_threshold_never_clears_the_patient_who_set_it():
     frame = pd.DataFrame({"patient_id": [*"abc"], "label": [1, 1, 0], "score": [1.234567, 2, 0]})
     result = cadsearch.score(frame)
     assert "The threshold, 1.23456, " in sentences.cut(result.threshold, result.outcome)
-    assert "intervals are too narrow" in sentences.ranking(result)
+    assert "AUC 1.000 (95% interval 0.283 to 1.000)" in sentences.ranking(result)
 
 
 def test_froc_gains_nothing_from_unlabelled_images_or_a_sick_patient_without_candidates():

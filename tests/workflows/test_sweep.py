@@ -146,10 +146,9 @@ def test_another_guarantee_is_a_new_version_without_new_trials(swept, copy):
     assert (result.model_uri, result.holdout_scorings) == ("models:/clinic-quick/2", 1)
     assert result.threshold.rank == result.outcome.missed + 1 > 1
     assert result.threshold.sensitivity_bound >= 0.7
-    assert "other sensitivity, confidence" in result.not_champion_because
+    assert result.not_champion_because is None
 
-    cadsearch.promote(result.model_uri, workspace=copy)
-    assert sweep_in(copy).not_champion_because
+    assert "the alias has moved" in sweep_in(copy).not_champion_because
     champion = client_of(copy).get_model_version_by_alias("clinic-quick", "champion")
     assert int(champion.version) == 2
 

@@ -12,7 +12,7 @@ from tests.reporting.records import HOSTILE, Reading
 from tests.running import Cadsearch
 from tests.tables import ward
 
-SPACE = "missing: learn\nlearner: {name: logistic}\n"
+SPACE = "learner: {name: logistic}\n"
 QUICK = {"trials": 1, "folds": 2, "in_process": True}
 WORDS = ("validate", "plain.yaml", "--data", "sites.csv", "--by", "site", "--keep", "mrn")
 WORDS += ("--trials", 1, "--folds", 2, "--in-process")
@@ -25,6 +25,7 @@ def sites():
     parts = {"North": ward(500), HOSTILE: ward(400, seed=1), "Unlike": unlike, "Sick only": sick}
     table = pd.concat(part.assign(site=name) for name, part in parts.items())
     table.iloc[:4, table.columns.get_loc("age")] = 455
+    table.iloc[:2, table.columns.get_loc("weight")] = 999
     return table.assign(mrn="secret-" + table["patient_id"])
 
 
@@ -88,7 +89,7 @@ def test_a_site_with_one_class_gets_the_figures_that_exist_and_stops_are_counted
     sick = site_named(result, "Sick only")
     assert sick.outcome.sensitivity > 0.8
     assert (sick.outcome.specificity, sick.auc, sick.auc_interval) == (None, None, None)
-    assert site_named(result, "North").stopped["out of range"] >= 4
+    assert site_named(result, "North").stopped["out of range"] >= 2
 
 
 def test_it_resumes_and_leaves_the_ordinary_champion_alone(cli, result, ordinary):

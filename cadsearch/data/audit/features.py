@@ -1,109 +1,158 @@
-"""Features that nearly are the label, or an id."""
+"""Features that give the label away, looked at as a model will see them."""
 
 from collections.abc import Iterator
 from typing import Final
 
 import numpy as np
-import pandas as pd
 
-from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Indices, Labels, Mask, Matrix
+from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Indices, Labels, Mask, Matrix
 from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.cohort import FEATURES, Cohort
 
 _LEAK_AUC: Final = 0.99  # the best honest feature of the Wisconsin set reaches 0.975
-_LEAK_AGREEMENT: Final = 0.95  # for a feature with two values, as a label with some errors is
-_LEAK_CORRELATION: Final = 0.99
+_LEAK_AGREEMENT: Final = 0.95  # for a feature without an order, as a label with some errors is
+_GAIN_AS_LEVELS: Final = 0.02  # of AUC, beyond which whole numbers are codes and not a scale
+_ROW_COUNT_AUC: Final = 0.7
+_RULED_OUT: Final = 0.2  # the share of the negatives
+_CHANCE: Final = 1e-8
+_MOST_CODES: Final = 50
 _FEWEST_PER_CLASS: Final = 5
 _FEWEST_FOR_AUC: Final = 20
-_FEWEST_FOR_ID: Final = 20
+_FEWEST_FOR_A_RISK: Final = 10
 _SAMPLE: Final = 3000
-_MOST_NAMED: Final = 5
 
 
-def audit_features(cohort: Cohort, id_ranks: Indices) -> Iterator[Caveat]:
-    """Warnings of such features. ``id_ranks`` has each patient's place among the sorted ids."""
-    features, patients = cohort.views[FEATURES], cohort.candidate_patients
-    if not features.size:
+def audit_features(cohort: Cohort) -> Iterator[Caveat]:
+    """A warning for each feature that gives the label away, and for gaps or rows that do."""
+    if not cohort.views[FEATURES].size:
         return
-    like_label = _like_label(cohort, cohort.patient_labels[patients], "the patient's label")
-    like_label |= _like_label(cohort, cohort.candidate_labels, "the label")
-    like_id = _like_order(features, cohort.candidates["row"].to_numpy(), "the row number")
-    like_id |= _like_serial_number(features, patients)
-    if len(id_ranks) >= _FEWEST_FOR_ID:
-        like_id |= _like_order(features, id_ranks[patients], "the patient id")
-    is_categorical = cohort.is_categorical
-    like_id = {column: each for column, each in like_id.items() if not is_categorical[column]}
-    like_id |= _like_name(cohort)
-
-    for found, what in ((like_label, "the label"), (like_id, "an id")):
-        for column in sorted(found)[:_MOST_NAMED]:
-            name = cohort.feature_names[column]
-            yield caveat(found[column].kind, feature=name, **found[column].evidence)
-        if len(found) > _MOST_NAMED:
-            yield caveat("more-leaks", what=what, count=len(found) - _MOST_NAMED)
-    if not like_label:
+    labels, owners = cohort.patient_labels, cohort.candidate_patients
+    features, found = cohort.views[FEATURES], dict[int, Caveat]()
+    views = [
+        ("the label", features, _classes(cohort.candidate_labels), owners),
+        ("the patient's label", features, _classes(labels[owners]), owners),
+    ]
+    patients, *extremes = _extremes(features, owners)
+    if len(patients) < len(owners):
+        classes = _classes(labels[patients])
+        views += [
+            (f"the patient's label by their {end} value", values, classes, patients)
+            for end, values in zip(("highest", "lowest"), extremes, strict=True)
+        ]
+    for column, is_categorical in enumerate(cohort.is_categorical):
+        signs = [
+            *(_like_label(x[:, column], y, who, is_categorical, name) for name, x, y, who in views),
+            *(_one_sided(x[:, column], labels[patients], is_categorical) for x in extremes),
+        ]
+        if sign := next(filter(None, signs), None):
+            found[column] = caveat(sign.kind, feature=cohort.feature_names[column], **sign.evidence)
+    yield from found.values()
+    if not found:
         yield from _telling_gaps(cohort)
+    yield from _telling_row_count(np.bincount(owners, minlength=len(labels)), labels)
 
 
-def _classes(labels: Labels) -> tuple[Indices, Indices] | None:
-    """Some of the positive rows and of the negative ones, if there are enough."""
-    positives, negatives = (_sample(np.flatnonzero(labels == k)) for k in (POSITIVE, NEGATIVE))
+def _extremes(features: Matrix, owners: Indices) -> tuple[Indices, Matrix, Matrix]:
+    """The patients who have rows, with each one's highest and lowest value of each feature."""
+    starts = np.flatnonzero(np.diff(owners, prepend=-1))
+    highest, lowest = (extreme.reduceat(features, starts) for extreme in (np.fmax, np.fmin))
+    return owners[starts], highest, lowest
+
+
+def _classes(labels: Labels) -> tuple[Indices, Mask] | None:
+    """Some of the positive rows and of the negative ones, and which are positive, if enough."""
+    positives, negatives = (sample(np.flatnonzero(labels == k)) for k in (POSITIVE, NEGATIVE))
     if min(len(positives), len(negatives)) < _FEWEST_PER_CLASS or len(labels) < 30:
         return None
-    return positives, negatives
+    rows = np.r_[positives, negatives]
+    return rows, labels[rows] == POSITIVE
 
 
-def _like_label(cohort: Cohort, labels: Labels, label: str) -> dict[int, Caveat]:
-    if not (classes := _classes(labels)):
-        return {}
-    rows, evidence = np.concatenate(classes), {}
-    is_sick, patients = labels[rows] == POSITIVE, cohort.candidate_patients[rows]
-    for column, is_categorical in enumerate(cohort.is_categorical):
-        values = cohort.views[FEATURES][rows, column]
-        by_absence = _auc(np.isnan(values[is_sick]), np.isnan(values[~is_sick]))
-        if is_categorical:
-            values = rates_among_others(values, is_sick, patients)
-        sick, healthy = values[is_sick], values[~is_sick]
-        by_value = _auc(sick, healthy)
-        if by_absence >= _LEAK_AGREEMENT:
-            evidence[column] = caveat("label-by-absence", label=label, auc=by_absence)
-        elif by_value >= _LEAK_AGREEMENT and (
-            sick.mean() > healthy.mean()
-            if is_categorical
-            else _beyond_honest(sick, healthy, by_value)
-        ):
-            evidence[column] = caveat("label-by-value", label=label, auc=by_value)
-    return evidence
+def _like_label(
+    column: Matrix,
+    classes: tuple[Indices, Mask] | None,
+    owners: Indices,
+    is_categorical: bool,
+    label: str,
+) -> Caveat | None:
+    if not classes:
+        return None
+    rows, is_sick = classes
+    values, patients = column[rows], owners[rows]
+    if (auc := _either_way(_auc(np.isnan(values), is_sick))) >= _LEAK_AGREEMENT:
+        return caveat("label-by-absence", label=label, auc=auc)
+    by_order = 0.5 if is_categorical else _either_way(_auc(values, is_sick))
+    if by_order >= _LEAK_AGREEMENT and _beyond_honest(values[is_sick], values[~is_sick], by_order):
+        return caveat("label-by-value", label=label, auc=by_order)
+    if is_categorical or _are_codes(values):
+        auc = _auc(rates_among_others(values, is_sick, patients), is_sick)
+        if auc >= max(_LEAK_AGREEMENT, by_order + _GAIN_AS_LEVELS):
+            return caveat("label-by-value", label=label, auc=auc)
+    return None
+
+
+def _one_sided(values: Matrix, labels: Labels, is_categorical: bool) -> Caveat | None:
+    """A warning if some of a feature's values, or its gap, rule out many negatives and no positive.
+
+    The lowest grade of an honest scale may too, so these are held against the next safest value.
+    """
+    values, is_sick = values[labels != UNLABELLED], labels[labels != UNLABELLED] == POSITIVE
+    if not (is_categorical or _are_codes(values)):
+        values = np.isnan(values)
+    level = np.unique(values, return_inverse=True)[1]
+    sizes, sick = np.bincount(level), np.bincount(level, is_sick)
+    if not 0 < sick.sum() < sizes.sum():
+        return None
+    ruled_out = int(sizes[(sick == 0) & (sizes * is_sick.mean() >= _FEWEST_PER_CLASS)].sum())
+    risks = (sick / sizes)[(sick > 0) & (sizes >= _FEWEST_FOR_A_RISK)]
+    safest = min(risks, default=is_sick.mean())
+    if ruled_out < _RULED_OUT * np.sum(~is_sick) or (1 - safest) ** ruled_out > _CHANCE:
+        return None
+    counts = {"negatives": int(np.sum(~is_sick)), "positives": int(is_sick.sum())}
+    return caveat("one-sided", ruled_out=ruled_out, **counts)
 
 
 def _telling_gaps(cohort: Cohort) -> Iterator[Caveat]:
-    """A warning if the number of missing values in a row predicts the label.
-
-    Sick patients may have had more tests, even if no single column shows it.
-    """
+    """A warning if a row's number of gaps predicts its label, as when the sick had more tests."""
     for labels in (cohort.candidate_labels, cohort.patient_labels[cohort.candidate_patients]):
         if classes := _classes(labels):
-            sick, healthy = (np.isnan(cohort.views[FEATURES][rows]).sum(axis=1) for rows in classes)
-            if (auc := _auc(sick, healthy)) >= _LEAK_AGREEMENT:
+            rows, is_sick = classes
+            gaps = np.isnan(cohort.views[FEATURES][rows]).sum(axis=1)
+            if (auc := _either_way(_auc(gaps, is_sick))) >= _LEAK_AGREEMENT:
                 yield caveat("label-by-gaps", auc=auc)
                 return
 
 
-def _like_name(cohort: Cohort) -> dict[int, Caveat]:
-    """Categories with a level for nearly every patient, which only --categorical lets in."""
-    patients = len(cohort.patients)
-    return {
-        cohort.feature_names.index(category.name): caveat("id-by-level", levels=levels)
-        for category in cohort.categories
-        if 2 * (levels := len(category.levels)) > patients >= _FEWEST_FOR_ID
-    }
+def _telling_row_count(counts: Indices, labels: Labels) -> Iterator[Caveat]:
+    """A warning if the number of rows predicts the label. Every pooling lets a model see it."""
+    classes = _classes(labels)
+    if not classes or np.bincount(classes[1]).min() < _FEWEST_FOR_AUC:
+        return
+    patients, is_sick = classes
+    counts = counts[patients]
+    # The sick may stay both the longest and the shortest.
+    bands = np.searchsorted(np.quantile(counts, np.linspace(0.1, 0.9, 9)), counts)
+    by_band = _auc(rates_among_others(bands, is_sick, patients), is_sick)
+    auc = max(by_band, _either_way(_auc(counts, is_sick)))
+    standard_error = np.sqrt(np.sum(1 / np.bincount(is_sick)) / 12)
+    if auc - 2 * standard_error >= _ROW_COUNT_AUC:
+        yield caveat("label-by-row-count", auc=auc)
 
 
-def _auc(sick: np.ndarray, healthy: np.ndarray) -> float:
-    """The AUC in whichever direction is better. NaN ranks above every value."""
-    healthy = np.sort(healthy)
+def _are_codes(values: Matrix) -> bool:
+    """Whether the values are a few whole numbers, which may be names and not quantities."""
+    present = values[np.isfinite(values)]
+    return bool(np.all(present == np.round(present))) and len(np.unique(present)) <= _MOST_CODES
+
+
+def _auc(values: np.ndarray, is_sick: Mask) -> float:
+    """The AUC of the values. NaN ranks above every other."""
+    sick, healthy = values[is_sick], np.sort(values[~is_sick])
     below = np.searchsorted(healthy, sick, "left") + np.searchsorted(healthy, sick, "right")
-    auc = float(below.mean()) / (2 * len(healthy))
+    return float(below.mean()) / (2 * len(healthy))
+
+
+def _either_way(auc: float) -> float:
     return max(auc, 1 - auc)
 
 
@@ -118,44 +167,7 @@ def _beyond_honest(sick: np.ndarray, healthy: np.ndarray, auc: float) -> bool:
         return bool(gap > max(np.ptp(sick), np.ptp(healthy)))
 
 
-def _like_order(features: Matrix, order: Indices, name: str) -> dict[int, Caveat]:
-    """Whole numbers that rise or fall with ``order``. A table may be sorted by a measurement."""
-    rows = _sample(np.arange(len(features)))
-    if len(rows) < _FEWEST_FOR_ID:
-        return {}
-    values, evidence = features[rows], {}
-    for column in np.flatnonzero(_are_whole(values)):
-        if len(np.unique(values[:, column])) >= 0.9 * len(np.unique(order[rows])):
-            correlation = np.corrcoef(_ranks(values[:, column]), _ranks(order[rows]))[0, 1]
-            if abs(correlation) >= _LEAK_CORRELATION:
-                evidence[int(column)] = caveat(
-                    "id-by-order", order=name, correlation=float(correlation)
-                )
-    return evidence
-
-
-def _like_serial_number(features: Matrix, patients: Indices) -> dict[int, Caveat]:
-    """Whole numbers that are the same on all of a patient's rows, and no other patient's."""
-    _, first, owner = np.unique(patients, return_index=True, return_inverse=True)
-    if len(first) < _FEWEST_FOR_ID or len(patients) < 2 * len(first):
-        return {}
-    values, evidence = features[first], {}
-    for column in np.flatnonzero(_are_whole(values)):
-        distinct = len(np.unique(values[:, column]))
-        if distinct >= 0.98 * len(first) and (features[:, column] == values[owner, column]).all():
-            evidence[int(column)] = caveat("id-by-value", distinct=distinct, patients=len(first))
-    return evidence
-
-
-def _are_whole(values: Matrix) -> np.ndarray:
-    return (values == np.round(values)).all(axis=0)
-
-
-def _ranks(values: np.ndarray) -> Floats:
-    return np.asarray(pd.Series(values).rank(), np.float64)
-
-
-def _sample(rows: Indices) -> Indices:
+def sample(rows: Indices) -> Indices:
     if len(rows) <= _SAMPLE:
         return rows
     return np.sort(np.random.default_rng(0).choice(rows, _SAMPLE, replace=False))

@@ -1,110 +1,104 @@
-"""Signs that a cohort would flatter a model. Warnings never hold an id or a measurement."""
+"""The audit for signs that a cohort would flatter a model, and the stop for a likely leak."""
 
-import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Collection, Iterator, Sequence
 from typing import Final
 
 import numpy as np
 import pandas as pd
 
-from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Mask
+from cadsearch.arrays import POSITIVE, Mask
 from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.audit.codes import audit_codes
 from cadsearch.data.audit.features import audit_features
-from cadsearch.data.cohort import Cohort
+from cadsearch.data.audit.ids import audit_ids
+from cadsearch.data.cohort import FEATURES, Cohort
+from cadsearch.data.duplicates.chance import is_telling, log_chances
+from cadsearch.data.names import matches, name_key
+from cadsearch.errors import InputError, suggestion
 
-_RANGES: Final = 10
-_DRAWS: Final = 20_000  # a pattern counts only if none of so many shuffles matches it
-_LEAST_SHARE: Final = 0.25  # and only if it moves this share of the positives between ranges
+STORED_ROWS: Final = "stored-rows"
+
+# What --accept calls each leak that is no one feature's.
+_NAMES: Final = {
+    "label-by-row-count": "row-count",
+    "label-by-gaps": "gap-count",
+    "shared-rows": "shared-rows",
+}
+_NOTABLY_SHARED: Final = 0.1  # of the patients
+_MOST_SHOWN: Final = 5
 
 
-def audit(cohort: Cohort, held_out: Mask | None = None) -> list[Caveat]:
-    """Warnings of leaks, each with evidence and a remedy. ``held_out`` marks the test patients."""
-    if held_out is None and "split" in cohort.patients:
-        held_out = (cohort.patients["split"] == "test").to_numpy(bool)
+class LikelyLeak(InputError):
+    """The data seem to give the label away, so no trial is run."""
+
+
+def audit(cohort: Cohort) -> list[Caveat]:
+    """Warnings of leaks, each with its evidence. None holds an id or a measurement."""
     return [
-        *_telling_order(cohort),
-        *audit_features(cohort, _id_ranks(cohort.patient_ids)),
+        *audit_ids(cohort),
+        *audit_features(cohort),
         *audit_codes(cohort),
-        *_shared_rows(cohort, held_out),
+        *_shared_rows(cohort),
     ]
 
 
-def _telling_order(cohort: Cohort) -> Iterator[Caveat]:
-    labelled = cohort.patient_labels != UNLABELLED
-    sick = cohort.patient_labels == POSITIVE
-    by_id = np.argsort(_id_ranks(cohort.patient_ids))
-    by_row = np.argsort(cohort.candidates["row"].to_numpy())
-    by_row = pd.unique(cohort.candidate_patients[by_row])
-    ids = _clustering(sick[by_id[labelled[by_id]]])
-    rows = _clustering(sick[by_row[labelled[by_row]]])
-    if evidence := ids or rows:
-        by_id_too = "Patient ids and row order predict" if rows else "Patient ids predict"
-        yield caveat(
-            "telling-order", subject=by_id_too if ids else "Row order predicts", **evidence
-        )
+def settled(caveats: Sequence[Caveat], accept: Collection[str], cohort: Cohort) -> list[Caveat]:
+    """The warnings, with each likely leak marked as accepted. Any other leak stops the sweep."""
+    known = [*cohort.feature_names, *_NAMES.values(), STORED_ROWS]
+    for given in accept:
+        if not any(_is_meant(given, name) for name in known):
+            raise InputError(f"--accept: there is no feature {given!r}. {suggestion(given, known)}")
+    marked = [
+        each.with_severity("accepted")
+        if each.severity == "void" and any(_is_meant(given, _name(each)) for given in accept)
+        else each
+        for each in caveats
+    ]
+    if leaks := [each for each in marked if each.severity == "void"]:
+        shown = [f"- {each}" for each in leaks[:_MOST_SHOWN]]
+        shown += [f"- And {len(leaks) - _MOST_SHOWN:,} more."] * (len(leaks) > _MOST_SHOWN)
+        stop = "No trial was run, because the data seem to give the label away."
+        raise LikelyLeak("\n".join([stop, *shown, ways_on(leaks)]))
+    return marked
 
 
-def _id_ranks(ids: list[str]) -> Indices:
-    """Each id's place when sorted as people sort them: 9 before 10."""
-    keys = [re.sub(r"\d+", lambda digits: digits[0].zfill(24), patient) for patient in ids]
-    return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
+def ways_on(leaks: Sequence[Caveat]) -> str:
+    """The flags by which a sweep can go on despite these likely leaks."""
+    features = [_name(each) for each in leaks if "feature" in each.evidence]
+    drop = f"If it is not known when the decision is made, add --ignore {_as_flag(features)}. "
+    keep = f"add --accept {_as_flag([_name(each) for each in leaks])}, which the result will state."
+    return drop * bool(features) + f"If it really is known when the decision is made, {keep}"
 
 
-def _clustering(sick: Mask) -> dict[str, int] | None:
-    """Evidence that the positives gather in some ranges of a sequence, if they do."""
-    positives = int(sick.sum())
-    if not 0 < positives < len(sick):
-        return None
-    for count in (_RANGES, 2):  # two ranges show a plain sorting in a cohort too small for ten
-        ranges = np.array_split(sick, min(count, len(sick)))
-        sizes = np.array([len(patients) for patients in ranges])
-        found = np.array([patients.sum() for patients in ranges])
-        share = np.abs(found / positives - (sizes - found) / (len(sick) - positives)).sum() / 2
-        if share >= _LEAST_SHARE and _beyond_chance(found, sizes):
-            most, least = np.argmax(found / sizes), np.argmin(found / sizes)
-            return {
-                "size": int(sizes[most]),
-                "most": int(found[most]),
-                "other_size": int(sizes[least]),
-                "fewest": int(found[least]),
-            }
-    return None
+def _name(leak: Caveat) -> str:
+    return str(leak.evidence.get("feature") or _NAMES[leak.kind])
 
 
-def _beyond_chance(found: Indices, sizes: Indices) -> bool:
-    """Whether the positives are spread over the ranges more unevenly than chance allows.
+def _as_flag(names: Sequence[str]) -> str:
+    return shlex.quote(",".join(dict.fromkeys(name.replace(",", "?") for name in names)))
 
-    Pearson's statistic is compared with its exact distribution, because the positives are too few
-    for the χ² approximation.
+
+def _is_meant(given: str, name: str) -> bool:
+    return name_key(given) == name_key(name) or matches(given, name)
+
+
+def _shared_rows(cohort: Cohort) -> Iterator[Caveat]:
+    """A warning if many people have a row that another has too, and no stranger would.
+
+    Patients who are one person are kept together by the split, so they do not count.
     """
-    expected = sizes * found.sum() / sizes.sum()
-
-    def unevenness(counts: np.ndarray) -> Floats:
-        return np.sum((counts - expected) ** 2 / expected, axis=-1)
-
-    shuffles = np.random.default_rng(0).multivariate_hypergeometric(sizes, found.sum(), _DRAWS)
-    return bool(unevenness(found) > unevenness(shuffles).max() + 1e-9)
-
-
-def _shared_rows(cohort: Cohort, held_out: Mask | None) -> Iterator[Caveat]:
-    rows = pd.DataFrame({"row": cohort.row_fingerprints, "patient": cohort.candidate_patients})
-    has_values = np.zeros(len(rows), bool)
-    for view in cohort.views.values():
-        has_values |= ~np.isnan(view).all(axis=1)
-    rows = rows[has_values]
-    if held_out is not None:
-        tested = held_out[rows["patient"]]
-        copies = rows[tested & rows["row"].isin(rows["row"][~tested])]
-        if len(copies):
-            yield caveat(
-                "rows-in-holdout",
-                rows=len(copies),
-                all_rows=int(tested.sum()),
-                patients=copies["patient"].nunique(),
-                all_patients=int(held_out.sum()),
-            )
-            return
-    pairs = rows.drop_duplicates()
-    if sharing := pairs["patient"][pairs["row"].duplicated(keep=False)].nunique():
-        yield caveat("rows-across-folds", patients=sharing, all_patients=len(cohort.patients))
+    owners, people = cohort.candidate_patients, cohort.people_numbers
+    rows = pd.DataFrame({"row": cohort.row_fingerprints, "person": people[owners]})
+    is_shared: Mask = (rows.groupby("row")["person"].transform("nunique") > 1).to_numpy()
+    if is_shared.any() and cohort.feature_names:
+        chances = log_chances(cohort.views[FEATURES], cohort.is_categorical)
+        is_shared = is_shared & is_telling(chances, len(owners))
+    is_sick = cohort.patient_labels == POSITIVE
+    labels = cohort.candidate_labels
+    is_finding = labels == POSITIVE if POSITIVE in labels else is_sick[owners]
+    patients, sick = (len(np.unique(owners[each])) for each in (is_shared, is_shared & is_finding))
+    if patients >= _NOTABLY_SHARED * len(people) or sick > _NOTABLY_SHARED * is_sick.sum():
+        found = caveat("shared-rows", count=patients, patients=len(people), positives=sick)
+        # A finding that is learnt and then tested on would flatter the sensitivity.
+        yield found.with_severity("void") if sick > _NOTABLY_SHARED * is_sick.sum() else found

@@ -212,7 +212,8 @@ def find_features(
         names = listed([repr(table.names[position]) for position in unclear])
         raise InputError(
             f"{table.source} lacks {len(missing)} of the {len(features)} columns needed: "
-            f"{listed(list(map(repr, missing)), 10)}. Add them, or correct their names."
+            f"{listed(list(map(repr, missing)), 10)}. Correct their names, or export them with "
+            "their values. An empty column will not do, since its gaps would be doubtful."
             + (f" It is unclear which is which among {names}." if unclear else "")
         )
     pairs = [f"{table.names[position]!r} as {name!r}" for name, position in renamed.items()]

@@ -25,8 +25,6 @@ from cadsearch.models.external.storage import Stored
 from cadsearch.models.strategies.labelling import require_both_classes
 from cadsearch.models.training_set import TrainingSet
 
-KEEPS_ROWS = "This model keeps training rows, which go to MLflow with it. Guard it as patient data."
-
 
 class OwnLearner(Learner):
     """A learner that fits what a ``LearnerFactory`` makes.
@@ -77,8 +75,9 @@ class OwnLearner(Learner):
         with self._user_errors():
             return scores_of(self.estimator_, rows)
 
-    def notes(self) -> list[str]:
-        return [KEEPS_ROWS] * self.keeps_rows_
+    @property
+    def keeps_rows(self) -> bool:
+        return self.keeps_rows_
 
     def save(self, folder: Path) -> None:
         with self._user_errors("It cannot be saved. "):

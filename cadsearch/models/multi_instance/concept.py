@@ -86,7 +86,7 @@ class ConceptLearner(Learner):
         with threadpool_limits(1):  # BLAS rounds differently on more threads
             fits = [self._climb(bags, np.stack([row, scales])) for row in self._starts(training)]
         best = min(fits, key=lambda fit: fit.loss)
-        self.concept_, self.converged_ = best.concept, best.converged
+        self.concept_, self.converged_ = _rounded(best.concept), best.converged
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
@@ -104,6 +104,16 @@ class ConceptLearner(Learner):
             eligible = training.patient_labels == POSITIVE
         shuffled = np.random.default_rng(self.random_state).permutation(np.flatnonzero(eligible))
         return training.rows[shuffled[: self.starts]]
+
+
+def _rounded(concept: Floats) -> Floats:
+    """The concept with its point rounded, the more coarsely the less a feature matters.
+
+    It starts at a patient's row, and stays there in the features that do not matter.
+    """
+    point, scales = concept
+    steps = np.clip(0.02 / np.maximum(np.abs(scales), 1e-9), 0.02, 1e3)
+    return np.stack([np.round(point / steps) * steps, scales])
 
 
 def minimise(loss: Loss, rows: Matrix, concept: Floats) -> Fit:

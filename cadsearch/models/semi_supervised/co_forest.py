@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
@@ -9,8 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Labels, Matrix
 from cadsearch.models.semi_supervised.pool_learner import EMPTY_POOL, PoolLearner, class_costs
 from cadsearch.models.training_set import SYNTHETIC, TrainingSet
-
-_LEAF = -1  # scikit-learn's child of a node that has none
+from cadsearch.models.trees.pruning import LEAF, Tree, pruned
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,19 @@ class PseudoLabels:
     confidences: Floats
 
 
+class _Member(NamedTuple):
+    """One tree of the forest, and the weight that each row had in growing it."""
+
+    grown: DecisionTreeClassifier
+    weights: Floats
+
+    def stored(self, training: TrainingSet) -> Tree:
+        used = np.flatnonzero(self.weights)
+        used = used[np.argsort(training.patients[used], kind="stable")]
+        tree = Tree.from_scikit_learn(self.grown.tree_)
+        return pruned(tree, training.rows[used], training.patients[used], self.weights[used])
+
+
 class CoForest(PoolLearner):
     """A random forest whose trees label pool rows for each other.
 
@@ -34,6 +47,7 @@ class CoForest(PoolLearner):
     Args:
         trees: The size of the forest.
         leaf_size: The fewest rows in a leaf. Larger leaves rank rare positives more finely.
+            A stored leaf holds five patients or more.
         confidence: A pool row is labelled when more than this share of the other trees agree.
         rounds: The most rounds of labelling.
     """
@@ -62,18 +76,16 @@ class CoForest(PoolLearner):
         counted = np.flatnonzero(costs)
         drawn = generator.choice(counted, (self.trees, len(counted)))
         bags = np.array([np.bincount(bag, minlength=len(costs)) for bag in drawn])
-        forest = [
-            self._grown(training.rows, training.labels, bag * costs, generator) for bag in bags
-        ]
+        forest = [self._grown(training, training.labels, bag * costs, generator) for bag in bags]
         has_pool = (training.labels == UNLABELLED).any()
         if has_pool:
             self._teach(forest, bags, training, costs, generator)
-        self._keep(forest)
+        self._keep(forest, training)
         return [] if has_pool else [EMPTY_POOL]
 
     def _teach(
         self,
-        forest: list[DecisionTreeClassifier],
+        forest: list[_Member],
         bags: Indices,
         training: TrainingSet,
         costs: Floats,
@@ -86,7 +98,9 @@ class CoForest(PoolLearner):
         # The paper starts the weight at 0, from which it could never fall.
         last = [(0.5, min(len(pool) / 10, 100.0))] * self.trees
         for _ in range(self.rounds):
-            votes = np.array([tree.predict(training.rows, check_input=False) for tree in forest])
+            votes = np.array(
+                [each.grown.predict(training.rows, check_input=False) for each in forest]
+            )
             before = list(last)
             for index, bag in enumerate(bags):
                 others = np.arange(self.trees) != index
@@ -99,14 +113,15 @@ class CoForest(PoolLearner):
                 labels, weights = training.labels.copy(), bag * costs
                 labels[pool[lesson.rows]] = lesson.labels
                 weights[pool[lesson.rows]] = lesson.confidences * cost_of_class[lesson.labels]
-                forest[index] = self._grown(training.rows, labels, weights, generator)
+                forest[index] = self._grown(training, labels, weights, generator)
                 last[index] = (error, lesson.confidences.sum())
             if last == before:
                 break
 
     def _grown(
-        self, rows: Matrix, labels: Labels, weights: Floats, generator: np.random.Generator
-    ) -> DecisionTreeClassifier:
+        self, training: TrainingSet, labels: Labels, weights: Floats, generator: np.random.Generator
+    ) -> _Member:
+        rows = training.rows
         tree = DecisionTreeClassifier(
             max_features=int(math.log2(rows.shape[1])) + 1,
             min_samples_leaf=self.leaf_size,
@@ -114,23 +129,22 @@ class CoForest(PoolLearner):
         )
         # Rows without weight take no part, so the pool's label is immaterial.
         is_positive = (labels == POSITIVE).astype(np.int8)
-        return tree.fit(rows, is_positive, sample_weight=weights, check_input=False)
-
-    def _keep(self, forest: list[DecisionTreeClassifier]) -> None:
-        """Store all the nodes in one table, in which a leaf is its own child."""
-        trees = [tree.tree_ for tree in forest]
-        sizes = [tree.node_count for tree in trees]
-        self.roots_ = np.cumsum([0, *sizes[:-1]])
-        children = np.concatenate(
-            [np.c_[tree.children_left, tree.children_right] for tree in trees]
+        return _Member(
+            tree.fit(rows, is_positive, sample_weight=weights, check_input=False), weights
         )
+
+    def _keep(self, forest: list[_Member], training: TrainingSet) -> None:
+        """Store all the nodes in one table, in which a leaf is its own child."""
+        trees = [member.stored(training) for member in forest]
+        sizes = [len(tree.values) for tree in trees]
+        nodes = Tree(*map(np.concatenate, zip(*trees, strict=True)))
+        self.roots_ = np.cumsum([0, *sizes[:-1]])
         own_numbers, offsets = np.arange(sum(sizes)), np.repeat(self.roots_, sizes)
         self.children_ = np.where(
-            children == _LEAF, own_numbers[:, None], children + offsets[:, None]
+            nodes.children == LEAF, own_numbers[:, None], nodes.children + offsets[:, None]
         )
-        self.features_ = np.concatenate([tree.feature.clip(0) for tree in trees])
-        self.thresholds_ = np.concatenate([tree.threshold for tree in trees])
-        self.probabilities_ = np.concatenate([tree.value[:, 0, POSITIVE] for tree in trees])
+        self.features_, self.thresholds_ = nodes.features.clip(0), nodes.thresholds
+        self.probabilities_ = nodes.values
 
     def _score(self, rows: Matrix) -> Floats:
         nodes = np.tile(self.roots_, (len(rows), 1))

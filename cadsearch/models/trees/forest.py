@@ -1,44 +1,37 @@
 """Any library's trees as one table of nodes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 from sklearn.utils import Tags
 
-from cadsearch.arrays import Floats, Mask, Matrix
+from cadsearch.arrays import Floats, Indices, Mask, Matrix
 from cadsearch.errors import InputError
 from cadsearch.models.base import State
 from cadsearch.models.cost_learner import CostLearner
-
-LEAF = -1  # the children of a node that has none
-
-
-class Tree(NamedTuple):
-    """A tree as arrays with one entry for each node, of which the first is the root.
-
-    Only the leaves' values count.
-    """
-
-    children: NDArray[Any]
-    features: NDArray[Any]
-    thresholds: Floats
-    gap_goes_right: Mask
-    values: Floats
+from cadsearch.models.training_set import TrainingSet
+from cadsearch.models.trees.pruning import LEAF, Tree, pruned
 
 
 class ForestLearner(CostLearner):
-    """The base class of learners whose trees are stored as one table of nodes.
-
-    A row goes right when its value is above the node's threshold.
-    """
+    """The base class of learners whose trees are stored as one table of nodes."""
 
     stored = (
         *("classes_", "n_features_in_", "roots_", "children_"),
         *("features_", "thresholds_", "gap_goes_right_", "values_"),
     )
+
+    _patients: Indices | None = None
+
+    def learn(self, training: TrainingSet) -> Self:
+        self._patients = training.labelled().patients
+        try:
+            return super().learn(training)
+        finally:
+            self._patients = None
 
     def restore(self, state: State) -> Self:
         super().restore(state)
@@ -61,7 +54,12 @@ class ForestLearner(CostLearner):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _keep(self, trees: Sequence[Tree]) -> None:
+    def _keep(self, trees: Sequence[Tree], rows: Matrix, drawn: Indices, weights: Floats) -> None:
+        """Prune and store trees that were grown on the ``drawn`` rows, with those weights."""
+        patients = drawn if self._patients is None else self._patients[drawn]
+        together = np.argsort(patients, kind="stable")
+        grown_on = rows[drawn[together]], patients[together], weights[together]
+        trees = [pruned(tree, *grown_on) for tree in trees]
         sizes = [len(tree.values) for tree in trees]
         nodes = Tree(*map(np.concatenate, zip(*trees, strict=True)))
         self.roots_ = np.cumsum([0, *sizes[:-1]])

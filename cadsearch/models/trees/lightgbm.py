@@ -8,7 +8,8 @@ import numpy as np
 from cadsearch.arrays import Floats, Mask, Matrix
 from cadsearch.models.cache import Cache
 from cadsearch.models.training_set import thinned
-from cadsearch.models.trees.forest import LEAF, ForestLearner, Tree
+from cadsearch.models.trees.forest import ForestLearner
+from cadsearch.models.trees.pruning import LEAF, PATIENTS_IN_A_LEAF, Tree
 
 _MOST_CELLS = 4_000_000
 _FEWEST_ROWS = 5_000
@@ -29,7 +30,8 @@ class LightGBM(ForestLearner):
     """Gradient-boosted trees, grown by LightGBM. A score is the log odds.
 
     Args:
-        leaves, leaf_size: The most leaves in a tree, and the fewest rows in a leaf.
+        leaves, leaf_size: The most leaves in a tree, and the fewest rows in a leaf. Every leaf
+            holds five patients or more.
         feature_share, row_share: What each tree sees.
         penalty: The L2 penalty on the leaves' values.
     """
@@ -64,7 +66,7 @@ class LightGBM(ForestLearner):
         settings = {
             "learning_rate": self.learning_rate,
             "num_leaves": self.leaves,
-            "min_data_in_leaf": self.leaf_size,
+            "min_data_in_leaf": max(self.leaf_size, PATIENTS_IN_A_LEAF),
             "feature_fraction": self.feature_share,
             "bagging_fraction": self.row_share,
             "bagging_freq": 1,
@@ -76,7 +78,7 @@ class LightGBM(ForestLearner):
         )
         # The model's own text also holds each feature's extremes, which are patients' values.
         trees = booster.model_to_string().partition("end of trees")[0].split("\nTree=")[1:]
-        self._keep([_as_arrays(tree) for tree in trees])
+        self._keep([_as_arrays(tree) for tree in trees], rows, drawn, weights)
         return (
             []
             if len(self.values_) > len(trees)

@@ -5,17 +5,16 @@ So no mix of the two, however much sicker than training's, is ever taken for a w
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from scipy.special import bdtrc
 
-from cadsearch.arrays import Floats, Mask
-from cadsearch.screening.array_record import ArrayRecord
+from cadsearch.arrays import ArrayRecord, Floats, Mask
+from cadsearch.data.rows import PATIENTS_FOR_A_FEATURE, Rows, Scaler
 from cadsearch.screening.guard.patient_guard import PatientGuard
 from cadsearch.screening.guard.ranges import rounded
-from cadsearch.screening.rows import PATIENTS_FOR_A_FEATURE, Rows
 
 _FEWEST_PATIENTS = 10
 _FEWEST_FEATURES = 3
@@ -23,6 +22,9 @@ _OTHER_UNITS = 2.0  # a pound is 2.2 times as small as a kilogram
 _SHARE_OUTSIDE = 0.25
 _ALL_RESCALED = 4.0
 _CHANCE = 1e-6
+_CHANCE_OF_CAUTION = 1e-3  # for the rules that can only send more patients to review
+_MORE_LACKING, _MORE_UNFAMILIAR = 0.05, 0.1  # as shares of the patients
+_FEWEST_UNFAMILIAR = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +37,18 @@ class FileGuard(ArrayRecord):
         extremes: For each column, the 1st and 99th percentiles of those values.
         usual_rows: The lesser median of a patient's rows.
         share_short: Of the training patients, at most, who have half that many or fewer.
+        shares_lacking: For each column, the share of the patients who have no value in it, in the
+            class where that is higher. Formats 1 and 2 did not store it.
+        share_unfamiliar: That of the threshold's patients who were doubtful, or stopped for their
+            values. Formats 1 and 2 did not store it either, and it was seldom above the default.
     """
 
     magnitudes: Floats
     extremes: Floats
     usual_rows: float
     share_short: float
+    shares_lacking: Floats = field(default_factory=lambda: np.array(np.nan))
+    share_unfamiliar: float = 0.05
 
     @classmethod
     def fit(cls, rows: Rows, is_sick_row: Mask) -> Self:
@@ -53,7 +61,47 @@ class FileGuard(ArrayRecord):
         share = max((np.sum(each <= usual / 2) + 1) / (len(each) + 1) for each in by_class)
         everyone = np.ones(len(is_sick_row), bool)
         extremes = np.array([_magnitudes(rows, everyone, share) for share in (0.01, 0.99)])
-        return cls(rounded(pairs, pairs), rounded(extremes, extremes), usual, float(share))
+        sizes = rounded(pairs, pairs), rounded(extremes, extremes)
+        return cls(*sizes, usual, float(share), cls.lacking_in(rows, is_sick_row))
+
+    @classmethod
+    def of_moments(cls, scaler: Scaler) -> Self:
+        """The most that means and deviations can say: the size of what lies well away from 0."""
+        size = np.where(np.abs(scaler.mean) > 2 * scaler.deviation, np.abs(scaler.mean), np.nan)
+        magnitudes, extremes = (size + np.outer([-n, n], scaler.deviation) for n in (1, 2))
+        return cls(magnitudes, extremes, usual_rows=0, share_short=1)
+
+    @staticmethod
+    def lacking_in(rows: Rows, is_sick_row: Mask) -> Floats:
+        """The ``shares_lacking`` of these rows, rounded up to whole per cent."""
+        lacks, is_sick = _lacking(rows), rows.owners(is_sick_row)
+        classes = (is_sick, ~is_sick & (rows.per_patient() > 0))
+        shares = [
+            (lacks[each].sum(axis=0) + 1) / (each.sum() + 2) for each in classes if each.any()
+        ]
+        return np.asarray(np.ceil(100 * np.max(shares, axis=0)) / 100)
+
+    def often_lacking(self, rows: Rows) -> Mask:
+        """The columns that this file's patients lack far more often than the model's did."""
+        lacking, patients = _lacking(rows).sum(axis=0), np.count_nonzero(rows.per_patient())
+        usual = self.shares_lacking
+        is_beyond_chance = bdtrc(lacking - 1, patients, usual) < _CHANCE_OF_CAUTION
+        tripled_odds = 3 * usual / (1 + 2 * usual)
+        is_far_more = lacking > patients * np.fmax(tripled_odds, usual + _MORE_LACKING)
+        # Where the usual share is not known, only a column that is quite empty says anything.
+        is_emptied = np.isnan(usual) & (lacking == patients) & (patients >= 2 * _FEWEST_PATIENTS)
+        return np.asarray((is_beyond_chance & is_far_more) | is_emptied)
+
+    def other_population(self, is_unfamiliar: Mask) -> str | None:
+        """Why the threshold does not hold here, if far more patients are unfamiliar than usual."""
+        count, patients, usual = int(is_unfamiliar.sum()), len(is_unfamiliar), self.share_unfamiliar
+        if count < _FEWEST_UNFAMILIAR or count <= patients * min(
+            2 * usual + _MORE_UNFAMILIAR, (1 + usual) / 2
+        ):
+            return None
+        if bdtrc(count - 1, patients, usual) >= _CHANCE_OF_CAUTION:
+            return None
+        return f"{count / patients:.0%} of its patients are doubtful, where {usual:.0%} is usual"
 
     def objection(self, rows: Rows, names: Sequence[str], guard: PatientGuard) -> str | None:
         counts = rows.per_patient()
@@ -93,6 +141,15 @@ class FileGuard(ArrayRecord):
                     f"{names[column]} is {words} as in training, so it seems to be in other units"
                 )
         return None
+
+
+def _lacking(rows: Rows) -> Mask:
+    """For each patient who has rows and each column, whether they have no value in it."""
+    has_rows = rows.per_patient() > 0
+    lacks = np.zeros((rows.count, rows.values.shape[1]), bool)
+    for column in np.flatnonzero(np.isnan(rows.values).any(axis=0)):
+        lacks[:, column] = has_rows & ~rows.owners(~np.isnan(rows.values[:, column]))
+    return lacks
 
 
 def _magnitudes(rows: Rows, chosen: Mask, quantile: float = 0.5) -> Floats:

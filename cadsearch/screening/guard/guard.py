@@ -1,47 +1,163 @@
 """The guard as a model holds it: the rules for one patient, and those for a whole file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from cadsearch.arrays import POSITIVE
+from cadsearch.arrays import POSITIVE, Mask, rows_with
 from cadsearch.data.cohort import Cohort
+from cadsearch.data.rows import Rows, Scaler
+from cadsearch.screening.guard.embeddings import EmbeddingGuard
 from cadsearch.screening.guard.file_guard import FileGuard
 from cadsearch.screening.guard.patient_guard import PatientGuard
 from cadsearch.screening.guard.stops import Cause, Stops
-from cadsearch.screening.rows import Rows
 
-_PATIENT_FILE, _FILE_FILE = "patient_guard.npz", "file_guard.npz"
+PATIENT_FILE = "patient_guard.npz"
+_FILE_FILE, _EMBEDDING_FILE = "file_guard.npz", "embedding_guard.npz"
+
+_FEATURES_PER_DOUBT = 5
+_MOST_DOUBTS = 10
+_MOST_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Doubts:
+    """A cohort's doubtful values.
+
+    Attributes:
+        values: For each row and column, whether it is one.
+        words: For each patient, theirs in words, or "".
+        objection: Why the whole file is wrong, if it is.
+    """
+
+    values: Mask
+    words: np.ndarray
+    objection: str | None
 
 
 @dataclass(frozen=True, eq=False)
 class Guard:
-    """The checks that keep a model from clearing patients on input unlike its training data."""
+    """The applicability guard, which finds the input that a model has no grounds to judge."""
 
     patient: PatientGuard
     file: FileGuard
+    embedding: EmbeddingGuard | None = None
 
     @classmethod
     def fit(cls, training: Cohort, view: str) -> Self:
-        rows, is_sick_row = Rows.of(training, view), training.candidate_labels == POSITIVE
-        if not is_sick_row.any():
-            is_sick_row = training.patient_labels[rows.patients] == POSITIVE
-        return cls(PatientGuard.fit(rows), FileGuard.fit(rows, is_sick_row))
+        rows, is_sick = Rows.of(training, view), _sick_rows(training)
+        return cls(
+            PatientGuard.fit(rows, is_sick), FileGuard.fit(rows, is_sick), EmbeddingGuard.fit(rows)
+        )
 
-    def check(self, rows: Rows, names: Sequence[str], stops: Stops) -> str | None:
-        """Stop the patients who fail a check, and return why the whole file is wrong, if it is."""
-        self.patient.check(rows, names, stops)
-        if objection := self.file.objection(rows, names, self.patient):
-            stops.stop_rows(np.ones_like(stops.rows), Cause.WRONG_FILE, lambda _: str(objection))
-        return objection
+    @classmethod
+    def of_moments(cls, scaler: Scaler, *, are_pixels: bool) -> Self:
+        """A guard for a model of format 1, which stored only means and deviations."""
+        patient = PatientGuard.of_moments(scaler, are_pixels=are_pixels)
+        return cls(patient, FileGuard.of_moments(scaler))
+
+    def widened(self, site: Cohort, view: str) -> Self:
+        """The guard for another site, whose ranges, levels and gaps it has also learnt."""
+        rows, is_sick = Rows.of(site, view), _sick_rows(site)
+        return replace(
+            self,
+            patient=self.patient.widened(rows, is_sick),
+            file=replace(self.file, shares_lacking=FileGuard.lacking_in(rows, is_sick)),
+        )
+
+    def used_to(self, cohort: Cohort, view: str, is_unfamiliar: Mask) -> Self:
+        """The guard once this cohort has set the threshold. Later files are held against it."""
+        lacking = FileGuard.lacking_in(Rows.of(cohort, view), _sick_rows(cohort))
+        file = replace(
+            self.file,
+            shares_lacking=np.fmax(self.file.shares_lacking, lacking),
+            share_unfamiliar=round((is_unfamiliar.sum() + 1) / (len(is_unfamiliar) + 2), 3),
+        )
+        return replace(self, file=file)
+
+    def check(self, rows: Rows, names: Sequence[str], stops: Stops, *, as_a_file: bool) -> Doubts:
+        """Find the doubtful values, and stop the patients who cannot be scored at their worst.
+
+        Args:
+            as_a_file: Also doubt the gaps of a feature that the file lacks unusually often.
+        """
+        is_often_lacking = self.file.often_lacking(rows) & as_a_file
+        is_doubtful = self.patient.doubtful_values(rows, is_often_lacking)
+        causes, words = self._described(rows, names, is_doubtful)
+        # Without values to try in its place, nothing says what a number's worst would be.
+        is_untried = ~rows.is_categorical & ~np.isin(range(len(names)), self.patient.usual_columns)
+        features = rows.by_patient(is_doubtful)
+        # What a whole site does not measure is no sign that one patient's rows are wrong.
+        counted = self.patient.is_used & ~is_often_lacking
+        is_too_many = (
+            _are_too_many(features, counted)
+            # A rescaled row shows in its numbers alone, however many categories there are.
+            | _are_too_many(features, counted & ~rows.is_categorical)
+            | (features.sum(axis=1) > _MOST_DOUBTS * self.patient.can_score_at_worst)
+            | features[:, is_untried].any(axis=1)
+        )
+        stops.stop_rows(
+            rows_with(is_doubtful) & is_too_many[rows.patients],
+            lambda row: f"{causes[rows.patients[row]]}: {words[rows.patients[row]]}",
+        )
+        self.patient.stop_whole_rows(rows, is_doubtful, stops)
+        if self.embedding:
+            foreign = f"{Cause.OUT_OF_RANGE}: an embedding is unlike those of the model's backbone"
+            stops.stop_rows(self.embedding.are_foreign(rows), lambda _: foreign)
+        if objection := self.objection_to(rows, names):
+            stops.stop_rows(np.ones_like(stops.rows), lambda _: f"{Cause.WRONG_FILE}: {objection}")
+        return Doubts(is_doubtful, words, objection)
+
+    def objection_to(self, rows: Rows, names: Sequence[str]) -> str | None:
+        """Why a file is wrong as a whole, if it is."""
+        return self.file.objection(rows, names, self.patient)
 
     def save(self, folder: Path) -> None:
-        self.patient.save(folder / _PATIENT_FILE)
+        self.patient.save(folder / PATIENT_FILE)
         self.file.save(folder / _FILE_FILE)
+        if self.embedding:
+            self.embedding.save(folder / _EMBEDDING_FILE)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(PatientGuard.load(folder / _PATIENT_FILE), FileGuard.load(folder / _FILE_FILE))
+        has_embedding = (folder / _EMBEDDING_FILE).exists()
+        return cls(
+            PatientGuard.load(folder / PATIENT_FILE),
+            FileGuard.load(folder / _FILE_FILE),
+            EmbeddingGuard.load(folder / _EMBEDDING_FILE) if has_embedding else None,
+        )
+
+    def _described(
+        self, rows: Rows, names: Sequence[str], is_doubtful: Mask
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each patient: the first doubt's cause, and the doubts in words."""
+        causes, words = np.full((2, rows.count), "", object)
+        counts = np.zeros(rows.count, int)
+        for column in np.flatnonzero(is_doubtful.any(axis=0)).tolist():
+            found = np.flatnonzero(is_doubtful[:, column])
+            patients, firsts = np.unique(rows.patients[found], return_index=True)
+            is_named = counts[patients] < _MOST_NAMED
+            for patient, row in zip(patients[is_named], found[firsts][is_named], strict=True):
+                cause, text = self.patient.describe(rows, row, column, names[column])
+                causes[patient] = causes[patient] or cause
+                words[patient] += "; " * bool(words[patient]) + text
+            counts[patients] += 1
+        for patient in np.flatnonzero(counts > _MOST_NAMED):
+            words[patient] += f" (and {counts[patient] - _MOST_NAMED} more)"
+        return causes, words
+
+
+def _are_too_many(features: Mask, counted: Mask) -> Mask:
+    """Whether several of each patient's counted features are doubtful, and over a fifth."""
+    most = max(counted.sum() // _FEATURES_PER_DOUBT, 1)
+    return np.asarray(features[:, counted].sum(axis=1) > most)
+
+
+def _sick_rows(cohort: Cohort) -> Mask:
+    is_sick = cohort.candidate_labels == POSITIVE
+    return (
+        is_sick if is_sick.any() else cohort.patient_labels[cohort.candidate_patients] == POSITIVE
+    )

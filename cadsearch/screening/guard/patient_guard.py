@@ -1,33 +1,37 @@
 """What one patient's rows must be like, for the model to have grounds to judge them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from cadsearch.arrays import Floats, Indices, Mask, Matrix, rows_with
-from cadsearch.screening.array_record import ArrayRecord
-from cadsearch.screening.guard.ranges import allowed_ranges, row_sizes, units_of
+from cadsearch.arrays import ArrayRecord, Floats, Indices, Mask, Matrix
+from cadsearch.data.rows import Rows, Scaler
+from cadsearch.screening.guard.ranges import allowed_ranges, rounded, row_sizes, units_of
 from cadsearch.screening.guard.stops import Cause, Stops
-from cadsearch.screening.rows import Rows
+from cadsearch.screening.preprocessor import common_levels
 
 PATIENTS_FOR_A_GAP = 10
 
 _MOST_GRADES = 12
 _PATIENTS_FOR_GRADES = 30  # with a grade other than 0
+_QUANTILES = (0.03, 0.06, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.94, 0.97)
+_ENDS = (0.01, 0.99)
+_DEVIATIONS = 10.0  # from the mean, where nothing else is known of a feature
 
 
 @dataclass(frozen=True, eq=False)
 class PatientGuard(ArrayRecord):
-    """What the training rows were like.
+    """What the training rows were like. Every number is rounded, so that it is no patient's.
 
     Attributes:
         low, high: For each column. Infinite for levels, pixels, and columns that are not used.
         units, size_range: For the size of a whole row.
-        level_columns, level_codes: Each level that training had. A code is a hash of its text.
+        level_columns, level_codes: Each level that several patients had, as a hash of its text.
         is_graded: For each column, whether it held only a few whole numbers, as a grade does.
         is_used, may_lack: For each column: whether training had enough values, and gaps.
+        usual_columns, usual_values: The values that are tried in place of a doubtful one.
+        can_score_at_worst: Formats 1 and 2 stored no such values, so their models stop instead.
     """
 
     low: Floats
@@ -41,88 +45,171 @@ class PatientGuard(ArrayRecord):
     may_lack: Mask
     most_gaps: int
     fewest_rows: int
+    usual_columns: Indices = field(default_factory=lambda: np.empty(0, np.intp))
+    usual_values: Floats = field(default_factory=lambda: np.empty(0))
+    can_score_at_worst: bool = False
 
     @classmethod
-    def fit(cls, rows: Rows) -> Self:
+    def fit(cls, rows: Rows, is_sick_row: Mask, units: Floats | None = None) -> Self:
         values, gaps = rows.values, ~np.isfinite(rows.values)
         is_used = rows.used_columns()
+        numeric = is_used & ~rows.is_categorical & (not rows.are_pixels)
         low, high = np.outer([-1, 1], np.full(len(is_used), np.inf))
-        if not rows.are_pixels and (numeric := is_used & ~rows.is_categorical).any():
+        if numeric.any():
             numbers = values if numeric.all() else values[:, numeric]
             is_embedding = rows.is_embedding[numeric]
             low[numeric], high[numeric] = allowed_ranges(numbers, rows.patients, is_embedding)
-        units = units_of(values, is_used & ~rows.is_categorical)
+        units = units_of(values, is_used & ~rows.is_categorical) if units is None else units
         sizes = row_sizes(values, units).astype(np.float32)
-        levels = [
-            (column, code)
-            for column in np.flatnonzero(is_used & rows.is_categorical)
-            for code in np.unique(values[~gaps[:, column], column])
-        ]
-        level_columns, level_codes = np.reshape(levels, (-1, 2)).T
+        categorical = np.flatnonzero(is_used & rows.is_categorical).tolist()
+        levels = {n: common_levels(rows, n) for n in categorical}
+        is_graded = np.array([_is_graded(rows, column) for column in values.T])
+        usual = {
+            n: _grades(rows, n) if is_graded[n] else _quantiles(values[:, n], is_sick_row)
+            for n in np.flatnonzero(numeric).tolist()
+        }
         lacking = np.array([rows.owners(column).sum() for column in gaps.T])
-        counts = rows.per_patient()
+        counts, (usual_columns, usual_values) = rows.per_patient(), _by_column(usual)
         return cls(
-            low=low,
-            high=high,
-            units=units,
-            size_range=np.ravel(allowed_ranges(sizes[:, np.newaxis], rows.patients)),
-            level_columns=level_columns.astype(np.intp),
-            level_codes=level_codes,
-            is_graded=np.array([_is_graded(rows, column) for column in values.T]),
+            low,
+            high,
+            units,
+            np.ravel(allowed_ranges(sizes[:, np.newaxis], rows.patients)),
+            *_by_column(levels),
+            is_graded=is_graded,
             is_used=is_used,
             may_lack=lacking >= PATIENTS_FOR_A_GAP,
             most_gaps=int(gaps.sum(axis=1, where=is_used).max()),
             fewest_rows=int(counts[counts > 0].min()) // 2,
+            usual_columns=usual_columns,
+            usual_values=usual_values,
+            can_score_at_worst=True,
         )
 
+    @classmethod
+    def of_moments(cls, scaler: Scaler, *, are_pixels: bool) -> Self:
+        """The most that means and deviations can say, which is all that format 1 stored."""
+        mean, deviation = scaler.mean, scaler.deviation
+        room = np.inf if are_pixels else _DEVIATIONS * np.where(deviation > 0, deviation, abs(mean))
+        low, high = mean - room, mean + room
+        # A measurement that lies well above 0 is never near it, unless it is a flag.
+        is_flag = np.isclose(deviation**2, mean * (1 - mean), rtol=0.01)
+        is_positive = (mean > 3 * deviation) & ~is_flag & (not are_pixels)
+        low = np.where(is_positive, np.fmax(low, mean / 10), low)
+        nowhere = np.zeros(len(mean), bool)
+        return cls(
+            rounded(low, high - low, np.floor),
+            rounded(high, high - low, np.ceil),
+            np.sqrt(np.hypot(mean, deviation)),
+            np.array([np.finfo(np.float32).tiny, np.inf]),  # only a row of zeros is surely wrong
+            *_by_column({}),
+            is_graded=nowhere,
+            is_used=~nowhere,
+            may_lack=nowhere,
+            most_gaps=0,
+            fewest_rows=0,
+        )
+
+    def widened(self, rows: Rows, is_sick_row: Mask) -> Self:
+        """The guard once it has also learnt another site's ranges, levels and gaps."""
+        site = self.fit(rows, is_sick_row, self.units)
+
+        def both(columns: str, values: str) -> tuple[Indices, Floats]:
+            pairs = [np.c_[getattr(each, columns), getattr(each, values)] for each in (self, site)]
+            united = np.unique(np.concatenate(pairs), axis=0)
+            return united[:, 0].astype(np.intp), united[:, 1]
+
+        level_columns, level_codes = both("level_columns", "level_codes")
+        usual_columns, usual_values = both("usual_columns", "usual_values")
+        is_shared = self.is_used & site.is_used
+        has_fractions = np.asarray((rows.values > np.floor(rows.values)).any(axis=0))
+        return replace(
+            self,
+            low=np.where(is_shared, np.fmin(self.low, site.low), self.low),
+            high=np.where(is_shared, np.fmax(self.high, site.high), self.high),
+            size_range=np.sort([*self.size_range, *site.size_range])[[0, -1]],
+            level_columns=level_columns,
+            level_codes=level_codes,
+            is_graded=self.is_graded & ~has_fractions,
+            may_lack=self.may_lack | site.may_lack,
+            most_gaps=max(self.most_gaps, int(np.isnan(rows.values[:, self.is_used]).sum(1).max())),
+            fewest_rows=min(self.fewest_rows, site.fewest_rows),
+            usual_columns=usual_columns,
+            usual_values=usual_values,
+            can_score_at_worst=True,
+        )
+
+    def alternatives(self, column: int) -> Floats:
+        """The values that a doubtful one in this column could have been."""
+        usual = self.usual_values[self.usual_columns == column]
+        levels = self.level_codes[self.level_columns == column]
+        return np.r_[usual, levels, [np.nan] * bool(self.may_lack[column])]
+
     def is_outside(self, rows: Rows) -> Mask:
-        """Whether each value lies outside its column's allowed range."""
+        """Whether each value lies beyond its range."""
         return (rows.values < self.low) | (rows.values > self.high)
 
-    def check(self, rows: Rows, names: Sequence[str], stops: Stops) -> None:
-        self._check_ranges(rows, names, stops)
-        for column in np.unique(self.level_columns):
-            codes = rows.values[:, column]
-            is_new = ~np.isin(codes, self.level_codes[self.level_columns == column])
-            detail = f"{names[column]} has a value that no training patient had"
-            stops.stop_patients(rows.owners(is_new & ~np.isnan(codes)), Cause.UNKNOWN_LEVEL, detail)
-        self._check_gaps(rows, names, stops)
+    def doubtful_values(self, rows: Rows, is_often_lacking: Mask) -> Mask:
+        """Whether each value is out of range, an unknown level, or a gap without grounds."""
+        values, gaps = rows.values, np.isnan(rows.values)
+        is_doubtful = self.is_outside(rows) | ((values > np.floor(values)) & self.is_graded)
+        for column in np.flatnonzero(rows.is_categorical & self.is_used):
+            known = self.level_codes[self.level_columns == column]
+            is_doubtful[:, column] = ~np.isin(values[:, column], known) & ~gaps[:, column]
+        return is_doubtful | (gaps & self.is_used & (is_often_lacking | ~self.may_lack))
+
+    def describe(self, rows: Rows, row: int, column: int, name: str) -> tuple[Cause, str]:
+        """What is doubtful about one value."""
+        value = float(rows.values[row, column])
+        if np.isnan(value):
+            if self.may_lack[column]:
+                return Cause.UNFAMILIAR_GAP, f"{name} is missing, far more often here than usual"
+            rare = f"as in fewer than {PATIENTS_FOR_A_GAP} training patients"
+            return Cause.UNFAMILIAR_GAP, f"{name} is missing, {rare}"
+        if rows.is_categorical[column]:
+            [category] = [each for each in rows.categories if each.name == rows.names[column]]
+            level = category.level_of_code[value]
+            return Cause.UNKNOWN_LEVEL, f"{name} is {level!r}, which training hardly had"
+        low, high = self.low[column], self.high[column]
+        fault = "not a whole number" if low <= value <= high else f"not within {low:g} to {high:g}"
+        return Cause.OUT_OF_RANGE, f"{name} is {value:g}, {fault}"
+
+    def stop_whole_rows(self, rows: Rows, is_doubtful: Mask, stops: Stops) -> None:
+        """Stop the patients whose rows are wrong as a whole, whatever each value is."""
+        # One wild value is no fault of its row's. Two or more may be the sign of a rescaled row.
+        is_lone = is_doubtful & (is_doubtful.sum(axis=1) == 1)[:, np.newaxis]
+        others = np.where(is_lone, np.nan, rows.values) if is_lone.any() else rows.values
+        sizes, (smallest, largest) = row_sizes(others, self.units), self.size_range
+        whole = f"{Cause.OUT_OF_RANGE}: a row's values, taken together, are far"
+        stops.stop_rows(sizes < smallest, lambda _: f"{whole} smaller than any in training")
+        stops.stop_rows(sizes > largest, lambda _: f"{whole} larger than any in training")
+        gaps = np.isnan(rows.values) & self.is_used & ~is_doubtful
+        emptier = f"{Cause.UNFAMILIAR_GAP}: a row is emptier than any in training"
+        stops.stop_rows(gaps.sum(axis=1) > self.most_gaps, lambda _: emptier)
         detail = "under half as many as any training patient had"
         stops.stop_patients(rows.per_patient() < self.fewest_rows, Cause.TOO_FEW_ROWS, detail)
 
-    def _check_ranges(self, rows: Rows, names: Sequence[str], stops: Stops) -> None:
-        outside = self.is_outside(rows)
 
-        def first_outside(row: int) -> str:
-            column, others = int(np.argmax(outside[row])), outside[row].sum() - 1
-            bounds = f"{names[column]} is not within {self.low[column]:g} to {self.high[column]:g}"
-            return bounds + f" (and {others} more)" * bool(others)
+def _by_column(values: dict[int, Floats]) -> tuple[Indices, Floats]:
+    """Each value beside its column, as two arrays."""
+    columns = np.repeat(np.array([*values], np.intp), [len(each) for each in values.values()])
+    return columns, np.concatenate([np.empty(0), *values.values()])
 
-        stops.stop_rows(rows_with(outside), Cause.OUT_OF_RANGE, first_outside)
-        between = (rows.values > np.floor(rows.values)) & self.is_graded
 
-        def first_between(row: int) -> str:
-            return f"{names[int(np.argmax(between[row]))]} is not a whole number"
+def _quantiles(column: Matrix, is_sick_row: Mask) -> Floats:
+    """A few values across a feature's range. The sick are few, and have ends of their own."""
+    present = np.isfinite(column)
+    classes = [column[each] for each in (present, present & is_sick_row) if each.any()]
+    lowest, highest = np.transpose([np.quantile(each, _ENDS) for each in classes]).astype(float)
+    span = np.array(highest.max() - lowest.min())
+    inner = np.quantile(classes[0], _QUANTILES).astype(float)
+    ends = rounded(lowest, span, np.floor), rounded(highest, span, np.ceil)
+    return np.unique(np.concatenate([*ends, rounded(inner, span)]))
 
-        stops.stop_rows(rows_with(between), Cause.OUT_OF_RANGE, first_between)
-        sizes, (smallest, largest) = row_sizes(rows.values, self.units), self.size_range
-        whole = "a row's values, taken together, are far {} than any in training"
-        stops.stop_rows(sizes < smallest, Cause.OUT_OF_RANGE, lambda _: whole.format("smaller"))
-        stops.stop_rows(sizes > largest, Cause.OUT_OF_RANGE, lambda _: whole.format("larger"))
 
-    def _check_gaps(self, rows: Rows, names: Sequence[str], stops: Stops) -> None:
-        gaps = np.isnan(rows.values) & self.is_used
-        unfamiliar = gaps & ~self.may_lack
-
-        def first_unfamiliar(row: int) -> str:
-            name = names[int(np.argmax(unfamiliar[row]))]
-            return f"{name} is missing, as in fewer than {PATIENTS_FOR_A_GAP} training patients"
-
-        stops.stop_rows(rows_with(unfamiliar), Cause.UNFAMILIAR_GAP, first_unfamiliar)
-        emptier = gaps.sum(axis=1) > self.most_gaps
-        stops.stop_rows(
-            emptier, Cause.UNFAMILIAR_GAP, lambda _: "a row is emptier than any in training"
-        )
+def _grades(rows: Rows, column: int) -> Floats:
+    common = common_levels(rows, column)
+    return common if len(common) else np.zeros(1)
 
 
 def _is_graded(rows: Rows, column: Matrix) -> bool:

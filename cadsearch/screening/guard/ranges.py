@@ -11,7 +11,7 @@ from typing import Final
 import numpy as np
 
 from cadsearch.arrays import Floats, Indices, Mask, Matrix
-from cadsearch.screening.rows import blocks_of
+from cadsearch.data.rows import blocks_of
 
 _HONEST_SHARE = 0.01  # of patients, that all the features together may stop
 _TAIL = 10  # patients, whose extremes show how long a tail is

@@ -1,22 +1,20 @@
-"""Why patients go to review without a score."""
+"""Why patients go to review without a score, and what screening a cohort gives."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any, Self
 
 import numpy as np
 
-from cadsearch.arrays import Mask
+from cadsearch.arrays import Indices, Mask
+from cadsearch.data.rows import Rows
 from cadsearch.metrics.scores import Scores
-from cadsearch.screening.rows import Rows
 
 
 class Cause(StrEnum):
-    """The kinds of reason for which a patient goes to review unscored.
-
-    Each reason begins with one of these, and results count patients by them.
-    """
+    """A cause for stopping a patient. Each reason begins with one, and results count by them."""
 
     WRONG_FILE = "wrong file"
     NO_CANDIDATE = "no candidate"
@@ -30,21 +28,65 @@ class Cause(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Screening(Scores):
-    """A cohort's scores. A patient is unscorable exactly if they have a reason.
+    """A cohort's scores, with what the guard had to say. Its text may quote patients' values.
 
     Attributes:
-        objection: Why the whole file clears nobody, if that is so.
+        reasons: Why each patient was stopped, or "". Exactly those with one are unscorable.
+        doubts: Each patient's doubtful values in words, or "".
+        features: For each patient and each of the ``names``, whether it has a doubtful value, or
+            one that is missing where the model cannot do without it.
+        rows: The rows as they were scored, with doubtful values at their worst.
+        objection: Why the file is wrong as a whole, which stops everyone.
+        other_population: Why the threshold does not hold for this file, which clears nobody.
     """
 
     reasons: np.ndarray
+    doubts: np.ndarray
+    features: Mask
+    names: tuple[str, ...]
+    rows: Rows | None = None
     objection: str | None = None
+    other_population: str | None = None
+
+    @classmethod
+    def of_parts(cls, parts: Sequence[tuple[Mask, Self]], owners: Indices) -> Self:
+        """One screening from those of the patients in each mask. ``owners`` has each row's."""
+        patients = np.argsort(np.concatenate([np.flatnonzero(mask) for mask, _ in parts]))
+        rows = np.argsort(np.concatenate([np.flatnonzero(mask[owners]) for mask, _ in parts]))
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for _, part in parts])[patients]
+            for name in ("patients", "reasons", "doubts", "features")
+        }
+        return cls(
+            candidates=np.concatenate([part.candidates for _, part in parts])[rows],
+            names=parts[0][1].names,
+            objection=next((part.objection for _, part in parts if part.objection), None),
+            **joined,
+        )
+
+    @property
+    def is_stopped(self) -> Mask:
+        return np.asarray(self.reasons != "")
+
+    @property
+    def is_doubtful(self) -> Mask:
+        """The patients who were scored with doubtful values at their worst."""
+        return np.asarray(self.doubts != "") & ~self.is_stopped
+
+    @property
+    def is_unfamiliar(self) -> Mask:
+        """The patients who are doubtful, or were stopped for values unlike the training rows'."""
+        causes = (Cause.OUT_OF_RANGE, Cause.UNKNOWN_LEVEL, Cause.UNFAMILIAR_GAP)
+        return self.is_doubtful | np.array([r.startswith(causes) for r in self.reasons], bool)
+
+    def by_feature(self, patients: Mask) -> dict[str, int]:
+        """How many of these patients each feature casts doubt on, most first."""
+        counts = Counter(dict(zip(self.names, self.features[patients].sum(axis=0), strict=True)))
+        return {name: int(count) for name, count in counts.most_common() if count}
 
 
 class Stops:
-    """The patients and rows that go to review unscored, with each patient's reason.
-
-    The first reason that is given for a patient stands. It is "" for those who may be scored.
-    """
+    """The reasons for stopping a cohort's patients. The first that is given for one stands."""
 
     def __init__(self, rows: Rows) -> None:
         self._patients = rows.patients
@@ -58,19 +100,12 @@ class Stops:
     def stop_patients(self, chosen: Mask, cause: Cause, detail: str = "") -> None:
         self.reasons[chosen & ~self.patients] = f"{cause}: {detail}" if detail else str(cause)
 
-    def stop_rows(
-        self, chosen: Mask, cause: Cause, detail: Callable[[int], str] | None = None
-    ) -> None:
-        """Stop the chosen rows and their patients.
-
-        ``detail`` is asked about the first chosen row of each patient.
-        """
+    def stop_rows(self, chosen: Mask, reason: Callable[[int], str]) -> None:
+        """Stop the rows' patients. ``reason`` is asked about each one's first chosen row."""
         self.rows |= chosen
         rows = np.flatnonzero(chosen & ~self.patients[self._patients])
         patients, firsts = np.unique(self._patients[rows], return_index=True)
-        self.reasons[patients] = [
-            f"{cause}: {detail(row)}" if detail else str(cause) for row in rows[firsts]
-        ]
+        self.reasons[patients] = [reason(row) for row in rows[firsts]]
 
 
 def count_by_cause(reasons: np.ndarray) -> dict[str, int]:

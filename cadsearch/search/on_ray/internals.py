@@ -64,9 +64,14 @@ def without_cluster_services() -> Iterator[None]:
         yield
 
 
-def without_sigterm_handler() -> AbstractContextManager[None]:
-    """Keep Ray from handling SIGTERM as it starts, which would leave it half started."""
-    return replaced(utils, "set_sigterm_handler", lambda handler: None)
+@contextmanager
+def without_signal_handlers() -> Iterator[None]:
+    """Keep Ray from handling SIGTERM. It would stall or print a native stack, and not clean up."""
+    with (
+        replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+        replaced(utils, "set_sigterm_handler", lambda handler: None),
+    ):
+        yield
 
 
 @contextmanager

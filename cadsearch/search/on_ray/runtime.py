@@ -114,7 +114,7 @@ def _joined(compute: ComputeOptions) -> Iterator[None]:
 
 def _init(**arguments: object) -> None:
     with (
-        internals.without_sigterm_handler(),
+        internals.without_signal_handlers(),
         handling(signal.getsignal(signal.SIGTERM), signal.SIGTERM),  # Ray's core sets one too
         warnings.catch_warnings(action="ignore"),
     ):

@@ -10,6 +10,7 @@ import numpy as np
 
 from cadsearch.arrays import Floats, Mask
 from cadsearch.caveats import Caveat, caveat, distinct
+from cadsearch.data.rows import Rows
 from cadsearch.errors import InputError
 from cadsearch.evaluation.cross_validation import Trainer, describe_error
 from cadsearch.evaluation.folds import Fold, SearchData
@@ -20,7 +21,6 @@ from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.external.storage import contents
 from cadsearch.models.external.trust import trusting
 from cadsearch.screening.pipeline import Pipeline
-from cadsearch.screening.rows import Rows
 from cadsearch.search.executor import Executor
 from cadsearch.spec.domains import Params
 from cadsearch.spec.space import Alternative, Space

@@ -1,15 +1,15 @@
 """Dividing the patients, before anything learns from them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from cadsearch.caveats import Caveat, Severity, caveat, from_reading
-from cadsearch.data.audit.leaks import audit
+from cadsearch.caveats import Caveat, caveat, from_reading
+from cadsearch.data.audit.leaks import audit, settled
 from cadsearch.data.cohort import Cohort, Columns
 from cadsearch.data.groups import patient_values
 from cadsearch.data.layout import TableLayout
@@ -22,10 +22,13 @@ from cadsearch.evaluation.records import Characteristic
 from cadsearch.spec.options import OUTER_FOLDS, SplitOptions
 from cadsearch.workflows.inputs import (
     Data,
+    are_copies,
+    originals_in,
     require_distinct,
     unfit_to_hold_out,
     unfit_to_test,
     with_known_labels,
+    with_people,
     without_copies,
 )
 
@@ -69,40 +72,43 @@ class Partition:
         return characteristics({"search": self.search, "holdout": self.holdout})
 
 
-def partition(data: Data, layout: TableLayout, split: SplitOptions) -> Partition:
+def partition(
+    data: Data, layout: TableLayout, split: SplitOptions, accept: Collection[str] = ()
+) -> Partition:
+    """Read the data and divide its patients. A likely leak is refused, unless it is accepted."""
     latest = split.holdout_latest
     if latest and (split.nested or split.test is not None):
         other = "--nested" if split.nested else "--test"
         raise InputError(f"Both --holdout-latest and {other} say who is held out. Give one.")
-    cohort = load_cohort(data, layout, date_column=latest)
-    caveats = from_reading(cohort.notes)
+    cohort = with_people(load_cohort(data, layout, date_column=latest))
+    caveats, audited = from_reading(cohort.notes), cohort
+    if repeats := int(are_copies(cohort.people_numbers).sum()):
+        caveats.append(caveat("one-person", count=repeats, patients=len(cohort.patients)))
     if latest and (undated := (patient_values(cohort, latest) == "").sum()):
         caveats.append(caveat("undated", count=int(undated), column=latest))
     rule: float | str
     if split.nested:
         _require_no_other_holdout(cohort, split)
         search, holdout, rule = cohort, cohort, NESTED
-        caveats += _graded(audit(cohort), "rows-across-folds", "void")  # every fold is a hold-out
     elif split.test is None:
         held_out = held_out_patients(cohort, split.holdout, split.split_seed, latest)
         search, holdout = cohort.select(~held_out), cohort.select(held_out)
         rule = "split column" if "split" in cohort.patients else split.holdout
-        caveats += audit(cohort, held_out)
     else:
         search, holdout, rule = cohort, _test_cohort(cohort, split.test, layout), "test file"
         origin = check_provenance(search.provenance, holdout.provenance, search.feature_names)
         caveats += [each.within("In --test") for each in from_reading([*holdout.notes, *origin])]
-        is_test = np.arange(len(search.patients) + len(holdout.patients)) >= len(search.patients)
-        caveats += audit(_one_after_the_other(search, holdout), is_test)
+        audited = _one_after_the_other(search, holdout)
     if isinstance(rule, str) and "holdout" in split.model_fields_set:
         caveats.append(caveat("holdout-unused", rule=rule))
     holdout, left_out = with_known_labels(holdout)
     sides = Partition(search, holdout, rule, (*caveats, *left_out))
     _require_both_classes(sides, split.folds)
-    return with_distinct_holdout(sides)
+    sides = _with_distinct_holdout(sides)
+    return replace(sides, caveats=(*sides.caveats, *settled(audit(audited), accept, cohort)))
 
 
-def with_distinct_holdout(sides: Partition) -> Partition:
+def _with_distinct_holdout(sides: Partition) -> Partition:
     if sides.rule == NESTED:
         if copies := require_distinct(sides.search, "--data", ", or leave out --nested").sum():
             warning = caveat("negative-copies", count=int(copies))
@@ -112,12 +118,7 @@ def with_distinct_holdout(sides: Partition) -> Partition:
     kept, said = without_copies(sides.holdout, unfit(sides.search, sides.holdout), "the hold-out")
     if not said:
         return sides
-    caveats = (*_graded(sides.caveats, "rows-in-holdout", "caution"), *said)
-    return replace(sides, holdout=kept, drawn=sides.holdout, caveats=caveats)
-
-
-def _graded(caveats: Iterable[Caveat], kind: str, severity: Severity) -> list[Caveat]:
-    return [each.with_severity(severity) if each.kind == kind else each for each in caveats]
+    return replace(sides, holdout=kept, drawn=sides.holdout, caveats=(*sides.caveats, *said))
 
 
 def _require_no_other_holdout(cohort: Cohort, split: SplitOptions) -> None:
@@ -158,6 +159,7 @@ def _one_after_the_other(first: Cohort, second: Cohort) -> Cohort:
     return replace(
         first,
         patients=pd.concat([first.patients, second.patients]),
+        people=np.r_[first.people_numbers, len(first.patients) + originals_in(second)],
         candidates=pd.concat([first.candidates, later], ignore_index=True),
         views={name: np.vstack([view, second.views[name]]) for name, view in first.views.items()},
     )

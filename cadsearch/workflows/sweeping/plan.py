@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 
+from cadsearch.data.audit.leaks import STORED_ROWS
 from cadsearch.data.layout import TableLayout
 from cadsearch.errors import InputError
 from cadsearch.evaluation.folds import SearchData
+from cadsearch.evaluation.minhash import SplitMinHash
 from cadsearch.evaluation.records import SweepFacts
 from cadsearch.evaluation.worker_context import WorkerContext
 from cadsearch.metrics.threshold import positives_needed, threshold_rank
-from cadsearch.screening.duplicates.minhash import SplitMinHash
 from cadsearch.search.executor import Executor
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
@@ -108,7 +109,8 @@ def plan_sweep(
         objective=search.objective or space.objective,
         view=view,
         space=space.describe_steps(),
-        missing=search.missing or space.missing,
+        missing=search.missing or space.missing or "learn",
+        keeps_people_together=any(each.kind == "one-person" for each in sides.caveats),
         ensemble=space.ensemble,
         nested=OUTER_FOLDS * split.nested,
         input=space.input,
@@ -135,6 +137,8 @@ def plan_sweep(
         from cadsearch.workflows.sweeping.own_learners import dry_run
 
         caveats += dry_run(space, context, executor)
+        for each in (each for each in caveats if each.kind == STORED_ROWS):
+            require_stored_rows_accepted(str(each.evidence["learner"]), search)
     facts = SweepFacts(
         name=search.name or f"{space.name}-{spec.hash}",
         space=space.name,
@@ -159,6 +163,15 @@ def plan_sweep(
         _budget(space, search) * len(data.parts),
         model_name,
     )
+
+
+def require_stored_rows_accepted(learner: str, search: SearchOptions) -> None:
+    if STORED_ROWS not in search.accept:
+        raise InputError(
+            f"{learner} keeps training patients' rows, which would go to MLflow and into every "
+            f"export with it. Use a model that keeps none, or add --accept {STORED_ROWS} and guard "
+            "the store as patient data."
+        )
 
 
 def require_reachable_guarantee(sides: Partition, guarantee: ThresholdOptions) -> None:

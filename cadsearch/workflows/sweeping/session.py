@@ -3,7 +3,7 @@
 import logging
 import shlex
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -11,9 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cadsearch.errors import InputError
+from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.records import Trial, ranked
 from cadsearch.models.external.trust import Untrusted
-from cadsearch.private_folder import private_folder, sweep_folder
+from cadsearch.private_folder import private_folder, run_folder, unless_unwritable
 from cadsearch.reporting.sentences import unscored_positives
 from cadsearch.screening.screener import Screener
 from cadsearch.search.executor import Executor
@@ -94,14 +95,19 @@ class Session:
 
     def _with_earlier_sweep(self, plan: Plan, *, in_study: bool) -> Plan:
         """The plan under the name of an earlier release's sweep, if that has all its trials."""
-        earlier = Sweeps(self.store).from_an_earlier_release(plan.facts)
+        is_chosen = bool(plan.arguments[SearchOptions].missing or plan.space.missing)
+        earlier = Sweeps(self.store).from_an_earlier_release(
+            plan.facts, is_missing_chosen=is_chosen
+        )
         if earlier is None:
             return plan
         name, numbers = earlier.facts.name, {trial.number for trial in earlier.trials()}
         whole = next(number for number in count() if number not in numbers)
         if whole >= plan.budget:
-            identity = {"name": name, "specification": earlier.facts.specification}
-            return replace(plan, facts=plan.facts.model_copy(update=identity))
+            spec = earlier.facts.specification
+            facts = plan.facts.model_copy(update={"name": name, "specification": spec})
+            context = replace(plan.context, data=SearchData.of(plan.sides.search, spec))
+            return replace(plan, facts=facts, context=context)
         if in_study:
             return plan
         each = whole // len(plan.context.data.parts)
@@ -115,16 +121,12 @@ class Session:
 
     @contextmanager
     def _fold_store(self, ledger: Ledger) -> Iterator[FoldStore]:
-        with ExitStack() as stack:
-            try:
-                private_folder(workspace := self.store.workspace)
-            except OSError as error:  # with a team's server, the current folder may be read-only
-                log.warning(
-                    f"Cannot write in {workspace} ({error.strerror}), so a kill would lose the "
-                    "finished folds of running trials. To keep them, name a --workspace."
-                )
-                workspace = Path(stack.enter_context(TemporaryDirectory()))
-            yield FoldStore(sweep_folder(workspace, ledger.run_id))
+        with TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            with unless_unwritable("a kill would lose the finished folds of running trials"):
+                private_folder(self.store.workspace)
+                folder = run_folder(self.store.workspace, ledger.run_id)
+            yield FoldStore(folder)
 
     def _complete_trials(
         self,

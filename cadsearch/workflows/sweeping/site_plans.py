@@ -8,6 +8,7 @@ import pandas as pd
 
 from cadsearch.arrays import UNLABELLED, Mask
 from cadsearch.caveats import Caveat
+from cadsearch.data.audit.leaks import LikelyLeak
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.layout import TableLayout
 from cadsearch.errors import InputError
@@ -46,7 +47,8 @@ class SitePlans:
     def plan(self, site: str) -> Plan:
         """The sweep without that site. Its model has its own name, so it meets no champion."""
         others = self.cohort.select(~self._is_at(site))
-        sides = partition(others, TableLayout(), self.arguments[SplitOptions])
+        split, accept = self.arguments[SplitOptions], self.arguments[SearchOptions].accept
+        sides = partition(others, TableLayout(), split, accept)
         require_reachable_guarantee(sides, self.arguments[ThresholdOptions])
         stem = model_name_from(self.cohort.name, self.space.name, "without", site)[:_LONGEST_STEM]
         model_name = f"{stem}-{short_hash([self.by, site])[:6]}"
@@ -68,6 +70,8 @@ class SitePlans:
                 if not len(self.patients_at(site).patients):
                     raise InputError("None of its patients has a known label.")
                 plan = self.plan(site)
+            except LikelyLeak:
+                raise
             except InputError as error:
                 skipped[site] = str(error)
                 continue

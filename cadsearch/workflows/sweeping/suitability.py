@@ -9,9 +9,9 @@ import numpy as np
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, rows_with
 from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
+from cadsearch.data.rows import Rows
 from cadsearch.errors import InputError, require_extra
 from cadsearch.evaluation.folds import SearchData
-from cadsearch.screening.rows import Rows
 from cadsearch.spec.methods.method import TrainingSize
 from cadsearch.spec.objective import tolerated_misses
 from cadsearch.spec.space import Alternative, Space

@@ -3,11 +3,11 @@
 import logging
 
 from cadsearch.caveats import Caveat, caveat
+from cadsearch.data.duplicates.index import FingerprintIndex, recognised
 from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.groups import figures_of
 from cadsearch.evaluation.records import Site, Validation
 from cadsearch.screening.doubts import doubts
-from cadsearch.screening.duplicates.index import recognised
 from cadsearch.tracking.sweeps import SideRuns
 from cadsearch.workflows.inputs import are_copies, originals_in
 from cadsearch.workflows.publishing import publish_study
@@ -50,7 +50,9 @@ def _validate_at(
     result = session.run(plan := plans.plan(name), on_progress, in_study=True)
     screener = session.screener_of(plan, result)
     patients = plans.patients_at(name)
-    copies = recognised(screener.rows_of(patients), screener.training_rows, screener.threshold_rows)
+    sides = plan.sides.search, plan.sides.holdout
+    met = (FingerprintIndex.of(screener.rows_of(side)) for side in sides)
+    copies = recognised(screener.rows_of(patients), *met)
     copies |= are_copies(originals_in(patients))
     cautions = []
     if copies.all():

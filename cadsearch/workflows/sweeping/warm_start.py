@@ -9,9 +9,9 @@ import numpy as np
 
 from cadsearch.arrays import Mask
 from cadsearch.caveats import Caveat, caveat
+from cadsearch.data.duplicates.index import FingerprintIndex, recognised
 from cadsearch.errors import InputError
 from cadsearch.evaluation.records import ranked
-from cadsearch.screening.duplicates.index import FingerprintIndex, recognised
 from cadsearch.spec.domains import Value
 from cadsearch.spec.options import SearchOptions, StoreOptions
 from cadsearch.spec.space import adapted
@@ -99,12 +99,17 @@ def _held_out_choosers(earlier: Ledger, plan: Plan) -> Mask:
     if not (version and owner and owner.run_id == earlier.run_id):
         raise InputError(f"{unsure}, which has no model. Run it to its end, {_OR_AFRESH}")
     met = registry.known_patients(version)
+    if met.training is None:
+        raise InputError(
+            f"{unsure}, whose patients' fingerprints are not in this workspace. Run its command "
+            f"again here, hold out the same patients, {_OR_AFRESH}"
+        )
     first, second = met.rows_of(search), met.rows_of(holdout)
     if first is None or second is None:
         raise InputError(
             f"{unsure}, which had other features. Hold out the same patients, {_OR_AFRESH}"
         )
-    known = recognised(first.followed_by(second), met.training_rows)
+    known = recognised(first.followed_by(second), met.training)
     is_disguised = plan.minhash.roll in HoldoutUses(earlier).rolls() and (
         2 * known.sum() < then.counts["search"]["patients"]
     )

@@ -5,15 +5,18 @@ Each is built, scores the hold-out once, and has its threshold set.
 
 import logging
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from cadsearch.errors import NoUsableTrial
+from cadsearch.evaluation.assessment import judge
 from cadsearch.evaluation.groups import breakdowns
-from cadsearch.evaluation.holdout import screen_holdout, settle
+from cadsearch.evaluation.holdout import screen_holdout
 from cadsearch.evaluation.records import Trial, Verdict, ranked
+from cadsearch.private_folder import run_folder, unless_unwritable
+from cadsearch.screening.known_patients import remember
 from cadsearch.screening.screener import Screener
-from cadsearch.spec.options import RegistryOptions, ThresholdOptions
+from cadsearch.spec.options import RegistryOptions, SearchOptions, ThresholdOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import tags
 from cadsearch.tracking.holdout_uses import HoldoutUses
@@ -25,7 +28,7 @@ from cadsearch.workflows.sweeping.building import (
     FittedModel,
     best_of_each_family,
 )
-from cadsearch.workflows.sweeping.plan import Plan
+from cadsearch.workflows.sweeping.plan import Plan, require_stored_rows_accepted
 
 log = logging.getLogger(__name__)
 
@@ -81,6 +84,11 @@ def register_winners(
             f"None of the {len(trials)} trials of {plan.facts.name} gave a model. {cause} To try "
             "again, change the space, raise --trials, or choose another --name."
         )
+    for winner in winners:
+        with unless_unwritable("calibrate and evaluate will not know this model's patients"):
+            folder = run_folder(ledger.store.workspace, str(winner.version.run_id))
+            for side in (plan.sides.search, plan.sides.holdout):
+                remember(folder, side, plan.spec.view)
     return winners
 
 
@@ -112,6 +120,10 @@ def _register(
     plan: Plan, entry: _Entry, built: FittedModel, key: str, ledger: Ledger, trials: list[Trial]
 ) -> Winner:
     guarantee, trial = plan.arguments[ThresholdOptions], entry.trial
+    for pipeline in built.model.pipelines():  # the check before the search saw only a sample
+        if pipeline.learner.keeps_rows:
+            name = str(pipeline.params["learner.name"])
+            require_stored_rows_accepted(name, plan.arguments[SearchOptions])
     HoldoutUses(ledger).add(trial, entry.identity, plan.minhash)
     screener, verdict = _judged(plan, built)
     labels = {"sweep": plan.facts.name, "trial": str(trial.number)}
@@ -131,12 +143,15 @@ def _judged(plan: Plan, built: FittedModel) -> tuple[Screener, Verdict]:
     screening = screen_holdout(screener, plan.sides.search, holdout, plan.spec)
     if screening.objection:
         log.warning(f"Held-out patients were stopped as a whole: {screening.objection}.")
-    screener, verdict = settle(screener, holdout, screening, plan.spec, guarantee)
+    verdict = judge(holdout, screening, guarantee, objective=plan.spec.objective)
+    threshold = replace(verdict.threshold, is_estimate=bool(plan.spec.nested))
     if verdict.assessment.auc_interval[1] < 0.5:
         log.warning("The hold-out is ranked worse than chance. Are its labels inverted?")
-    by_group = breakdowns(holdout, screening, verdict.threshold.for_holdout())
-    members, left_out = list(built.members), plan.sides.left_out
-    verdict = verdict.model_copy(
-        update={"ensemble": members, "breakdowns": by_group, "left_out": left_out}
-    )
-    return screener.with_threshold(verdict.threshold, holdout), verdict
+    by_group = breakdowns(holdout, screening, threshold)
+    added = {
+        "ensemble": list(built.members),
+        "breakdowns": by_group,
+        "left_out": plan.sides.left_out,
+    }
+    verdict = verdict.model_copy(update={"threshold": threshold, **added})
+    return screener.with_threshold(threshold, holdout, screening), verdict

@@ -26,8 +26,8 @@ def clean_table(seed, patients=300, positives=45):
     )
 
 
-def only_warning(table, held_out=None):
-    (warning,) = map(str, audit(load_cohort(table), held_out))
+def only_warning(table):
+    (warning,) = map(str, audit(load_cohort(table)))
     assert "7000" not in warning
     return warning
 
@@ -44,8 +44,7 @@ def by_level(table):
 @pytest.mark.parametrize(("patients", "positives"), [(12, 4), (40, 5), (100, 50), (600, 30)])
 def test_clean_data_gives_no_warning(patients, positives):
     for seed in range(25):
-        held_out = np.arange(patients) % 3 == 0
-        assert audit(load_cohort(clean_table(seed, patients, positives)), held_out) == []
+        assert audit(load_cohort(clean_table(seed, patients, positives))) == []
         assert audit(simulate(CohortShape(patients, positives, 8 * patients, 12), seed)) == []
 
 
@@ -82,13 +81,12 @@ def test_row_order_that_predicts_the_label(patients, positives):
         (lambda t: t["area"].where(t["label"] == 1), "the label: whether it is missing"),
         (by_level, "the label: alone it predicts the label"),
         (lambda t: t["patient_id"], "an id: its rank correlation with the patient id"),
-        (lambda t: t["patient_id"] * 7919 % 1009, "an id: it is one whole number per patient"),
+        (lambda t: t["patient_id"] * 7919 % 1009, "an id: 300 patients have 300 whole numbers"),
     ],
 )
 def test_a_feature_that_nearly_is_the_label_or_an_id(leak, expected):
     warning = only_warning(clean_table(0).assign(extra=leak))
     assert warning.startswith(f"Feature 'extra' nearly is {expected}")
-    assert "--ignore" in warning
 
 
 def test_a_copy_of_the_label_shows_even_with_few_positives():
@@ -101,17 +99,69 @@ def test_a_feature_that_counts_rows():
     assert "the row number" in only_warning(table)
 
 
-def test_a_patient_entered_twice():
+def test_one_repeated_patient_is_no_leak():
     table = clean_table(0)
-    table = pd.concat([table, table.head(4).assign(patient_id=70_300)])
-    last = np.arange(301) == 300
-    assert "identical to training rows: 4 of 4, in 1 of 1" in only_warning(table, last)
-    assert "folds can put on both sides: 2 of 301" in only_warning(table)
+    assert audit(load_cohort(pd.concat([table, table.head(4).assign(patient_id=70_300)]))) == []
+
+
+def test_findings_that_many_sick_patients_share_are_a_leak():
+    table = clean_table(0)
+    findings, features = table.index[table["label"] == 1], ["contrast", "area", "age", "density"]
+    table.loc[findings[:20], features] = table.loc[findings[20:40], features].to_numpy()
+    assert voiding(table) == {"shared-rows": None}
+
+
+def voiding(table):
+    found = audit(load_cohort(table))
+    return {each.kind: each.evidence.get("feature") for each in found if each.severity == "void"}
+
+
+def diagnosis_code(table):
+    """The sick have codes that lie between the healthy ones."""
+    return np.where(is_sick(table), 20 + table["age"] % 3, 10 + table["age"] % 2 * 20)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("leak", "kind"),
+    [
+        (lambda t: is_sick(t) * (t.index % 4 == 3), "label-by-value"),
+        (lambda t: -is_sick(t) * (t.index % 4 == 3) + t["density"] / 9, "label-by-value"),
+        (diagnosis_code, "label-by-value"),
+        (lambda t: is_sick(t) | (t["age"] % 2), "one-sided"),
+        (lambda t: t["density"].where(is_sick(t) | (t["age"] % 2) > 0), "one-sided"),
+    ],
+    ids=["late flag", "late fall", "code", "one-sided value", "one-sided gap"],
+)
+def test_a_leak_that_shows_only_as_the_model_sees_the_feature(leak, kind, seed):
+    assert voiding(clean_table(seed, positives=100).assign(extra=leak)) == {kind: "extra"}
+
+
+def test_the_lowest_grade_of_an_honest_scale_is_no_leak():
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        grade = random.integers(1, 6, 1000)
+        sick = random.random(1000) < np.array([0.002, 0.03, 0.2, 0.5, 0.8])[grade - 1]
+        assert not voiding(pd.DataFrame({"patient_id": range(1000), "label": sick, "x": grade}))
+
+
+def test_the_number_of_rows_is_a_leak_only_if_it_surely_tells_much():
+    table = clean_table(0, positives=100)
+    is_kept = (table.index % 4 < 2) | (is_sick(table) == 1)
+    assert voiding(table[is_kept]) == {"label-by-row-count": None}
+    assert not voiding(table[is_kept | (table["age"] % 4 > 0)])
+
+
+def test_an_id_among_the_features_is_a_leak_only_if_it_predicts_the_label():
+    table = clean_table(0).assign(extra=lambda t: t["patient_id"])
+    assert not voiding(table)
+    table["extra"] += 1000 * is_sick(table) * (table["age"] % 4 > 0)
+    assert list(voiding(table).values()) == ["extra"]
 
 
 def test_a_patients_own_repeated_rows_are_no_leak():
     table = clean_table(0)
-    assert audit(load_cohort(pd.concat([table, table])), np.arange(300) < 100) == []
+    assert audit(load_cohort(pd.concat([table, table]))) == []
 
 
 def test_nothing_to_audit():

@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 from cadsearch.data.categories import level_code
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.models.external.factory import LearnerFactory
-from cadsearch.models.external.learner import KEEPS_ROWS, OwnLearner
+from cadsearch.models.external.learner import OwnLearner
 from cadsearch.models.external.table import Table
 
 LOGISTIC = "sklearn.linear_model.LogisticRegression"
@@ -116,7 +116,7 @@ def test_an_unset_seed_is_set_and_the_users_own_wins(training, thing, parameters
 )
 def test_a_model_that_keeps_training_rows_says_so(training, thing, keeps):
     training = replace(training, costs=None)
-    assert learner(thing).learn(training).notes() == [KEEPS_ROWS] * keeps
+    assert learner(thing).learn(training).keeps_rows == keeps
 
 
 def test_an_error_names_its_line_and_quotes_no_number_or_level(training):

@@ -10,11 +10,11 @@ from sklearn.model_selection import StratifiedKFold
 
 from cadsearch.data.cohort import FEATURES
 from cadsearch.data.loading import load_cohort
+from cadsearch.data.rows import Scaler
 from cadsearch.models.multi_instance import concept
 from cadsearch.models.multi_instance.concept import Bags, loss_and_gradient
 from cadsearch.models.multi_instance.diverse_density import DiverseDensity, noisy_or_loss
 from cadsearch.models.multi_instance.em_dd import EMDD, nearest_rows, single_instance_loss
-from cadsearch.screening.rows import Scaler
 
 LEARNERS = pytest.mark.parametrize("learner", [DiverseDensity, EMDD])
 PLANTED = np.array([1.5, -1.0])

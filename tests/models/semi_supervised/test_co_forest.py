@@ -11,16 +11,16 @@ LABELS = np.where(np.arange(900) < 200, TRUTH, -1)
 
 class Watched(CoForest):
     def __init__(self):
-        super().__init__(trees=8, leaf_size=3)
+        super().__init__(trees=8, leaf_size=5)
         self.weights = []
 
-    def _grown(self, rows, labels, weights, generator):
+    def _grown(self, training, labels, weights, generator):
         self.weights.append(weights)
-        return super()._grown(rows, labels, weights, generator)
+        return super()._grown(training, labels, weights, generator)
 
-    def _keep(self, forest):
-        self.forest = forest
-        super()._keep(forest)
+    def _keep(self, forest, training):
+        self.forest = [member.grown for member in forest]
+        super()._keep(forest, training)
 
 
 def lesson(shares, error, last_error=0.2, last_weight=10):

@@ -3,8 +3,10 @@ import numpy as np
 import pytest
 from scipy.special import expit
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.metrics import roc_auc_score
 
 from cadsearch import InputError
+from cadsearch.models.training_set import TrainingSet
 from cadsearch.models.trees.extra_trees import ExtraTrees
 from cadsearch.models.trees.lightgbm import LightGBM
 
@@ -41,8 +43,8 @@ def test_lightgbm_scores_as_the_library_does(problem):
 
 def test_extra_trees_score_as_scikit_learns_do(problem):
     rows, labels, costs, new = problem
-    ours = ExtraTrees(20, 3, random_state=5).fit(rows, labels, costs).decision_function(new)
-    theirs = ExtraTreesClassifier(20, min_samples_leaf=3, max_features=3, random_state=5)
+    ours = ExtraTrees(20, 6, random_state=5).fit(rows, labels, costs).decision_function(new)
+    theirs = ExtraTreesClassifier(20, min_samples_leaf=6, max_features=3, random_state=5)
     expected = theirs.fit(rows, labels, costs).predict_proba(new)[:, 1]
     assert expit(ours) == pytest.approx(0.005 + 0.99 * expected)
 
@@ -61,3 +63,28 @@ def test_damaged_trees_are_refused_before_compiled_code_walks_them(problem, name
     state[name][0] = value
     with pytest.raises(InputError, match="damaged"):
         ExtraTrees().restore(state)
+
+
+def leaves_of(forest, rows):
+    """For each tree, each row's leaf, found by walking the stored nodes."""
+    for root in forest.roots_:
+        nodes = np.full(len(rows), root)
+        while (inner := forest.children_[nodes, 0] >= 0).any():
+            right = rows[np.arange(len(rows)), forest.features_[nodes]] > forest.thresholds_[nodes]
+            nodes = np.where(inner, forest.children_[nodes, right.astype(int)], nodes)
+        yield nodes
+
+
+@pytest.mark.parametrize("forest", [ExtraTrees(10, 1), LightGBM(20, 0.1, 31, 2)], ids=type)
+@pytest.mark.parametrize("rows_each", [1, 12])
+def test_every_leaf_holds_five_patients_however_many_rows_each_has(forest, rows_each):
+    random = np.random.default_rng(0)
+    patients = np.repeat(np.arange(100), rows_each)
+    rows = random.normal(size=(100, 5))[patients] + random.normal(0, 0.01, (len(patients), 5))
+    labels = (rows[:, 0] + random.normal(size=100)[patients] > 0).astype(np.int8)
+    rows = rows.astype(np.float32)
+    forest.learn(TrainingSet(rows, labels, patients, labels))
+    leaves = np.array([*leaves_of(forest, rows)])
+    assert {*leaves.ravel()} == {*np.flatnonzero(forest.children_[:, 0] < 0)}
+    assert min(len({*patients[each == leaf]}) for each in leaves for leaf in {*each}) >= 5
+    assert roc_auc_score(labels, forest.decision_function(rows)) > 0.8

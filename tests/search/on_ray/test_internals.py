@@ -30,7 +30,7 @@ def test_what_is_replaced_exists_and_is_put_back():
     before = services.ConsolePopen
     with (
         internals.without_worker_logs(),
-        internals.without_sigterm_handler(),
+        internals.without_signal_handlers(),
         internals.without_cluster_services(),
         internals.on_loopback_with_a_fresh_token(),
         internals.starting_processes_with(object),

@@ -29,17 +29,6 @@ def log_chances(values: Matrix, is_categorical: Mask) -> Floats:
     return total
 
 
-def redundancy(values: Floats) -> float:
-    """The log of how much likelier agreement is because columns go together, as sizes do.
-
-    This is the total correlation of a Gaussian copula. A repeated column counts for nothing.
-    """
-    correlations = pd.DataFrame(values).rank().corr().fillna(0).to_numpy(copy=True)
-    np.fill_diagonal(correlations, 1)
-    spreads = np.maximum(np.linalg.eigvalsh(correlations), 1 / (len(values) + 1) ** 2)
-    return float(-np.log(spreads).sum() / 2)
-
-
 def is_telling(log_chance: Floats, among: int, risk: float = 1e-3) -> Mask:
     """Whether any two of so many would agree on such values with less than that ``risk``."""
     return log_chance < np.log(risk / max(among, 1) ** 2)

@@ -68,6 +68,13 @@ class Rows:
         """The patients who have one of the chosen rows."""
         return np.bincount(self.patients[chosen_rows], minlength=self.count) > 0
 
+    def by_patient(self, cells: Mask) -> Mask:
+        """For each patient and column, whether any of their rows has one of these cells."""
+        found = np.zeros((self.count, cells.shape[1]), bool)
+        rows, columns = np.nonzero(cells)
+        found[self.patients[rows], columns] = True
+        return found
+
     def used_columns(self) -> Mask:
         """The columns that enough patients have a value in.
 

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from cadsearch.data.cohort import Cohort
-from cadsearch.screening.duplicates.fingerprints import exact_fingerprints
-from cadsearch.screening.rows import Rows
+from cadsearch.data.duplicates.fingerprints import exact_fingerprints
+from cadsearch.data.rows import Rows
 from cadsearch.spec.specification import short_hash
 
 _SIZE = 128
@@ -21,12 +21,15 @@ class SplitMinHash(BaseModel, frozen=True):
 
     Attributes:
         roll: One hash of everyone's ids and labels, which a change of features leaves alone.
-        everyone, held_out: The lowest of the patients' fingerprints, cut to 32 bits.
+        everyone, held_out: The lowest of the patients' fingerprints, cut to 32 bits. They are
+            empty in MLflow, and whole in the private folder.
+        digest: One hash of them all, by which the two are matched.
     """
 
     roll: str
     everyone: list[int]
     held_out: list[int]
+    digest: str = ""
 
     @classmethod
     def of(cls, search: Cohort, holdout: Cohort, view: str) -> Self:
@@ -38,7 +41,15 @@ class SplitMinHash(BaseModel, frozen=True):
         }
         keys = [exact_fingerprints(Rows.of(side, view), side.row_fingerprints) for side in sides]
         everyone, held_out = _lowest(np.concatenate(keys)), _lowest(keys[1])
-        return cls(roll=short_hash(sorted(roll)), everyone=everyone, held_out=held_out)
+        return cls(
+            roll=short_hash(sorted(roll)), everyone=everyone, held_out=held_out
+        ).with_digest()
+
+    def with_digest(self) -> Self:
+        return self.model_copy(update={"digest": short_hash([self.everyone, self.held_out])})
+
+    def without_patients(self) -> Self:
+        return self.model_copy(update={"everyone": [], "held_out": []})
 
     def is_of_same_cohort(self, other: Self) -> bool:
         """Whether both splits are of one cohort, which may have gained or lost patients."""

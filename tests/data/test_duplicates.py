@@ -5,8 +5,11 @@ import pandas as pd
 import pytest
 
 import cadsearch
-from cadsearch.screening.duplicates.index import FingerprintIndex, recognised
-from cadsearch.workflows.inputs import are_copies, originals_in, rows_of
+from cadsearch.data.duplicates.index import FingerprintIndex, recognised
+from cadsearch.data.splits import held_out_patients
+from cadsearch.evaluation.folds import SearchData
+from cadsearch.workflows.inputs import are_copies, originals_in, rows_of, with_people
+from tests.records import specification
 from tests.tables import graded, renamed, repeated_positives, ward
 
 SAVINGS = {
@@ -94,3 +97,36 @@ def test_a_row_that_stands_for_nothing_found_makes_no_copies():
     table = findings()
     table.loc[table["patient_id"].str.endswith("0"), table.columns[:20]] = np.nan
     assert copies(table) == 0
+
+
+def visits(seed, people=250):
+    """Four ids for each person, whose age and height stay while the tests' results change."""
+    random = np.random.default_rng(seed)
+    person = np.repeat(np.arange(people), 4)
+    table = pd.DataFrame(random.normal(size=(len(person), 4)).round(2)).add_prefix("test_")
+    return table.assign(
+        patient_id=[f"visit {n:04}" for n in range(len(person))],
+        age=random.integers(30, 90, people)[person],
+        height=random.normal(170, 9, people).round(1)[person],
+        weight=random.normal(75, 12, people).round(1)[person],
+        label=random.integers(2, size=people)[person],
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_persons_visits_under_several_ids_stay_on_one_side_of_every_split(seed):
+    cohort = with_people(cadsearch.load(visits(seed)))
+    assert np.array_equal(cohort.people, np.arange(1000) // 4 * 4)
+    folds = SearchData.of(cohort, specification(keeps_people_together=True)).folds
+    for side in (held_out_patients(cohort, 0.3, seed), *(fold.validates for fold in folds)):
+        assert set(side.reshape(-1, 4).sum(axis=1)) == {0, 4}
+
+
+def test_values_that_a_district_shares_make_nobody_the_same_person():
+    table = visits(0).assign(label=np.random.default_rng(1).integers(2, size=1000))
+    assert copies(table) == 0
+
+
+def test_one_set_of_patients_with_nothing_to_measure_are_not_one_person():
+    """Thirteen benign tumours of wdbc have 0 in each measure of concavity."""
+    assert copies("wdbc") == 0

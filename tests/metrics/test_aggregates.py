@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from cadsearch.metrics import place_threshold
+from cadsearch.metrics.aggregates import counts_in, rounded_down, score_bands
+
+DRAWS = {
+    "normal": lambda random, n: random.normal(size=n),
+    "tiny": lambda random, n: 1e-9 * random.normal(size=n),
+    "far from 0": lambda random, n: 1e4 + random.normal(size=n),
+    "long tails": lambda random, n: random.standard_cauchy(n),
+    "votes": lambda random, n: random.integers(-3, 4, n) / 3,
+    "equal but for rounding": lambda random, n: 0.3 + 1e-16 * random.normal(size=n),
+    "equal": lambda random, n: np.zeros(n),
+}
+each_draw = pytest.mark.parametrize("draw", DRAWS.values(), ids=DRAWS)
+
+
+@each_draw
+@pytest.mark.parametrize("patients", [10, 25, 3000])
+def test_every_band_holds_ten_patients(draw, patients):
+    for seed in range(20):
+        scores = draw(np.random.default_rng(seed), patients)
+        counts = counts_in(score_bands(scores), scores)
+        assert (sum(counts), min(counts) >= 10, len(counts) <= 26) == (patients, True, True)
+
+
+@each_draw
+def test_a_rounded_threshold_clears_nobody_new_and_costs_a_hundredth_at_most(draw):
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        positives, negatives = np.maximum(draw(random, 60), draw(random, 60)), draw(random, 300)
+        exact = place_threshold(positives, 0.8)
+        rounded = rounded_down(exact, positives, negatives)
+        assert rounded.value <= exact.value
+        assert rounded.clears(negatives).sum() >= exact.clears(negatives).sum() - 3
+        assert rounded.sensitivity_bound == exact.sensitivity_bound
