@@ -103,7 +103,7 @@ def main(folder: Path) -> None:
         for seed in range(SPLITS):
             total.update(counts(cohort, seed))
         cells = [f"{total[name] / total['patients']:.1%}" for name in ("doubtful", "stopped")]
-        cells.append(f"{(total['bare'] - total['guarded']) / SPLITS:.3f}")
+        cells.append(f"{(total['bare'] - total['guarded']) / SPLITS:z.3f}")
         cells += [
             f"{total[f'{name} guarded']:,} ({total[f'{name} bare']:,})" if total[name] else ""
             for name in header[4:]

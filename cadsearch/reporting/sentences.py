@@ -120,8 +120,8 @@ def reservations(assessment: Assessment) -> str:
         f"{by_feature(assessment.stopped_by_feature)}."
     )
     doubtful = (
-        f" {counted(assessment.doubtful, 'patient')} had doubtful values, which were scored at "
-        f"their worst{by_feature(assessment.doubtful_by_feature)}."
+        f" {counted(assessment.doubtful, 'patient')} had doubtful values"
+        f"{by_feature(assessment.doubtful_by_feature)}."
     )
     return unscored * bool(assessment.unscorable) + doubtful * bool(assessment.doubtful)
 

@@ -14,7 +14,7 @@ from cadsearch.metrics.scores import UNSCORABLE
 from cadsearch.metrics.threshold import UNSET, Threshold
 from cadsearch.screening.ensemble import CrossFitted, Ensemble
 from cadsearch.screening.guard.guard import Guard
-from cadsearch.screening.guard.stops import Cause, Screening, Stops
+from cadsearch.screening.guard.stops import Cause, Screening, Stops, are_unfamiliar
 from cadsearch.screening.pipeline import Pipeline
 from cadsearch.screening.worst_case import at_their_worst
 
@@ -101,11 +101,17 @@ class Screener:
         is_empty = np.isnan(rows.values).all(axis=1)
         stops.stop_rows(rows_with(is_unusable) | is_empty, lambda _: str(Cause.MISSING))
         doubts = self.guard.check(rows, self.names, stops, as_a_file=not sets_threshold)
-        if (to_try := doubts.values & ~stops.patients[rows.patients, np.newaxis]).any():
+        unlike = None
+        if not (sets_threshold or doubts.objection):
+            is_unfamiliar = are_unfamiliar(stops.reasons, doubts.words)
+            unlike = self.guard.file.other_population(is_unfamiliar) or self._other_embeddings(rows)
+        # Another population clears nobody. Its own gaps stay, to show what the threshold would do.
+        to_try = (doubts.own if unlike else doubts.values) & ~stops.patients[rows.patients, None]
+        if to_try.any():
             rows = at_their_worst(self.model.score, rows, to_try, self.guard.patient.alternatives)
             scores = self.model.score(rows)
         stops.stop_patients(scores.patients == UNSCORABLE, Cause.NO_SCORE)
-        screening = Screening(
+        return Screening(
             np.where(stops.rows, UNSCORABLE, scores.candidates),
             np.where(stops.patients, UNSCORABLE, scores.patients),
             stops.reasons,
@@ -114,11 +120,8 @@ class Screener:
             self.names,
             rows,
             doubts.objection,
+            unlike,
         )
-        if sets_threshold or doubts.objection:
-            return screening
-        unlike = self.guard.file.other_population(screening.is_unfamiliar)
-        return replace(screening, other_population=unlike or self._other_embeddings(rows))
 
     def _other_embeddings(self, rows: Rows) -> str | None:
         """Why the threshold does not hold here, if most of the embedding's means have moved."""
@@ -162,11 +165,13 @@ def decide(cohort: Cohort, screening: Screening, threshold: Threshold) -> pd.Dat
     """Each patient's score, decision and reason, in the cohort's order."""
     is_clear = threshold.clears(screening.patients)
     reasons = np.where(is_clear, _BELOW, _ABOVE).astype(object)
-    reasons[screening.is_doubtful] += ", with doubtful values at their worst"
     if screening.other_population:
         reasons[is_clear] = _UNCALIBRATED
         is_clear[:] = False
-    reasons[screening.is_doubtful] += ": " + screening.doubts[screening.is_doubtful]
+    lead = (
+        "; doubtful: " if screening.other_population else ", with doubtful values at their worst: "
+    )
+    reasons[screening.is_doubtful] += lead + screening.doubts[screening.is_doubtful]
     return pd.DataFrame(
         {
             "patient_id": cohort.patient_ids,

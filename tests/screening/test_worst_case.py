@@ -100,6 +100,20 @@ def test_a_feature_that_a_whole_file_lacks_is_doubtful_though_training_had_gaps(
     assert emptied["reason"].str.contains("size is missing, far more often here").all()
 
 
+def test_a_few_more_gaps_than_usual_are_scored_at_their_worst():
+    def table(seed, gaps):
+        found = ward(2000, seed)
+        healthy_first = found.sort_values("label", kind="stable").index
+        return found.assign(marker=found["marker"].mask(found.index.isin(healthy_first[gaps])))
+
+    screener = with_threshold(screener_for(table(0, slice(30))), table(1, slice(30)))
+    honest, new = (table(2, gaps) for gaps in (slice(0), slice(-170, None)))
+    found, lacks = decided(screener, new), new["marker"].isna()
+    assert (found["decision"] == "clear").any()
+    assert found["reason"][lacks].str.contains("at their worst: marker is missing").all()
+    assert np.mean(found["score"][lacks] >= decided(screener, honest)["score"][lacks]) > 0.97
+
+
 def test_a_site_that_does_not_measure_several_features_is_still_ranked(screener):
     new = ward(seed=1).assign(size=np.nan, age=np.nan, weight=np.nan)
     found = decided(screener, new)

@@ -74,7 +74,7 @@ class FileGuard(ArrayRecord):
     @staticmethod
     def lacking_in(rows: Rows, is_sick_row: Mask) -> Floats:
         """The ``shares_lacking`` of these rows, rounded up to whole per cent."""
-        lacks, is_sick = _lacking(rows), rows.owners(is_sick_row)
+        lacks, is_sick = lacking(rows), rows.owners(is_sick_row)
         classes = (is_sick, ~is_sick & (rows.per_patient() > 0))
         shares = [
             (lacks[each].sum(axis=0) + 1) / (each.sum() + 2) for each in classes if each.any()
@@ -83,13 +83,13 @@ class FileGuard(ArrayRecord):
 
     def often_lacking(self, rows: Rows) -> Mask:
         """The columns that this file's patients lack far more often than the model's did."""
-        lacking, patients = _lacking(rows).sum(axis=0), np.count_nonzero(rows.per_patient())
+        counts, patients = lacking(rows).sum(axis=0), np.count_nonzero(rows.per_patient())
         usual = self.shares_lacking
-        is_beyond_chance = bdtrc(lacking - 1, patients, usual) < _CHANCE_OF_CAUTION
+        is_beyond_chance = bdtrc(counts - 1, patients, usual) < _CHANCE_OF_CAUTION
         tripled_odds = 3 * usual / (1 + 2 * usual)
-        is_far_more = lacking > patients * np.fmax(tripled_odds, usual + _MORE_LACKING)
+        is_far_more = counts > patients * np.fmax(tripled_odds, usual + _MORE_LACKING)
         # Where the usual share is not known, only a column that is quite empty says anything.
-        is_emptied = np.isnan(usual) & (lacking == patients) & (patients >= 2 * _FEWEST_PATIENTS)
+        is_emptied = np.isnan(usual) & (counts == patients) & (patients >= 2 * _FEWEST_PATIENTS)
         return np.asarray((is_beyond_chance & is_far_more) | is_emptied)
 
     def other_population(self, is_unfamiliar: Mask) -> str | None:
@@ -143,7 +143,7 @@ class FileGuard(ArrayRecord):
         return None
 
 
-def _lacking(rows: Rows) -> Mask:
+def lacking(rows: Rows) -> Mask:
     """For each patient who has rows and each column, whether they have no value in it."""
     has_rows = rows.per_patient() > 0
     lacks = np.zeros((rows.count, rows.values.shape[1]), bool)

@@ -11,7 +11,7 @@ from cadsearch.arrays import POSITIVE, Mask, rows_with
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.rows import Rows, Scaler
 from cadsearch.screening.guard.embeddings import EmbeddingGuard
-from cadsearch.screening.guard.file_guard import FileGuard
+from cadsearch.screening.guard.file_guard import FileGuard, lacking
 from cadsearch.screening.guard.patient_guard import PatientGuard
 from cadsearch.screening.guard.stops import Cause, Stops
 
@@ -29,11 +29,13 @@ class Doubts:
 
     Attributes:
         values: For each row and column, whether it is one.
+        own: The same, less the gaps that are doubtful only because the file has so many.
         words: For each patient, theirs in words, or "".
         objection: Why the whole file is wrong, if it is.
     """
 
     values: Mask
+    own: Mask
     words: np.ndarray
     objection: str | None
 
@@ -85,19 +87,18 @@ class Guard:
             as_a_file: Also doubt the gaps of a feature that the file lacks unusually often.
         """
         is_often_lacking = self.file.often_lacking(rows) & as_a_file
-        is_doubtful = self.patient.doubtful_values(rows, is_often_lacking)
+        is_own = self.patient.doubtful_values(rows)
+        file_gaps = (lacking(rows) & is_often_lacking & self.patient.is_used)[rows.patients]
+        is_doubtful = is_own | file_gaps
         causes, words = self._described(rows, names, is_doubtful)
-        # Without values to try in its place, nothing says what a number's worst would be.
-        is_untried = ~rows.is_categorical & ~np.isin(range(len(names)), self.patient.usual_columns)
-        features = rows.by_patient(is_doubtful)
         # What a whole site does not measure is no sign that one patient's rows are wrong.
-        counted = self.patient.is_used & ~is_often_lacking
+        features, counted = rows.by_patient(is_own), self.patient.is_used & ~is_often_lacking
         is_too_many = (
             _are_too_many(features, counted)
             # A rescaled row shows in its numbers alone, however many categories there are.
             | _are_too_many(features, counted & ~rows.is_categorical)
-            | (features.sum(axis=1) > _MOST_DOUBTS * self.patient.can_score_at_worst)
-            | features[:, is_untried].any(axis=1)
+            | (features.sum(axis=1) > _MOST_DOUBTS)
+            | rows.owners(rows_with(is_doubtful & ~self.patient.has_alternatives(rows)))
         )
         stops.stop_rows(
             rows_with(is_doubtful) & is_too_many[rows.patients],
@@ -109,7 +110,7 @@ class Guard:
             stops.stop_rows(self.embedding.are_foreign(rows), lambda _: foreign)
         if objection := self.objection_to(rows, names):
             stops.stop_rows(np.ones_like(stops.rows), lambda _: f"{Cause.WRONG_FILE}: {objection}")
-        return Doubts(is_doubtful, words, objection)
+        return Doubts(is_doubtful, is_own, words, objection)
 
     def objection_to(self, rows: Rows, names: Sequence[str]) -> str | None:
         """Why a file is wrong as a whole, if it is."""

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from cadsearch.arrays import ArrayRecord, Floats, Indices, Mask, Matrix
+from cadsearch.arrays import ArrayRecord, Floats, Indices, Mask, Matrix, rows_with
 from cadsearch.data.rows import Rows, Scaler
 from cadsearch.screening.guard.ranges import allowed_ranges, rounded, row_sizes, units_of
 from cadsearch.screening.guard.stops import Cause, Stops
@@ -17,6 +17,7 @@ _MOST_GRADES = 12
 _PATIENTS_FOR_GRADES = 30  # with a grade other than 0
 _QUANTILES = (0.03, 0.06, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.94, 0.97)
 _ENDS = (0.01, 0.99)
+_RESCALED = 4.0  # times the size of a usual row
 _DEVIATIONS = 10.0  # from the mean, where nothing else is known of a feature
 
 
@@ -145,18 +146,23 @@ class PatientGuard(ArrayRecord):
         levels = self.level_codes[self.level_columns == column]
         return np.r_[usual, levels, [np.nan] * bool(self.may_lack[column])]
 
+    def has_alternatives(self, rows: Rows) -> Mask:
+        """The columns whose worst can be found. A pixel has no values to try in its place."""
+        is_tried = rows.is_categorical | np.isin(range(len(self.low)), self.usual_columns)
+        return np.asarray(is_tried & self.can_score_at_worst)
+
     def is_outside(self, rows: Rows) -> Mask:
         """Whether each value lies beyond its range."""
         return (rows.values < self.low) | (rows.values > self.high)
 
-    def doubtful_values(self, rows: Rows, is_often_lacking: Mask) -> Mask:
+    def doubtful_values(self, rows: Rows) -> Mask:
         """Whether each value is out of range, an unknown level, or a gap without grounds."""
         values, gaps = rows.values, np.isnan(rows.values)
         is_doubtful = self.is_outside(rows) | ((values > np.floor(values)) & self.is_graded)
         for column in np.flatnonzero(rows.is_categorical & self.is_used):
             known = self.level_codes[self.level_columns == column]
             is_doubtful[:, column] = ~np.isin(values[:, column], known) & ~gaps[:, column]
-        return is_doubtful | (gaps & self.is_used & (is_often_lacking | ~self.may_lack))
+        return is_doubtful | (gaps & self.is_used & ~self.may_lack)
 
     def describe(self, rows: Rows, row: int, column: int, name: str) -> tuple[Cause, str]:
         """What is doubtful about one value."""
@@ -181,8 +187,12 @@ class PatientGuard(ArrayRecord):
         others = np.where(is_lone, np.nan, rows.values) if is_lone.any() else rows.values
         sizes, (smallest, largest) = row_sizes(others, self.units), self.size_range
         whole = f"{Cause.OUT_OF_RANGE}: a row's values, taken together, are far"
-        stops.stop_rows(sizes < smallest, lambda _: f"{whole} smaller than any in training")
-        stops.stop_rows(sizes > largest, lambda _: f"{whole} larger than any in training")
+        # Beside a value that is out of range, less is needed to show it.
+        is_suspect = rows_with(self.is_outside(rows))
+        is_small = (sizes < smallest) | (is_suspect & (sizes < 1 / _RESCALED))
+        is_large = (sizes > largest) | (is_suspect & (sizes > _RESCALED))
+        stops.stop_rows(is_small, lambda _: f"{whole} smaller than in training")
+        stops.stop_rows(is_large, lambda _: f"{whole} larger than in training")
         gaps = np.isnan(rows.values) & self.is_used & ~is_doubtful
         emptier = f"{Cause.UNFAMILIAR_GAP}: a row is emptier than any in training"
         stops.stop_rows(gaps.sum(axis=1) > self.most_gaps, lambda _: emptier)

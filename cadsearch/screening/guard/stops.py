@@ -70,14 +70,12 @@ class Screening(Scores):
 
     @property
     def is_doubtful(self) -> Mask:
-        """The patients who were scored with doubtful values at their worst."""
+        """The patients who were scored in spite of doubtful values."""
         return np.asarray(self.doubts != "") & ~self.is_stopped
 
     @property
     def is_unfamiliar(self) -> Mask:
-        """The patients who are doubtful, or were stopped for values unlike the training rows'."""
-        causes = (Cause.OUT_OF_RANGE, Cause.UNKNOWN_LEVEL, Cause.UNFAMILIAR_GAP)
-        return self.is_doubtful | np.array([r.startswith(causes) for r in self.reasons], bool)
+        return are_unfamiliar(self.reasons, self.doubts)
 
     def by_feature(self, patients: Mask) -> dict[str, int]:
         """How many of these patients each feature casts doubt on, most first."""
@@ -106,6 +104,13 @@ class Stops:
         rows = np.flatnonzero(chosen & ~self.patients[self._patients])
         patients, firsts = np.unique(self._patients[rows], return_index=True)
         self.reasons[patients] = [reason(row) for row in rows[firsts]]
+
+
+def are_unfamiliar(reasons: np.ndarray, doubts: np.ndarray) -> Mask:
+    """The patients who are doubtful, or were stopped for values unlike the training rows'."""
+    causes = (Cause.OUT_OF_RANGE, Cause.UNKNOWN_LEVEL, Cause.UNFAMILIAR_GAP)
+    is_stopped_so = np.array([reason.startswith(causes) for reason in reasons], bool)
+    return np.asarray(is_stopped_so | ((doubts != "") & (reasons == "")))
 
 
 def count_by_cause(reasons: np.ndarray) -> dict[str, int]:
