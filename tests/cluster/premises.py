@@ -31,7 +31,7 @@ class Site:
 
     def launch(self):
         source = self.laptop.home / "source"
-        for name in ("cadsearch", "deploy"):
+        for name in ("cadsearch", "search_spaces", "deploy"):
             shutil.copytree(
                 ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__")
             )
