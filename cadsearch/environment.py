@@ -23,7 +23,8 @@ def environment(settings: Mapping[str, str]) -> Iterator[None]:
     finally:
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
-        os.environ.update(before)
+        # Only what has changed, since a write can crash a native thread of Ray's that is reading.
+        os.environ.update(before.items() - os.environ.items())
 
 
 @contextmanager
