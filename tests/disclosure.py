@@ -26,7 +26,7 @@ class Contents:
         if file.suffix == ".npz":
             with np.load(file, allow_pickle=False) as stored:
                 arrays = [stored[name].ravel() for name in stored]
-        else:
+        elif file.suffix != ".png":  # whose compressed bytes spell short words by chance
             text = _text_of(file)
         floats = [each for each in arrays if each.dtype.kind == "f"]
         self.texts[file] = text
