@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cache
 from io import StringIO
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from scipy.io import arff
 from sklearn.model_selection import train_test_split
 
 TEST_SHARE = 0.3
-SEPSIS_PATIENTS = 2000
+ONE_ROW_EACH = ("heart", "thyroid", "mammographic-masses")
+SEPSIS_PATIENTS, SEPSIS_HOURS = 2000, 12
 
 
 def split_cohort(name: str, seed: int) -> tuple[pd.DataFrame, dict[str, str]]:
@@ -20,17 +22,22 @@ def split_cohort(name: str, seed: int) -> tuple[pd.DataFrame, dict[str, str]]:
     Beside ``patient_id``, ``split`` and one of ``label`` and ``patient_label``, every column is a
     feature. Categories are text, and gaps are NaN.
     """
-    frame = COHORTS[name](Path(os.environ["CADSEARCH_TEST_DATA"]) / name)
+    frame = whole_cohort(name)
     if name == "sepsis":
-        frame = frame[frame["patient_id"].isin(_draw(frame, SEPSIS_PATIENTS, seed))]
+        frame = frame[frame["patient_id"].isin(draw(frame, SEPSIS_PATIENTS, seed))]
     roles = {"patient_column": "patient_id", "label_column": "label"}
     if "patient_label" in frame:
         roles |= {"label_column": "none", "patient_label_column": "patient_label"}
     return with_split(frame.reset_index(drop=True), seed), roles
 
 
+@cache
+def whole_cohort(name: str) -> pd.DataFrame:
+    return COHORTS[name](Path(os.environ["CADSEARCH_TEST_DATA"]) / name)
+
+
 def with_split(frame: pd.DataFrame, seed: int) -> pd.DataFrame:
-    is_test = frame["patient_id"].isin(_draw(frame, TEST_SHARE, seed))
+    is_test = frame["patient_id"].isin(draw(frame, TEST_SHARE, seed))
     return frame.assign(split=np.where(is_test, "test", "train"))
 
 
@@ -38,7 +45,7 @@ def patient_labels(frame: pd.DataFrame) -> pd.Series:
     return frame.groupby("patient_id")["label" if "label" in frame else "patient_label"].max()
 
 
-def _draw(frame: pd.DataFrame, size: float, seed: int) -> pd.Index:
+def draw(frame: pd.DataFrame, size: float, seed: int) -> pd.Index:
     """That many patients, or that share of them, with the cohort's share of positives."""
     labels = patient_labels(frame)
     return train_test_split(labels, test_size=size, stratify=labels, random_state=seed)[1].index
@@ -106,6 +113,9 @@ def _mias(folder: Path) -> pd.DataFrame:
 
 def _sepsis(folder: Path) -> pd.DataFrame:
     rows = pd.concat(map(pd.read_parquet, sorted(folder.glob("*.parquet"))), ignore_index=True)
+    # The length of a stay tells who is sick, so every patient gets the same last few hours.
+    rows = rows[rows.groupby("patient_id")["ICULOS"].transform("size") >= SEPSIS_HOURS]
+    rows = rows.groupby("patient_id").tail(SEPSIS_HOURS).reset_index(drop=True)
     features = rows.drop(columns=["patient_id", "hospital", "ICULOS", "SepsisLabel"])
     return _table(features, rows["patient_id"], rows["SepsisLabel"])
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.accuracy.cohorts import COHORTS, split_cohort
-from benchmarks.accuracy.contest import CONTESTANTS, compete, contestant_named
+from benchmarks.accuracy.cohorts import COHORTS, ONE_ROW_EACH, split_cohort
+from benchmarks.accuracy.contest import CONTESTANTS, PEERS, SUMMARY, compete, contestant_named
 from benchmarks.accuracy.environment import ROOT
 from benchmarks.accuracy.figures import figures
 from benchmarks.accuracy.report import FIGURES, TIMES, table
@@ -20,7 +20,10 @@ from benchmarks.accuracy.report import FIGURES, TIMES, table
 def main(argv: list[str]) -> int:
     chosen = _parse(argv)
     rows, missing = [], 0
-    for seed, cohort, name in product(chosen.seeds, chosen.cohorts, chosen.contestants):
+    summaries = [name + SUMMARY for name in chosen.contestants if name in PEERS]
+    for seed, cohort, name in product(chosen.seeds, chosen.cohorts, chosen.contestants + summaries):
+        if name in summaries and cohort in ONE_ROW_EACH:
+            continue
         kept = chosen.results / name / f"{cohort}-{seed}.json"
         if not chosen.table_only and (chosen.again or not kept.exists()):
             _run(name, cohort, seed, kept)
@@ -31,10 +34,19 @@ def main(argv: list[str]) -> int:
         else:
             missing += 1
         rows.append(row)
-    print(table(pd.DataFrame(rows, columns=["cohort", "contestant", "seed", *FIGURES, *TIMES])))
+    results = pd.DataFrame(rows, columns=["cohort", "contestant", "seed", *FIGURES, *TIMES])
+    print(table(_at_their_best(results)))
     if missing:
         print(f"{missing} of {len(rows)} results are missing.", file=sys.stderr)
     return 1 if missing else 0
+
+
+def _at_their_best(results: pd.DataFrame) -> pd.DataFrame:
+    """For each cohort, each peer's results on rows or on summaries, whichever are better."""
+    means = results.groupby(["cohort", "contestant"])["auc"].transform("mean").fillna(0)
+    merged = results.assign(contestant=results["contestant"].str.removesuffix(SUMMARY))
+    best = means.groupby([merged["cohort"], merged["contestant"], merged["seed"]]).idxmax()
+    return merged.loc[sorted(best)]
 
 
 def _run(name: str, cohort: str, seed: int, kept: Path) -> None:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -37,8 +37,13 @@ CONTESTANTS = {
 }
 
 
+PEERS, SUMMARY = ("lightgbm", "autogluon"), "-summary"
+
+
 def contestant_named(name: str) -> Contestant:
-    """One of CONTESTANTS, or ``screen:OBJECTIVE``."""
+    """One of CONTESTANTS, ``screen:OBJECTIVE``, or a peer on one row for each patient."""
+    if name.endswith(SUMMARY):
+        return replace(CONTESTANTS[name.removesuffix(SUMMARY)], options={"summary": True})
     base, _, objective = name.partition(":")
     if base == "screen" and objective:
         return Contestant("sweep", {"space": "screen", "objective": objective})

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.accuracy.cohorts import patient_labels, split_cohort, with_split
 from benchmarks.accuracy.command import main
-from benchmarks.accuracy.entrants.rows import divide
+from benchmarks.accuracy.entrants.rows import divide, summarised
 from benchmarks.accuracy.figures import figures
 
 
@@ -59,10 +59,24 @@ def test_peers_learn_from_the_training_patients_features_alone(frame):
     assert highest.to_dict() == {patient: 3 * int(patient) + 2 for patient in test.patients}
 
 
+def test_a_summary_has_each_patients_minimum_mean_and_maximum(frame):
+    split = with_split(frame.assign(kind=["a", "a", "b"] * 100), 0)
+    summary = summarised(split).set_index("patient_id")
+    assert summary.loc["5"].tolist()[:9] == pytest.approx([15, 16, 17, 0, 2 / 3, 1, 0, 1 / 3, 1])
+    assert summary["label"].equals(patient_labels(split))
+
+
+@pytest.mark.usefixtures("real_data")
+def test_the_length_of_a_stay_tells_nothing_about_sepsis():
+    frame, _ = split_cohort("sepsis", 0)
+    assert set(frame["patient_id"].value_counts()) == {12}
+
+
 def test_the_table_pairs_splits_and_a_missing_result_empties_the_mean(tmp_path, capsys):
     right, wrong = [0, 1], [1, 0]
     kept = {"screen": [right, right, right, wrong], "lightgbm": [right, wrong, right, wrong]}
     kept["papers"] = [right, right, right]
+    kept["lightgbm-summary"] = [right, right, wrong, wrong]  # heart has no summary to try
     for name, results in kept.items():
         (tmp_path / name).mkdir()
         for split, scores in zip(["heart-0", "heart-1", "ctg-0", "ctg-1"], results, strict=False):

@@ -26,3 +26,12 @@ def divide(frame: pd.DataFrame) -> tuple[Rows, pd.Series, Rows]:
         features[name] = pd.Categorical(known, sorted(levels))
     train, test = (Rows(features[side], patients[side]) for side in (trains, ~trains))
     return train, frame.loc[trains, label], test
+
+
+def summarised(frame: pd.DataFrame) -> pd.DataFrame:
+    """One row for each patient: the minimum, mean and maximum of each number and of each level."""
+    label = "label" if "label" in frame else "patient_label"
+    features = pd.get_dummies(frame.drop(columns=["patient_id", "split", label]), dtype=float)
+    summary = features.groupby(frame["patient_id"]).agg(["min", "mean", "max"])
+    summary.columns = [f"f{number}" for number in range(summary.shape[1])]
+    return summary.join(frame.groupby("patient_id")[["split", label]].max()).reset_index()

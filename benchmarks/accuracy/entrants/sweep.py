@@ -13,7 +13,7 @@ def score(
     frame: pd.DataFrame, seconds: float, roles: dict[str, str], space: str, **options: Any
 ) -> pd.Series:
     budget = {"in_process": True, "timeout": seconds, "trials": MORE_TRIALS_THAN_TIME}
-    result = cadsearch.sweep(space, frame, accept="row-count", **budget, **roles, **options)
+    result = cadsearch.sweep(space, frame, **budget, **roles, **options)
     print(result.trials, result.best, sep="\n")
     test = frame[frame["split"] == "test"]
     unlabelled = test.drop(columns=["split", "label", "patient_label"], errors="ignore")
