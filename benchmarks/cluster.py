@@ -20,9 +20,14 @@ class Sleeper(RidgeClassifier):
 
 
 def run() -> list[Comparison]:
+    return [_measured(prune=prune) for prune in (True, False)]
+
+
+def _measured(*, prune: bool) -> Comparison:
+    """Folds that were fitted ahead of a rung, and then not needed, do not count as work."""
     space = {"learner": {"name": Sleeper(), "alpha": {"low": 0.01, "high": 1e4, "log": True}}}
     with scratch() as folder:
-        options = {"trials": TRIALS, "workers": WORKERS, "workspace": folder}
+        options = {"trials": TRIALS, "workers": WORKERS, "workspace": folder, "prune": prune}
         result = cadsearch.sweep(space, simulate(SHAPE), **options)
         fits = [fit for t in cadsearch.trials(result.sweep, workspace=folder) for fit in t.fits]
     joined = {}
@@ -36,4 +41,5 @@ def run() -> list[Comparison]:
         f"the last joined after {ramp:.0f} s, and {work / (WORKERS * span):.0%} counting that wait"
     )
     work_title = f"{TRIALS} trials on {WORKERS} workers, in worker-seconds"
-    return [Comparison(work_title, "the folds alone", up, work, 0.85, quality)]
+    work_title += ", with `--no-prune`" * (not prune)
+    return Comparison(work_title, "the folds alone", up, work, 0.85, quality)

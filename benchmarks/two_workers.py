@@ -39,7 +39,7 @@ def run() -> list[Comparison]:
 def _sweep(folder: Path, workers: int, seed: int) -> list[Trial]:
     name = f"{workers}-{seed}"
     options = {"set": A_SECOND_OR_SO, "trials": TRIALS, "workers": workers, "seed": seed}
-    cadsearch.sweep("fpt-adaboost", "demo", name=name, workspace=folder, **options)
+    cadsearch.sweep("fpt-adaboost", "demo", name=name, prune=False, workspace=folder, **options)
     return cadsearch.trials(name, workspace=folder)
 
 

@@ -24,6 +24,7 @@ def _compare(budget: int, target: int, alone: bool) -> Comparison:
     with scratch() as folder:
         write_cohort(simulate(SHAPE), data := folder / "cohort.parquet")
         words = ["fpt-adaboost", f"--data={data}", f"--trials={budget}", "--workers=2"]
+        words += ["--no-prune", "--set=refit=true"]  # the same work as the usual script does
         ours = statistics.median(
             time_sweep(folder / str(repeat), *words, "--name=timed").wall for repeat in range(3)
         )

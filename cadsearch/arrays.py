@@ -1,6 +1,7 @@
 """Names for the arrays that pass between layers, their labels' codes, and records of arrays."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Final, Self
 
@@ -32,6 +33,11 @@ class ArrayRecord:
     @property
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self._arrays().values())
+
+    @cached_property
+    def contents(self) -> tuple[bytes, ...]:
+        """A key that is equal for equal records."""
+        return tuple(array.tobytes() for array in self._arrays().values())
 
     def save(self, file: Path) -> None:
         np.savez_compressed(file, allow_pickle=False, **self._arrays())

@@ -70,6 +70,16 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "{count:,} of the {patients:,} patients are evidently the same person as another. Each "
         "person stays on one side of every split, and counts once in the hold-out.",
     ),
+    "small-holdout": (
+        "note",
+        "Promising 90% sensitivity takes {needed} held-out positives. These {positives} can "
+        "promise {most:.1%} at most, with 95% confidence.",
+    ),
+    "nested-would": (
+        "note",
+        "With --nested all {positives:,} positives would count, for an estimate of up to "
+        "{most:.1%}.",
+    ),
     "undated": ("note", "{count:,} patients have no date in {column!r}, and join the search."),
     "holdout-unused": ("note", "--holdout is not used, since the {rule} says who is held out."),
     "unknown-labels": ("note", "{count} patients of unknown label are left out of the figures."),

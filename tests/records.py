@@ -28,4 +28,9 @@ def trial(number, value=0.5, params=None, auc=0.8, state="finished", folds=5):
     scores = {"osps": [value] * folds, "auc": [auc] * folds}
     if state == "failed":
         return Trial(number=number, state=state, params=params or {}, error="It broke.")
-    return Trial(number=number, state=state, params=params or {}, value=value, folds=scores)
+    figures = {
+        "value": value,
+        "folds": scores,
+        "rungs": [(value, auc)] * min(folds, 2) * bool(params),
+    }
+    return Trial(number=number, state=state, params=params or {}, **figures)

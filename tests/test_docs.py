@@ -30,8 +30,8 @@ def test_the_walk_through_runs_and_prints_what_it_shows(cli):
     [sample] = re.findall(r"```text\n(.*?)```", page.read_text(), re.DOTALL)
 
     def wording(text):
-        """Figures and the members' order may differ on another processor."""
-        return " ".join(re.sub(r"[-\d.,]*\d|mean of trials.*", "#", text).split())
+        """Figures, and what follows from them, may differ on another processor."""
+        return " ".join(re.sub(r"[-\d.,]*\d|mean of trials.*|More trials.*", "#", text).split())
 
     assert wording(sample) in wording(printed)
     assert {"first.html", "decisions.csv", "triage-north"} <= {p.name for p in cli.folder.iterdir()}

@@ -41,7 +41,7 @@ def with_flags(*groups: type[BaseModel]) -> Callable[[Command], Command]:
         @wraps(command)
         def run(**values: Any) -> None:
             for name, field in fields.items():
-                if (value := values.pop(name)) not in (None, False, []):
+                if (value := values.pop(name)) not in (None, field.default, []):
                     is_list = get_origin(field.annotation) is tuple
                     values[name] = (
                         [v.strip() for v in ",".join(value).split(",")] if is_list else value
@@ -72,13 +72,13 @@ def _parameter(name: str, group: type[BaseModel]) -> inspect.Parameter:
     is_repeated = get_origin(field.annotation) in (tuple, Mapping)
     kind = bool if is_switch else list[str] | None if is_repeated else str | None
     option = typer.Option(
-        flag(name),
+        flag(name) + f"/{flag(f'no_{name}')}" * (field.default is True),
         help=_help(field),
         metavar=None if is_switch else _metavar(name, field),
         show_default=False,
         rich_help_panel=group.model_config.get("title") or "Reading the table",
     )
-    default = False if is_switch else None
+    default = field.default if is_switch else None
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
     )

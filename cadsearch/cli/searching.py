@@ -64,11 +64,13 @@ def _print_result(result: "SweepResult") -> None:
             result.objective, result.best.value, result.best.number, result.ensemble
         )
     )
+    for sentence in sentences.outlook(result.outlook, result.objective):
+        say(sentence)
     say(sentences.ranking(result.holdout, sentences.headline(result.threshold)), style="bold")
     if result.objective == "gmean":
         say(" ".join(sentences.candidate_level(result.holdout)))
     say(sentences.cut(result.threshold, result.outcome))
-    say(sentences.promise(result.threshold))
+    say(" ".join([sentences.promise(result.threshold), *sentences.choices(result.choices)]))
     is_nested = result.threshold.is_estimate
     say(sentences.scorings(result.holdout_scorings, result.splits, is_nested=is_nested))
 

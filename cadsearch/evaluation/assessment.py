@@ -34,12 +34,13 @@ from cadsearch.metrics.ranking import (
     sensitivity_and_specificity,
 )
 from cadsearch.metrics.scores import UNSCORABLE, Scores, fail_safe, highest_scores, scores_by_class
-from cadsearch.metrics.threshold import Threshold, place_threshold
+from cadsearch.metrics.threshold import Threshold, place_threshold, positives_needed
 from cadsearch.screening.guard.stops import Screening, count_by_cause
 from cadsearch.spec.objective import sensitivity_floor, tolerated_misses
 from cadsearch.spec.options import ThresholdOptions
 
 _RESAMPLES = 500
+_USUAL_SENSITIVITIES = (0.99, 0.98, 0.95, 0.9, 0.85, 0.8)
 
 
 def judge(
@@ -76,7 +77,18 @@ def judge(
         threshold=threshold,
         outcome=outcome_at(threshold, cohort.patient_labels, scores.patients),
         curves=Curves.model_validate(exact),
+        choices=_choices(positives, negatives, guarantee.confidence),
     )
+
+
+def _choices(positives: Floats, negatives: Floats, confidence: float) -> dict[float, float]:
+    choices = {}
+    for sensitivity in _USUAL_SENSITIVITIES:
+        if len(positives) >= positives_needed(sensitivity, confidence):
+            exact = place_threshold(positives, sensitivity, confidence)
+            cleared = rounded_down(exact, positives, negatives).clears(negatives)
+            choices[sensitivity] = float(cleared.mean())
+    return choices
 
 
 def guard_counts(screening: Screening) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from cadsearch.arrays import Floats, Mask
+from cadsearch.arrays import Floats, Indices, Mask
 from cadsearch.screening.ensemble import Scale
 
 _LEAST_SLOPE = (
@@ -15,7 +15,7 @@ _LEAST_SLOPE = (
 )
 _SLOPE_PENALTY = 0.1  # keeps the slope finite where the classes are quite apart
 _PULL_TO_EQUAL = 30.0  # in patients' worth of loss; small cohorts cannot tell weights apart
-_LEAST_WEIGHT = 0.02
+_LEAST_WEIGHT = 0.03
 
 
 @dataclass(frozen=True)
@@ -37,29 +37,45 @@ class Blend:
 
 
 def blend(
-    candidates: Sequence[Floats], are_votes: Sequence[bool], is_positive: Mask, most: int
+    candidates: Sequence[Floats],
+    are_votes: Sequence[bool],
+    is_positive: Mask,
+    most: int,
+    families: Indices,
+    wins: Floats,
 ) -> Blend:
-    """Choose up to ``most`` members, and fit their scales and weights.
+    """Choose up to ``most`` members, and fit their scales and weights. Candidates are best first.
 
-    The fit minimises log loss, with balanced classes. OSPS depends on one patient, and would be
-    overfitted.
+    The trials of one family share its weight by their ``wins``. The families' own weights minimise
+    log loss, with balanced classes, and stay near equality. Unlike learners err differently, so
+    even one that seldom wins is worth having.
     """
     scored = np.isfinite(candidates).all(axis=0)
     if is_positive[scored].all() or not is_positive[scored].any():
         return Blend((0,), (Scale(are_votes[0]),), (1.0,))
-    loss = _Loss(is_positive[scored])
-    pairs = zip(candidates, are_votes, strict=True)
-    scales = [_fitted_scale(Scale(is_vote), scores[scored], loss) for scores, is_vote in pairs]
-    log_odds = np.array([each.log_odds(candidates[n][scored]) for n, each in enumerate(scales)])
-    members = np.arange(len(candidates))
+    loss, members = _Loss(is_positive[scored]), np.flatnonzero(wins)
+    values = np.array(candidates)[:, scored]
+    scales = [*map(_standardising, map(Scale, are_votes), values)]
+    standard = np.array([*map(Scale.log_odds, scales, values)])
     while True:
-        weights = _fitted_weights(log_odds[members], loss)
+        kinds, kind_of = np.unique(families[members], return_inverse=True)
+        shares = wins[members] / np.bincount(kind_of, wins[members])[kind_of]
+        means = np.zeros((len(kinds), scored.sum()))
+        np.add.at(means, kind_of, shares[:, np.newaxis] * standard[members])
+        platt = [_fitted_scale(each, loss) for each in means]
+        log_odds = np.array(
+            [scale.log_odds(each) for scale, each in zip(platt, means, strict=True)]
+        )
+        weights = shares * _fitted_weights(log_odds, loss)[kind_of]
         if len(members) <= most and weights.min() >= _LEAST_WEIGHT:
             break
         members = np.delete(members, len(members) - 1 - np.argmin(weights[::-1]))
     order = np.argsort(-weights, kind="stable")
-    chosen = tuple(members[order].tolist())
-    return Blend(chosen, tuple(scales[n] for n in chosen), tuple(weights[order].tolist()))
+    return Blend(
+        tuple(members[order].tolist()),
+        tuple(_chained(scales[members[n]], platt[kind_of[n]]) for n in order),
+        tuple(weights[order].tolist()),
+    )
 
 
 class _Loss:
@@ -87,15 +103,22 @@ class _Loss:
         return minimize(value_and_gradient, np.append(centre, 0), jac=True, bounds=bounds).x
 
 
-def _fitted_scale(scale: Scale, scores: Floats, loss: _Loss) -> Scale:
-    """Fit the slope and the intercept by Platt scaling."""
+def _standardising(scale: Scale, scores: Floats) -> Scale:
+    """The scale that gives these scores a mean of 0 and a deviation of 1."""
     values = scale.log_odds(scores)
-    mean, spread = values.mean(), values.std() or 1.0
-    standardised = (values[np.newaxis] - mean) / spread
-    slope, intercept = loss.minimised(standardised, np.ones(1), _SLOPE_PENALTY, _LEAST_SLOPE)
-    return replace(
-        scale, slope=float(slope / spread), intercept=float(intercept - slope * mean / spread)
-    )
+    spread = float(values.std()) or 1.0
+    return replace(scale, slope=1 / spread, intercept=-float(values.mean()) / spread)
+
+
+def _fitted_scale(standardised: Floats, loss: _Loss) -> Scale:
+    """The slope and the intercept that Platt scaling gives."""
+    fitted = loss.minimised(standardised[np.newaxis], np.ones(1), _SLOPE_PENALTY, _LEAST_SLOPE)
+    return Scale(False, *fitted.tolist())
+
+
+def _chained(first: Scale, then: Scale) -> Scale:
+    intercept = then.slope * first.intercept + then.intercept
+    return replace(first, slope=then.slope * first.slope, intercept=intercept)
 
 
 def _fitted_weights(log_odds: Floats, loss: _Loss) -> Floats:

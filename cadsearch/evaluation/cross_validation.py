@@ -4,7 +4,7 @@ import os
 import re
 import socket
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from cadsearch.evaluation.assessment import candidate_figures
 from cadsearch.evaluation.folds import Fold, FoldPreparer
 from cadsearch.evaluation.records import Fit
 from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.metrics.placements import placements
 from cadsearch.metrics.ranking import auc, osps, smooth_partial_auc
 from cadsearch.metrics.scores import UNSCORABLE, Scores
 from cadsearch.models.base import NothingToLearn
@@ -32,14 +33,17 @@ class FoldResult:
 
     Attributes:
         figures: Each metric's value. There are none if the fit failed, or had nothing to learn.
-        scores: Those of the fold's own patients. They never go to MLflow.
+        scores, placements: Those of the fold's own patients. They never go to MLflow.
+        model: The packed pipeline, unless the sweep's model will be a refit.
     """
 
     fit: Fit
     figures: dict[str, float] = field(default_factory=dict)
     scores: Floats = field(default_factory=lambda: np.empty(0))
+    placements: Floats = field(default_factory=lambda: np.empty(0))
     notes: tuple[str, ...] = ()
     error: str | None = None
+    model: bytes = b""
 
 
 class Trainer:
@@ -59,12 +63,15 @@ class Trainer:
         try:
             pipeline = self.fit(params, own)
             scores = self.validate(pipeline, own)
-            figures = self._figures(scores, own)
+            model = pipeline.packed() if self.context.keeps_models else b""
+            labels = self.context.data.patient_labels[own.validates]
+            result = measured(timed(), labels, scores.patients, self.context.objective)
         except NothingToLearn as reason:
             return FoldResult(timed(), notes=(str(reason),))
         except Exception as error:
             return FoldResult(timed(), error=describe_error(error))
-        return FoldResult(timed(), figures, scores.patients, pipeline.notes)
+        figures = result.figures | self._candidate_figures(scores, own)
+        return replace(result, figures=figures, notes=pipeline.notes, model=model)
 
     def fit(self, params: Params, fold: Fold) -> Pipeline:
         seed = int(np.random.SeedSequence([self.context.seed, fold.number]).generate_state(1)[0])
@@ -91,24 +98,22 @@ class Trainer:
             raise CadsearchError("The model gave a NaN or infinite score to a complete candidate.")
         return Scores(scores.candidates, scores.patients[fold.validates])
 
-    def _figures(self, scores: Scores, fold: Fold) -> dict[str, float]:
+    def _candidate_figures(self, scores: Scores, fold: Fold) -> dict[str, float]:
         data = self.context.data
-        figures = patient_figures(
-            data.patient_labels[fold.validates], scores.patients, self.context.objective
+        found = candidate_figures(
+            data.labels[fold.validates[data.rows.patients]], scores.candidates
         )
-        labels = data.labels[fold.validates[data.rows.patients]]
-        if candidates := candidate_figures(labels, scores.candidates):
-            figures |= {"gmean": candidates.gmean, "candidate_auc": candidates.auc}
-        return figures
+        return {"gmean": found.gmean, "candidate_auc": found.auc} if found else {}
 
 
-def patient_figures(labels: Labels, scores: Floats, objective: str) -> dict[str, float]:
+def measured(fit: Fit, labels: Labels, scores: Floats, objective: str) -> FoldResult:
+    """A fold's result, from its patients' labels and scores."""
     figures = {"osps": osps(labels, scores), "auc": auc(labels, scores)}
     if tolerated := tolerated_misses(objective):
         figures[metric_name(objective)] = osps(labels, scores, tolerate=tolerated)
     if floor := sensitivity_floor(objective):
         figures[metric_name(objective)] = smooth_partial_auc(labels, scores, floor)
-    return figures
+    return FoldResult(fit, figures, scores, placements(labels, scores))
 
 
 def describe_error(error: BaseException) -> str:

@@ -49,7 +49,9 @@ def fold_decisions(
     screener: Screener, search: Cohort, fold: Fold, trainer: Trainer
 ) -> pd.DataFrame:
     """The decisions on a fold's own patients, by the model and guard refitted on the others."""
-    pipelines = [trainer.fit(pipeline.params, fold) for pipeline in screener.model.pipelines()]
+    members = [tuple(each.params.items()) for each in screener.model.pipelines()]
+    fitted = {params: trainer.fit(dict(params), fold) for params in set(members)}
+    pipelines = [fitted[params] for params in members]
     model: Model = pipelines[0]
     if isinstance(screener.model, Ensemble):
         model = replace(screener.model, members=tuple(pipelines))

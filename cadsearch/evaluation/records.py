@@ -71,7 +71,8 @@ class Trial(Record):
     """One configuration, cross-validated.
 
     Attributes:
-        value: The objective's mean over the folds. It ranks trials, and flatters the best one.
+        value: The objective over its folds. It ranks trials, and flatters the best one.
+        rungs: The same, and the AUC, at each rung that it reached.
         folds: Each metric's value in each fold that ran. Empty if there was nothing to learn.
         host, worker: The machine and the process that fitted its last fold.
         started: When its first fit began, in seconds since the epoch.
@@ -93,6 +94,7 @@ class Trial(Record):
     seconds: float = 0.0
     outer_fold: int | None = None
     fits: list[Fit] = []
+    rungs: list[tuple[float, float]] = []
 
     @property
     def spans(self) -> list[Fit]:
@@ -293,10 +295,26 @@ class Member(Record):
         return self.learner if self.context == "none" else f"{self.context} {self.learner}"
 
 
+class Outlook(Record):
+    """Whether more trials would help, as far as the search patients can tell.
+
+    Attributes:
+        gain: What the ``later_trials`` added to the objective, judged on positives who took no
+            part in choosing the best. None if no earlier trial finished.
+        leaders_wins: The share of the resamples of the positives that the leading trial wins.
+    """
+
+    later_trials: int
+    gain: float | None
+    leaders_wins: float
+
+
 class Verdict(Record):
     """A model's result on the patients who set its threshold. Stored with each version.
 
-    ``left_out`` has the places, in the hold-out as it was drawn, of those who do not count.
+    Attributes:
+        left_out: The places, in the hold-out as it was drawn, of those who do not count.
+        choices: The specificity at each usual sensitivity that these positives can promise.
     """
 
     assessment: Assessment
@@ -308,6 +326,8 @@ class Verdict(Record):
     ensemble: list[Member] = []
     left_out: list[int] = []
     may_include_training_patients: bool = False
+    choices: dict[float, float] = {}
+    outlook: Outlook | None = None
 
 
 class SweepFacts(WithCaveats):

@@ -23,6 +23,7 @@ class WorkerContext:
         imports: The paths of the classes that they use.
         factories: The user's own learners, by name, with their code.
         wants_table: Whether those take the table itself.
+        keeps_models: Whether a fold's model goes back to the driver with its scores.
     """
 
     data: SearchData
@@ -33,6 +34,7 @@ class WorkerContext:
     device: str = "cpu"
     factories: Mapping[str, "LearnerFactory"] = field(default_factory=dict)
     wants_table: bool = False
+    keeps_models: bool = False
 
     @contextmanager
     def limited_threads(self) -> Iterator[None]:

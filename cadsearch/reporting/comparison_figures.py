@@ -52,7 +52,7 @@ class ComparisonCharts:
     def optimism(self) -> Iterator[Chart]:
         title = objective_title(self.comparison.objective)
         caption = (
-            f"Each method's model in the search folds, and refitted on {self.whom}. The search "
+            f"Each method's model in the search folds, and on {self.whom}. The search "
             f"figure picks the leader, and only the {self._side.lower()} one measures performance."
         )
         everyone = self.comparison.methods

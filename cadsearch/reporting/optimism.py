@@ -63,7 +63,8 @@ def _what_is_paired(sweep: SweepRecord) -> str:
         return "Each outer fold's best trial in its search folds, and those folds' models"
     if sweep.verdict.ensemble:
         return f"The best single trial, {number}, in the search folds, and the whole ensemble"
-    return f"Trial {number} in the search folds, and its refitted model"
+    model = "its refitted model" if sweep.facts.specification.refit else "its fold models' mean"
+    return f"Trial {number} in the search folds, and {model}"
 
 
 def draw_pairs(

@@ -52,8 +52,8 @@ def history_chart(sweep: SweepRecord) -> Chart:
         else f"the {patients:,} search patients"
     )
     caption = (
-        f"Each trial's mean over {spec.folds * spec.repeats} folds of {whom}. It ranks trials, and "
-        "is not the model's performance."
+        f"Each trial's figure over {spec.folds * spec.repeats} folds of {whom}. It ranks trials, "
+        "and is not the model's performance."
     )
     caption += f" The {spec.nested} outer folds' searches take turns." * bool(spec.nested)
     remarks = [remark for kind, remark in _REMARKS.items() if kind in marks]

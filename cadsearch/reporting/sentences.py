@@ -6,7 +6,7 @@ from decimal import ROUND_FLOOR, Context
 from itertools import groupby
 
 from cadsearch.errors import listed
-from cadsearch.evaluation.records import Assessment, Member, Outcome, Splits, Verdict
+from cadsearch.evaluation.records import Assessment, Member, Outcome, Outlook, Splits, Verdict
 from cadsearch.metrics.intervals import Interval
 from cadsearch.metrics.threshold import CLEARS_NOBODY, Threshold
 from cadsearch.spec.domains import Value
@@ -16,6 +16,8 @@ SIMULATED = "The data are simulated, so these figures say nothing about real pat
 OSPS_EXPLAINED = "OSPS is the share of negative patients who score below every positive one."
 
 _FEWEST_TO_RESAMPLE = 10
+_GAIN_WORTH_MORE_TRIALS = 0.01
+_CLEAR_LEAD = 0.8  # of the resamples
 _LARGE_GAP = 0.03
 
 
@@ -161,8 +163,9 @@ def candidate_level(assessment: Assessment, boundary: float = 0.0) -> list[str]:
 def search_figure(
     objective: str, value: float | None, trial: int, ensemble: Sequence[Member] = ()
 ) -> str:
+    verb = "led" if len(ensemble) > 1 else "won"
     text = (
-        f"Trial {trial} {'led' if ensemble else 'won'} with a search {objective_title(objective)} "
+        f"Trial {trial} {verb} with a search {objective_title(objective)} "
         f"of {figure(value)}. That figure ranks trials, and is not the model's performance."
     )
     if ensemble and ensemble[0].outer_fold is not None:
@@ -171,8 +174,41 @@ def search_figure(
             for _, members in groupby(ensemble, lambda member: member.outer_fold)
         ]
         return f"{text} Each outer fold ran its own search, and chose: {', '.join(folds)}."
-    members = ", ".join(f"{each.trial} ({each.family}, {each.weight:.2f})" for each in ensemble)
-    return text + f" The model is a weighted mean of trials {members}." * bool(ensemble)
+    are_alike = len({each.family for each in ensemble}) == 1
+    members = ", ".join(
+        f"{each.trial} ({f'{each.family}, ' * (not are_alike)}{each.weight:.2f})"
+        for each in ensemble
+    )
+    return text + f" The model is a weighted mean of trials {members}." * (len(ensemble) > 1)
+
+
+def outlook(found: Outlook | None, objective: str) -> list[str]:
+    """Whether more trials would help, and whether the leading ones can be told apart."""
+    if found is None:
+        return []
+    said = []
+    if found.gain is not None:
+        later = f"the last {counted(found.later_trials, 'trial')}"
+        judged = "on search positives who took no part in choosing the best"
+        said.append(
+            f"More trials may help: {later} added {found.gain:.3f} of "
+            f"{objective_title(objective)}, {judged}."
+            if found.gain >= _GAIN_WORTH_MORE_TRIALS
+            else f"More trials are unlikely to help: {later} added under "
+            f"{_GAIN_WORTH_MORE_TRIALS} of {objective_title(objective)}, {judged}."
+        )
+    if found.leaders_wins < _CLEAR_LEAD:
+        said.append(
+            "The leading trials cannot be told apart: the first wins "
+            f"{found.leaders_wins:.0%} of the resamples of the positives."
+        )
+    return [" ".join(said)] * bool(said)
+
+
+def choices(specificities: Mapping[float, float]) -> list[str]:
+    """The specificity that each ``--sensitivity`` would give, if any can be promised."""
+    each = ", ".join(f"{figure(value)} at {asked:g}" for asked, value in specificities.items())
+    return [f"With another --sensitivity, the specificity here would be {each}."] * bool(each)
 
 
 def threshold_value(threshold: Threshold) -> str:

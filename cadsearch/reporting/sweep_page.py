@@ -98,6 +98,7 @@ def _result(sweep: SweepRecord, has_finished: bool) -> list[Block]:
         sentences.cut(verdict.threshold, verdict.outcome)
         + " "
         + sentences.promise(verdict.threshold),
+        *sentences.choices(verdict.choices),
         "The specificity's interval holds for this threshold only. OSPS has none: other patients "
         "would have another lowest positive, and could give a very different figure.",
         sentences.scorings(
@@ -143,12 +144,13 @@ def _search(sweep: SweepRecord, whom: str, is_brief: bool) -> list[Block]:
     summary = f"The sweep ran {counted(len(trials), 'trial')} ({states}). " + (
         sentences.search_figure(objective, winner.value, winner.number, sweep.verdict.ensemble)
     )
+    summary = " ".join([summary, *sentences.outlook(sweep.verdict.outlook, objective)])
     history = search_figures.history_chart(sweep)
     if facts.specification.nested:
         caption, leaders = "The best trial of each outer fold, in order", sweep.leaders
     else:
         caption, leaders = "The leading trials", ranked(trials)[:_LEADERS]
-    caption += ", by their means over the search folds."
+    caption += ", by their figures over the search folds."
     listing = Listing(caption, tables.leaderboard(leaders, objective, shown))
     if is_brief:
         return [summary, history, listing]

@@ -124,17 +124,18 @@ def makeup(sweep: SweepRecord) -> list[Block]:
         ]
         for each in members
     ]
-    if is_nested:
-        said = (
-            "Each outer fold chose its own model, without seeing its own patients. The registered "
-            "model is all of them: a new patient's score is the share of the positives who score "
-            "no higher, each under the model that left that positive out."
-        )
-    else:
-        said = (
-            "The model is a weighted mean of these trials, each refitted on all the search "
-            "patients, on a common log-odds scale. The weights were chosen in the search folds."
-        )
+    each_one = (
+        "each refitted on all the search patients"
+        if sweep.facts.specification.refit
+        else "each the mean of its fold models"
+    )
+    said = (
+        "Each outer fold chose its own model, without seeing its own patients. The registered "
+        "model is all of them together."
+        if is_nested
+        else f"The model is a weighted mean of these trials, {each_one}, on a common log-odds "
+        "scale. The weights were chosen in the search folds."
+    )
     header = [*["Outer fold"] * is_nested, "Trial", "Weight", "Parameters"]
     return [said, Listing("The model's members.", (header, rows))]
 

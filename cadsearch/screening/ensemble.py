@@ -1,5 +1,8 @@
 """Models made of several pipelines: a weighted mean, and a nested sweep's cross-fitted model."""
 
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +13,7 @@ from cadsearch.arrays import Floats
 from cadsearch.data.rows import Rows
 from cadsearch.metrics.scores import UNSCORABLE, Scores, fail_safe
 from cadsearch.metrics.threshold import ROUNDING_MARGIN
+from cadsearch.models.cache import Cache
 from cadsearch.screening.pipeline import Pipeline
 
 POSITIVES_FILE = "positives.npz"
@@ -39,14 +43,36 @@ class Ensemble:
     scales: tuple[Scale, ...]
     weights: tuple[float, ...]
 
+    @classmethod
+    def of(
+        cls, trials: Sequence[Sequence[Pipeline]], scales: Sequence[Scale], weights: Sequence[float]
+    ) -> Self:
+        """The weighted mean of trials, each of which is the plain mean of its own pipelines."""
+        parts = [
+            (pipeline, scale, weight / len(own))
+            for own, scale, weight in zip(trials, scales, weights, strict=True)
+            for pipeline in own
+        ]
+        return cls(*zip(*parts, strict=True))
+
     def score(self, rows: Rows) -> Scores:
         candidates, patients = np.zeros(len(rows.values)), np.zeros(rows.count)
-        for member, scale, weight in zip(self.members, self.scales, self.weights, strict=True):
-            scores = member.score(rows)
+        for place, scores in self._scores_by_member(rows):
+            scale, weight = self.scales[place], self.weights[place]
             # The intercept is for patients. Without it, 0 stays the learners' own boundary.
             candidates += weight * (scale.log_odds(scores.candidates) - scale.intercept)
             patients += weight * scale.log_odds(scores.patients)
         return Scores(candidates, patients)
+
+    def _scores_by_member(self, rows: Rows) -> Iterator[tuple[int, Scores]]:
+        """The members of one fold have equal preprocessors, so they share their encoded rows."""
+        alike = defaultdict(list)
+        for place, member in enumerate(self.members):
+            alike[member.preprocessor.contents, member.keeps_gaps].append(place)
+        for places in alike.values():
+            encoded, contexts = self.members[places[0]].encode(rows), Cache(sys.maxsize)
+            for place in places:
+                yield place, self.members[place].score_encoded(encoded, contexts)
 
     def pipelines(self) -> list[Pipeline]:
         return list(self.members)

@@ -69,7 +69,7 @@ def contexts_of(model: Model) -> set[object]:
 def row_scores(model: Model, rows: Rows) -> Floats:
     """Each row's score, as explanations use it.
 
-    A nested model's score is a count, which moves in steps, so its folds' log odds stand in.
+    A nested model of format 2 scores by a count, so its folds' log odds stand in.
     """
     models = model.models if isinstance(model, CrossFitted) else (model,)
     return np.asarray(np.mean([each.score(rows).candidates for each in models], axis=0))

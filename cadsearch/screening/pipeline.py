@@ -2,8 +2,11 @@
 
 import json
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -33,7 +36,10 @@ class Pipeline:
     notes: tuple[str, ...] = ()
 
     def score(self, rows: Rows) -> Scores:
-        return self.score_encoded(self.preprocessor.for_scoring(rows, keep_gaps=self.keeps_gaps))
+        return self.score_encoded(self.encode(rows))
+
+    def encode(self, rows: Rows) -> Encoded:
+        return self.preprocessor.for_scoring(rows, keep_gaps=self.keeps_gaps)
 
     def score_encoded(self, encoded: Encoded, cache: Cache | None = None) -> Scores:
         """Score rows that are preprocessed already. ``cache`` keeps what is derived from them."""
@@ -59,6 +65,20 @@ class Pipeline:
         self.learner.save(folder)
         table = {"input": "table"} if isinstance(self.preprocessor, Tabulator) else {}
         return {"kind": "chain", "keeps_gaps": self.keeps_gaps, **table}
+
+    def packed(self) -> bytes:
+        """Its stored files as one archive, in which a worker hands it to the driver."""
+        with TemporaryDirectory() as scratch, ZipFile(packed := BytesIO(), "w") as archive:
+            archive.comment = json.dumps(self.save(Path(scratch))).encode()
+            for file in Path(scratch).rglob("*"):
+                archive.write(file, file.relative_to(scratch))
+        return packed.getvalue()
+
+    @classmethod
+    def unpacked(cls, packed: bytes) -> Self:
+        with TemporaryDirectory() as scratch, ZipFile(BytesIO(packed)) as archive:
+            archive.extractall(scratch)
+            return cls.load(Path(scratch), json.loads(archive.comment))
 
     @classmethod
     def load(cls, folder: Path, description: dict[str, Any]) -> Self:

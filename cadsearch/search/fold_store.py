@@ -1,6 +1,7 @@
 """A sweep's finished folds, kept in the private folder so that no kill repeats one."""
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from zipfile import BadZipFile
@@ -14,7 +15,7 @@ from cadsearch.spec.domains import Params
 
 @dataclass(frozen=True)
 class FoldStore:
-    """One file for each fold of each trial, with its figures and its patients' scores."""
+    """Two files for each fold of each trial: its figures and patients' scores, and its model."""
 
     folder: Path
 
@@ -26,18 +27,35 @@ class FoldStore:
             "notes": result.notes,
         }
         self.folder.mkdir(parents=True, exist_ok=True)
-        np.savez(self._file(trial, fold), record=json.dumps(record).encode(), scores=result.scores)
+        file, model = self._files(trial, fold)
+        file.unlink(missing_ok=True)  # it is written last, and so vouches for the model
+        if result.model:
+            model.write_bytes(result.model)
+        arrays = {"scores": result.scores, "placements": result.placements}
+        np.savez(file, record=json.dumps(record).encode(), allow_pickle=False, **arrays)
 
     def load(self, trial: int, params: Params, fold: int) -> FoldResult | None:
-        """The fold's result, or None if it must be fitted again."""
+        """The fold's result without its model, or None if it must be fitted again."""
         try:
-            with self._file(trial, fold).open("rb") as file, np.load(file) as stored:
-                record, scores = json.loads(stored["record"].item()), stored["scores"]
+            with self._files(trial, fold)[0].open("rb") as file, np.load(file) as stored:
+                record = json.loads(stored["record"].item())
+                arrays = stored["scores"], stored["placements"]
         except (OSError, EOFError, ValueError, KeyError, BadZipFile):  # missing, or cut by a kill
             return None
         if record["params"] != params:  # a trial that depends on timing can change on resuming
             return None
-        return FoldResult(Fit(**record["fit"]), record["figures"], scores, tuple(record["notes"]))
+        return FoldResult(Fit(**record["fit"]), record["figures"], *arrays, tuple(record["notes"]))
 
-    def _file(self, trial: int, fold: int) -> Path:
-        return self.folder / f"trial-{trial}-fold-{fold}.npz"
+    def model(self, trial: int, fold: int) -> bytes:
+        """The packed model of a fold that has been loaded. It is empty if it has been dropped."""
+        file = self._files(trial, fold)[1]
+        return file.read_bytes() if file.exists() else b""
+
+    def drop_models(self, *, sparing: Collection[int]) -> None:
+        for file in self.folder.glob("model-*.zip"):
+            if int(file.name.split("-")[1]) not in sparing:
+                file.unlink()
+
+    def _files(self, trial: int, fold: int) -> tuple[Path, Path]:
+        name = f"{trial}-fold-{fold}"
+        return self.folder / f"trial-{name}.npz", self.folder / f"model-{name}.zip"

@@ -7,20 +7,17 @@ parameters, and the results of all the earlier ones. So it must wait for those r
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from statistics import fmean, median
 
 import numpy as np
 
-from cadsearch.evaluation.records import Trial
+from cadsearch.evaluation.records import Trial, ranked
 from cadsearch.search.sampling import Study
 from cadsearch.spec.domains import Params
-from cadsearch.spec.objective import metric_name
-from cadsearch.spec.space import Space
+from cadsearch.spec.space import Space, family
 from cadsearch.spec.specification import Specification
 
 _LEAST_OVERLAP = 8
-_TRIALS_BEFORE_PRUNING = 5
-_FOLDS_BEFORE_PRUNING = 2  # one fold's OSPS is a single patient's luck
+SURVIVORS = (1 / 3, 1 / 8)  # the share of a family's trials that go on after one fold, and two
 
 
 @dataclass(frozen=True)
@@ -28,13 +25,13 @@ class Proposal:
     """A trial that is to be run.
 
     Attributes:
-        bars: For each rung, which is a number of folds, the mean below which it is pruned.
+        bars: For each rung, which is a number of folds, the standing below which it is pruned.
         outer_fold: In a nested sweep, the one whose search it belongs to.
     """
 
     number: int
     params: Params
-    bars: Mapping[int, float]
+    bars: Mapping[int, tuple[float, float]]
     outer_fold: int | None = None
 
 
@@ -55,7 +52,7 @@ class Proposer:
         self._waits = spec.overlap != "none" and (spec.sampler == "tpe" or spec.prune)
         self.next_number = 0
         self._untold: list[int] = []
-        self._means_after_folds: dict[int, list[float]] = defaultdict(list)
+        self._raced: dict[tuple[str, str], list[Trial]] = defaultdict(list)
         self._skip_ended()
 
     @property
@@ -80,7 +77,7 @@ class Proposer:
         params = self._listed[number] if number < len(self._listed) else self._study.ask(number)
         self._advance(params)
         self._skip_ended()
-        return Proposal(number, params, self._bars() if self._spec.prune else {})
+        return Proposal(number, params, self._bars(params) if self._spec.prune else {})
 
     def tell(self, trial: Trial) -> None:
         self.ended[trial.number] = trial
@@ -110,17 +107,17 @@ class Proposer:
     def _reveal(self, trial: Trial) -> None:
         if self._spec.sampler == "tpe":
             self._study.tell(trial)
-        values = trial.folds.get(metric_name(self._spec.objective), [])
-        last_fold = self._spec.folds * self._spec.repeats
-        for folds in range(_FOLDS_BEFORE_PRUNING, min(len(values) + 1, last_fold)):
-            self._means_after_folds[folds].append(fmean(values[:folds]))
+        if trial.rungs:
+            self._raced[family(trial.params)].append(trial)
 
-    def _bars(self) -> dict[int, float]:
-        return {
-            folds: median(means)
-            for folds, means in self._means_after_folds.items()
-            if len(means) >= _TRIALS_BEFORE_PRUNING
-        }
+    def _bars(self, params: Params) -> dict[int, tuple[float, float]]:
+        """Successive halving, within each family so that an ensemble has all to choose from."""
+        rivals, bars = self._raced[family(params)], {}
+        for rung, share in enumerate(SURVIVORS[: self._spec.folds * self._spec.repeats - 1], 1):
+            reached = sorted(each.rungs[rung - 1] for each in rivals if len(each.rungs) >= rung)
+            if reached:
+                bars[rung] = reached[-min(int(share * len(rivals)) or 1, len(reached))]
+        return bars
 
 
 class Searches:
@@ -160,6 +157,10 @@ class Searches:
     @property
     def have_all_begun(self) -> bool:
         return all(proposer.next_number for proposer in self._proposers)
+
+    @property
+    def have_all_a_model(self) -> bool:
+        return all(ranked(proposer.ended.values()) for proposer in self._proposers)
 
     def propose(self) -> Proposal:
         ready = [place for place, proposer in enumerate(self._proposers) if proposer.is_ready]

@@ -11,11 +11,12 @@ from statistics import fmean
 
 from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.cross_validation import FoldResult, Trainer
+from cadsearch.evaluation.evidence import search_figure
 from cadsearch.evaluation.records import Fit, State, Trial
 from cadsearch.search.executor import Job
 from cadsearch.search.fold_store import FoldStore
-from cadsearch.search.proposals import Proposal, Searches
-from cadsearch.spec.objective import metric_name
+from cadsearch.search.proposals import SURVIVORS, Proposal, Searches
+from cadsearch.spec.specification import Specification
 
 FAILURES_BEFORE_STOPPING = 5
 
@@ -25,14 +26,12 @@ class TimeLimits:
     """How long a search and each of its trials may take, in seconds.
 
     Attributes:
-        search: From the first trial's start. After it, no other starts.
-        reserve: Gives the part of ``search`` that building the model will need. With it,
-            ``search`` is a limit, and a trial that would overrun it is given up.
+        search: From the first trial's start. After it no other starts, and one that would overrun
+            it is given up if there is a finished one to build a model from.
         trial: For the sum of a trial's folds.
     """
 
     search: float | None = None
-    reserve: Callable[[], float] | None = None
     trial: float | None = None
 
 
@@ -57,7 +56,7 @@ class TrialScheduler:
         self._running: dict[int, _RunningTrial] = {}
         self._jobs: dict[Job, tuple[_RunningTrial, int]] = {}
         self._on_probation = _first_trials(searches.ended)
-        self._deadline, self._reserved, self._is_overrun = math.inf, 0.0, False
+        self._deadline, self._is_overrun = math.inf, False
         self._latest_fold_seconds = math.inf
 
     @property
@@ -104,7 +103,7 @@ class TrialScheduler:
 
     @property
     def _seconds_left(self) -> float:
-        return self._deadline - self._reserved - time.monotonic()
+        return self._deadline - time.monotonic()
 
     def _trial_with_a_ready_fold(self) -> "_RunningTrial | None":
         for trial in [each for each in self._running.values() if each.has_a_ready_fold]:
@@ -117,17 +116,16 @@ class TrialScheduler:
             trial = self._start(self._searches.propose())
             if not self._end_if_decided(trial):  # every fold may be in the store already
                 return trial
-        return None
+        # A worker that would stand idle fits ahead of a rung, in case the trial passes it.
+        return next((each for each in self._running.values() if each.has_a_possible_fold), None)
 
     def _would_overrun(self, trial: "_RunningTrial") -> bool:
-        # Nothing is reserved until there is something to build, and until then none is given up.
         needed = trial.fold_seconds * len(trial.waiting)
-        return bool(self._reserved and needed and needed > self._seconds_left)
+        return needed > max(self._seconds_left, 0) and self._searches.have_all_a_model
 
     def _start(self, proposal: Proposal) -> "_RunningTrial":
         if self._limits.search and self._deadline == math.inf:
             self._deadline = time.monotonic() + self._limits.search
-            self._renew_reserve()
         stored = (self._store.load(proposal.number, proposal.params, n) for n in range(self._folds))
         results = {fold: result for fold, result in enumerate(stored) if result}
         trial = self._running[proposal.number] = _RunningTrial(proposal, self._folds, results)
@@ -143,13 +141,12 @@ class TrialScheduler:
         return job
 
     def _end_if_decided(self, running: "_RunningTrial") -> bool:
-        trial = running.outcome(metric_name(self._searches.spec.objective))
+        trial = running.outcome(self._searches.spec)
         if trial is None:
             return False
         del self._running[trial.number]
         self._record(trial)
         self._searches.tell(trial)
-        self._renew_reserve()
         first = [self._searches.ended.get(number) for number in self._on_probation]
         failed = [each for each in first if each and each.state == "failed"]
         if len(failed) == FAILURES_BEFORE_STOPPING:
@@ -158,10 +155,6 @@ class TrialScheduler:
                 f"Trial {failed[0].number}: {failed[0].error}"
             )
         return True
-
-    def _renew_reserve(self) -> None:
-        if self._limits.search and self._limits.reserve:
-            self._reserved = self._limits.reserve()
 
 
 class _RunningTrial:
@@ -175,7 +168,7 @@ class _RunningTrial:
     def __init__(self, proposal: Proposal, folds: int, results: dict[int, FoldResult]) -> None:
         self.proposal, self.number, self.results = proposal, proposal.number, results
         self.waiting = deque(fold for fold in range(folds) if fold not in results)
-        self._folds = folds
+        self._folds, self._rungs = folds, list[tuple[float, float]]()
 
     @property
     def seconds(self) -> float:
@@ -187,18 +180,22 @@ class _RunningTrial:
         return self.seconds / max(len(self.results), 1)
 
     @property
-    def has_a_ready_fold(self) -> bool:
-        """Whether its next fold can start. None starts beyond a rung that it has yet to pass."""
-        if not self.waiting:
-            return False
-        fold = self.waiting[0]
-        rung = max((rung for rung in self.proposal.bars if rung <= fold), default=0)
-        is_doomed = any(not each.figures for place, each in self.results.items() if place < fold)
-        return not is_doomed and all(place in self.results for place in range(rung))
+    def has_a_possible_fold(self) -> bool:
+        """Whether a fold is waiting that may yet be needed."""
+        failed = [place for place, each in self.results.items() if not each.figures]
+        return bool(self.waiting) and self.waiting[0] < min(failed, default=self._folds)
 
-    def outcome(self, objective: str) -> Trial | None:
+    @property
+    def has_a_ready_fold(self) -> bool:
+        """Whether its next fold is needed, and not beyond a rung that it has yet to pass."""
+        if not self.has_a_possible_fold:
+            return False
+        rung = max((rung for rung in self.proposal.bars if rung <= self.waiting[0]), default=0)
+        return all(place in self.results for place in range(rung))
+
+    def outcome(self, spec: Specification) -> Trial | None:
         """The trial's record, or None while that depends on a fold that has not ended."""
-        values = []
+        results = []
         for fold in range(self._folds):
             if (result := self.results.get(fold)) is None:
                 return None
@@ -206,10 +203,13 @@ class _RunningTrial:
                 return self._ended("failed", fold + 1, error=result.error)
             if not result.figures:  # there was nothing to learn, which the sampler should know
                 return self._ended("finished", fold + 1, value=0.0)
-            values.append(result.figures[objective])
-            if fmean(values) < self.proposal.bars.get(len(values), -math.inf):
-                return self._ended("pruned", fold + 1, value=fmean(values))
-        return self._ended("finished", self._folds, value=fmean(values))
+            results.append(result)
+            if len(self._rungs) == fold < len(SURVIVORS):
+                auc = fmean(each.figures["auc"] for each in results)
+                self._rungs.append((search_figure(results, spec), auc))
+            if (bar := self.proposal.bars.get(fold + 1)) and self._rungs[fold] < bar:
+                return self._ended("pruned", fold + 1, value=self._rungs[fold][0])
+        return self._ended("finished", self._folds, value=search_figure(results, spec))
 
     def _ended(
         self, state: State, folds: int, value: float | None = None, error: str | None = None
@@ -231,6 +231,7 @@ class _RunningTrial:
             seconds=sum(fit.seconds for fit in fits),
             outer_fold=self.proposal.outer_fold,
             fits=fits,
+            rungs=self._rungs,
         )
 
 

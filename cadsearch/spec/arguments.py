@@ -60,7 +60,9 @@ def _words(name: str, value: Any) -> list[str]:
         return [word for path in value for word in (name, f"{path}={json.dumps(value[path])}")]
     if isinstance(value, tuple):
         return [name, ",".join(value)]
-    return [name] if value is True else [name, "none" if value is None else source_word(value)]
+    if isinstance(value, bool):
+        return [name if value else name.replace("--", "--no-")]
+    return [name, "none" if value is None else source_word(value)]
 
 
 def _validated(group: type[BaseModel], given: Mapping[str, Any]) -> BaseModel:

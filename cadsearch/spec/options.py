@@ -51,7 +51,7 @@ class SearchOptions(Options):
         description="Learn from gaps, or review whoever has one (default: the space's, or learn).",
     )
     sampler: Sampler = Field("tpe", description="How configurations are chosen.")
-    prune: bool = Field(False, description="Stop a trial whose folds trail the median.")
+    prune: bool = Field(True, description="Stop the trials that trail after their first folds.")
     overlap: Overlap | None = Field(
         "auto",
         description="How many earlier trials a trial may run beside, and so not learn from: a "
@@ -152,7 +152,7 @@ class RegistryOptions(Options):
 
     model_config = ConfigDict(title="Registry")
 
-    top: int = Field(1, ge=1, description="Register this many of the best trials.")
+    top: int = Field(1, ge=1, description="Register this many of the best trials, each alone.")
     model_name: ModelName | None = Field(
         None, description="The registered model's name (default: DATA-SPACE)."
     )

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cadsearch.errors import InputError
@@ -84,7 +84,7 @@ def gather(spaces: Sequence[Source]) -> Preset:
     if presets := [space for space in spaces if isinstance(space, str) and space in PRESETS]:
         if len(presets) > 1:
             raise InputError(f"Compare one preset at a time; got {', '.join(presets)}.")
-        preset = PRESETS[presets[0]]
+        preset = _by_the_papers_protocol(PRESETS[presets[0]])
     else:
         preset = Preset(())
     entries = (*preset.entries, *(Entry(space_name(s), s) for s in spaces if s not in presets))
@@ -92,6 +92,12 @@ def gather(spaces: Sequence[Source]) -> Preset:
     if not names or len(set(names)) < len(names):
         raise InputError(f"Name each space to compare once; got {names}.")
     return Preset(entries, preset.options, preset.vary)
+
+
+def _by_the_papers_protocol(preset: Preset) -> Preset:
+    """Every trial runs every fold, and the one with the best mean is refitted."""
+    entries = tuple(replace(x, overrides={"refit": True, **x.overrides}) for x in preset.entries)
+    return Preset(entries, {"prune": False, **preset.options}, preset.vary)
 
 
 def parse_variations(vary: Variations) -> dict[str, list[Value]]:

@@ -83,6 +83,7 @@ class Space:
     steps: Mapping[Step, tuple[Alternative, ...]]
     missing: Missing | None = None
     ensemble: int = 0
+    refit: bool = False
     defaults_first: bool = False
     automatic: tuple[Step, ...] = ()
     input: Input = "numbers"
@@ -175,7 +176,7 @@ def in_running_order(chosen: Iterable[Alternative]) -> Combination:
 
 
 def family(params: Params) -> tuple[str, str]:
-    """The context and the learner. Trials of one family are too alike to be worth averaging."""
+    """The context and the learner. Trials of one family race one another, and share one weight."""
     return str(params.get("context.name", "none")), str(params["learner.name"])
 
 

@@ -23,6 +23,7 @@ SETTINGS = (
     "view",
     "missing",
     "ensemble",
+    "refit",
     "defaults_first",
     "input",
 )
@@ -87,8 +88,10 @@ def parse_space(name: str, document: Mapping[str, Any], origins: Origins | None 
         raise InputError(f"trials must be a whole number of at least 1; got {trials!r}.")
     if type(ensemble) is not int or not 0 <= ensemble <= MOST_MEMBERS:
         raise InputError(f"ensemble must be a whole number up to {MOST_MEMBERS}; got {ensemble!r}.")
-    if type(defaults_first := document.get("defaults_first", False)) is not bool:
-        raise InputError(f"defaults_first must be true or false; got {defaults_first!r}.")
+    switches = {key: document.get(key, False) for key in ("defaults_first", "refit")}
+    for key, value in switches.items():
+        if type(value) is not bool:
+            raise InputError(f"{key} must be true or false; got {value!r}.")
     automatic = tuple(step for step in AUTOMATIC_STEPS if document.get(step) == AUTO)
     steps = {
         step: parse_step(step, document[step], origins)
@@ -108,8 +111,9 @@ def parse_space(name: str, document: Mapping[str, Any], origins: Origins | None 
         view=_one_of(View, "view", document.get("view")),
         steps=steps,
         missing=missing,
-        ensemble=ensemble if ensemble > 1 else 0,
-        defaults_first=defaults_first,
+        ensemble=ensemble,
+        defaults_first=switches["defaults_first"],
+        refit=switches["refit"],
         automatic=automatic,
         input="table" if takes_table else "numbers",
     )

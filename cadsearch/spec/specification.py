@@ -24,6 +24,9 @@ class Specification(BaseModel):
         holdout_latest: The column of dates by which that share is the latest, if it is.
         keeps_people_together: Whether some patients are one person, which changes the splits.
         space: The steps, with every ``auto`` range resolved.
+        ensemble: The most trials in the model, or 0 if the space does not say.
+        refit: Whether trials rank by the mean of their folds and are then refitted, as in the
+            papers and in formats 1 and 2.
         nested: The number of outer folds, if there are any.
         code: A digest of each learner that is the user's own code.
         first_trials: The configurations that are tried before the sampler's.
@@ -51,6 +54,7 @@ class Specification(BaseModel):
     holdout_latest: str | None = None
     keeps_people_together: bool = False
     ensemble: int = 0
+    refit: bool = False
     nested: int = 0
     input: Input = "numbers"
     code: dict[str, str] = {}
@@ -62,16 +66,21 @@ class Specification(BaseModel):
     @classmethod
     def _from_format_2(cls, stored: dict[str, Any]) -> dict[str, Any]:
         if "lag" in stored:
-            return {**stored, "overlap": "none" if stored["lag"] is None else stored["lag"]}
+            overlap = "none" if stored["lag"] is None else stored["lag"]
+            return {**stored, "overlap": overlap, "refit": True}
         return stored
 
     @property
     def hash(self) -> str:
         return short_hash(self.model_dump(exclude={"inherited_trials"}, exclude_defaults=True))
 
-    def in_format(self, version: int, *, is_missing_chosen: bool) -> Self:
+    def in_format(self, version: int, *, is_missing_chosen: bool, was_pruned: bool) -> Self:
         """The specification that the same command had in an earlier format."""
-        then: dict[str, Any] = {"keeps_people_together": False}
+        then: dict[str, Any] = {"keeps_people_together": False, "refit": True}
+        then |= {
+            "prune": self.prune and was_pruned,
+            "ensemble": self.ensemble * (self.ensemble > 1),
+        }
         then |= {"overlap": 8} if self.overlap == "auto" else {}
         then |= {} if is_missing_chosen or self.input == "table" else {"missing": "review"}
         return self.model_copy(update=then | ({"code": {}} if version == 1 else {}))

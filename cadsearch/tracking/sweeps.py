@@ -64,7 +64,9 @@ class Sweeps:
             ledger = Ledger(self.store, run)
             name, spec = ledger.facts.name, ledger.facts.specification
             is_named_so = name == facts.name or (stem != facts.name and name[:-HASH_LENGTH] == stem)
-            then = facts.specification.in_format(ledger.format, is_missing_chosen=is_missing_chosen)
+            then = facts.specification.in_format(
+                ledger.format, is_missing_chosen=is_missing_chosen, was_pruned=spec.prune
+            )
             if not (is_named_so and (then.hash == spec.hash or _is_same_call(ledger.facts, facts))):
                 continue
             # Format 1 did not record a user's code, so the first that is met counts.
@@ -140,7 +142,7 @@ def _is_same_call(earlier: SweepFacts, now: SweepFacts) -> bool:
         words, spec = shlex.split(facts.command), facts.specification
         for flag in {"--data", "--accept"} & set(words):
             del words[words.index(flag) : words.index(flag) + 2]
-        renamed = ["--overlap" if word == "--lag" else word for word in words]
+        renamed = ["--overlap" if word == "--lag" else word for word in words if word != "--prune"]
         return renamed, spec.search_data, spec.holdout_data, spec.code
 
     return shlex.split(now.command)[2] in built_in_spaces() and call(earlier) == call(now)

@@ -5,7 +5,16 @@ from typing import Literal
 from pydantic import Field
 
 from cadsearch.caveats import Caveat
-from cadsearch.evaluation.records import Assessment, Group, Member, Outcome, Record, Splits, Trial
+from cadsearch.evaluation.records import (
+    Assessment,
+    Group,
+    Member,
+    Outcome,
+    Outlook,
+    Record,
+    Splits,
+    Trial,
+)
 from cadsearch.metrics.threshold import Threshold
 
 
@@ -51,6 +60,7 @@ class SweepResult(Record):
         utilisation: The share of the workers' time spent on folds, when trials last ran.
         caveats: The kind, severity and evidence of each warning that was raised before the search.
         ensemble: The model's members, if it has several. ``best`` is then only the best trial.
+        choices: The hold-out's specificity at each usual sensitivity that it can promise.
     """
 
     sweep: str
@@ -77,6 +87,8 @@ class SweepResult(Record):
     warnings: list[str]
     caveats: list[Caveat]
     ensemble: list[Member] = Field(default_factory=list)
+    outlook: Outlook | None = None
+    choices: dict[float, float] = Field(default_factory=dict)
     splits: Splits = Splits()
 
 

@@ -41,7 +41,7 @@ def _gates_open_afterwards(site):
 def undisturbed(site):
     site.head.run(sweep("alone", "--in-process"))
     trials = trials_of(site.head, "alone")
-    assert [trial["state"] for trial in trials] == ["finished"] * 14
+    assert [trial["state"] != "failed" for trial in trials] == [True] * 14
     return substance(trials)
 
 

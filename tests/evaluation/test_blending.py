@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from cadsearch.evaluation.blending import blend
+from cadsearch.evaluation.blending import blend as blend_of_families
 
 RANDOM = np.random.default_rng(0)
 SICK = RANDOM.random(6000) < 0.3
@@ -11,6 +11,24 @@ SICK = RANDOM.random(6000) < 0.3
 def witness(strength=1.5):
     """True log odds at even priors."""
     return strength * (strength * (SICK - 0.5) + RANDOM.normal(size=len(SICK)))
+
+
+def blend(candidates, are_votes, is_positive, most):
+    """Each candidate is a family of its own."""
+    families, wins = np.arange(len(candidates)), np.ones(len(candidates))
+    return blend_of_families(candidates, are_votes, is_positive, most, families, wins)
+
+
+def test_a_family_shares_its_weight_by_wins_and_keeps_that_of_those_who_are_dropped():
+    first, second = witness(), witness()
+    candidates = [first, 50 * first + 3, first, first, second]
+    families, wins = np.array([0, 0, 0, 0, 1]), np.array([0.57, 0.38, 0.05, 0, 1])
+    chosen = blend_of_families(candidates, [False] * 5, SICK, 8, families, wins)
+    assert chosen.members == (4, 0, 1)
+    assert chosen.weights == pytest.approx([0.5, 0.3, 0.2], abs=0.03)
+    assert chosen.scales[1].log_odds(first) == pytest.approx(
+        chosen.scales[2].log_odds(candidates[1])
+    )
 
 
 def test_unlike_scales_are_brought_back_to_log_odds():

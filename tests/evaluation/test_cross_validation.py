@@ -15,6 +15,7 @@ from cadsearch.evaluation.cross_validation import Trainer
 from cadsearch.evaluation.folds import FoldPreparer, SearchData
 from cadsearch.evaluation.records import ranked
 from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.metrics.placements import subset_osps
 from cadsearch.search.executor import InProcess
 from cadsearch.search.fold_store import FoldStore
 from cadsearch.search.proposals import Searches
@@ -43,7 +44,7 @@ def validate(params, data=None, objective="osps"):
 
 def test_folds_match_a_plain_scikit_learn_script():
     data = search_data()
-    expected = {"osps": [], "auc": []}
+    expected, placed = {"osps": [], "auc": []}, []
     for fold in data.folds:
         trains = fold.trains[data.rows.patients]
         model = make_pipeline(StandardScaler(), RidgeClassifier())
@@ -52,11 +53,12 @@ def test_folds_match_a_plain_scikit_learn_script():
         by_patient = scores.groupby(data.rows.patients[~trains]).max()
         sick = data.patient_labels[by_patient.index] == 1
         expected["osps"].append(np.mean(by_patient[~sick] < by_patient[sick].min()))
+        placed += [np.mean(by_patient[~sick] < score) for score in by_patient[sick]]
         expected["auc"].append(roc_auc_score(sick, by_patient))
     result = validate(RIDGE, data)
     assert result.folds["osps"] == pytest.approx(expected["osps"])
     assert result.folds["auc"] == pytest.approx(expected["auc"])
-    assert result.value == pytest.approx(np.mean(expected["osps"]))
+    assert result.value == pytest.approx(subset_osps(np.array(placed), round(len(placed) / 5)))
 
 
 def test_imputing_and_scaling_see_only_the_folds_training_rows():
@@ -102,7 +104,8 @@ def test_hidden_labels_are_a_stratified_share_of_the_training_patients_only():
 @pytest.mark.parametrize(("objective", "metric"), [("osps@2", "osps_at_2"), ("gmean", "gmean")])
 def test_other_objectives(objective, metric):
     result = validate(BOOSTING, objective=objective)
-    assert result.value == result.mean(metric) != result.mean("osps")
+    assert result.value == pytest.approx(result.mean(metric), abs=0.05 * (metric != "gmean"))
+    assert result.mean(metric) != result.mean("osps")
 
 
 def test_nan_scores_fail_the_trial():

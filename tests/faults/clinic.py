@@ -22,6 +22,7 @@ TRIALS = 16
 
 # With a short overlap, the last trials depend on the results of the earlier ones.
 SWEEP = ("sweep", "ridge.yaml", "--data=clinic.csv", "--name=ridge", "--overlap=2", "--workers=1")
+SWEEP += ("--no-prune",)  # so that a stalled trial has the same folds whatever came before
 IN_PROCESS = "--in-process"  # for faults of the store, in which Ray has no part
 SPACE = f"""
 trials: {TRIALS}

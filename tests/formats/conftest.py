@@ -28,7 +28,7 @@ def release(request, tmp_path_factory):
 
 def upgraded(answers):
     """The release's answers after the steps that CHANGELOG.md gives."""
-    answers = json.loads(answers.replace("--lag", "--overlap"))
+    answers = json.loads(answers.replace("--lag", "--overlap").replace(" --prune", ""))
     del answers["json"]["evaluate"]["groups"]
     for command in ("evaluate", "score", "validate"):  # these work out an AUC's interval anew
         _drop("auc_interval", answers["json"].get(command))

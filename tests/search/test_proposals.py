@@ -20,7 +20,7 @@ def outcome(proposal):
     value = 1 / (1 + math.log10(params.get("learner.C", 5) / 0.1) ** 2)
     if number % 11 == 7:
         return trial(number, params=params, state="failed")
-    if value < proposal.bars.get(2, 0):
+    if (value, 0.8) < proposal.bars.get(2, (0, 0)):
         return trial(number, value, params, state="pruned", folds=2)
     return trial(number, value, params)
 
@@ -86,9 +86,12 @@ def test_a_grid_visits_each_point_once():
     assert sorted(map(repr, visited)) == sorted(map(repr, SVM.grid()))
 
 
-def test_the_bar_is_the_median_of_the_visible_trials_and_spares_the_first_and_last_fold():
+def test_the_best_third_and_then_eighth_of_a_familys_visible_trials_go_on():
     spec = specification(sampler="random", prune=True, overlap=2)
-    values = [0.1, 0.2, 0.3, 0.4, 0.5, 0.9, 0.9]
-    ended = [trial(number, value) for number, value in enumerate(values)]
-    assert Proposer(SVM, spec, 9, ended).propose().bars == pytest.approx({2: 0.3, 3: 0.3, 4: 0.3})
-    assert Proposer(SVM, spec, 9, ended[:6]).propose().bars == {}
+    svm, other = {"learner.name": "svm"}, {"learner.name": "adaboost"}
+    ended = [trial(n, n / 100, svm, folds=1 + (n > 3)) for n in range(18)]
+    ended += [trial(18, 0.9, other), trial(19, 0.9, svm), trial(20, 0.9, svm)]
+    assert Proposer(SVM, spec, 30, ended).propose().bars == {1: (0.12, 0.8), 2: (0.16, 0.8)}
+    assert Proposer(SVM, spec, 30, ended[:2]).propose().bars == {}
+    two_folds = spec.model_copy(update={"folds": 2})
+    assert list(Proposer(SVM, two_folds, 30, ended).propose().bars) == [1]

@@ -10,7 +10,7 @@ import pytest
 
 from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.cross_validation import FoldResult
-from cadsearch.evaluation.records import Fit
+from cadsearch.evaluation.records import Fit, ranked
 from cadsearch.search.fold_store import FoldStore
 from cadsearch.search.proposals import Searches
 from cadsearch.search.scheduler import TimeLimits, TrialScheduler
@@ -39,7 +39,7 @@ class Sweep:
         if (trial, fold) in self.failing:
             return FoldResult(fit, error=f"Fold {fold} broke.")
         value = random.Random(f"{trial} {fold}").random() / 9 - abs(math.log(params["learner.C"]))
-        return FoldResult(fit, {"osps": value, "auc": 0.5}, np.full(3, value))
+        return FoldResult(fit, {"osps": value, "auc": 0.5}, np.full(3, value), np.full(2, value))
 
     def run(self, workers=1, most_fits=math.inf, **limits):
         scheduler, running, order = self.scheduler(**limits), [], random.Random(workers)
@@ -64,12 +64,12 @@ def all_ready(scheduler):
 @pytest.mark.parametrize("nested", [0, 2])
 def test_neither_workers_nor_kills_change_a_trial_or_repeat_a_fold(tmp_path, prune, nested):
     def sweep(name):
-        failing = {(4, 1), (4, 3), (21, 0)}
+        failing = {(2, 1), (2, 3), (21, 0)}
         return Sweep(tmp_path / name, 40, failing=failing, prune=prune, nested=nested, overlap=3)
 
     alone = sweep("alone").run()
     assert [trial.number for trial in alone] == list(range(40))
-    assert alone[4].error == "Fold 1 broke."
+    assert alone[2].error == "Fold 1 broke."
     assert any(trial.state == "pruned" for trial in alone) == prune
     assert sweep("many").run(workers=13) == alone
 
@@ -80,12 +80,21 @@ def test_neither_workers_nor_kills_change_a_trial_or_repeat_a_fold(tmp_path, pru
     assert {fit for fit, count in killed.fits.items() if count > 1} <= killed.failing
 
 
-def test_a_pruned_trial_fits_no_fold_beyond_its_rung(tmp_path):
-    sweep = Sweep(tmp_path, prune=True, overlap=3)
-    pruned = [trial for trial in sweep.run(workers=20) if trial.state == "pruned"]
+def test_a_pruned_trial_fits_no_fold_beyond_its_rung_while_there_is_other_work(tmp_path):
+    sweep = Sweep(tmp_path, 64, prune=True, overlap="auto", sampler="random")
+    trials = sweep.run()
     fitted = Counter(trial for trial, _ in sweep.fits)
-    assert [fitted[each.number] for each in pruned] == [len(each.folds["osps"]) for each in pruned]
-    assert min(fitted.values()) == 2
+    assert [fitted[each.number] for each in trials] == [len(each.folds["osps"]) for each in trials]
+    assert set(fitted.values()) == {1, 2, 5}
+    assert sweep.fits.total() <= 64 * 5 / 2
+    assert ranked(trials)[0].number == max(trials, key=lambda trial: trial.rungs[0]).number
+
+
+def test_idle_workers_fit_ahead_of_a_rung_but_only_after_all_that_is_needed(tmp_path):
+    sweep = Sweep(tmp_path, prune=True, overlap=1)
+    sweep.run(most_fits=10)
+    ahead = [(trial, fold) for trial in (2, 3) for fold in range(1, 5)]
+    assert folds_of(all_ready(sweep.scheduler())) == [(2, 0), (3, 0), *ahead]
 
 
 def test_every_fold_of_every_overlapping_trial_can_run_at_once(tmp_path):
@@ -117,15 +126,10 @@ def test_a_trials_timeout_is_for_the_sum_of_its_folds(tmp_path):
     assert len(trial.fits) == 4
 
 
-def test_the_time_that_building_needs_comes_out_of_the_timeout(tmp_path):
-    sweep = Sweep(tmp_path)
-    assert len(sweep.run(search=1000, reserve=lambda: 600 * len(sweep.trials))) == 2
-
-
 def test_a_trial_that_would_overrun_is_given_up_and_later_goes_on_from_its_folds(tmp_path):
     sweep = Sweep(tmp_path, budget=3, seconds=300)
     # Without one trial there would be no model, so the first is never given up.
-    assert len(sweep.run(search=1000, reserve=lambda: len(sweep.trials))) == 1
+    assert len(sweep.run(search=1000)) == 1
     assert sweep.fits.total() == 6
     assert len(sweep.run()) == 3
     assert sweep.fits.total() == 15

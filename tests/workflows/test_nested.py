@@ -45,10 +45,14 @@ def test_every_patient_counts_under_one_sweep_with_one_model(result, workspace):
     table, trials = ward(300), cadsearch.trials(result.sweep, workspace=workspace)
     assert [trial.outer_fold for trial in trials] == [0, 1, 2, 3, 4] * 3
     winners = [
-        max(trials[fold::5], key=lambda t: (t.value, t.mean("auc"), -t.number)).number
+        max(
+            trials[fold::5],
+            key=lambda t: (t.state == "finished", t.value, t.mean("auc"), -t.number),
+        ).number
         for fold in range(5)
     ]
-    assert [member.trial for member in result.ensemble] == winners
+    assert set(winners) <= {member.trial for member in result.ensemble}
+    assert all(member.outer_fold == member.trial % 5 for member in result.ensemble)
     assert sorted(result.holdout.patients) == sorted(table["patient_id"])
     assert result.threshold.positives == result.holdout.positives == table["label"].sum()
     assert result.threshold.is_estimate

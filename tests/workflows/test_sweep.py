@@ -54,14 +54,21 @@ def test_two_workers_give_the_trials_and_figures_of_one_process(swept, on_ray):
 def test_the_winner_is_the_best_of_the_search(swept):
     trials = swept.cli.json("trials", "first")
     assert [trial["number"] for trial in trials] == list(range(14))
-    assert swept.result["trials"] == {"finished": 14, "pruned": 0, "failed": 0}
-    assert swept.result["best"]["value"] == max(trial["value"] for trial in trials)
+    finished = [trial["value"] for trial in trials if trial["state"] == "finished"]
+    assert 3 <= len(finished) < 14
+    assert swept.result["trials"] == {
+        "finished": len(finished),
+        "pruned": 14 - len(finished),
+        "failed": 0,
+    }
+    assert swept.result["best"]["value"] == max(finished)
     assert swept.result["model_uri"] == "models:/clinic-quick/1"
 
 
 def test_progress_comes_in_plain_lines_without_chatter(swept, on_ray):
-    lines = on_ray[1].stderr.splitlines()
-    assert swept.stderr.startswith(lines[0])
+    warnings = "".join(f"Warning: {each}\n" for each in swept.result["warnings"])
+    lines = on_ray[1].stderr.removeprefix(warnings).splitlines()
+    assert swept.stderr.startswith(warnings + lines[0])
     on_a_busy_machine = ("Warning: Waiting for a worker",)
     assert all(line.startswith(("Starting", "Trials ", *on_a_busy_machine)) for line in lines), (
         lines
@@ -94,12 +101,12 @@ def test_every_trial_is_a_child_run_with_its_figures(swept):
     parent = client.get_run(swept.result["run_id"])
     runs = client.search_runs([parent.info.experiment_id], order_by=["metrics.cv_osps DESC"])
     best, *_ = children = [run for run in runs if run.info.run_id != parent.info.run_id]
-    assert {run.info.status for run in runs} == {"FINISHED"}
+    assert {run.info.status for run in runs} == {"FINISHED", "KILLED"}
     assert {run.data.tags["mlflow.parentRunId"] for run in children} == {parent.info.run_id}
     assert len(children) == 14
     folds = [metric.value for metric in client.get_metric_history(best.info.run_id, "fold_osps")]
-    assert len(folds) == 5
-    assert best.data.metrics["cv_osps"] == pytest.approx(np.mean(folds))
+    assert folds == swept.result["best"]["folds"]["osps"]
+    assert best.data.metrics["cv_osps"] == swept.result["best"]["value"]
     assert {"strategy.gamma", "learner.rounds"} <= best.data.params.keys()
     assert best.data.tags["host"]
     assert {"space", "seed", "search_data", "holdout.positive_patients", "version.ray"} <= set(
@@ -118,7 +125,7 @@ def test_no_patient_id_reaches_the_store(swept):
 
 def test_the_same_command_again_reports_the_result_and_adds_nothing(swept):
     said = swept.cli.run(*swept.words, "--overlap", 2, "--name", "first")
-    assert said.stderr == ""
+    assert said.stderr.splitlines() == [f"Warning: {each}" for each in swept.result["warnings"]]
     assert (
         f"Hold-out OSPS is {swept.result['holdout']['osps']:.3f}, with 21 positive" in said.stdout
     )
@@ -156,7 +163,7 @@ def test_another_guarantee_is_a_new_version_without_new_trials(swept, copy):
 def test_top_registers_runners_up_and_counts_their_looks_at_the_hold_out(copy):
     result = sweep_in(copy, top=3)
     assert [each.trial for each in result.runners_up] == [t.number for t in result.leaderboard[1:3]]
-    assert (result.holdout_scorings, result.not_champion_because) == (3, None)
+    assert (result.holdout_scorings, result.ensemble) == (1 + 3, [])
 
 
 def test_the_champion_changes_for_a_better_search_figure_on_the_same_folds_only(copy):

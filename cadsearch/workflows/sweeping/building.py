@@ -1,6 +1,7 @@
-"""Building a model from a sweep's trials: one trial refitted, or an ensemble of several."""
+"""Building a model from a sweep's trials: their fold models, weighted by how often each wins."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,24 +12,28 @@ import numpy as np
 from cadsearch.arrays import POSITIVE, Floats
 from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.blending import Blend, blend
-from cadsearch.evaluation.cross_validation import Trainer, describe_error, patient_figures
-from cadsearch.evaluation.records import Member, Trial, ranked, standing
+from cadsearch.evaluation.cross_validation import FoldResult, Trainer, describe_error, measured
+from cadsearch.evaluation.evidence import Evidence, search_figure
+from cadsearch.evaluation.folds import Fold
+from cadsearch.evaluation.records import Member, Outlook, Trial, ranked, standing
 from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.models.external.trust import trusting
 from cadsearch.models.steps import abilities_of
 from cadsearch.screening.ensemble import CrossFitted, Ensemble
 from cadsearch.screening.pipeline import Pipeline
 from cadsearch.screening.screener import Model
 from cadsearch.search.executor import Executor
 from cadsearch.search.fold_store import FoldStore
+from cadsearch.search.proposals import SURVIVORS
 from cadsearch.spec.methods import find_method
-from cadsearch.spec.objective import metric_name
 from cadsearch.spec.space import family
+from cadsearch.spec.specification import Specification
 
 log = logging.getLogger(__name__)
 
 SPARE_TRIALS = 5  # tried in turn when a better one cannot be refitted
 
-_REFIT_IN_FOLDS = 1.6  # a refit has more rows than a fold, and nothing prepared for it
+_MOST_CONTENDERS = 32  # of one family; the others all but never win a resample
 
 
 @dataclass(frozen=True)
@@ -38,59 +43,70 @@ class FittedModel:
     model: Model
     standing: tuple[float, float]
     members: tuple[Member, ...] = ()
+    outlook: Outlook | None = None
 
 
-def best_of_each_family(trials: Iterable[Trial]) -> list[Trial]:
-    """The best trial of each family, in each outer fold, best first."""
-    best: dict[object, Trial] = {}
+def contenders(trials: Iterable[Trial], spec: Specification) -> list[Trial]:
+    """The trials that an ensemble is chosen from, best first.
+
+    Only a family's best can be, where trials are refitted or the objective is not over patients.
+    """
+    most = 1 if spec.refit or spec.objective == "gmean" else _MOST_CONTENDERS
+    seen, chosen = Counter[object](), []
     for trial in ranked(trials):
-        best.setdefault((trial.outer_fold, family(trial.params)), trial)
-    return list(best.values())
+        seen[key := (trial.outer_fold, family(trial.params))] += 1
+        chosen += [trial] * (seen[key] <= most)
+    return chosen
 
 
 class Builder:
-    """The maker of a sweep's models. Every fit that it needs is a job for the executor."""
+    """The maker of a sweep's models. Any fit that it needs is a job for the executor."""
 
-    def __init__(self, context: WorkerContext, executor: Executor, store: FoldStore) -> None:
-        self._context, self._executor, self._store = context, executor, store
-        self._scores: dict[int, list[Floats]] = {}
-
-    def seconds_to_build(self, trials: Sequence[Trial]) -> float:
-        """The time that the final fits would take, which is 0 while there is nothing to build."""
-        candidates = best_of_each_family(trials)
-        if len({trial.outer_fold for trial in candidates}) < len(self._context.data.parts):
-            return 0.0
-        return _REFIT_IN_FOLDS * sum(each.seconds / len(each.folds["auc"]) for each in candidates)
+    def __init__(
+        self, context: WorkerContext, spec: Specification, executor: Executor, store: FoldStore
+    ) -> None:
+        self._context, self._spec, self._executor, self._store = context, spec, executor, store
+        self._results: dict[int, list[FoldResult]] = {}
+        self._pipelines: dict[int, list[Pipeline]] = {}
 
     def single(self, trial: Trial) -> FittedModel | None:
-        [pipeline] = self._refitted([trial])
-        return FittedModel(pipeline, standing(trial)) if pipeline else None
+        if self._spec.refit:
+            self._obtain([trial])
+            return next(
+                (FittedModel(x, standing(trial)) for x in self._pipelines[trial.number]), None
+            )
+        built = self.ensemble([trial], 1)
+        return built and FittedModel(built.model, standing(trial))
 
-    def ensemble(self, candidates: Sequence[Trial], most: int) -> FittedModel | None:
+    def ensemble(self, trials: Sequence[Trial], most: int) -> FittedModel | None:
         """A weighted mean of trials. If a refit fails, the others are weighed again without it."""
-        candidates, pipelines = list(candidates), dict[int, Pipeline | None]()
-        self._load_scores([trial for trial in candidates if trial.number not in self._scores])
-        while candidates := [trial for trial in candidates if pipelines.get(trial.number, True)]:
-            chosen = self._blend(candidates, most)
+        candidates = contenders(trials, self._spec)
+        self._load_results(candidates)
+        while candidates := [each for each in candidates if self._pipelines.get(each.number, True)]:
+            evidence = self._evidence(candidates)
+            chosen = self._blend(candidates, evidence, most)
             members = [candidates[position] for position in chosen.members]
-            new = [trial for trial in members if trial.number not in pipelines]
-            pipelines |= zip((trial.number for trial in new), self._refitted(new), strict=True)
-            fitted = tuple(filter(None, (pipelines[trial.number] for trial in members)))
-            if len(fitted) == len(members):
-                shown = tuple(map(_member, members, chosen.weights))
-                model = Ensemble(fitted, chosen.scales, chosen.weights)
-                return FittedModel(model, self._standing(candidates, chosen), shown)
+            self._obtain(members)
+            if all(self._pipelines[trial.number] for trial in members):
+                return FittedModel(
+                    Ensemble.of(
+                        [self._pipelines[each.number] for each in members],
+                        chosen.scales,
+                        chosen.weights,
+                    ),
+                    self._standing(candidates, chosen),
+                    tuple(map(_member, members, chosen.weights)),
+                    _outlook(trials, candidates, evidence),
+                )
         return None
 
     def cross_fitted(self, trials: Sequence[Trial], most: int) -> FittedModel | None:
-        """Each outer fold's ensemble of up to ``most``, or else its winner on that same scale."""
+        """Each outer fold's ensemble of up to ``most`` trials."""
         models, standings, members = [], [], list[Member]()
         for outer_fold in range(len(self._context.data.parts)):
             own = [trial for trial in trials if trial.outer_fold == outer_fold]
-            choices = (
-                [best_of_each_family(own)] if most else [[t] for t in ranked(own)[:SPARE_TRIALS]]
-            )
-            built = next(filter(None, (self.ensemble(each, most or 1) for each in choices)), None)
+            choices = [own] if most > 1 else [[trial] for trial in ranked(own)[:SPARE_TRIALS]]
+            built = next(filter(None, (self.ensemble(each, most) for each in choices)), None)
             if built is None:
                 log.warning(f"No trial of outer fold {outer_fold} gave a model.")
                 return None
@@ -101,15 +117,35 @@ class Builder:
         value, auc = np.mean(standings, axis=0).round(12).tolist()
         return FittedModel(CrossFitted(tuple(models)), (value, auc), tuple(members))
 
-    def _blend(self, candidates: Sequence[Trial], most: int) -> Blend:
-        data = self._context.data
-        folds = data.part_of(candidates[0].number).folds
-        labels = np.concatenate([data.patient_labels[fold.validates] for fold in folds])
+    def _folds(self, trial: Trial) -> tuple[Fold, ...]:
+        return self._context.data.part_of(trial.number).folds
+
+    def _evidence(self, candidates: Sequence[Trial]) -> Evidence:
+        is_positive = self._context.data.patient_labels == POSITIVE
+        owners = [
+            np.flatnonzero(is_positive & each.validates) for each in self._folds(candidates[0])
+        ]
+        by_patient = np.argsort(np.concatenate(owners).reshape(self._spec.repeats, -1), axis=1)
+        placed = np.array(
+            [np.concatenate([x.placements for x in self._results[t.number]]) for t in candidates]
+        ).reshape(len(candidates), *by_patient.shape)
+        is_raced = by_patient[0] < self._spec.prune * sum(map(len, owners[: len(SURVIVORS)]))
+        placed = np.take_along_axis(placed, by_patient[np.newaxis], axis=2)
+        return Evidence(placed, is_raced, self._spec)
+
+    def _blend(self, candidates: Sequence[Trial], evidence: Evidence, most: int) -> Blend:
+        labels = self._context.data.patient_labels
+        families = np.unique([str(family(t.params)) for t in candidates], return_inverse=True)[1]
+        wins = np.empty(len(candidates))
+        for own in (np.flatnonzero(families == each) for each in np.unique(families)):
+            wins[own] = evidence.wins(own)
         return blend(
-            [np.concatenate(self._scores[trial.number]) for trial in candidates],
+            [np.concatenate([x.scores for x in self._results[t.number]]) for t in candidates],
             [self._gives_votes(trial) for trial in candidates],
-            labels == POSITIVE,
+            np.concatenate([labels[x.validates] for x in self._folds(candidates[0])]) == POSITIVE,
             most,
+            families,
+            wins,
         )
 
     def _gives_votes(self, trial: Trial) -> bool:
@@ -119,50 +155,62 @@ class Builder:
         return is_vote and trial.params.get("pooling.name") != "soft"
 
     def _standing(self, candidates: Sequence[Trial], chosen: Blend) -> tuple[float, float]:
-        data, objective = self._context.data, self._context.objective
-        if objective == "gmean":  # it is over candidates, whose scores are not kept
+        # G-mean is over candidates, whose scores are not kept.
+        if len(chosen.members) == 1 or self._spec.objective == "gmean":
             return standing(candidates[min(chosen.members)])
-        by_fold = zip(
-            data.part_of(candidates[0].number).folds,
-            *(self._scores[trial.number] for trial in candidates),
-            strict=True,
-        )
-        figures = [
-            patient_figures(data.patient_labels[fold.validates], chosen.scores(scores), objective)
-            for fold, *scores in by_fold
-        ]
-        value, auc = (
-            fmean(each[name] for each in figures) for name in (metric_name(objective), "auc")
-        )
-        return round(value, 12), round(auc, 12)
+        results = []
+        for place, fold in enumerate(self._folds(candidates[0])):
+            own = [self._results[trial.number][place] for trial in candidates]
+            scores: Floats = chosen.scores([each.scores for each in own])
+            labels = self._context.data.patient_labels[fold.validates]
+            results.append(measured(own[0].fit, labels, scores, self._spec.objective))
+        auc = fmean(each.figures["auc"] for each in results)
+        return round(search_figure(results, self._spec), 12), round(auc, 12)
 
-    def _load_scores(self, trials: Sequence[Trial]) -> None:
+    def _load_results(self, trials: Sequence[Trial]) -> None:
         """Get the trials' out-of-fold scores, and fit again any fold that the store has lost."""
-        places = range(len(self._context.data.parts[0].folds))
-        wanted = [(trial, fold) for trial in trials for fold in places]
-        results = {
-            (t.number, fold): self._store.load(t.number, t.params, fold) for t, fold in wanted
-        }
-        lost = [(trial, fold) for trial, fold in wanted if not results[trial.number, fold]]
+        wanted = [(t, n) for t in trials if t.number not in self._results for n in self._places]
+        self._fit_again([(t, n) for t, n in wanted if not self._store.load(t.number, t.params, n)])
+        for trial, place in wanted:
+            result = self._store.load(trial.number, trial.params, place)
+            assert result
+            self._results.setdefault(trial.number, []).append(result)
+
+    def _obtain(self, trials: Sequence[Trial]) -> None:
+        """Get the trials' pipelines: their fold models, or a refit. A failed refit gives none."""
+        trials = [trial for trial in trials if trial.number not in self._pipelines]
+        if self._spec.refit:
+            self._pipelines |= zip((t.number for t in trials), self._refitted(trials), strict=True)
+            return
+        store = self._store
+        self._fit_again(
+            [(t, n) for t in trials for n in self._places if not store.model(t.number, n)]
+        )
+        with trusting():  # this sweep's own workers fitted them
+            for number in (trial.number for trial in trials):
+                self._pipelines[number] = [
+                    Pipeline.unpacked(store.model(number, place)) for place in self._places
+                ]
+
+    @property
+    def _places(self) -> range:
+        return range(self._spec.folds * self._spec.repeats)
+
+    def _fit_again(self, folds: Sequence[tuple[Trial, int]]) -> None:
         work = {
-            f"trial {trial.number}, fold {fold}": partial(
-                Trainer.run_fold, trial=trial.number, params=trial.params, fold=fold
+            f"trial {trial.number}, fold {place}": partial(
+                Trainer.run_fold, trial=trial.number, params=trial.params, fold=place
             )
-            for trial, fold in lost
+            for trial, place in folds
         }
-        for (trial, fold), result in zip(
-            lost, self._executor.map(self._context, work), strict=True
-        ):
+        results = self._executor.map(self._context, work)
+        for (trial, place), result in zip(folds, results, strict=True):
             if not result.figures:
                 cause = result.error or " ".join(result.notes)
                 raise CadsearchError(f"Trial {trial.number} cannot be fitted again: {cause}")
-            self._store.save(trial.number, trial.params, fold, result)
-            results[trial.number, fold] = result
-        for (number, _), stored in results.items():
-            assert stored
-            self._scores.setdefault(number, []).append(stored.scores)
+            self._store.save(trial.number, trial.params, place, result)
 
-    def _refitted(self, trials: Sequence[Trial]) -> list[Pipeline | None]:
+    def _refitted(self, trials: Sequence[Trial]) -> list[list[Pipeline]]:
         work = {f"the refit of trial {t.number}": partial(_refit_or_explain, t) for t in trials}
         results = self._executor.map(self._context, work)
         for trial, result in zip(trials, results, strict=True):
@@ -172,7 +220,22 @@ class Builder:
                 )
             for note in () if isinstance(result, str) else result.notes:
                 log.warning(f"The refit of trial {trial.number} says: {note}")
-        return [None if isinstance(result, str) else result for result in results]
+        return [[] if isinstance(result, str) else [result] for result in results]
+
+
+def _outlook(
+    trials: Sequence[Trial], candidates: Sequence[Trial], evidence: Evidence
+) -> Outlook | None:
+    """What the later half of the trials added, unless there were too few to compare."""
+    if evidence.spec.refit or evidence.spec.objective == "gmean" or len(candidates) < 2:
+        return None
+    first_of_later = sorted(trial.number for trial in trials)[len(trials) // 2]
+    earlier = np.flatnonzero([trial.number < first_of_later for trial in candidates])
+    return Outlook(
+        later_trials=len(trials) - len(trials) // 2,
+        gain=round(evidence.gain(earlier), 4) if len(earlier) else None,
+        leaders_wins=round(float(evidence.wins(np.arange(len(candidates)))[0]), 2),
+    )
 
 
 def _member(trial: Trial, weight: float) -> Member:

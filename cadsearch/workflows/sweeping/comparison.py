@@ -65,7 +65,7 @@ def _run(arm: Arm, session: Session, on_progress: OnProgress | None) -> _ArmResu
         result = session.run(arm.plan, on_progress, in_study=True)
     except NoUsableTrial as error:
         return _ArmResult(method.model_copy(update={"reason": str(error), "failed": True}))
-    # Stored scores are sorted to hide whose they are, so pairing needs them computed again.
+    # No score is stored, so pairing needs them computed again.
     holdout, registry = arm.plan.sides.holdout, session.registry
     version = registry.resolve(result.model_uri)
     screener = session.screener_of(arm.plan, result)
@@ -75,7 +75,9 @@ def _run(arm: Arm, session: Session, on_progress: OnProgress | None) -> _ArmResu
         "model_uri": result.model_uri,
         "trials": sum(count for _, count in result.trials),
         "search_value": standing_of(version)[0] if result.ensemble else result.best.value,
-        "search_osps": result.best.mean("osps"),
+        "search_osps": result.best.value
+        if result.objective == "osps"
+        else result.best.mean("osps"),
         "holdout": result.holdout.without_ids(),
         "threshold": result.threshold,
         "outcome": result.outcome,

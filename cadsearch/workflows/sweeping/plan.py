@@ -1,12 +1,15 @@
 """Everything about a sweep that can be settled, or refused, before anything is written."""
 
 import logging
+import math
 import platform
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 
+from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.audit.leaks import STORED_ROWS
 from cadsearch.data.layout import TableLayout
 from cadsearch.errors import InputError
@@ -14,7 +17,7 @@ from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.minhash import SplitMinHash
 from cadsearch.evaluation.records import SweepFacts
 from cadsearch.evaluation.worker_context import WorkerContext
-from cadsearch.metrics.threshold import positives_needed, threshold_rank
+from cadsearch.metrics.threshold import positives_needed, sensitivity_bound, threshold_rank
 from cadsearch.search.executor import Executor
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
@@ -38,6 +41,7 @@ from cadsearch.workflows.sweeping.suitability import remarks
 
 log = logging.getLogger(__name__)
 
+USUAL_MEMBERS = 8
 MOST_GRID_POINTS = 100_000
 _MANY_GRID_POINTS = 5_000
 _LIBRARIES = (
@@ -67,6 +71,13 @@ class Plan:
     @property
     def spec(self) -> Specification:
         return self.facts.specification
+
+    @property
+    def most_members(self) -> int:
+        """The most trials in the sweep's model."""
+        spec, top = self.spec, self.arguments[RegistryOptions].top
+        is_single = spec.refit or spec.objective == "gmean" or top > 1
+        return spec.ensemble or (1 if is_single else USUAL_MEMBERS)
 
     @cached_property
     def minhash(self) -> SplitMinHash:
@@ -112,6 +123,7 @@ def plan_sweep(
         missing=search.missing or space.missing or "learn",
         keeps_people_together=any(each.kind == "one-person" for each in sides.caveats),
         ensemble=space.ensemble,
+        refit=space.refit,
         nested=OUTER_FOLDS * split.nested,
         input=space.input,
         code={name: factory.digest for name, factory in factories.items() if factory.digest},
@@ -131,8 +143,9 @@ def plan_sweep(
         compute.device,
         factories=factories,
         wants_table=spec.input == "table",
+        keeps_models=not spec.refit,
     )
-    caveats += remarks(space, cohort, spec, factories)
+    caveats += [*remarks(space, cohort, spec, factories), *_too_small_to_promise(sides)]
     if factories:
         from cadsearch.workflows.sweeping.own_learners import dry_run
 
@@ -186,6 +199,22 @@ def require_reachable_guarantee(sides: Partition, guarantee: ThresholdOptions) -
                 f"{error} With --nested all {everyone} positives count, which would do."
             ) from None
         raise
+
+
+def _too_small_to_promise(sides: Partition) -> Iterator[Caveat]:
+    positives, needed = sides.holdout.counts()["positive_patients"], positives_needed(0.9)
+    if positives >= needed:
+        return
+    yield caveat(
+        "small-holdout", positives=positives, needed=needed, most=_most_promised(positives)
+    )
+    if isinstance(sides.rule, float):
+        everyone = positives + sides.search.counts()["positive_patients"]
+        yield caveat("nested-would", positives=everyone, most=_most_promised(everyone))
+
+
+def _most_promised(positives: int) -> float:
+    return math.floor(1000 * sensitivity_bound(positives, 1, 0.95)) / 1000
 
 
 def sweep_command(space: Source, data: Data, arguments: Arguments) -> str:

@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -63,8 +62,8 @@ class Session:
             ledger.running(),
             self._fold_store(ledger) as folds,
         ):
-            builder = Builder(plan.context, self.executor, folds)
-            ended = self._complete_trials(plan, ledger, folds, builder, on_progress)
+            builder = Builder(plan.context, plan.spec, self.executor, folds)
+            ended = self._complete_trials(plan, ledger, folds, on_progress)
             trials = [trial for trial in ended if trial.number < plan.budget or not in_study]
             winners = register_winners(plan, trials, ledger, builder)
             self._latest = {uri_of(winners[0].version): winners[0].screener}
@@ -73,6 +72,8 @@ class Session:
                 ledger.set_model(uri_of(winners[0].version), winners[0].verdict.ensemble)
                 ledger.log_metrics(_headline(winners[0]))
                 publish_sweep(ledger, ended, [winner.version for winner in winners])
+                if len(ended) >= plan.budget:  # or else a trial that was given up will need its own
+                    folds.drop_models(sparing=[n for each in winners for n in each.trials])
             for warning in unscored_positives(winners[0].verdict.threshold):
                 log.warning(warning)
             return _result(plan, ledger, trials, winners, objection)
@@ -91,7 +92,7 @@ class Session:
                 raise
             trials = [trial for trial in ledger.trials() if trial.number < plan.budget]
             with self._fold_store(ledger) as folds:
-                return rebuilt(plan, trials, Builder(plan.context, self.executor, folds))
+                return rebuilt(plan, trials, Builder(plan.context, plan.spec, self.executor, folds))
 
     def _with_earlier_sweep(self, plan: Plan, *, in_study: bool) -> Plan:
         """The plan under the name of an earlier release's sweep, if that has all its trials."""
@@ -106,7 +107,8 @@ class Session:
         if whole >= plan.budget:
             spec = earlier.facts.specification
             facts = plan.facts.model_copy(update={"name": name, "specification": spec})
-            context = replace(plan.context, data=SearchData.of(plan.sides.search, spec))
+            data = SearchData.of(plan.sides.search, spec)
+            context = replace(plan.context, data=data, keeps_models=False)
             return replace(plan, facts=facts, context=context)
         if in_study:
             return plan
@@ -133,7 +135,6 @@ class Session:
         plan: Plan,
         ledger: Ledger,
         folds: FoldStore,
-        builder: Builder,
         on_progress: OnProgress | None,
     ) -> list[Trial]:
         trials, metrics = ledger.trials(mend=True), ProgressMetrics(ledger, plan.budget)
@@ -156,7 +157,6 @@ class Session:
 
         limits = TimeLimits(
             search=plan.arguments[SearchOptions].timeout,
-            reserve=partial(builder.seconds_to_build, trials) if plan.spec.ensemble else None,
             trial=plan.arguments[ComputeOptions].trial_timeout,
         )
         searches = Searches(plan.space, plan.spec, plan.budget, trials)
@@ -222,4 +222,6 @@ def _result(
         caveats=facts.caveats,
         warnings=[*facts.warnings, *unscored_positives(verdict.threshold)],
         ensemble=verdict.ensemble,
+        outlook=verdict.outlook,
+        choices=verdict.choices,
     )

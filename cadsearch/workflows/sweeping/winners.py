@@ -26,7 +26,7 @@ from cadsearch.workflows.sweeping.building import (
     SPARE_TRIALS,
     Builder,
     FittedModel,
-    best_of_each_family,
+    contenders,
 )
 from cadsearch.workflows.sweeping.plan import Plan, require_stored_rows_accepted
 
@@ -46,6 +46,10 @@ class Winner:
     version: ModelVersion
     verdict: Verdict
     screener: Screener | None = None
+
+    @property
+    def trials(self) -> list[int]:
+        return [each.trial for each in self.verdict.ensemble] or [self.trial.number]
 
 
 @dataclass(frozen=True)
@@ -103,14 +107,14 @@ def rebuilt(plan: Plan, trials: list[Trial], builder: Builder) -> Screener:
 
 
 def _entries(plan: Plan, trials: list[Trial], builder: Builder, top: int) -> Iterator[_Entry]:
-    spec, leaders = plan.spec, best_of_each_family(trials)
-    if leaders and spec.nested:
+    most, leaders = plan.most_members, contenders(trials, plan.spec)
+    if leaders and plan.spec.nested:
         winners = {trial.outer_fold: trial for trial in reversed(leaders)}.values()
-        numbers = sorted(trial.number for trial in (leaders if spec.ensemble else winners))
-        yield _Entry(numbers, leaders[0], partial(builder.cross_fitted, trials, spec.ensemble))
+        numbers = sorted(trial.number for trial in (leaders if most > 1 else winners))
+        yield _Entry(numbers, leaders[0], partial(builder.cross_fitted, trials, most))
         return
-    if leaders and spec.ensemble:
-        build = partial(builder.ensemble, leaders, spec.ensemble)
+    if leaders and most > 1:
+        build = partial(builder.ensemble, trials, most)
         yield _Entry([trial.number for trial in leaders], leaders[0], build)
     for trial in ranked(trials)[: top + SPARE_TRIALS]:
         yield _Entry(trial.number, trial, partial(builder.single, trial))
@@ -150,6 +154,7 @@ def _judged(plan: Plan, built: FittedModel) -> tuple[Screener, Verdict]:
     by_group = breakdowns(holdout, screening, threshold)
     added = {
         "ensemble": list(built.members),
+        "outlook": built.outlook,
         "breakdowns": by_group,
         "left_out": plan.sides.left_out,
     }
