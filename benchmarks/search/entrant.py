@@ -1,0 +1,81 @@
+"""One way of searching one sample, in a process of its own, under whichever cadsearch it finds.
+
+``python entrant.py WAY SPACE BUDGET...`` reads ``swept.parquet`` and ``fresh.parquet`` in the
+working folder. For each budget it prints a line of JSON.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import cadsearch
+
+# The release reviews gaps by default, which would hide what its search is worth.
+COMMON: dict[str, Any] = {"in_process": True, "missing": "learn"}
+OPTIONS: dict[str, dict[str, Any]] = {
+    "cadsearch": {},
+    "no-racing": {"prune": False},
+    "release": {},
+    "plain-tpe": {"set": {"refit": True, "ensemble": 1}, "prune": False, "overlap": 0},
+}
+
+
+def swept(way: str, space: str, budgets: list[int]) -> Iterator[dict[str, Any]]:
+    """Each budget extends the sweep, so its seconds are those of the ones before it too."""
+    seconds = 0.0
+    for budget in budgets:
+        started = time.process_time()
+        result = cadsearch.sweep(space, "swept.parquet", trials=budget, **COMMON, **OPTIONS[way])
+        seconds += time.process_time() - started
+        scores = cadsearch.predict(result.model_uri, "fresh.parquet").set_index("patient_id")
+        fits = sum(len(each.folds.get("auc", ())) for each in cadsearch.trials(result.sweep))
+        yield {"trials": budget, "fits": fits, "cpu": seconds, "scores": dict(scores["score"])}
+
+
+def unchosen(space: str, trials: int) -> dict[str, Any]:
+    """The mean of random trials' fold models, each trial on the scale of its out-of-fold scores."""
+    from cadsearch.data.layout import TableLayout
+    from cadsearch.data.loading import load_cohort
+    from cadsearch.evaluation.cross_validation import Trainer
+    from cadsearch.screening.ensemble import Ensemble, Scale
+    from cadsearch.screening.screener import Screener
+    from cadsearch.search.executor import InProcess
+    from cadsearch.search.sampling import Study
+    from cadsearch.spec.arguments import Arguments
+    from cadsearch.spec.options import SWEEP_OPTIONS, SplitOptions
+    from cadsearch.spec.space_files import load_space
+    from cadsearch.workflows.sweeping.partition import partition
+    from cadsearch.workflows.sweeping.plan import plan_sweep
+
+    started, sides = time.process_time(), partition("swept.parquet", TableLayout(), SplitOptions())
+    plan = plan_sweep(load_space(space), sides, Arguments({}, *SWEEP_OPTIONS), "", InProcess())
+    trainer, folds = Trainer(plan.context), plan.context.data.folds
+    study, members, scales = Study(plan.space, "random", plan.spec.seed), [], []
+    for params in map(study.ask, range(trials)):
+        members.append(own := [trainer.fit(params, fold) for fold in folds])
+        scores = np.concatenate([x.patients for x in map(trainer.validate, own, folds)])
+        mean, deviation = np.mean(finite := scores[np.isfinite(scores)]), np.std(finite) or 1
+        scales.append(Scale(False, 1 / deviation, -mean / deviation))
+    model = Ensemble.of(members, scales, [1 / trials] * trials)
+    screener = Screener.of(model, sides.search, plan.spec.view, plan.context.data.taught())
+    seconds = time.process_time() - started
+    fresh = load_cohort("fresh.parquet", columns=screener.columns, need_labels=False)
+    by_patient = pd.Series(screener.screen(fresh).patients, fresh.patient_ids)
+    return {
+        "trials": trials,
+        "fits": trials * len(folds),
+        "cpu": seconds,
+        "scores": dict(by_patient),
+    }
+
+
+if __name__ == "__main__":
+    way, space, *words = sys.argv[1:]
+    budgets = list(map(int, words))
+    for line in [unchosen(space, budgets[0])] if way == "unchosen" else swept(way, space, budgets):
+        print(json.dumps(line), flush=True)
