@@ -120,6 +120,16 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "note",
         "{space} learns from the ROIs' pixels. For the features, --set view=features.",
     ),
+    "other-size": (
+        "note",
+        "{backbone} is made for {own} pixels, and runs at {size}. --set learner.size={own} changes "
+        "that.",
+    ),
+    "polarity-unknown": (
+        "caution",
+        "These images cannot be told from their negatives, so an inverted one would go unnoticed "
+        "and could clear its patient.",
+    ),
     "empty-features": ("note", "Empty in all or nearly all patients, and not used: {features}."),
     "categories": (
         "note",

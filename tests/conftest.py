@@ -37,6 +37,36 @@ def _no_store_of_the_developers():
         yield
 
 
+@pytest.fixture(scope="session")
+def make_backbone(tmp_path_factory):
+    """Saves a tiny model with random weights, of the architecture that transformers so names."""
+
+    def make(kind="dinov2", seed=0, **changes):
+        import torch
+        from transformers import AutoConfig, AutoModel
+
+        tiny = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 8}
+        if kind == "resnet":
+            tiny = {"embedding_size": 4, "hidden_sizes": [16], "depths": [1]}
+        if kind in ("siglip", "clip"):
+            tiny |= {"intermediate_size": 8}
+            tiny = {"vision_config": tiny | {"image_size": 32}, "text_config": tiny}
+        torch.manual_seed(seed)
+        folder, config = (
+            tmp_path_factory.mktemp(kind),
+            AutoConfig.for_model(kind, **changes or tiny),
+        )
+        AutoModel.from_config(config).save_pretrained(folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def backbone(make_backbone):
+    return make_backbone()
+
+
 @pytest.fixture
 def cli(tmp_path):
     """The command, in an empty workspace."""

@@ -12,7 +12,7 @@ from cadsearch.cli.output import AsJson, print_json, print_table, say, tell
 from cadsearch.cli.searching import print_registration
 from cadsearch.cli.store import print_folder
 from cadsearch.data.layout import TableLayout
-from cadsearch.spec.options import StoreOptions, ThresholdOptions, TrustOptions
+from cadsearch.spec.options import ImageOptions, StoreOptions, ThresholdOptions, TrustOptions
 
 SkipKnown = Annotated[
     bool,
@@ -20,7 +20,7 @@ SkipKnown = Annotated[
 ]
 
 
-@with_flags(StoreOptions, TrustOptions, TableLayout)
+@with_flags(StoreOptions, TrustOptions, ImageOptions, TableLayout)
 def predict(
     model_uri: ModelOrFolder,
     data: DataFlag,
@@ -35,11 +35,10 @@ def predict(
     ] = False,
     page: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Also write an HTML worklist. It holds patient data."),
-    ] = None,
-    images: Annotated[
-        Path | None,
-        typer.Option(metavar="FOLDER", help="For --page: the images, to show the marked regions."),
+        typer.Option(
+            metavar="FILE",
+            help="Also write an HTML worklist, with any --images. It holds patient data.",
+        ),
     ] = None,
     **options: Any,
 ) -> None:
@@ -49,16 +48,14 @@ def predict(
     """
     from cadsearch.data.writing import write_csv
 
-    decisions = cadsearch.predict(
-        model_uri, data, out=out, explain=explain, page=page, images=images, **options
-    )
+    decisions = cadsearch.predict(model_uri, data, out=out, explain=explain, page=page, **options)
     if not out:
         write_csv(decisions, sys.stdout)
     cleared = (decisions["decision"] == "clear").sum()
     tell(f"{len(decisions) - cleared:,} patients to review, and {cleared:,} clear.")
 
 
-@with_flags(StoreOptions, TrustOptions, TableLayout)
+@with_flags(StoreOptions, TrustOptions, ImageOptions, TableLayout)
 def evaluate(
     model_uri: ModelOrFolder,
     data: DataFlag,
@@ -98,7 +95,7 @@ def evaluate(
         say(sentences.ranking(result.ranking, "OSPS"))
 
 
-@with_flags(ThresholdOptions, StoreOptions, TrustOptions, TableLayout)
+@with_flags(ThresholdOptions, StoreOptions, TrustOptions, ImageOptions, TableLayout)
 def calibrate(
     model_uri: ModelOrFolder,
     data: DataFlag,

@@ -110,7 +110,9 @@ def embed(
     ] = "facebook/dinov2-small",
     size: Annotated[
         int | None,
-        typer.Option(help="Resize images to this side (default: 112 for small regions, else 224)."),
+        typer.Option(
+            help="Resize images to this side (default: the backbone's, or 112 for small regions)."
+        ),
     ] = None,
     as_json: AsJson = False,
     **options: Any,

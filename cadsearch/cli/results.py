@@ -10,10 +10,10 @@ import cadsearch
 from cadsearch.cli.flags import DataFlag, with_flags
 from cadsearch.cli.output import say, tell
 from cadsearch.data.layout import TableLayout
-from cadsearch.spec.options import StoreOptions, TrustOptions
+from cadsearch.spec.options import ImageOptions, StoreOptions, TrustOptions
 
 
-@with_flags(StoreOptions, TrustOptions, TableLayout)
+@with_flags(StoreOptions, TrustOptions, ImageOptions, TableLayout)
 def report(
     name: Annotated[str, typer.Argument(help="A sweep, comparison or validation.")],
     out: Annotated[Path | None, typer.Option(help="The HTML file (default: NAME.html).")] = None,
@@ -38,7 +38,7 @@ def report(
     say(f"Wrote {cadsearch.report(name, out=out, hardest=hardest, data=data, **options)}")
 
 
-@with_flags(StoreOptions, TrustOptions, TableLayout)
+@with_flags(StoreOptions, TrustOptions, ImageOptions, TableLayout)
 def scores(
     sweep: Annotated[str, typer.Argument(help="The sweep's name.")],
     data: DataFlag,

@@ -13,10 +13,13 @@ from numpy.typing import NDArray
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, Indices, Labels, Mask
 from cadsearch.data.categories import Category
+from cadsearch.data.images import ImageFormat, Images
 from cadsearch.data.names import name_key
 
 FEATURES: Final = "features"
 PIXELS: Final = "pixels"
+IMAGES: Final = "images"  # the view of a model that takes them in their own shape
+PATHS: Final = "paths"  # and of one that takes the features, with the images' files
 EMBEDDING_PREFIX: Final = "embedding_"  # of the features that a pretrained backbone made
 SIMULATED_ID_PREFIX: Final = "simulated-"  # ids carry the mark, so it survives every file format
 
@@ -32,7 +35,7 @@ class Cohort:
     Attributes:
         name: The data set's name, which names its MLflow experiment and its models.
         patients: Indexed by id, as text. Has ``label`` (1, 0, or -1 when unknown), and may have
-            ``split`` (``train`` or ``test``) and kept columns.
+            ``split`` (``train``, ``val`` or ``test``) and kept columns.
         candidates: Has ``patient`` (a position in ``patients``), ``label`` (1, 0 or -1) and
             ``row`` (its position in the source), and may have ``image_id``, ``lesion_id`` and
             ``roi_xywh`` (text, null where there is none).
@@ -46,6 +49,8 @@ class Cohort:
         provenance: Keys and values that say what made the features. No part of the fingerprint.
         people: A number for each patient, which those who are evidently one person share. A sweep
             sets it, so that every split keeps them together.
+        images: One for each candidate, if the cohort was read for a model of images. If they are
+            files, the ``pixels`` view holds thumbnails, by which copies are known.
     """
 
     name: str
@@ -59,6 +64,7 @@ class Cohort:
     missing_values: tuple[str, ...] = ()
     provenance: Provenance = ()
     people: Indices | None = None
+    images: Images | None = None
 
     def __repr__(self) -> str:
         return f"Cohort({self.name!r}, {self.counts()})"
@@ -86,6 +92,10 @@ class Cohort:
             return np.arange(len(self.patients))
         _, first, inverse = np.unique(self.people, return_index=True, return_inverse=True)
         return first[inverse]
+
+    @property
+    def has_image_files(self) -> bool:
+        return self.images is not None and self.images.format.column is not None
 
     @property
     def is_categorical(self) -> Mask:
@@ -152,6 +162,7 @@ class Cohort:
             patients=self.patients.iloc[patients],
             candidates=candidates,
             people=None if self.people is None else self.people[patients],
+            images=None if self.images is None else self.images.select(rows),
             views={name: view[rows] for name, view in self.views.items()},
         )
         if "row_fingerprints" in vars(self):  # spare hashing every row again
@@ -173,18 +184,25 @@ def fingerprint_rows(*views: NDArray[Any]) -> NDArray[np.uint64]:
 
 @dataclass(frozen=True)
 class Columns:
-    """The feature columns that a model reads. ``names`` is empty if it reads pixels.
+    """The feature columns that a model reads. ``names`` is empty if it reads only pixels.
 
     Attributes:
         categorical: The names of those that hold levels. All others must hold numbers.
         missing_values: The codes for a gap that were declared, as ``--missing-values`` takes them.
+        images: The form in which it takes images, if it does.
     """
 
     names: tuple[str, ...]
     categorical: tuple[str, ...] = ()
     missing_values: tuple[str, ...] = ()
+    images: ImageFormat | None = None
 
     @classmethod
     def of(cls, cohort: Cohort) -> Self:
         categorical = tuple(category.name for category in cohort.categories)
         return cls(cohort.feature_names, categorical, cohort.missing_values)
+
+
+def identifying_view(view: str) -> str:
+    """The view by which a model's patients are known again."""
+    return PIXELS if view in (IMAGES, PATHS) else view

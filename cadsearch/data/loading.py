@@ -41,6 +41,7 @@ def load_cohort(
     need_labels: bool = True,
     group_column: str | None = None,
     date_column: str | None = None,
+    image_column: str | None = None,
 ) -> Cohort:
     """Read a cohort, in canonical order.
 
@@ -50,13 +51,24 @@ def load_cohort(
         columns: A stored model's, to be matched by name while all others are ignored.
         need_labels: If false, labels that are absent or unreadable count as unknown.
         group_column, date_column: To be kept too. Of a patient's dates, the first is.
+        image_column: The names of the rows' images, which become ``image_id``. Such a table needs
+            no features, and stays in its own order.
     """
+    also_kept = {"group_column": group_column, "date_column": date_column}
+    if image_column:
+        if isinstance(source, Cohort):
+            raise InputError(f"--image-column is for tables, and {source.name} is read already.")
+        cohort = _read(source, layout, columns, need_labels, np.float32, image_column, **also_kept)[
+            0
+        ]
+        if need_labels:
+            _require_labels(cohort, _described(source))
+        return with_observations(cohort)
     if isinstance(source, Cohort):
         cohort = reread(source, layout, columns)
     elif isinstance(source, str | Path) and _names_built_in(source):
         cohort = reread(BUILT_IN[str(source)](), layout, columns)
     else:
-        also_kept = {"group_column": group_column, "date_column": date_column}
         cohort = _read(source, layout, columns, need_labels, np.float32, **also_kept)[0]
         cohort = with_observations(without_placeholders(cohort))
 
@@ -64,26 +76,11 @@ def load_cohort(
     if not cohort.feature_names and PIXELS not in cohort.views:
         wanted = "feature columns" if columns is None else f"{ROI!r} column of pixels"
         problem = f"{described} has no {wanted}. Check the file, --ignore and --keep."
+        problem += " If it names image files, add --images." * bool(columns)
         raise InputError(" ".join([problem, *cohort.notes]))
     if need_labels:
         _require_labels(cohort, described)
     return cohort.in_canonical_order()
-
-
-def load_image_list(
-    source: str | Path | pd.DataFrame | Cohort,
-    layout: TableLayout,
-    image_column: str,
-    *,
-    need_labels: bool,
-) -> Cohort:
-    """Read a table whose rows name images, as ``image_id``, and so need no features."""
-    if isinstance(source, Cohort):
-        raise InputError(f"--image-column is for tables, and {source.name} has been read already.")
-    cohort = _read(source, layout, None, need_labels, np.float32, image_column)[0]
-    if need_labels:
-        _require_labels(cohort, _described(source))
-    return with_observations(cohort)
 
 
 def load_scores(

@@ -11,6 +11,9 @@ BACKBONE: Final = "backbone"  # as --backbone takes it
 WEIGHTS: Final = "weights"  # their hash, which a copy under another name shares
 PREPROCESSING: Final = "preprocessing"
 ROI_SHAPE: Final = "roi_shape"  # as 28×28×3, where the source knows it
+EMBED: Final = "embed"  # its version, from the second on
+
+WINDOWS: Final = ", DICOM windows from end to end"  # in the preprocessing, if any image has one
 
 _ATTRIBUTE: Final = "cadsearch.provenance"
 
@@ -64,10 +67,13 @@ def _on_backbone(trained: Mapping[str, str], given: Mapping[str, str]) -> list[s
             f"{trained[WEIGHTS]}), but these are from {given[BACKBONE]} (weights "
             f"{given[WEIGHTS]}). Run embed again with the model's --backbone."
         )
-    if trained.get(PREPROCESSING) != given.get(PREPROCESSING):
+    # The first version whitened the brightest pixel. Since then, a window is like any other white.
+    harmless = WINDOWS if EMBED in trained and EMBED in given else ""
+    if len({each.get(PREPROCESSING, "").replace(harmless, "") for each in (trained, given)}) > 1:
         raise InputError(
             f"The model's images were prepared for the backbone as '{trained[PREPROCESSING]}', "
             f"but these as '{given[PREPROCESSING]}'. Run embed again on the same kind of source, "
-            "with the same --size."
+            "with the same --size. If they still differ, embed the training images again too, "
+            "and sweep again."
         )
     return []

@@ -7,7 +7,8 @@ import numpy as np
 
 from cadsearch.arrays import Floats, Indices, Mask, Matrix
 from cadsearch.data.categories import Category
-from cadsearch.data.cohort import EMBEDDING_PREFIX, PIXELS, Cohort
+from cadsearch.data.cohort import EMBEDDING_PREFIX, FEATURES, IMAGES, PIXELS, Cohort
+from cadsearch.data.images import Images
 
 PATIENTS_FOR_A_FEATURE = 3
 
@@ -21,6 +22,7 @@ class Rows:
     Attributes:
         patients: Each row's patient, as a number below ``count``.
         is_categorical, is_embedding: For each column of ``values``.
+        images: One for each row, for a model of images. ``values`` may then have no column.
     """
 
     values: Matrix
@@ -31,29 +33,41 @@ class Rows:
     are_pixels: bool = False
     names: tuple[str, ...] = ()
     categories: tuple[Category, ...] = ()
+    images: Images | None = None
 
     @classmethod
     def of(cls, cohort: Cohort, view: str) -> Self:
-        values, patients, count = (
-            cohort.views[view],
-            cohort.candidate_patients,
-            len(cohort.patients),
+        owners = cohort.candidate_patients, len(cohort.patients)
+        if view in (PIXELS, IMAGES):
+            values = cohort.views[PIXELS][:, : None if view == PIXELS else 0]
+            neither, images = (
+                np.zeros(values.shape[1], bool),
+                cohort.images if view == IMAGES else None,
+            )
+            return cls(values, *owners, neither, neither, view == PIXELS, images=images)
+        names = cohort.feature_names
+        return cls(
+            cohort.views[FEATURES],
+            *owners,
+            cohort.is_categorical,
+            np.array([name.startswith(EMBEDDING_PREFIX) for name in names], bool),
+            names=names,
+            categories=cohort.categories,
+            images=None if view == FEATURES else cohort.images,
         )
-        if view == PIXELS:
-            neither = np.zeros(values.shape[1], bool)
-            return cls(values, patients, count, neither, neither, are_pixels=True)
-        is_embedding = np.array(
-            [name.startswith(EMBEDDING_PREFIX) for name in cohort.feature_names]
-        )
-        kinds = cohort.is_categorical, is_embedding
-        return cls(values, patients, count, *kinds, False, cohort.feature_names, cohort.categories)
+
+    @property
+    def are_empty(self) -> Mask:
+        """The rows that have neither a value nor an image."""
+        return np.asarray(np.isnan(self.values).all(axis=1) & (self.images is None))
+
+    def select(self, rows: Mask | Indices) -> Self:
+        """Some of the rows. Their patients keep their numbers."""
+        images = None if self.images is None else self.images.select(rows)
+        return replace(self, values=self.values[rows], patients=self.patients[rows], images=images)
 
     def of_patients(self, chosen: Mask) -> Self:
-        """The rows of the chosen patients, who keep their numbers."""
-        if chosen.all():
-            return self
-        rows = chosen[self.patients]
-        return replace(self, values=self.values[rows], patients=self.patients[rows])
+        return self if chosen.all() else self.select(chosen[self.patients])
 
     def followed_by(self, others: Self) -> Self:
         """Both sets of rows as one cohort, in which the others' numbers come after these."""
@@ -86,7 +100,8 @@ class Rows:
             [
                 whole or self.owners(np.isfinite(column)).sum() >= fewest
                 for whole, column in zip(np.atleast_1d(is_complete), self.values.T, strict=True)
-            ]
+            ],
+            bool,
         )
 
     def per_patient(self) -> Indices:

@@ -11,6 +11,7 @@ from cadsearch.data.groups import patient_values
 from cadsearch.data.parsing.dates import read_dates
 from cadsearch.errors import InputError
 
+USUAL_FOLDS = 5
 ALWAYS_TRAINS = -1  # the fold of a patient whose label is unknown
 
 
@@ -46,6 +47,14 @@ def patient_folds(cohort: Cohort, folds: int, seed: int, repeat: int = 0) -> Ind
     fold = np.full(len(labels), ALWAYS_TRAINS)
     fold[np.concatenate(list(classes))] = np.arange(np.sum(labels != UNLABELLED)) % folds
     return np.where(known == UNLABELLED, ALWAYS_TRAINS, fold[people])
+
+
+def validation_patients(cohort: Cohort, seed: int) -> Mask:
+    """Those who validate a lone fold: the split column's ``val`` part, or else one fold's worth."""
+    is_known, people = cohort.patient_labels != UNLABELLED, cohort.people_numbers
+    if "split" in cohort.patients and (marked := cohort.patients["split"].eq("val")).any():
+        return is_known & ~np.isin(people, people[~marked.to_numpy(bool)])
+    return patient_folds(cohort, USUAL_FOLDS, seed) == 0
 
 
 def _latest_patients(cohort: Cohort, column: str, share: float) -> Mask:

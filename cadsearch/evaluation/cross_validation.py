@@ -4,23 +4,26 @@ import os
 import re
 import socket
 import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from cadsearch.arrays import Floats, Labels
 from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.assessment import candidate_figures
+from cadsearch.evaluation.epochs import Curve, Epoch, JobTimer, rung_epochs
 from cadsearch.evaluation.folds import Fold, FoldPreparer
 from cadsearch.evaluation.records import Fit
 from cadsearch.evaluation.worker_context import WorkerContext
 from cadsearch.metrics.placements import placements
 from cadsearch.metrics.ranking import auc, osps, smooth_partial_auc
 from cadsearch.metrics.scores import UNSCORABLE, Scores
-from cadsearch.models.base import NothingToLearn
-from cadsearch.models.steps import fit_learner, takes_gaps
+from cadsearch.models.base import EpochLearner, NothingToLearn
+from cadsearch.models.steps import build, prepared, takes_gaps
 from cadsearch.screening.pipeline import Pipeline
-from cadsearch.screening.preprocessor import Tabulator
+from cadsearch.screening.preprocessor import Preprocessor, Tabulator
 from cadsearch.spec.domains import Params
 from cadsearch.spec.objective import metric_name, sensitivity_floor, tolerated_misses
 
@@ -35,6 +38,8 @@ class FoldResult:
         figures: Each metric's value. There are none if the fit failed, or had nothing to learn.
         scores, placements: Those of the fold's own patients. They never go to MLflow.
         model: The packed pipeline, unless the sweep's model will be a refit.
+        curve: The epochs that have been trained, out of ``epochs``.
+        checkpoint: What training goes on from, if it has paused. It then has no figures yet.
     """
 
     fit: Fit
@@ -44,6 +49,13 @@ class FoldResult:
     notes: tuple[str, ...] = ()
     error: str | None = None
     model: bytes = b""
+    curve: Curve = ()
+    epochs: int = 0
+    checkpoint: bytes = b""
+
+    @property
+    def is_paused(self) -> bool:
+        return len(self.curve) < self.epochs and not self.error
 
 
 class Trainer:
@@ -52,39 +64,66 @@ class Trainer:
     def __init__(self, context: WorkerContext) -> None:
         self.context, self._preparer = context, FoldPreparer(context.data)
 
-    def run_fold(self, trial: int, params: Params, fold: int) -> FoldResult:
-        """Fit and validate the trial's fold at that place. A model's error is a result too."""
-        started, own = time.time(), self.context.data.part_of(trial).folds[fold]
+    def run_fold(
+        self,
+        trial: int,
+        params: Params,
+        fold: int,
+        paused: FoldResult | None = None,
+        rungs: Sequence[float] | None = None,
+    ) -> FoldResult:
+        """Fit and validate the trial's fold at that place. A model's error is a result too.
 
-        def timed() -> Fit:
-            host, worker = socket.gethostname(), os.getpid()
-            return Fit(host=host, worker=worker, started=started, seconds=time.time() - started)
+        Args:
+            paused: The result to go on from.
+            rungs: The shares of its epochs at which it pauses, as it also does from time to time.
+                With None it runs to its end.
+        """
+        started, own = time.time(), self.context.data.part_of(trial).folds[fold]
+        before = paused or FoldResult(Fit(started=started, seconds=0))
+        curve, epochs = list(before.curve), 0
+
+        def result(**fields: Any) -> FoldResult:
+            earlier, now = before.fit.seconds, time.time()
+            place = {"host": socket.gethostname(), "worker": os.getpid()}
+            fit = Fit(**place, started=started - earlier, seconds=earlier + now - started)
+            return FoldResult(fit, curve=curve, epochs=epochs, **fields)
 
         try:
-            pipeline = self.fit(params, own)
-            scores = self.validate(pipeline, own)
+            pipeline, epochs = self._begin(params, own, before.checkpoint)
+            learner, timer = pipeline.learner, JobTimer(started, len(before.checkpoint))
+            for epoch in range(len(curve), epochs):
+                assert isinstance(learner, EpochLearner)
+                reported = learner.learn_epoch(epoch)
+                figures, scores = self._measured(pipeline, own)
+                curve.append(Epoch(time.time(), reported, figures))
+                if rungs is None or len(curve) == epochs:
+                    continue
+                if (
+                    len(curve) in rung_epochs(rungs, epochs)
+                    or not timer.has_time_for_another_epoch()
+                ):
+                    return result(checkpoint=learner.checkpoint())
+            if not epochs:
+                figures, scores = self._measured(pipeline, own)
+            learner.finish()
             model = pipeline.packed() if self.context.keeps_models else b""
-            labels = self.context.data.patient_labels[own.validates]
-            result = measured(timed(), labels, scores.patients, self.context.objective)
         except NothingToLearn as reason:
-            return FoldResult(timed(), notes=(str(reason),))
+            return result(notes=(str(reason),))
         except Exception as error:
-            return FoldResult(timed(), error=describe_error(error))
-        figures = result.figures | self._candidate_figures(scores, own)
-        return replace(result, figures=figures, notes=pipeline.notes, model=model)
+            return result(error=describe_error(error))
+        placed = placements(self.context.data.patient_labels[own.validates], scores)
+        return result(
+            figures=figures, scores=scores, placements=placed, notes=pipeline.notes, model=model
+        )
 
-    def fit(self, params: Params, fold: Fold) -> Pipeline:
-        seed = int(np.random.SeedSequence([self.context.seed, fold.number]).generate_state(1)[0])
-        context = self.context
-        factory = context.factories.get(str(params["learner.name"]))
-        if factory and context.wants_table:
-            tabulator, training = self._preparer.as_table(fold)
-            learner, notes = fit_learner(params, training, seed, context.device, factory)
-            return Pipeline(params, tabulator, learner, notes=notes)
-        keep_gaps = context.data.learns_gaps and takes_gaps(params, context.factories)
-        training = self._preparer.training_set(fold, keep_gaps=keep_gaps)
-        learner, notes = fit_learner(params, training, seed, context.device, factory)
-        return Pipeline(params, self._preparer.preprocessor(fold), learner, keep_gaps, notes)
+    def fit(self, params: Params, fold: Fold, most_epochs: int | None = None) -> Pipeline:
+        pipeline, epochs = self._begin(params, fold, b"")
+        for epoch in range(epochs)[:most_epochs]:
+            assert isinstance(pipeline.learner, EpochLearner)
+            pipeline.learner.learn_epoch(epoch)
+        pipeline.learner.finish()
+        return pipeline
 
     def validate(self, pipeline: Pipeline, fold: Fold) -> Scores:
         """Score the fold's own patients. The guard does not act in the search."""
@@ -98,22 +137,42 @@ class Trainer:
             raise CadsearchError("The model gave a NaN or infinite score to a complete candidate.")
         return Scores(scores.candidates, scores.patients[fold.validates])
 
-    def _candidate_figures(self, scores: Scores, fold: Fold) -> dict[str, float]:
-        data = self.context.data
-        found = candidate_figures(
-            data.labels[fold.validates[data.rows.patients]], scores.candidates
-        )
-        return {"gmean": found.gmean, "candidate_auc": found.auc} if found else {}
+    def _begin(self, params: Params, fold: Fold, checkpoint: bytes) -> tuple[Pipeline, int]:
+        """The pipeline, and the number of epochs that its learner needs to be fitted."""
+        context, preparer = self.context, self._preparer
+        seed = int(np.random.SeedSequence([context.seed, fold.number]).generate_state(1)[0])
+        factory = context.factories.get(str(params["learner.name"]))
+        preprocessor: Preprocessor | Tabulator
+        if context.input != "numbers" and (factory or context.input != "table"):
+            keep_gaps, (preprocessor, training) = False, preparer.as_table(fold)
+        else:
+            keep_gaps = context.data.learns_gaps and takes_gaps(params, context.factories)
+            training = preparer.training_set(fold, keep_gaps=keep_gaps)
+            preprocessor = preparer.preprocessor(fold)
+        training = prepared(params, training, seed, context.device)
+        learner = build("learner", params, seed, context.device, factory, context.backbones)
+        epochs = learner.begin(training, checkpoint)
+        notes = (*training.notes, *learner.notes())
+        return Pipeline(params, preprocessor, learner, keep_gaps, notes), epochs
+
+    def _measured(self, pipeline: Pipeline, fold: Fold) -> tuple[dict[str, float], Floats]:
+        """The figures of the fold's own patients, and their scores."""
+        data, scores = self.context.data, self.validate(pipeline, fold)
+        labels = data.patient_labels[fold.validates]
+        figures = patient_figures(labels, scores.patients, self.context.objective)
+        by_row = data.labels[fold.validates[data.rows.patients]]
+        if found := candidate_figures(by_row, scores.candidates):
+            figures |= {"gmean": found.gmean, "candidate_auc": found.auc}
+        return figures, scores.patients
 
 
-def measured(fit: Fit, labels: Labels, scores: Floats, objective: str) -> FoldResult:
-    """A fold's result, from its patients' labels and scores."""
+def patient_figures(labels: Labels, scores: Floats, objective: str) -> dict[str, float]:
     figures = {"osps": osps(labels, scores), "auc": auc(labels, scores)}
     if tolerated := tolerated_misses(objective):
         figures[metric_name(objective)] = osps(labels, scores, tolerate=tolerated)
     if floor := sensitivity_floor(objective):
         figures[metric_name(objective)] = smooth_partial_auc(labels, scores, floor)
-    return FoldResult(fit, figures, scores, placements(labels, scores))
+    return figures
 
 
 def describe_error(error: BaseException) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from cadsearch.arrays import UNLABELLED, Labels, Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.rows import Rows
-from cadsearch.data.splits import patient_folds, stratified_share
+from cadsearch.data.splits import patient_folds, stratified_share, validation_patients
 from cadsearch.models.cache import Cache
 from cadsearch.models.training_set import TrainingSet
 from cadsearch.screening.preprocessor import Encoded, Preprocessor, Tabulator
@@ -59,6 +59,8 @@ class SearchData:
         left_out = outer_folds(cohort, spec) or [np.zeros(len(cohort.patients), bool)]
         parts = tuple(_part(cohort, ~outer, spec, place) for place, outer in enumerate(left_out))
         rows, learns_gaps = Rows.of(cohort, spec.view), spec.missing == "learn"
+        if rows.images is not None:  # workers are not sent the hold-out's
+            rows = replace(rows, images=rows.images.alone())
         return cls(rows, cohort.candidate_labels, cohort.patient_labels, learns_gaps, parts)
 
     @property
@@ -111,6 +113,8 @@ def _part(cohort: Cohort, searches: Mask, spec: Specification, place: int) -> In
         for dealt in [patient_folds(own, spec.folds, spec.split_seed, repeat)]
         for fold in range(spec.folds)
     ]
+    if spec.folds == 1:
+        validated = [validation_patients(own, spec.split_seed)]
     folds = []
     for number, validates in enumerate([*validated, ~searches], place * (len(validated) + 1)):
         trains, hidden = searches & ~validates, np.zeros(len(ids), bool)
@@ -165,11 +169,17 @@ class FoldPreparer:
         )
 
     def as_table(self, fold: Fold) -> tuple[Tabulator, TrainingSet]:
+        """The fold's values and images as they are, less the rows whose image cannot be used."""
         rows = self.data.rows.of_patients(fold.trains)
         tabulator = Tabulator.fit(rows, learns_gaps=self.data.learns_gaps)
         values, table = tabulator.for_training(rows.values), tabulator.table(rows)
         labels, patient_labels = self.data.training_labels(fold)
-        return tabulator, TrainingSet(values, labels, rows.patients, patient_labels, table=table)
+        training = TrainingSet(
+            values, labels, rows.patients, patient_labels, table=table, images=rows.images
+        )
+        return tabulator, training if rows.images is None else training.select(
+            rows.images.are_usable
+        )
 
     def validation_set(self, fold: Fold, *, keep_gaps: bool = False) -> tuple[Encoded, Cache]:
         """The fold's encoded validation rows, and the cache for what is derived from them."""

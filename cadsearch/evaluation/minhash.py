@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from cadsearch.data.cohort import Cohort
+from cadsearch.data.cohort import Cohort, identifying_view
 from cadsearch.data.duplicates.fingerprints import exact_fingerprints
 from cadsearch.data.rows import Rows
 from cadsearch.spec.specification import short_hash
@@ -33,7 +33,7 @@ class SplitMinHash(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, search: Cohort, holdout: Cohort, view: str) -> Self:
-        sides = (search, holdout)
+        sides, view = (search, holdout), identifying_view(view)
         roll = {
             each
             for side in sides

@@ -72,7 +72,9 @@ class Trial(Record):
 
     Attributes:
         value: The objective over its folds. It ranks trials, and flatters the best one.
-        rungs: The same, and the AUC, at each rung that it reached.
+        rungs: The same, and the AUC, at each rung of folds that it reached.
+        epoch_rungs: The best of both so far in its first fold, at each rung of epochs.
+        epochs: How many it trained, in all its folds.
         folds: Each metric's value in each fold that ran. Empty if there was nothing to learn.
         host, worker: The machine and the process that fitted its last fold.
         started: When its first fit began, in seconds since the epoch.
@@ -95,6 +97,8 @@ class Trial(Record):
     outer_fold: int | None = None
     fits: list[Fit] = []
     rungs: list[tuple[float, float]] = []
+    epoch_rungs: list[tuple[float, float]] = []
+    epochs: int = 0
 
     @property
     def spans(self) -> list[Fit]:

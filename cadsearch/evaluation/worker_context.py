@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from threadpoolctl import threadpool_limits
 
 from cadsearch.evaluation.folds import SearchData
+from cadsearch.imaging.weights import Weights
+from cadsearch.spec.space import Input
 
 if TYPE_CHECKING:  # it loads scikit-learn, which bad input must not have to wait for
     from cadsearch.models.external.factory import LearnerFactory
@@ -22,7 +24,8 @@ class WorkerContext:
     Attributes:
         imports: The paths of the classes that they use.
         factories: The user's own learners, by name, with their code.
-        wants_table: Whether those take the table itself.
+        backbones: The pretrained weights that the space names.
+        input: What its learners take.
         keeps_models: Whether a fold's model goes back to the driver with its scores.
     """
 
@@ -33,7 +36,8 @@ class WorkerContext:
     threads: int = 1
     device: str = "cpu"
     factories: Mapping[str, "LearnerFactory"] = field(default_factory=dict)
-    wants_table: bool = False
+    backbones: Mapping[str, Weights] = field(default_factory=dict)
+    input: Input = "numbers"
     keeps_models: bool = False
 
     @contextmanager

@@ -13,12 +13,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from cadsearch.arrays import Floats
+from cadsearch.arrays import Floats, Matrix
+from cadsearch.data.images import Images
 from cadsearch.models.training_set import TrainingSet
 
 State = Mapping[str, NDArray[Any]]
 
 ARRAYS_FILE = "learner.npz"
+USUAL_EPOCHS = 10
 
 
 class NothingToLearn(Exception):
@@ -58,6 +60,18 @@ class Learner(BaseEstimator, ABC):
     def decision_function(self, X: ArrayLike) -> Floats:
         """One score per row, whichever rows come with it."""
 
+    def begin(self, training: TrainingSet, checkpoint: bytes = b"") -> int:
+        """Begin the fit, and return its number of epochs. With none, only ``finish`` is left."""
+        self.learn(training)
+        return 0
+
+    def finish(self) -> None:
+        """Let go of whatever only training needs."""
+
+    def scores(self, rows: Matrix, images: Images | None) -> Floats:
+        """The scores of some candidates, from whichever of their rows and images it learnt from."""
+        return self.decision_function(rows)
+
     def notes(self) -> list[str]:
         """What a trial should record about the fit, such as that it did not converge."""
         return []
@@ -82,6 +96,33 @@ class Learner(BaseEstimator, ABC):
     def load(self, folder: Path) -> Self:
         with np.load(folder / ARRAYS_FILE, allow_pickle=False) as state:
             return self.restore(dict(state))
+
+
+class EpochLearner(Learner):
+    """A learner that trains by epochs. Between any two it can score, and be saved and restored."""
+
+    @abstractmethod
+    def begin(self, training: TrainingSet, checkpoint: bytes = b"") -> int:
+        """Set up the training, anew or as it stood at a checkpoint, and return its epochs."""
+
+    @abstractmethod
+    def learn_epoch(self, epoch: int) -> Mapping[str, float]:
+        """Train for one epoch, counted from 0, and return its figures, such as the loss."""
+
+    @abstractmethod
+    def checkpoint(self) -> bytes:
+        """All that the training has changed. It may describe patients, so it is never stored."""
+
+    def learn(self, training: TrainingSet) -> Self:
+        for epoch in range(self.begin(training)):
+            self.learn_epoch(epoch)
+        self.finish()
+        return self
+
+
+def epoch_seed(seed: int | None, epoch: int) -> int:
+    """An epoch's own seed, so that a restored learner draws what it would have drawn anyway."""
+    return int(np.random.SeedSequence([seed or 0, epoch]).generate_state(1)[0])
 
 
 class RowLearner(ClassifierMixin, Learner):

@@ -1,6 +1,6 @@
 """The contract that every learner keeps, whether it is built in or a user's own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,15 +10,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from cadsearch.arrays import UNLABELLED, Floats, Matrix
+from cadsearch.arrays import UNLABELLED, Floats, Indices, Labels, Matrix
 from cadsearch.data.categories import level_code
+from cadsearch.data.images import Images
 from cadsearch.errors import CadsearchError, InputError
-from cadsearch.models.base import Learner
+from cadsearch.models.base import EpochLearner, Learner
 from cadsearch.models.external.errors import OwnCodeError, in_full
 from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.external.table import Table
 from cadsearch.models.external.trust import trusting
-from cadsearch.models.steps import build, fit_learner
+from cadsearch.models.steps import build
 from cadsearch.models.training_set import TrainingSet
 from cadsearch.spec.domains import Params, Value
 from cadsearch.spec.space_files import load_space
@@ -39,12 +40,14 @@ def check_learner(
     tolerance: float = 1e-5,
 ) -> None:
     """Raise an AssertionError unless the learner's scores are finite, follow from the seed,
-    survive saving and loading, and do not depend on the other rows that are scored.
+    survive saving and loading, and do not depend on the other rows that are scored. One that has
+    ``fit_epoch`` must also end the same if it scores, and is saved and restored, after each epoch.
 
     Args:
         learner: Whatever a space may have as a learner's ``name``.
         X, y: Rows and their labels, 1 or 0, in place of made-up ones. A DataFrame reaches a
-            learner of your own as it would under ``input: table``.
+            learner of your own as it would under ``input: table``, and an array of images,
+            channels, height and width as under ``input: images``.
         tolerance: For the rounding that differs with the batch, or the number of threads.
 
     Example:
@@ -55,25 +58,57 @@ def check_learner(
     factory = LearnerFactory.of(method.name, method.origin) if method.is_own else None
     if (X is None) != (y is None):
         raise InputError("Give both X and y, or neither.")
+    if X is None and method.abilities.images:
+        X, y = _made_up_images()
     training = _made_up() if X is None else _given(X, y, as_table=method.is_own)
 
-    def fit(seed: int, threads: int) -> Learner:
-        with threadpool_limits(threads):
-            return fit_learner(params, training, seed, factory=factory)[0]
+    def new(seed: int = 1) -> Learner:
+        return build("learner", params, seed, factory=factory)
 
     try:
-        fitted, _, again = fit(1, threads=1), fit(2, threads=1), fit(1, threads=2)
-        faults = _faults(params, fitted, again, training.rows, tolerance)
+        with threadpool_limits(1):
+            fitted, _ = new().learn(training), new(seed=2).learn(training)
+            resumed = _interrupted(new, training)
+        # A network's rounding differs with the threads, and then grows from epoch to epoch.
+        with threadpool_limits(1 if resumed else 2):
+            again = new().learn(training)
+        faults = _faults(params, fitted, again, resumed, training, tolerance)
     except OwnCodeError as error:
         raise BrokenContract(f"{method.name} failed. {in_full(error)}") from error.__cause__
     if faults:
         raise BrokenContract(f"{method.name} breaks the contract. {' '.join(faults)}")
 
 
+def _interrupted(new: Callable[[], Learner], training: TrainingSet) -> Learner | None:
+    """The learner after it has scored and been restored at each epoch, or None if it has none."""
+    learner = new()
+    if not isinstance(learner, EpochLearner) or not (epochs := learner.begin(training)):
+        return None
+    for epoch in range(epochs):
+        learner.learn_epoch(epoch)
+        learner.scores(training.rows, training.images)
+        if epoch + 1 < epochs:
+            checkpoint, learner = learner.checkpoint(), new()
+            assert isinstance(learner, EpochLearner)
+            learner.begin(training, checkpoint)
+    learner.finish()
+    return learner
+
+
 def _faults(
-    params: Params, fitted: Learner, again: Learner, rows: Matrix, tolerance: float
+    params: Params,
+    fitted: Learner,
+    again: Learner,
+    resumed: Learner | None,
+    training: TrainingSet,
+    tolerance: float,
 ) -> list[str]:
-    scores, few = fitted.decision_function(rows), rows[:_ROWS_SCORED_ALONE]
+    def scored(learner: Learner, chosen: Indices) -> Floats:
+        images = None if training.images is None else training.images.select(chosen)
+        return learner.scores(training.rows[chosen], images)
+
+    everyone = np.arange(len(training.rows))
+    scores, few = scored(fitted, everyone), everyone[:_ROWS_SCORED_ALONE]
     if not np.isfinite(scores).all():
         return ["Some of its scores are NaN or infinite."]
 
@@ -83,21 +118,29 @@ def _faults(
     with TemporaryDirectory() as folder, trusting():
         fitted.save(Path(folder))
         loaded = build("learner", params).load(Path(folder))
-    batches = (
-        np.concatenate([fitted.decision_function(row[np.newaxis]) for row in few]),
-        fitted.decision_function(few[::-1])[::-1],
-        fitted.decision_function(np.asfortranarray(few)),
-    )
+    batches = [np.concatenate([scored(fitted, row) for row in few[:, np.newaxis]])]
+    batches.append(scored(fitted, few[::-1])[::-1])
+    if training.images is None:
+        batches.append(fitted.decision_function(np.asfortranarray(training.rows[few])))
     broken = {
         "Two fits with one seed differ: draw on random_state alone.": differ(
-            again.decision_function(rows)
+            scored(again, everyone)
         ),
-        "It scores differently once saved and loaded.": differ(
-            loaded.decision_function(rows), by=0
-        ),
+        "It ends differently if it scores and is restored between epochs: keep all of its state on "
+        "the learner, and switch training on in each fit_epoch.": resumed
+        and differ(scored(resumed, everyone)),
+        "It scores differently once saved and loaded.": differ(scored(loaded, everyone), by=0),
         "A row's score depends on the batch that it comes in.": any(map(differ, batches)),
     }
     return [fault for fault, is_broken in broken.items() if is_broken]
+
+
+def _made_up_images() -> tuple[Matrix, Labels]:
+    """Forty grey images, of which every other one has a bright spot."""
+    labels = np.arange(40, dtype=np.int8) % 2
+    images = 0.4 * np.random.default_rng(0).random((40, 1, 32, 32), np.float32)
+    images[labels == 1, :, 12:20, 12:20] += 0.5
+    return images, labels
 
 
 def _made_up() -> TrainingSet:
@@ -112,6 +155,10 @@ def _made_up() -> TrainingSet:
 
 def _given(X: Any, y: Any, *, as_table: bool) -> TrainingSet:
     labels, table = np.asarray(y, np.int8), None
+    if np.ndim(X) == Images.ndim:
+        pixels, nothing = np.asarray(X), np.empty((len(labels), 0), np.float32)
+        images = Images(pixels if pixels.dtype == np.uint8 else pixels.astype(np.float32))
+        return TrainingSet(nothing, labels, np.arange(len(labels)), labels, images=images)
     if isinstance(X, pd.DataFrame) and as_table:
         text = X.select_dtypes(exclude=["number", "bool"]).astype("string")
         table = Table(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cadsearch.models.base import Learner
+from cadsearch.imaging.weights import Weights
 from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.training_set import TrainingSet
 from cadsearch.spec.domains import Params
@@ -16,19 +16,12 @@ from cadsearch.spec.methods.method import STEPS, Abilities, Method, Step
 _WHEN_LEFT_OUT: dict[Step, str] = {"context": "none", "pooling": "max"}
 
 
-def fit_learner(
-    params: Params,
-    training: TrainingSet,
-    seed: int = 0,
-    device: str = "cpu",
-    factory: LearnerFactory | None = None,
-) -> tuple[Learner, tuple[str, ...]]:
-    """Run the steps up to the learner. Returns it, and the notes that the steps left."""
+def prepared(params: Params, training: TrainingSet, seed: int, device: str) -> TrainingSet:
+    """The training set after the steps that come before the learner."""
     for step in ("context", "strategy", "oversampler"):
         if preparation := build(step, params, seed, device):
             training = preparation.prepare(training)
-    learner = build("learner", params, seed, device, factory).learn(training)
-    return learner, (*training.notes, *learner.notes())
+    return training
 
 
 def method_of(step: Step, params: Params) -> Method | None:
@@ -52,8 +45,13 @@ def build(
     seed: int = 0,
     device: str = "cpu",
     factory: LearnerFactory | None = None,
+    backbones: Mapping[str, Weights] | None = None,
 ) -> Any:
-    """The object that carries out a step, or None if the configuration leaves the step out."""
+    """The object that carries out a step, or None if the configuration leaves the step out.
+
+    Args:
+        factory, backbones: What the driver has loaded for a learner. Without them it looks itself.
+    """
     if (method := method_of(step, params)) is None:
         return None
     arguments: dict[str, Any] = {
@@ -68,6 +66,8 @@ def build(
             "parameters": arguments,
             "needs_weights": bool(strategy and strategy.needs_weights),
         }
+    if "backbone" in method.parameters:
+        arguments["backbones"] = backbones
     if method.abilities.seeded:
         [own_seed] = np.random.SeedSequence([seed, *step.encode()]).generate_state(1)
         arguments["random_state"] = int(own_seed >> 1)

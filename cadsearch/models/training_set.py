@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Labels, Mask, Matrix
+from cadsearch.data.images import Images
 from cadsearch.models.cache import Cache
 from cadsearch.models.external.table import Table
 
@@ -28,6 +29,7 @@ class TrainingSet:
         are_pixels: Whether the rows are pixels.
         is_embedding: Whether each column comes from a backbone, if any does.
         table: For a learner that takes a table. ``rows`` are then the cohort's own values.
+        images: For a learner that takes images, or their paths.
         cache: Values derived from ``rows`` alone, shared between trials.
         notes: What the steps so far want recorded with the trial.
     """
@@ -42,6 +44,7 @@ class TrainingSet:
     cache: Cache = field(default_factory=Cache)
     notes: tuple[str, ...] = ()
     table: Table | None = None
+    images: Images | None = None
 
     @property
     def pool(self) -> Matrix:
@@ -49,17 +52,20 @@ class TrainingSet:
 
     def labelled(self) -> Self:
         """The same set without its unlabelled pool."""
-        known = self.labels != UNLABELLED
-        if known.all():
+        return self.select(self.labels != UNLABELLED)
+
+    def select(self, chosen: Mask) -> Self:
+        if chosen.all():
             return self
         return replace(
             self,
-            rows=self.rows[known],
-            labels=self.labels[known],
-            patients=self.patients[known],
-            patient_labels=self.patient_labels[known],
-            costs=None if self.costs is None else self.costs[known],
-            cache=self.cache.within(hashlib.sha256(known.tobytes()).digest()),
+            rows=self.rows[chosen],
+            labels=self.labels[chosen],
+            patients=self.patients[chosen],
+            patient_labels=self.patient_labels[chosen],
+            costs=None if self.costs is None else self.costs[chosen],
+            images=None if self.images is None else self.images.select(chosen),
+            cache=self.cache.within(hashlib.sha256(chosen.tobytes()).digest()),
         )
 
     def with_synthetic_positives(self, rows: Matrix) -> Self:

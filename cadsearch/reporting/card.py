@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from cadsearch.data.cohort import EMBEDDING_PREFIX
+from cadsearch.data.images import ImageFormat
 from cadsearch.evaluation.records import Origin, Verdict
 from cadsearch.models.external.trust import TRUST
 from cadsearch.reporting import alarms, sentences
@@ -82,6 +83,10 @@ def _input(summary: ModelSummary) -> Iterator[Block]:
         "A table with patient_id and one row for each candidate, or for each patient. All of a "
         "patient's rows must come together. Other columns are ignored."
     )
+    if images := summary.columns.images:
+        yield from _images(images, summary)
+        if not summary.columns.names:
+            return
     if summary.reads_pixels:
         yield f"The column roi holds a list of {len(summary.means):,} pixels, each from 0 to 1."
     else:
@@ -100,6 +105,25 @@ def _input(summary: ModelSummary) -> Iterator[Block]:
         yield f"The features must be made as in training: {made_by}."
     if not summary.guard.file.usual_rows:
         yield Notice("Its guard knows only means and deviations: damaged input may go unnoticed.")
+
+
+def _images(images: ImageFormat, summary: ModelSummary) -> Iterator[Block]:
+    assert images.shape
+    channels, height, width = images.shape
+    shape = f"{height} × {width} pixels in {'grey' if channels == 1 else 'colour'}"
+    if images.column:
+        yield (
+            f"The column {images.column} names each row's image. Give their folder as --images, or "
+            "to a server as CADSEARCH_IMAGES."
+            + f" Each is resized whole to {shape}."
+            * (not images.as_paths)
+        )
+    else:
+        yield f"The column roi holds an image of {shape}, as a list of values from 0 to 1."
+    if summary.guard.image and summary.guard.image.tells_polarity:
+        yield "A patient with an unreadable, blank or inverted image goes to review."
+    else:
+        yield Notice("A patient with an unreadable image goes to review. An inverted one may not.")
 
 
 def _columns(summary: ModelSummary) -> list[list[str]]:
@@ -151,7 +175,9 @@ def _use(summary: ModelSummary) -> Iterator[Block]:
             f"Loading it runs {', '.join(code)}. If you trust whoever made it, add --trust to the "
             f"commands, and set {TRUST}=1 for the server."
         )
-    yield f"With {', '.join(['cadsearch', *summary.contents.packages])} installed, in this folder:"
+    extra = "[imaging]" * bool(summary.columns.images)
+    own = "cadsearch[embed]" if "finetune" in summary.learners else f"cadsearch{extra}"
+    yield f"With {', '.join([own, *summary.contents.packages])} installed, in this folder:"
     yield Command(_USE)
     yield (
         "The example request is invented, from rounded means, and shows only the form. Evaluate "

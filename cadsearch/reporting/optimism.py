@@ -47,11 +47,12 @@ def optimism_chart(sweep: SweepRecord, whom: str) -> Chart:
     marks = draw_pairs(axes, [*map(objective_title, metrics)], searched, held_out, judge)
     canvas.legend_above(drawing, [("One search fold", fold), *marks])
     searched_share = 1 - 1 / spec.nested if spec.nested else 1
-    per_fold = searched_share * sweep.facts.counts["search"]["positive_patients"] / spec.folds
+    positives = searched_share * sweep.facts.counts["search"]["positive_patients"]
+    few = f": a fold has about {positives / spec.folds:.0f}" * (spec.folds > 1)
     caption = (
         f"{_what_is_paired(sweep)} on {whom}. Only the {judge.lower()} figures measure "
         "performance. A search figure tends to be higher, because its trial was picked for it, and "
-        f"because OSPS is higher with few positives: a fold has about {per_fold:.0f}."
+        f"because OSPS is higher with few positives{few}."
     )
     title = f"Search against {judge.lower()} figures"
     return Chart("search-against-holdout", title, caption, drawing)

@@ -52,7 +52,8 @@ def history_chart(sweep: SweepRecord) -> Chart:
         else f"the {patients:,} search patients"
     )
     caption = (
-        f"Each trial's figure over {spec.folds * spec.repeats} folds of {whom}. It ranks trials, "
+        f"Each trial's figure over {counted(spec.folds * spec.repeats, 'fold')} of {whom}. "
+        "It ranks trials, "
         "and is not the model's performance."
     )
     caption += f" The {spec.nested} outer folds' searches take turns." * bool(spec.nested)

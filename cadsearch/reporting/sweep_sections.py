@@ -71,7 +71,10 @@ def _division(spec: Specification) -> str:
         rule += f"as near to {100 * spec.holdout:g}% as whole days allow."
     else:
         rule = f"{100 * spec.holdout:g}% of each class was held out before the search."
-    rule += f" The rest were searched in {spec.folds} folds, stratified by patient"
+    if spec.folds == 1:
+        rule += " Each trial trained once on the rest, less a validation share of the patients"
+    else:
+        rule += f" The rest were searched in {spec.folds} folds, stratified by patient"
     rule += f" and drawn {spec.repeats} times" * (spec.repeats > 1)
     rule += f" (split seed {spec.split_seed})."
     if spec.unlabelled_rate:

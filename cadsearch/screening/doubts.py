@@ -6,7 +6,7 @@ from cadsearch.data.cohort import Cohort
 from cadsearch.data.provenance import check_provenance
 from cadsearch.data.rows import Scaler
 from cadsearch.errors import listed
-from cadsearch.screening.guard.stops import Screening
+from cadsearch.screening.guard.stops import Cause, Screening, count_by_cause
 from cadsearch.screening.screener import Screener
 
 _LEAST_MOVE = 0.5  # training standard deviations
@@ -34,9 +34,12 @@ def doubts(screener: Screener, cohort: Cohort, screening: Screening) -> list[str
         return [unlike]
     doubtful = screening.is_doubtful
     named = [f"{name} ({count:,})" for name, count in screening.by_feature(doubtful).items()]
+    named = named or [f"images that may be inverted ({doubtful.sum():,})"]
     scored = f"Patients scored with doubtful values at their worst: {listed(named, _MOST_NAMED)}."
+    unusable = count_by_cause(screening.reasons).get(Cause.IMAGE, 0)
+    images = f"Patients who go to review for an unreadable, blank or inverted image: {unusable:,}."
     found = [screening.objection and wrong, doubtful.any() and scored, _shift(screener, cohort)]
-    return [each for each in found if isinstance(each, str)]
+    return [each for each in found if isinstance(each, str)] + [images] * bool(unusable)
 
 
 def differences_of_origin(screener: Screener, cohort: Cohort) -> list[str]:
@@ -60,7 +63,7 @@ def reservations(screener: Screener) -> list[str]:
 def _shift(screener: Screener, cohort: Cohort) -> str | None:
     met = screener.rows_of(cohort)
     rows = met.values
-    if not len(rows):
+    if not rows.size:
         return None
     then, now = screener.scaler, Scaler.fit(rows)
     with np.errstate(divide="ignore", invalid="ignore"):

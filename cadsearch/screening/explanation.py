@@ -6,7 +6,7 @@ That is exact for a linear model, and depends on no other patient.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -83,7 +83,7 @@ def weights(model: Model, rows: Rows, chosen: Indices, parts: list[FeatureGroup]
     needed = np.unique(chosen)
     if contexts_of(model) != {"none"}:
         needed = np.flatnonzero(np.isin(rows.patients, rows.patients[chosen]))
-    rows = replace(rows, values=rows.values[needed], patients=rows.patients[needed])
+    rows = rows.select(needed)
     chosen = np.searchsorted(needed, chosen)
     scores = row_scores(model, rows)[chosen]
     for number, part in enumerate(parts):
@@ -146,8 +146,9 @@ def explanations_of(
     """
     rows, parts = screening.rows or screener.rows_of(cohort), feature_groups(screener)
     is_scored = screening.patients != UNSCORABLE
-    scores = row_scores(screener.model, rows)
-    scores = np.where(is_scored[rows.patients], scores, screening.candidates)
+    scores = screening.candidates
+    if rows.images is None:  # a network is slow to ask again
+        scores = np.where(is_scored[rows.patients], row_scores(screener.model, rows), scores)
     # A cohort's rows are in an order that its file's order cannot change, so ties fall alike.
     order = np.lexsort((-scores, rows.patients))
     ranked = np.split(order, np.cumsum(rows.per_patient())[:-1])

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from cadsearch.arrays import Mask
-from cadsearch.data.cohort import PIXELS, Cohort
+from cadsearch.data.cohort import PIXELS, Cohort, identifying_view
 from cadsearch.data.duplicates.fingerprints import exact_fingerprints
 from cadsearch.data.duplicates.index import FingerprintIndex, recognised
+from cadsearch.data.images import THUMBNAIL_SIDE
 from cadsearch.data.names import name_key
 from cadsearch.data.rows import Rows
 from cadsearch.private_folder import private_file, private_files
 from cadsearch.screening.screener import index_key
-from cadsearch.screening.storage import description_in
+from cadsearch.screening.storage import columns_in, description_in
 
 # For the training patients and the threshold's: the key in a model's description, and the name
 # under which formats 1 and 2 held the fingerprints themselves.
@@ -47,7 +48,10 @@ class KnownPatients:
         ]
         with np.load(screener_folder / "screener.npz", allow_pickle=False) as arrays:
             width = len(arrays["mean"])
-        return cls(description["view"], tuple(description["feature_names"]), width, *indexes)
+        columns = columns_in(description)
+        if images := columns.images:
+            width = THUMBNAIL_SIDE**2 if images.column else int(np.prod(images.shape or 0))
+        return cls(identifying_view(description["view"]), columns.names, width, *indexes)
 
     def among(self, cohort: Cohort, *indexes: FingerprintIndex | None) -> Mask:
         """The cohort's patients who are in any of these indexes."""
@@ -77,6 +81,7 @@ class KnownPatients:
 
 def remember(folder: Path, cohort: Cohort, view: str) -> None:
     """Keep a cohort's fingerprints in a part of the private folder, unless they are there."""
+    view = identifying_view(view)
     if not (folder / _file_name(key := index_key(cohort, view))).exists():
         rows = Rows.of(cohort, view)
         # One person's exact copies would pass for strangers who coincide.

@@ -50,7 +50,8 @@ class Pipeline:
             patients = encoded.patients[usable]
             if (name := self.params.get("context.name", "none")) != "none":
                 rows = (cache or Cache()).get(name, lambda: context.rows(rows, patients))
-            scores = np.asarray(self.learner.decision_function(rows), np.float64)
+            images = None if encoded.images is None else encoded.images.select(usable)
+            scores = np.asarray(self.learner.scores(rows, images), np.float64)
             candidates[usable] = fail_safe(scores)[context.origins(patients)]
         pooling = build("pooling", self.params)
         return Scores(candidates, pooling.pool(candidates, encoded.patients, encoded.count))

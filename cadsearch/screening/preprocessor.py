@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from cadsearch.arrays import ArrayRecord, Floats, Indices, Mask, Matrix, rows_with
+from cadsearch.data.images import Images
 from cadsearch.data.rows import Rows, Scaler, blocks_of
 from cadsearch.models.external.table import Table
 
@@ -23,6 +24,7 @@ class Encoded:
     is_scorable: Mask
     patients: Indices
     count: int
+    images: Images | None = None
 
     @property
     def nbytes(self) -> int:
@@ -151,7 +153,7 @@ def common_levels(rows: Rows, column: int) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Tabulator(ArrayRecord):
-    """The preprocessor for a learner that takes the table itself.
+    """The preprocessor for a learner that takes the table itself, or images.
 
     It changes no value, and keeps from the learner any row that training did not prepare it for.
 
@@ -198,4 +200,5 @@ class Tabulator(ArrayRecord):
             common = self.level_codes[self.level_columns == column]
             is_familiar[:, column] = np.isin(rows.values[:, column], common)
         is_familiar |= np.isnan(rows.values) & self.takes_gaps
-        return Encoded(rows.values, ~rows_with(~is_familiar), rows.patients, rows.count)
+        is_scorable = ~rows_with(~is_familiar) & (rows.images is None or rows.images.are_usable)
+        return Encoded(rows.values, is_scorable, rows.patients, rows.count, rows.images)

@@ -7,7 +7,16 @@ import numpy as np
 import pandas as pd
 
 from cadsearch.arrays import Mask, rows_with
-from cadsearch.data.cohort import FEATURES, PIXELS, Cohort, Columns, Provenance
+from cadsearch.data.cohort import (
+    FEATURES,
+    IMAGES,
+    PATHS,
+    PIXELS,
+    Cohort,
+    Columns,
+    Provenance,
+    identifying_view,
+)
 from cadsearch.data.rows import Rows, Scaler
 from cadsearch.errors import InputError
 from cadsearch.metrics.scores import UNSCORABLE
@@ -16,7 +25,7 @@ from cadsearch.screening.ensemble import CrossFitted, Ensemble
 from cadsearch.screening.guard.guard import Guard
 from cadsearch.screening.guard.stops import Cause, Screening, Stops, are_unfamiliar
 from cadsearch.screening.pipeline import Pipeline
-from cadsearch.screening.worst_case import at_their_worst
+from cadsearch.screening.worst_case import at_their_worst, either_way_up
 
 Model = Pipeline | Ensemble | CrossFitted
 
@@ -52,11 +61,13 @@ class Screener:
     @classmethod
     def of(cls, model: Model, training: Cohort, view: str, taught: Mask) -> Self:
         """The model behind a guard, which learns from the patients whose labels ``taught`` it."""
+        rows = Rows.of(training, view)
+        columns = Columns.of(training) if view in (FEATURES, PATHS) else Columns(())
         return cls(
             view=view,
-            columns=Columns.of(training) if view == FEATURES else Columns(()),
+            columns=replace(columns, images=None if rows.images is None else rows.images.format),
             model=model,
-            scaler=_scaler_of(Rows.of(training, view)),
+            scaler=_scaler_of(rows),
             guard=Guard.fit(training if taught.all() else training.select(taught), view),
             simulated=training.simulated,
             provenance=training.provenance,
@@ -95,11 +106,11 @@ class Screener:
         rows = self.rows_of(cohort)
         stops, scores = Stops(rows), self.model.score(rows)
         stops.stop_patients(rows.per_patient() == 0, Cause.NO_CANDIDATE)
+        may_be_inverted = self.guard.check_images(rows, stops)
         learns_gaps = self.model.pipelines()[0].preprocessor.learns_gaps
         is_unusable = np.isinf(rows.values) if learns_gaps else ~np.isfinite(rows.values)
         is_unusable &= (scores.candidates == UNSCORABLE)[:, np.newaxis]
-        is_empty = np.isnan(rows.values).all(axis=1)
-        stops.stop_rows(rows_with(is_unusable) | is_empty, lambda _: str(Cause.MISSING))
+        stops.stop_rows(rows_with(is_unusable) | rows.are_empty, lambda _: str(Cause.MISSING))
         doubts = self.guard.check(rows, self.names, stops, as_a_file=not sets_threshold)
         unlike = None
         if not (sets_threshold or doubts.objection):
@@ -110,6 +121,9 @@ class Screener:
         if to_try.any():
             rows = at_their_worst(self.model.score, rows, to_try, self.guard.patient.alternatives)
             scores = self.model.score(rows)
+        if (may_be_inverted := may_be_inverted & ~stops.patients[rows.patients]).any():
+            before, scores = scores, either_way_up(self.model.score, rows, scores, may_be_inverted)
+            doubts.words[scores.patients > before.patients] = "an image may be inverted"
         stops.stop_patients(scores.patients == UNSCORABLE, Cause.NO_SCORE)
         return Screening(
             np.where(stops.rows, UNSCORABLE, scores.candidates),
@@ -141,6 +155,9 @@ class Screener:
         return self.columns.names or tuple(f"pixel {number}" for number in pixels)
 
     def rows_of(self, cohort: Cohort) -> Rows:
+        if self.view in (IMAGES, PATHS):
+            assert cohort.images is not None, "The cohort is read with the model's columns."
+            return Rows.of(cohort, self.view)
         values, width = cohort.views.get(self.view), len(self.scaler.mean)
         if values is None or values.shape[1] != width:
             found = 0 if values is None else values.shape[1]
@@ -152,7 +169,7 @@ class Screener:
 
 def index_key(cohort: Cohort, view: str) -> str:
     """The name under which a cohort's fingerprints are kept."""
-    return f"{cohort.fingerprint}-{view}"
+    return f"{cohort.fingerprint}-{identifying_view(view)}"
 
 
 def _scaler_of(rows: Rows) -> Scaler:

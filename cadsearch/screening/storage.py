@@ -9,6 +9,7 @@ import numpy as np
 
 from cadsearch.arrays import Floats
 from cadsearch.data.cohort import PIXELS, Columns
+from cadsearch.data.images import ImageFormat
 from cadsearch.data.rows import Scaler
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.models.external.storage import ModelContents, contents
@@ -37,6 +38,7 @@ def save_screener(screener: Screener, folder: Path) -> None:
         "feature_names": screener.columns.names,
         "categorical": screener.columns.categorical,
         "missing_values": screener.columns.missing_values,
+        "images": screener.columns.images and asdict(screener.columns.images),
         "provenance": dict(screener.provenance),
         "simulated": screener.simulated,
         "threshold": asdict(screener.threshold),
@@ -66,12 +68,11 @@ def load_screener(folder: Path, *, trust: bool = False) -> Screener:
 
 def _load_screener(folder: Path) -> Screener:
     description = description_in(folder)
-    keys = ("feature_names", "categorical", "missing_values")
     with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
         scaler = Scaler(arrays["mean"], arrays["deviation"])
         return Screener(
             view=description["view"],
-            columns=Columns(*(tuple(description.get(key, ())) for key in keys)),
+            columns=columns_in(description),
             model=_load_model(folder, description, scaler),
             scaler=scaler,
             guard=_load_guard(folder, description, scaler),
@@ -88,6 +89,13 @@ def description_in(folder: Path) -> dict[str, Any]:
     description: dict[str, Any] = json.loads((folder / "screener.json").read_text())
     require_readable(description["format_version"], "This model")
     return description
+
+
+def columns_in(description: dict[str, Any]) -> Columns:
+    keys, images = ("feature_names", "categorical", "missing_values"), description.get("images")
+    names, categorical, missing_values = (tuple(description.get(key, ())) for key in keys)
+    form = images and ImageFormat(**{**images, "shape": tuple(images["shape"])})
+    return Columns(names, categorical, missing_values, form)
 
 
 def _load_guard(folder: Path, description: dict[str, Any], scaler: Scaler) -> Guard:
@@ -121,12 +129,11 @@ class ModelSummary:
     @classmethod
     def read(cls, folder: Path) -> Self:
         description = description_in(folder)
-        keys = ("feature_names", "categorical", "missing_values")
         steps = [json.loads(file.read_text()) for file in sorted(folder.rglob("params.json"))]
         with np.load(folder / "screener.npz", allow_pickle=False) as arrays:
             return cls(
                 reads_pixels=description["view"] == PIXELS,
-                columns=Columns(*(tuple(description.get(key, ())) for key in keys)),
+                columns=columns_in(description),
                 means=arrays["mean"],
                 guard=_load_guard(folder, description, Scaler(arrays["mean"], arrays["deviation"])),
                 learners=list(dict.fromkeys(params["learner.name"] for params in steps)),
@@ -148,5 +155,9 @@ class ModelSummary:
         numbers = [None if np.isnan(value) else float(f"{value:.6g}") for value in values]
         if self.reads_pixels:
             return {"patient_id": "example", "roi": numbers}
-        row = dict(zip(self.columns.names, numbers, strict=True))
+        row: dict[str, Any] = dict(zip(self.columns.names, numbers, strict=True))
+        if (images := self.columns.images) and images.column:
+            row[images.column] = "example.png"
+        elif images:
+            row["roi"] = np.linspace(0, 1, np.prod(images.shape or 0)).round(2).tolist()
         return {"patient_id": "example", **row, **dict.fromkeys(self.columns.categorical)}

@@ -29,7 +29,7 @@ def at_their_worst(
     options = _padded([alternatives(n) if x.any() else [] for n, x in enumerate(features.T)])
     # Until its turn comes, a feature stands at its first alternative, which any model can score.
     start = np.where(is_doubtful, options[:, 0], given).astype(np.float32)
-    worst = replace(rows, values=start, patients=rows.patients[own])
+    worst = replace(rows.select(own), values=start)
     turns = np.where(features, features.cumsum(axis=1), 0)[worst.patients]
     for turn in range(1, turns.max() + 1):
         cells = is_doubtful & (turns == turn)
@@ -46,6 +46,22 @@ def at_their_worst(
     values = rows.values.copy()
     values[own] = worst.values
     return replace(rows, values=values)
+
+
+def either_way_up(
+    score: Callable[[Rows], Scores], rows: Rows, scores: Scores, is_doubtful: Mask
+) -> Scores:
+    """The scores, with each doubtful image taken as its negative where that scores higher."""
+    own = rows.owners(is_doubtful)[rows.patients]
+    tried, is_doubtful = rows.select(own), is_doubtful[own]
+    assert tried.images is not None
+    negatives = score(replace(tried, images=tried.images.with_negatives(is_doubtful)))
+    is_worse = is_doubtful & (negatives.candidates > scores.candidates[own])
+    worst = score(replace(tried, images=tried.images.with_negatives(is_worse)))
+    candidates, has_risen = scores.candidates.copy(), tried.owners(is_worse)
+    candidates[own] = worst.candidates
+    patients = np.where(has_risen, np.maximum(worst.patients, scores.patients), scores.patients)
+    return Scores(candidates, patients)
 
 
 def _padded(lists: list[Floats | list[float]]) -> Floats:

@@ -1,4 +1,4 @@
-"""A sweep's finished folds, kept in the private folder so that no kill repeats one."""
+"""A sweep's folds, kept in the private folder so that no kill repeats one."""
 
 import json
 from collections.abc import Collection
@@ -9,13 +9,18 @@ from zipfile import BadZipFile
 import numpy as np
 
 from cadsearch.evaluation.cross_validation import FoldResult
+from cadsearch.evaluation.epochs import Epoch
 from cadsearch.evaluation.records import Fit
 from cadsearch.spec.domains import Params
 
 
 @dataclass(frozen=True)
 class FoldStore:
-    """Two files for each fold of each trial: its figures and patients' scores, and its model."""
+    """The files of each trial's folds.
+
+    A finished fold has one for its figures and patients' scores, and one for its model. A paused
+    one has its latest checkpoint.
+    """
 
     folder: Path
 
@@ -25,26 +30,35 @@ class FoldStore:
             "fit": result.fit.to_dict(),
             "figures": result.figures,
             "notes": result.notes,
+            "curve": result.curve,
+            "epochs": result.epochs,
         }
         self.folder.mkdir(parents=True, exist_ok=True)
-        file, model = self._files(trial, fold)
+        file, model, checkpoint = self._files(trial, fold)
         file.unlink(missing_ok=True)  # it is written last, and so vouches for the model
         if result.model:
             model.write_bytes(result.model)
-        arrays = {"scores": result.scores, "placements": result.placements}
-        np.savez(file, record=json.dumps(record).encode(), allow_pickle=False, **arrays)
+        np.savez(
+            draft := checkpoint.with_suffix(".draft.npz"),
+            allow_pickle=False,
+            record=json.dumps(record).encode(),
+            scores=result.scores,
+            placements=result.placements,
+            checkpoint=np.frombuffer(result.checkpoint, np.uint8),
+        )
+        draft.replace(checkpoint if result.is_paused else file)
 
     def load(self, trial: int, params: Params, fold: int) -> FoldResult | None:
-        """The fold's result without its model, or None if it must be fitted again."""
-        try:
-            with self._files(trial, fold)[0].open("rb") as file, np.load(file) as stored:
-                record = json.loads(stored["record"].item())
-                arrays = stored["scores"], stored["placements"]
-        except (OSError, EOFError, ValueError, KeyError, BadZipFile):  # missing, or cut by a kill
-            return None
-        if record["params"] != params:  # a trial that depends on timing can change on resuming
-            return None
-        return FoldResult(Fit(**record["fit"]), record["figures"], *arrays, tuple(record["notes"]))
+        """The finished fold's result without its model, or None if it must be fitted again."""
+        return _read(self._files(trial, fold)[0], params)
+
+    def paused(self, trial: int, params: Params, fold: int) -> FoldResult | None:
+        """The fold's result at its latest checkpoint, if it has one."""
+        return _read(self._files(trial, fold)[2], params)
+
+    def drop_checkpoints(self, trial: int) -> None:
+        for file in self.folder.glob(f"checkpoint-{trial}-*"):
+            file.unlink()
 
     def model(self, trial: int, fold: int) -> bytes:
         """The packed model of a fold that has been loaded. It is empty if it has been dropped."""
@@ -56,6 +70,26 @@ class FoldStore:
             if int(file.name.split("-")[1]) not in sparing:
                 file.unlink()
 
-    def _files(self, trial: int, fold: int) -> tuple[Path, Path]:
-        name = f"{trial}-fold-{fold}"
-        return self.folder / f"trial-{name}.npz", self.folder / f"model-{name}.zip"
+    def _files(self, trial: int, fold: int) -> list[Path]:
+        names = ("trial-{}.npz", "model-{}.zip", "checkpoint-{}.npz")
+        return [self.folder / name.format(f"{trial}-fold-{fold}") for name in names]
+
+
+def _read(file: Path, params: Params) -> FoldResult | None:
+    try:
+        with file.open("rb") as opened, np.load(opened) as stored:
+            record = json.loads(stored["record"].item())
+            result = FoldResult(
+                Fit(**record["fit"]),
+                record["figures"],
+                stored["scores"],
+                stored["placements"],
+                tuple(record["notes"]),
+                curve=[Epoch(*each) for each in record["curve"]],
+                epochs=record["epochs"],
+                checkpoint=stored["checkpoint"].tobytes(),
+            )
+    except (OSError, EOFError, ValueError, KeyError, BadZipFile):  # missing, or damaged
+        return None
+    # A trial that depends on timing can change on resuming.
+    return result if record["params"] == params else None

@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cadsearch.evaluation.records import Trial, ranked
+from cadsearch.search.racing import SURVIVORS, Standing, bar
 from cadsearch.search.sampling import Study
 from cadsearch.spec.domains import Params
 from cadsearch.spec.space import Space, family
 from cadsearch.spec.specification import Specification
 
 _LEAST_OVERLAP = 8
-SURVIVORS = (1 / 3, 1 / 8)  # the share of a family's trials that go on after one fold, and two
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Proposal:
 
     number: int
     params: Params
-    bars: Mapping[int, tuple[float, float]]
+    bars: Mapping[int, Standing]
     outer_fold: int | None = None
 
 
@@ -107,17 +107,15 @@ class Proposer:
     def _reveal(self, trial: Trial) -> None:
         if self._spec.sampler == "tpe":
             self._study.tell(trial)
-        if trial.rungs:
+        if trial.rungs or trial.epoch_rungs:
             self._raced[family(trial.params)].append(trial)
 
-    def _bars(self, params: Params) -> dict[int, tuple[float, float]]:
+    def _bars(self, params: Params) -> dict[int, Standing]:
         """Successive halving, within each family so that an ensemble has all to choose from."""
-        rivals, bars = self._raced[family(params)], {}
-        for rung, share in enumerate(SURVIVORS[: self._spec.folds * self._spec.repeats - 1], 1):
-            reached = sorted(each.rungs[rung - 1] for each in rivals if len(each.rungs) >= rung)
-            if reached:
-                bars[rung] = reached[-min(int(share * len(rivals)) or 1, len(reached))]
-        return bars
+        rivals = [each.rungs for each in self._raced[family(params)]]
+        shares = SURVIVORS[: self._spec.folds * self._spec.repeats - 1]
+        bars = {rung + 1: bar(rivals, rung, share) for rung, share in enumerate(shares)}
+        return {folds: standing for folds, standing in bars.items() if standing}
 
 
 class Searches:

@@ -80,7 +80,7 @@ class Study:
         else:
             # In memory, a trial's id is its position.
             stopped = optuna.Trial(self._study, position)
-            stopped.report(trial.value or 0.0, step=len(trial.folds["osps"]))
+            stopped.report(trial.value or 0.0, step=len(trial.epoch_rungs + trial.rungs))
             self._history.notice(self._study.tell(stopped, state=TrialState.PRUNED))
 
     def _configuration(self, asked: optuna.Trial) -> Params:

@@ -1,24 +1,29 @@
-"""The scheduler of a sweep's trials. Each job is one fold's fit, and it alone stops a trial."""
+"""The scheduler of a sweep's trials. Each job is one fold's, and it alone stops a trial."""
 
 import math
 import time
-from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, islice
-from statistics import fmean
 
 from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.cross_validation import FoldResult, Trainer
-from cadsearch.evaluation.evidence import search_figure
-from cadsearch.evaluation.records import Fit, State, Trial
+from cadsearch.evaluation.epochs import Curve
+from cadsearch.evaluation.records import Fit, Trial
 from cadsearch.search.executor import Job
 from cadsearch.search.fold_store import FoldStore
-from cadsearch.search.proposals import SURVIVORS, Proposal, Searches
-from cadsearch.spec.specification import Specification
+from cadsearch.search.proposals import Proposal, Searches
+from cadsearch.search.racing import EPOCH_RUNGS, EPOCH_SURVIVORS, bar
+from cadsearch.search.running_trial import RunningTrial
+from cadsearch.spec.domains import Params
+from cadsearch.spec.space import family
+
+RecordCurves = Callable[[int, Params, Mapping[int, Curve]], None]
 
 FAILURES_BEFORE_STOPPING = 5
+
+_WORTH_WATCHING = 1.0  # seconds. A quicker trial's curves are recorded once, at its end.
 
 
 @dataclass(frozen=True)
@@ -38,10 +43,12 @@ class TimeLimits:
 class TrialScheduler:
     """Hands out the folds of the trials that a sweep still lacks, earliest trial first.
 
-    A trial is judged on its folds in their order, so the order in which they end changes nothing.
+    A fold that trains by epochs comes back with a checkpoint from time to time, and goes out again.
 
     Args:
         record: Called once for each trial as it ends, before anything depends on it.
+        by_epochs: The names of the learners that train by epochs.
+        record_curves: Called with such a trial's number, its parameters and its curves so far.
     """
 
     def __init__(
@@ -50,11 +57,14 @@ class TrialScheduler:
         store: FoldStore,
         record: Callable[[Trial], None],
         limits: TimeLimits,
+        by_epochs: Collection[str] = (),
+        record_curves: RecordCurves = lambda *_: None,
     ) -> None:
         self._searches, self._store, self._record, self._limits = searches, store, record, limits
+        self._by_epochs, self._record_curves = by_epochs, record_curves
         self._folds = searches.spec.folds * searches.spec.repeats
-        self._running: dict[int, _RunningTrial] = {}
-        self._jobs: dict[Job, tuple[_RunningTrial, int]] = {}
+        self._running: dict[int, RunningTrial] = {}
+        self._jobs: dict[Job, tuple[RunningTrial, int]] = {}
         self._on_probation = _first_trials(searches.ended)
         self._deadline, self._is_overrun = math.inf, False
         self._latest_fold_seconds = math.inf
@@ -81,20 +91,23 @@ class TrialScheduler:
     def on_result(self, job: Job, result: FoldResult) -> None:
         trial, fold = self._jobs.pop(job)
         self._latest_fold_seconds = result.fit.seconds
-        if (limit := self._limits.trial) and trial.seconds + result.fit.seconds > limit:
-            result = FoldResult(
-                result.fit, error=f"It outlived the --trial-timeout of {limit:g} s."
-            )
-        if result.figures:
+        limit = self._limits.trial
+        if limit and trial.seconds_beside(fold) + result.fit.seconds > limit:
+            error = f"It outlived the --trial-timeout of {limit:g} s."
+            result = FoldResult(result.fit, error=error, curve=result.curve, epochs=result.epochs)
+        has_ended = trial.number in self._searches.ended  # by an earlier fold, or at a rung
+        if result.figures or (result.is_paused and not has_ended):
             self._store.save(trial.number, trial.proposal.params, fold, result)
-        trial.results[fold] = result
-        if trial.number in self._running:  # or else an earlier fold has ended it
-            self._end_if_decided(trial)
+        trial.take(fold, result)
+        if trial.number in self._running:
+            self._judge_from(trial)
 
     def on_failure(self, job: Job, error: str, seconds: float) -> None:
-        self.on_result(
-            job, FoldResult(Fit(started=time.time() - seconds, seconds=seconds), error=error)
-        )
+        trial, fold = self._jobs[job]
+        before = trial.latest.get(fold) or FoldResult(Fit(started=0, seconds=0))
+        seconds += before.fit.seconds
+        fit = Fit(started=time.time() - seconds, seconds=seconds)
+        self.on_result(job, replace(before, fit=fit, error=error))
 
     @property
     def _may_start_trials(self) -> bool:
@@ -105,48 +118,97 @@ class TrialScheduler:
     def _seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def _trial_with_a_ready_fold(self) -> "_RunningTrial | None":
+    def _trial_with_a_ready_fold(self) -> RunningTrial | None:
         for trial in [each for each in self._running.values() if each.has_a_ready_fold]:
+            if trial.number not in self._running:
+                continue
             if not self._would_overrun(trial):
                 return trial
-            # Its finished folds are stored, and it goes on from them when the sweep is resumed.
-            del self._running[trial.number]
-            self._is_overrun = True
+            self._give_up(trial)
         while self._may_start_trials and self._searches.is_ready:
             trial = self._start(self._searches.propose())
-            if not self._end_if_decided(trial):  # every fold may be in the store already
+            # The store may have all of its folds, or those up to a rung.
+            if not self._end_if_decided(trial) and trial.has_a_ready_fold:
                 return trial
         # A worker that would stand idle fits ahead of a rung, in case the trial passes it.
         return next((each for each in self._running.values() if each.has_a_possible_fold), None)
 
-    def _would_overrun(self, trial: "_RunningTrial") -> bool:
-        needed = trial.fold_seconds * len(trial.waiting)
-        return needed > max(self._seconds_left, 0) and self._searches.have_all_a_model
+    def _would_overrun(self, trial: RunningTrial) -> bool:
+        is_late = trial.seconds_needed > max(self._seconds_left, 0)
+        return is_late and self._searches.have_all_a_model
 
-    def _start(self, proposal: Proposal) -> "_RunningTrial":
+    def _give_up(self, trial: RunningTrial) -> None:
+        """Leave a trial until the sweep is resumed, with those that cannot be judged without it."""
+        self._is_overrun = True
+        for each in [trial, *self._racing_after(trial) * trial.is_racing_by_epochs]:
+            del self._running[each.number]
+
+    def _start(self, proposal: Proposal) -> RunningTrial:
         if self._limits.search and self._deadline == math.inf:
             self._deadline = time.monotonic() + self._limits.search
-        stored = (self._store.load(proposal.number, proposal.params, n) for n in range(self._folds))
-        results = {fold: result for fold, result in enumerate(stored) if result}
-        trial = self._running[proposal.number] = _RunningTrial(proposal, self._folds, results)
+        by_epochs = proposal.params["learner.name"] in self._by_epochs
+        trial = RunningTrial(proposal, self._searches.spec, by_epochs=by_epochs)
+        for fold in range(self._folds):
+            place = proposal.number, proposal.params, fold
+            if stored := self._store.load(*place) or (by_epochs and self._store.paused(*place)):
+                trial.take(fold, stored)
+        self._running[proposal.number] = trial
         return trial
 
-    def _job(self, trial: "_RunningTrial") -> Job:
-        fold, limit = trial.waiting.popleft(), self._limits.trial
+    def _job(self, trial: RunningTrial) -> Job:
+        fold, limit, params = trial.waiting.pop(0), self._limits.trial, trial.proposal.params
         work = partial(
-            Trainer.run_fold, trial=trial.number, params=trial.proposal.params, fold=fold
+            Trainer.run_fold,
+            trial=trial.number,
+            params=params,
+            fold=fold,
+            paused=self._store.paused(trial.number, params, fold) if fold in trial.latest else None,
+            rungs=EPOCH_RUNGS * (trial.is_racing_by_epochs and fold == 0),
         )
-        job = Job(f"trial {trial.number}", work, limit and max(limit - trial.seconds, 1e-3))
+        job = Job(
+            f"trial {trial.number}", work, limit and max(limit - trial.seconds_beside(), 1e-3)
+        )
         self._jobs[job] = trial, fold
         return job
 
-    def _end_if_decided(self, running: "_RunningTrial") -> bool:
-        trial = running.outcome(self._searches.spec)
+    def _judge_from(self, trial: RunningTrial) -> None:
+        """Judge a trial that has news, and then those that may have been waiting for it."""
+        for each in [trial, *self._racing_after(trial) * trial.is_racing_by_epochs]:
+            self._end_if_decided(each)
+
+    def _racing_after(self, trial: RunningTrial) -> list[RunningTrial]:
+        return [
+            each
+            for each in self._running.values()
+            if each.is_racing_by_epochs and _is_a_rival(trial.proposal, of=each.proposal)
+        ]
+
+    def _passes(self, trial: RunningTrial, rung: int) -> bool | None:
+        """Whether a trial goes on from a rung of epochs, once its earlier rivals have been there.
+
+        They reach it long before they end, so even the trials that overlap can be raced.
+        """
+        own = trial.proposal
+        running = [each for each in self._running.values() if _is_a_rival(each.proposal, of=own)]
+        if any(each.is_racing_by_epochs and len(each.epoch_rungs) <= rung for each in running):
+            return None
+        ended = [each for each in self._searches.ended.values() if _is_a_rival(each, of=own)]
+        standings = [x.epoch_rungs for x in running] + [x.epoch_rungs for x in ended]
+        lowest = bar([each for each in standings if each], rung, EPOCH_SURVIVORS[rung])
+        return lowest is None or trial.epoch_rungs[rung] >= lowest
+
+    def _end_if_decided(self, running: RunningTrial) -> bool:
+        trial, params = running.outcome(self._passes), running.proposal.params
+        by_epochs = params["learner.name"] in self._by_epochs
+        if by_epochs and (trial or running.seconds_beside() > _WORTH_WATCHING):
+            self._record_curves(running.number, params, running.curves(trial))
         if trial is None:
             return False
         del self._running[trial.number]
         self._record(trial)
         self._searches.tell(trial)
+        if by_epochs:
+            self._store.drop_checkpoints(trial.number)
         first = [self._searches.ended.get(number) for number in self._on_probation]
         failed = [each for each in first if each and each.state == "failed"]
         if len(failed) == FAILURES_BEFORE_STOPPING:
@@ -157,82 +219,9 @@ class TrialScheduler:
         return True
 
 
-class _RunningTrial:
-    """A trial that has begun.
-
-    Attributes:
-        results: Those of its folds that have ended, by their place in the trial.
-        waiting: The folds that have not been handed out.
-    """
-
-    def __init__(self, proposal: Proposal, folds: int, results: dict[int, FoldResult]) -> None:
-        self.proposal, self.number, self.results = proposal, proposal.number, results
-        self.waiting = deque(fold for fold in range(folds) if fold not in results)
-        self._folds, self._rungs = folds, list[tuple[float, float]]()
-
-    @property
-    def seconds(self) -> float:
-        return sum(result.fit.seconds for result in self.results.values())
-
-    @property
-    def fold_seconds(self) -> float:
-        """The mean time of its folds, which is 0 until one has ended."""
-        return self.seconds / max(len(self.results), 1)
-
-    @property
-    def has_a_possible_fold(self) -> bool:
-        """Whether a fold is waiting that may yet be needed."""
-        failed = [place for place, each in self.results.items() if not each.figures]
-        return bool(self.waiting) and self.waiting[0] < min(failed, default=self._folds)
-
-    @property
-    def has_a_ready_fold(self) -> bool:
-        """Whether its next fold is needed, and not beyond a rung that it has yet to pass."""
-        if not self.has_a_possible_fold:
-            return False
-        rung = max((rung for rung in self.proposal.bars if rung <= self.waiting[0]), default=0)
-        return all(place in self.results for place in range(rung))
-
-    def outcome(self, spec: Specification) -> Trial | None:
-        """The trial's record, or None while that depends on a fold that has not ended."""
-        results = []
-        for fold in range(self._folds):
-            if (result := self.results.get(fold)) is None:
-                return None
-            if result.error:
-                return self._ended("failed", fold + 1, error=result.error)
-            if not result.figures:  # there was nothing to learn, which the sampler should know
-                return self._ended("finished", fold + 1, value=0.0)
-            results.append(result)
-            if len(self._rungs) == fold < len(SURVIVORS):
-                auc = fmean(each.figures["auc"] for each in results)
-                self._rungs.append((search_figure(results, spec), auc))
-            if (bar := self.proposal.bars.get(fold + 1)) and self._rungs[fold] < bar:
-                return self._ended("pruned", fold + 1, value=self._rungs[fold][0])
-        return self._ended("finished", self._folds, value=search_figure(results, spec))
-
-    def _ended(
-        self, state: State, folds: int, value: float | None = None, error: str | None = None
-    ) -> Trial:
-        results = [self.results[fold] for fold in range(folds)]
-        fits = [result.fit for result in results]
-        metrics = [name for name in results[0].figures if all(name in r.figures for r in results)]
-        return Trial(
-            number=self.number,
-            state=state,
-            params=dict(self.proposal.params),
-            value=value,
-            folds={name: [result.figures[name] for result in results] for name in metrics},
-            notes=list(dict.fromkeys(note for result in results for note in result.notes)),
-            error=error,
-            host=fits[-1].host,
-            worker=fits[-1].worker,
-            started=min(fit.started for fit in fits),
-            seconds=sum(fit.seconds for fit in fits),
-            outer_fold=self.proposal.outer_fold,
-            fits=fits,
-            rungs=self._rungs,
-        )
+def _is_a_rival(trial: Proposal | Trial, *, of: Proposal) -> bool:
+    is_earlier = trial.number < of.number and trial.outer_fold == of.outer_fold
+    return is_earlier and family(trial.params) == family(of.params)
 
 
 def _first_trials(ended: Mapping[int, Trial]) -> list[int]:

@@ -11,7 +11,7 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.errors import InputError
 from cadsearch.spec.names import checked_model_name, without_credentials
 from cadsearch.spec.objective import parse_objective
-from cadsearch.spec.space import Missing
+from cadsearch.spec.space import MOST_FOLDS, Missing
 from cadsearch.spec.space_files import parse_assignment
 
 Sampler = Literal["tpe", "random", "grid"]
@@ -111,7 +111,13 @@ class HoldoutOptions(Options):
 class FoldOptions(HoldoutOptions):
     """Which patients are held out, and how the others are divided into folds."""
 
-    folds: int = Field(5, ge=2, le=30, description="Patient folds in the search.")
+    folds: int | None = Field(
+        None,
+        ge=1,
+        le=MOST_FOLDS,
+        description="Patient folds in the search (default: the space's, or 5). With 1, a fifth of "
+        "the patients validate, or the val part of a split column.",
+    )
     repeats: int = Field(1, ge=1, le=10, description="Times that the folds are drawn.")
 
 
@@ -219,6 +225,17 @@ class StoreOptions(Options):
     )
 
 
+class ImageOptions(Options):
+    """Where the images are that a table's rows name."""
+
+    model_config = ConfigDict(title="Images", coerce_numbers_to_str=True)
+
+    images: Path | None = Field(None, description="The folder of the table's images.")
+    image_column: str | None = Field(
+        None, description="The column of their file names (default for a model: its own)."
+    )
+
+
 class TrustOptions(Options):
     """Whether a stored model may run code of its own."""
 
@@ -234,7 +251,9 @@ SWEEP_OPTIONS = (
     RegistryOptions,
     ComputeOptions,
     StoreOptions,
+    ImageOptions,
     TableLayout,
 )
+IDENTIFYING_OPTIONS = (TableLayout, ImageOptions, SplitOptions, SearchOptions)  # a sweep, that is
 COMPARE_OPTIONS = tuple(group for group in SWEEP_OPTIONS if group is not RegistryOptions)
 VALIDATE_OPTIONS = tuple(FoldOptions if each is SplitOptions else each for each in COMPARE_OPTIONS)

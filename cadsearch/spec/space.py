@@ -9,10 +9,12 @@ from typing import Any, Literal, Self
 from cadsearch.spec.domains import Domain, Params, Range, Value, contains, grid_points, usual_value
 from cadsearch.spec.methods import CATALOGUE
 from cadsearch.spec.methods.method import STEPS, Method, Step, TrainingSize
+from cadsearch.spec.methods.networks import USUAL_BACKBONE
 
 View = Literal["features", "pixels", "prefer-pixels"]
 Missing = Literal["review", "learn"]
-Input = Literal["numbers", "table"]
+Input = Literal["numbers", "table", "images", "paths"]
+MOST_FOLDS = 30
 AUTO = "auto"  # a range or a step that follows the data
 
 
@@ -87,6 +89,8 @@ class Space:
     defaults_first: bool = False
     automatic: tuple[Step, ...] = ()
     input: Input = "numbers"
+    folds: int | None = None
+    image_size: int | None = None
 
     @property
     def alternatives(self) -> list[Alternative]:
@@ -99,6 +103,13 @@ class Space:
     @property
     def own_learners(self) -> list[Alternative]:
         return [learner for learner in self.steps["learner"] if learner.method.is_own]
+
+    @property
+    def backbones(self) -> list[str]:
+        """The names of the pretrained networks that its learners may start from."""
+        takers = [each for each in self.steps["learner"] if "backbone" in each.method.parameters]
+        domains = (each.domains.get("backbone", USUAL_BACKBONE) for each in takers)
+        return list(dict.fromkeys(str(name) for each in domains for name in grid_points(each)))
 
     @property
     def order_of_choice(self) -> list[Step]:

@@ -14,7 +14,7 @@ from cadsearch.spec.domains import Domain, Range, Value
 from cadsearch.spec.methods import find_method
 from cadsearch.spec.methods.method import STEPS, Method, Step
 from cadsearch.spec.objective import parse_objective
-from cadsearch.spec.space import AUTO, Alternative, Input, Missing, Space, View
+from cadsearch.spec.space import AUTO, MOST_FOLDS, Alternative, Input, Missing, Space, View
 
 SETTINGS = (
     "description",
@@ -26,11 +26,14 @@ SETTINGS = (
     "refit",
     "defaults_first",
     "input",
+    "folds",
+    "image_size",
 )
 TOP_LEVEL_KEYS = (*SETTINGS, *STEPS)
 AUTOMATIC_STEPS: tuple[Step, ...] = ("context", "strategy", "pooling")
 DEFAULT_TRIALS = 40
 MOST_MEMBERS = 20
+IMAGE_SIZES = range(16, 2049)
 MOST_STEPS_IN_A_RANGE = 100_000
 
 
@@ -70,7 +73,7 @@ class Origins:
     def _named(self, written: Any) -> Any:
         if isinstance(written, list | tuple):
             return list(map(self._named, written))
-        if not (callable(written) or hasattr(written, "fit")):
+        if not (callable(written) or hasattr(written, "fit") or hasattr(written, "fit_epoch")):
             return self.as_document(written)
         label = "python:" + getattr(written, "__name__", type(written).__name__).strip("<>")
         names = (f"{label}-{number}" if number > 1 else label for number in count(1))
@@ -99,9 +102,6 @@ def parse_space(name: str, document: Mapping[str, Any], origins: Origins | None 
         if document.get(step) is not None and step not in automatic
     }
     _require_a_use_for_each(steps)
-    takes_table = _one_of(Input, "input", document.get("input")) == "table"
-    if takes_table and not any(learner.method.is_own for learner in steps["learner"]):
-        raise InputError("'input: table' is for a learner of your own, and this space has none.")
     missing = _one_of(Missing, "way with missing values", document.get("missing"))
     return Space(
         name=name,
@@ -115,8 +115,30 @@ def parse_space(name: str, document: Mapping[str, Any], origins: Origins | None 
         defaults_first=switches["defaults_first"],
         refit=switches["refit"],
         automatic=automatic,
-        input="table" if takes_table else "numbers",
+        input=_input(_one_of(Input, "input", document.get("input")), steps["learner"]),
+        folds=_whole_number(document, "folds", range(1, MOST_FOLDS + 1)),
+        image_size=_whole_number(document, "image_size", IMAGE_SIZES),
     )
+
+
+def _whole_number(document: Mapping[str, Any], key: str, allowed: range) -> int | None:
+    if (value := document.get(key)) is None or (type(value) is int and value in allowed):
+        return value
+    raise InputError(
+        f"{key} must be a whole number from {allowed[0]} to {allowed[-1]}; got {value!r}."
+    )
+
+
+def _input(stated: Input | None, learners: Iterable[Alternative]) -> Input:
+    """What the learners take. A built-in one of images needs no ``input`` to say so."""
+    methods = [learner.method for learner in learners]
+    taken = stated or ("images" if any(each.abilities.images for each in methods) else "numbers")
+    if taken in ("table", "paths") and not any(method.is_own for method in methods):
+        raise InputError(f"'input: {taken}' is for a learner of your own, and this space has none.")
+    for method in (method for method in methods if not method.is_own):
+        if taken not in (["images"] if method.abilities.images else ["numbers", "table"]):
+            raise InputError(f"{method.name} cannot take 'input: {taken}'. Sweep it by itself.")
+    return taken
 
 
 def parse_step(step: Step, written: Any, origins: Origins | None = None) -> tuple[Alternative, ...]:

@@ -28,7 +28,9 @@ class Specification(BaseModel):
         refit: Whether trials rank by the mean of their folds and are then refitted, as in the
             papers and in formats 1 and 2.
         nested: The number of outer folds, if there are any.
-        code: A digest of each learner that is the user's own code.
+        image_shape: The channels, height and width in which its learners take images.
+        validation: With one fold, a hash of the patients who validate it.
+        code: A digest of each learner that is the user's own code, and of each backbone.
         first_trials: The configurations that are tried before the sampler's.
         inherited_trials: Those that come first of all, from the sweep ``start_from``. They are not
             hashed, since that sweep can grow.
@@ -57,6 +59,8 @@ class Specification(BaseModel):
     refit: bool = False
     nested: int = 0
     input: Input = "numbers"
+    image_shape: tuple[int, int, int] | None = None
+    validation: str | None = None
     code: dict[str, str] = {}
     first_trials: list[dict[str, Value]] = []
     start_from: str | None = None
@@ -89,7 +93,7 @@ class Specification(BaseModel):
     def comparable_terms(self) -> dict[str, Any]:
         """What two sweeps must share for their search figures to be comparable."""
         shared = {"search_data", "split_seed", "folds", "repeats", "unlabelled_rate", "objective"}
-        return self.model_dump(include={*shared, "nested"}, exclude_defaults=True)
+        return self.model_dump(include={*shared, "nested", "validation"}, exclude_defaults=True)
 
 
 def differences(before: dict[str, Any], after: dict[str, Any], within: str = "") -> list[str]:

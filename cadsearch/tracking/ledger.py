@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from mlflow.entities import Metric, Param, Run
+from mlflow.entities import Metric, Param, Run, RunTag
 
 from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.records import Member, SweepFacts, Trial, ranked
@@ -42,6 +42,7 @@ class Ledger:
         self.model_uri: str | None = run.data.tags.get(tags.MODEL_URI)
         self.metrics: dict[str, float] = dict(run.data.metrics)
         self.trial_runs: dict[int, str] = {}
+        self.open_runs: dict[int, str] = {}  # of trials that have curves, and have not ended
         self._unconfirmed: Trial | None = None  # its run may be missing, half-written or whole
         self._may_have_twins = False
 
@@ -50,7 +51,8 @@ class Ledger:
         """The recorded trials, by number. ``mend`` completes any run that a kill half wrote."""
         trials: dict[int, Trial] = {}
         deleted = set()
-        for run in sorted(self._children(deleted_too=mend), key=_is_half_written):
+        recorded = (run for run in self.children(deleted_too=mend) if tags.NUMBER in run.data.tags)
+        for run in sorted(recorded, key=_is_half_written):
             trial = Trial.model_validate_json(tags.joined(tags.TRIAL, run.data.tags))
             if run.info.lifecycle_stage == "deleted":
                 deleted.add(trial.number)
@@ -59,7 +61,7 @@ class Ledger:
                 if mend and _is_half_written(run):
                     self._complete(trial)
             elif mend and _is_half_written(run):
-                self._discard(run)
+                self.discard(run)
         if lost := sorted(deleted - trials.keys()):
             listed = textwrap.shorten(", ".join(map(str, lost)), 60, placeholder=" ...")
             log.warning(f"These trials were deleted in MLflow, so they will run again: {listed}")
@@ -103,45 +105,11 @@ class Ledger:
         self.store.client.set_tag(self.run_id, tags.MODEL_URI, model_uri)
         self.model_uri = model_uri
 
-    def _children(self, having: Mapping[str, str] = {}, *, deleted_too: bool = False) -> list[Run]:
+    def children(self, having: Mapping[str, str] = {}, *, deleted_too: bool = False) -> list[Run]:
         wanted = {tags.PARENT: self.run_id, **having}
-        runs = self.store.runs(wanted, self.experiment_id, deleted_too=deleted_too)
-        return [run for run in runs if tags.NUMBER in run.data.tags]
+        return self.store.runs(wanted, self.experiment_id, deleted_too=deleted_too)
 
-    def _write(self, trial: Trial) -> None:
-        """Write a trial as a child run.
-
-        The whole record arrives with the run, in one write. The rest is for MLflow's UI.
-        """
-        number = {tags.NUMBER: str(trial.number)}
-        is_repeat, self._unconfirmed = self._unconfirmed is trial, trial
-        self._may_have_twins |= is_repeat
-        earlier = self._children(number) if is_repeat else []
-        description = "\n\n".join(filter(None, [trial.error, *trial.notes]))
-        run = next(iter(earlier), None) or self.store.client.create_run(
-            self.experiment_id,
-            start_time=int(1000 * trial.started),
-            run_name=f"trial {trial.number}",
-            tags={
-                tags.PARENT: self.run_id,
-                **number,
-                "state": trial.state,
-                "host": trial.host,
-                **({} if trial.outer_fold is None else {"outer_fold": str(trial.outer_fold)}),
-                **({"notes": description[:_LONGEST_TAG]} if description else {}),
-                **tags.spread(tags.TRIAL, trial.model_dump_json()),
-            },
-        )
-        self.trial_runs[trial.number] = run.info.run_id
-        self._complete(trial)
-        self._unconfirmed = None
-
-    def _abandon(self, status: str) -> None:
-        if self._unconfirmed:
-            self._write(self._unconfirmed)
-        self.store.client.set_terminated(self.run_id, status)
-
-    def _discard(self, twin: Run) -> None:
+    def discard(self, twin: Run) -> None:
         """Delete the second run of a trial that was written twice.
 
         A stalled server may still obey a request that timed out, and that was sent again.
@@ -149,6 +117,42 @@ class Ledger:
         self.store.client.set_terminated(twin.info.run_id, "KILLED")
         with ignoring("PERMISSION_DENIED"):
             self.store.client.delete_run(twin.info.run_id)
+
+    def _write(self, trial: Trial) -> None:
+        """Write a trial as a child run.
+
+        The whole record arrives in one write, with the run unless that is open already. The rest is
+        for MLflow's UI.
+        """
+        client, number = self.store.client, {tags.NUMBER: str(trial.number)}
+        is_repeat, self._unconfirmed = self._unconfirmed is trial, trial
+        self._may_have_twins |= is_repeat
+        description = "\n\n".join(filter(None, [trial.error, *trial.notes]))
+        record = {
+            tags.PARENT: self.run_id,
+            **number,
+            "state": trial.state,
+            "host": trial.host,
+            **({} if trial.outer_fold is None else {"outer_fold": str(trial.outer_fold)}),
+            **({"notes": description[:_LONGEST_TAG]} if description else {}),
+            **tags.spread(tags.TRIAL, trial.model_dump_json()),
+        }
+        if run_id := self.open_runs.get(trial.number):
+            client.log_batch(run_id, tags=[RunTag(*each) for each in record.items()])
+        else:
+            earlier = self.children(number) if is_repeat else []
+            run = next(iter(earlier), None) or client.create_run(
+                self.experiment_id, int(1000 * trial.started), record, f"trial {trial.number}"
+            )
+            run_id = run.info.run_id
+        self.trial_runs[trial.number] = run_id
+        self._complete(trial)
+        self._unconfirmed = None
+
+    def _abandon(self, status: str) -> None:
+        if self._unconfirmed:
+            self._write(self._unconfirmed)
+        self.store.client.set_terminated(self.run_id, status)
 
     def _complete(self, trial: Trial) -> None:
         run_id = self.trial_runs[trial.number]
@@ -187,6 +191,7 @@ def _metrics(trial: Trial, objective: str) -> list[tuple[str, float, int]]:
     means = {name: trial.mean(name) for name in trial.folds} | {objective: trial.value}
     return [
         ("seconds", trial.seconds, 0),
+        *[("epochs", float(trial.epochs), 0)] * bool(trial.epochs),
         *((f"{prefix}_{name}", mean, 0) for name, mean in means.items() if mean is not None),
         *(
             (f"fold_{name}", value, fold)

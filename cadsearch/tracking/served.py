@@ -21,18 +21,21 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 from pandas.api.types import is_scalar
 
-from cadsearch.data.cohort import PIXELS
+from cadsearch.data.cohort import IMAGES, PIXELS
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.loading import load_cohort
+from cadsearch.data.names import name_key
 from cadsearch.data.parsing.roles import LABEL, PATIENT_LABEL, ROI, SPLIT
 from cadsearch.errors import InputError
+from cadsearch.imaging.cohorts import read_for
 from cadsearch.screening.doubts import differences_of_origin, doubts, reservations
 from cadsearch.screening.screener import Screener, decide, in_source_order
 from cadsearch.screening.storage import load_screener, save_screener
+from cadsearch.spec.options import ImageOptions
 
 log = logging.getLogger(__name__)
 
 SCREENER_FOLDER = "data/screener"
+IMAGE_FOLDER = "CADSEARCH_IMAGES"
 
 # cadsearch itself is left out: MLflow would install whatever a public index calls by that name.
 _REQUIREMENTS = ("mlflow", "numpy", "pandas", "scipy", "scikit-learn", "numba")
@@ -50,10 +53,12 @@ class ServedScreener:
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
         screener = self.screener
         # A client cannot pass --ignore, so columns that decide nothing must not be in the way.
-        unread = (LABEL, PATIENT_LABEL, SPLIT, *[ROI] * (screener.view != PIXELS))
+        unread = (LABEL, PATIENT_LABEL, SPLIT, *[ROI] * (screener.view not in (PIXELS, IMAGES)))
         table, layout = table_in(model_input), TableLayout(ignore=unread)
         try:
-            cohort = load_cohort(table, layout, columns=screener.columns, need_labels=False)
+            cohort = read_for(
+                screener.columns, table, layout, _files(screener, table), need_labels=False
+            )
             # JSON and CSV do not say what made their features.
             origin = differences_of_origin(screener, cohort) if cohort.provenance else []
             screening = screener.screen(cohort)
@@ -66,6 +71,19 @@ class ServedScreener:
             decisions["warning"] = warning
         # JSON has no infinity, and a null would compare as below the threshold in most languages.
         return decisions.assign(score=decisions["score"].clip(upper=sys.float_info.max))
+
+
+def _files(screener: Screener, table: pd.DataFrame) -> ImageOptions:
+    """Where a request's images are, unless it holds them. It can name none outside one folder."""
+    images, columns = screener.columns.images, [name_key(str(name)) for name in table]
+    if not (images and images.column) or (ROI in columns and not images.as_paths):
+        return ImageOptions()
+    if not (folder := os.environ.get(IMAGE_FOLDER)):
+        raise InputError(f"The model reads image files. Set {IMAGE_FOLDER} to their folder.")
+    for name in map(Path, table.astype(str).stack().dropna().str.strip()):
+        if name.is_absolute() or ".." in name.parts:
+            raise InputError(f"A request may name only files within {IMAGE_FOLDER}.")
+    return ImageOptions(images=Path(folder))
 
 
 def _load_pyfunc(path: str) -> ServedScreener:
@@ -93,12 +111,13 @@ def save_pyfunc(screener: Screener, folder: Path) -> None:
     with TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         data = Path(scratch, Path(SCREENER_FOLDER).name)
         save_screener(screener, data)
+        needed = _REQUIREMENTS + ("torch", "transformers") * any(data.rglob("*.safetensors"))
         mlflow.pyfunc.save_model(
             str(folder),
             loader_module=__name__,
             data_path=str(data),
             signature=_signature(),
-            pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needed],
         )
 
 

@@ -17,6 +17,7 @@ COMPARED = "cadsearch.compared"
 
 # A trial's run
 NUMBER = "cadsearch.number"
+RUNNING_NUMBER = "cadsearch.running_number"  # of one whose run was opened before it ended
 TRIAL = "cadsearch.trial"
 SCORED_HOLDOUT = "cadsearch.scored_holdout"
 SCORED_MODEL = "cadsearch.scored_model"

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import judge
 from cadsearch.evaluation.records import Origin, Verdict
+from cadsearch.imaging.cohorts import read_for
 from cadsearch.private_folder import NO_RUN, run_folder, unless_unwritable
 from cadsearch.reporting.sentences import interval, unscored_positives
 from cadsearch.screening.doubts import differences_of_origin
@@ -17,7 +17,7 @@ from cadsearch.screening.known_patients import KnownPatients, remember
 from cadsearch.screening.screener import Screener
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import checked_model_name, model_name_from
-from cadsearch.spec.options import StoreOptions, ThresholdOptions, TrustOptions
+from cadsearch.spec.options import ImageOptions, StoreOptions, ThresholdOptions, TrustOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import tags
 from cadsearch.tracking.registry import ModelVersion, Registry, challenge, uri_of
@@ -36,7 +36,7 @@ from cadsearch.workflows.signatures import public
 from cadsearch.workflows.stored_model import opened, unchecked, warn, without_known
 
 
-@public(ThresholdOptions, StoreOptions, TrustOptions, TableLayout)
+@public(ThresholdOptions, StoreOptions, TrustOptions, ImageOptions, TableLayout)
 def calibrate(
     model_uri: str | Path,
     data: Data,
@@ -62,9 +62,7 @@ def calibrate(
         guarantee, met = _guarantee(source.verdict(), options), source.known_patients()
         with source.scrubbed() as clean:
             screener = _by_log_odds(clean.screener(options))
-        cohort, warnings = _calibration_cohort(
-            screener, met, data, options[TableLayout], skip_known
-        )
+        cohort, warnings = _calibration_cohort(screener, met, data, options, skip_known)
         name = checked_model_name(model_name or model_name_from(source.name, cohort.name))
         if name == source.name:
             raise InputError(f"A site's threshold needs a --model-name other than {name}.")
@@ -134,9 +132,10 @@ def _by_log_odds(screener: Screener) -> Screener:
 
 
 def _calibration_cohort(
-    screener: Screener, met: KnownPatients, data: Data, layout: TableLayout, skip_known: bool
+    screener: Screener, met: KnownPatients, data: Data, options: Arguments, skip_known: bool
 ) -> tuple[Cohort, list[str]]:
-    cohort, left_out = with_known_labels(load_cohort(data, layout, columns=screener.columns))
+    cohort = read_for(screener.columns, data, options[TableLayout], options[ImageOptions])
+    cohort, left_out = with_known_labels(cohort)
     warnings = [*map(str, left_out), *differences_of_origin(screener, cohort)]
     warnings += [unchecked("the model's training patients")] * (met.training is None)
     trained = met.among(cohort, met.training)

@@ -18,8 +18,10 @@ from cadsearch.spec.methods.method import STEPS
 from cadsearch.spec.names import model_name_from
 from cadsearch.spec.options import (
     COMPARE_OPTIONS,
+    IDENTIFYING_OPTIONS,
     SWEEP_OPTIONS,
     ComputeOptions,
+    ImageOptions,
     SearchOptions,
     SplitOptions,
     ThresholdOptions,
@@ -30,6 +32,7 @@ from cadsearch.spec.space_files import Source, load_space, paths_meant, space_na
 from cadsearch.spec.specification import short_hash
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.signatures import public
+from cadsearch.workflows.sweeping.networks import image_format
 from cadsearch.workflows.sweeping.partition import Partition, partition
 from cadsearch.workflows.sweeping.plan import (
     Arm,
@@ -37,12 +40,16 @@ from cadsearch.workflows.sweeping.plan import (
     plan_sweep,
     require_reachable_guarantee,
     sweep_command,
+    with_folds_of,
 )
 from cadsearch.workflows.sweeping.progress import OnProgress
 
 log = logging.getLogger(__name__)
 
 DEFAULT_TRIALS = 30
+_PAPERS_PROTOCOL = (
+    "The papers' own protocol applies: each method's best mean of the folds wins, and is refitted."
+)
 _OPTIONS_THAT_VARY = ("unlabelled_rate", "seed", "sampler", "prune")
 
 
@@ -71,9 +78,12 @@ def compare(
     arguments = Arguments(
         {"trials": DEFAULT_TRIALS, **preset.options, **options.given}, *SWEEP_OPTIONS
     )
-    _require_known_names({**arguments[SearchOptions].set, **varied}, preset.entries)
-    accept = arguments[SearchOptions].accept
-    sides = partition(data, arguments[TableLayout], arguments[SplitOptions], accept)
+    changes, accept = arguments[SearchOptions].set, arguments[SearchOptions].accept
+    _require_known_names({**changes, **varied}, preset.entries)
+    searched = [load_space(each.space, _overrides(each, changes)) for each in preset.entries]
+    arguments = with_folds_of(searched, arguments)
+    reading = arguments[TableLayout], arguments[SplitOptions], accept, arguments[ImageOptions]
+    sides = partition(data, *reading, image_format(searched))
     require_reachable_guarantee(sides, arguments[ThresholdOptions])
     with open_executor(arguments[ComputeOptions]) as executor:
         arms = [
@@ -83,6 +93,8 @@ def compare(
         ]
         plans = [arm.plan for arm in arms if arm.plan]
         _require_comparable(arms, plans)
+        if any(plan.spec.refit for plan in plans):
+            log.info(_PAPERS_PROTOCOL)
         for warning in dict.fromkeys(warning for plan in plans for warning in plan.facts.warnings):
             log.warning(warning)
 
@@ -104,11 +116,7 @@ def _plan_arm(
     arguments: Arguments,
     executor: Executor,
 ) -> Arm:
-    changes = {**arguments[SearchOptions].set, **condition}
-    base = _space_of(entry, changes)
-    overrides = {**entry.overrides} | {
-        path: value for name, value in changes.items() for path in paths_meant(name, base)
-    }
+    overrides = _overrides(entry, {**arguments[SearchOptions].set, **condition})
     space = replace(load_space(entry.space, overrides), name=entry.name)
     # Each condition has a model of its own, so that conditions never compete for one champion.
     suffix = [part for name_and_value in condition.items() for part in name_and_value]
@@ -123,6 +131,14 @@ def _plan_arm(
     except InputError as error:
         return Arm(entry.name, condition, reason=str(error))
     return Arm(entry.name, condition, plan)
+
+
+def _overrides(entry: Entry, changes: Mapping[str, Any]) -> dict[str, Any]:
+    """The entry's own changes, and those of the others that mean anything in its space."""
+    base = _space_of(entry, changes)
+    return {**entry.overrides} | {
+        path: value for name, value in changes.items() for path in paths_meant(name, base)
+    }
 
 
 def _space_of(entry: Entry, changes: Mapping[str, Any]) -> Space:
@@ -160,6 +176,4 @@ def _command(
     words = ["cadsearch", "compare", *map(space_word, spaces), "--data", source_word(data)]
     for name, values in varied.items():
         words += ["--vary", f"{name}={','.join(map(str, values))}"]
-    return shlex.join(
-        words + given.flags(TableLayout, SplitOptions, SearchOptions, ThresholdOptions)
-    )
+    return shlex.join(words + given.flags(*IDENTIFYING_OPTIONS, ThresholdOptions))

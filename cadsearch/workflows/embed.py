@@ -11,18 +11,21 @@ import numpy as np
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
 from cadsearch.data.cohort import EMBEDDING_PREFIX, FEATURES, Cohort
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.loading import NoKnownLabel, load_cohort, load_image_list
+from cadsearch.data.loading import NoKnownLabel, load_cohort
 from cadsearch.data.parsing.roles import NoLabelColumn
-from cadsearch.data.provenance import BACKBONE, PREPROCESSING, WEIGHTS
+from cadsearch.data.provenance import BACKBONE, EMBED, PREPROCESSING, WEIGHTS
 from cadsearch.data.writing import write_cohort
 from cadsearch.errors import CadsearchError, InputError, require_extra
 from cadsearch.evaluation.records import Record
+from cadsearch.imaging.weights import find_weights
 from cadsearch.spec.arguments import Arguments
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.places import EMBEDDINGS, prepare_cohort_file
 from cadsearch.workflows.signatures import public
 
+_VERSION = "2"
 _SIZES = range(16, 1025)
+_SMALL = 112  # suits patches of 14 and of 16 pixels
 
 log = logging.getLogger(__name__)
 
@@ -75,12 +78,12 @@ def embed(
         images: The folder of those files.
         image_column: The table's column of their names.
         backbone: A Hugging Face model, as ``NAME`` or ``NAME@REVISION``, or its folder.
-        size: The side to which images are resized. By default 112 for small regions, else 224.
+        size: The side to which images are resized. By default the backbone's own, or 112 for
+            small regions.
         on_progress: Called with the number of images done and their total.
     """
     require_extra("embed", "embed")
-    from cadsearch.imaging.embedding.backbone import find_weights
-    from cadsearch.imaging.embedding.sources import Files, Regions, Source
+    from cadsearch.imaging.sources import Files, Regions, Source
 
     if (images is None) != (image_column is None):
         raise InputError("--images and --image-column go together. Give both, or neither.")
@@ -92,14 +95,24 @@ def embed(
     pictures: Source = Files(cohort, Path(images).expanduser()) if images else Regions(cohort)
     weights = find_weights(backbone)
 
-    from cadsearch.imaging.embedding.backbone import Backbone  # slow, so after the checks
-    from cadsearch.imaging.embedding.batches import Embedder
+    import torch  # slow, so after the checks
 
-    network = Backbone(weights, size or pictures.usual_size)
+    from cadsearch.imaging.backbone import Backbone
+    from cadsearch.imaging.embedding import Embedder
+
+    is_small = isinstance(pictures, Regions) and max(pictures.shape) <= _SMALL
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    network = Backbone(weights, size, enough=_SMALL if is_small else None).to(device)
+    if network.size != network.pixels.size:
+        log.warning(
+            f"{weights.name} is made for {network.pixels.size} pixels, and runs at {network.size}"
+            + ("." if size else ", since these regions are small. --size changes that.")
+        )
     made_by = (
         (BACKBONE, weights.name),
         (WEIGHTS, weights.digest()),
         (PREPROCESSING, network.preprocessing + pictures.preprocessing),
+        (EMBED, _VERSION),
     )
     kept = out.with_name(f".{out.name}.batches")
     embedder = Embedder(pictures, network, made_by, kept)
@@ -121,7 +134,7 @@ def embed(
         unlabelled_patients=labels.count(UNLABELLED),
         features=len(cohort.feature_names),
         embedding_features=network.width,
-        device=network.device,
+        device=device,
         provenance=dict(cohort.provenance),
         unreadable=embedder.unreadable,
     )
@@ -129,9 +142,8 @@ def embed(
 
 def _load(source: Data, layout: TableLayout, image_column: str | int | None) -> Cohort:
     """Read the source. Labels may be absent, as for ``predict``, but must not be unreadable."""
-    load = partial(load_cohort, source, layout)
-    if image_column is not None:
-        load = partial(load_image_list, source, layout, str(image_column))
+    column = None if image_column is None else str(image_column)
+    load = partial(load_cohort, source, layout, image_column=column)
     try:
         cohort = load(need_labels=True)
     except (NoLabelColumn, NoKnownLabel) as error:

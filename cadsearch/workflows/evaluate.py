@@ -5,11 +5,11 @@ from pathlib import Path
 from cadsearch.arrays import NEGATIVE, POSITIVE
 from cadsearch.data.groups import groups_in
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.loading import load_cohort
 from cadsearch.evaluation.assessment import assess, guard_counts, outcome_at
 from cadsearch.evaluation.groups import figures_by
+from cadsearch.imaging.cohorts import read_for
 from cadsearch.spec.arguments import Arguments
-from cadsearch.spec.options import StoreOptions, TrustOptions
+from cadsearch.spec.options import ImageOptions, StoreOptions, TrustOptions
 from cadsearch.workflows.inputs import (
     Data,
     are_copies,
@@ -22,7 +22,7 @@ from cadsearch.workflows.signatures import public
 from cadsearch.workflows.stored_model import cautions, opened, unchecked, warn, without_known
 
 
-@public(StoreOptions, TrustOptions, TableLayout)
+@public(StoreOptions, TrustOptions, ImageOptions, TableLayout)
 def evaluate(
     model_uri: str | Path,
     data: Data,
@@ -40,7 +40,7 @@ def evaluate(
     with opened(model_uri, options) as model:
         screener, met, alarms = model.screener(options), model.known_patients(), model.alarms()
     layout = options[TableLayout]
-    cohort = load_cohort(data, layout, columns=screener.columns, group_column=by)
+    cohort = read_for(screener.columns, data, layout, options[ImageOptions], group_column=by)
     cohort, left_out = with_known_labels(cohort)
     warnings = [*alarms, *map(str, left_out)]
     if not (met.training and met.threshold):

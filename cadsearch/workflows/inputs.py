@@ -27,7 +27,8 @@ def with_known_labels(cohort: Cohort) -> tuple[Cohort, list[Caveat]]:
 
 
 def rows_of(cohort: Cohort) -> Rows:
-    return Rows.of(cohort, FEATURES if cohort.feature_names else PIXELS)
+    has_features = cohort.feature_names and not cohort.has_image_files
+    return Rows.of(cohort, FEATURES if has_features else PIXELS)
 
 
 def originals_in(cohort: Cohort) -> Indices:

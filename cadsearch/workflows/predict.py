@@ -8,15 +8,15 @@ import pandas as pd
 
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.loading import load_cohort
 from cadsearch.data.parsing.roles import IMAGE_ID
 from cadsearch.data.writing import replacing, write_table
 from cadsearch.errors import InputError, require_extra
+from cadsearch.imaging.cohorts import read_for
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.screening.explanation import Explanation, explanations_of, with_explanations
 from cadsearch.screening.screener import decide, in_source_order
 from cadsearch.spec.arguments import Arguments
-from cadsearch.spec.options import StoreOptions, TrustOptions
+from cadsearch.spec.options import ImageOptions, StoreOptions, TrustOptions
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.places import DECISIONS, WORKLIST, claim_page
 from cadsearch.workflows.signatures import public
@@ -25,7 +25,7 @@ from cadsearch.workflows.stored_model import cautions, opened, warn
 log = logging.getLogger(__name__)
 
 
-@public(StoreOptions, TrustOptions, TableLayout)
+@public(StoreOptions, TrustOptions, ImageOptions, TableLayout)
 def predict(
     model_uri: str | Path,
     data: Data,
@@ -33,7 +33,6 @@ def predict(
     out: str | Path | None = None,
     explain: bool = False,
     page: str | Path | None = None,
-    images: str | Path | None = None,
     options: Arguments,
 ) -> pd.DataFrame:
     """``patient_id``, ``score``, ``decision`` and ``reason`` for each patient. Needs no labels.
@@ -42,17 +41,20 @@ def predict(
         out: Also write the table here, as CSV, TSV or Parquet.
         explain: Add the ``row`` that decided, its ``image_id`` and ``roi_xywh`` if it has them,
             and the features that ``weighed_most``.
-        page: Write a worklist to this HTML file, which then holds patient data.
-        images: The folder of the cohort's images, to show them in the page.
+        page: Write a worklist to this HTML file, which then holds patient data. With ``images`` it
+            shows the marked regions.
     """
-    if images is not None and page is None:
-        raise InputError("--images is only read for --page. Add --page FILE, or leave it out.")
+    files = options[ImageOptions]
     path = None if out is None else DECISIONS.claim(out, inputs=[data, options[TableLayout].labels])
-    worklist = None if page is None else WorklistFile(page, images)
+    worklist = None if page is None else WorklistFile(page, files.images)
     with opened(model_uri, options) as model:
         uri, screener, alarms = model.uri, model.screener(options), model.alarms()
     threshold = screener.threshold
-    cohort = load_cohort(data, options[TableLayout], columns=screener.columns, need_labels=False)
+    if not screener.columns.images and files.images and not files.image_column:
+        if page is None:
+            raise InputError("--images is only read for --page. Add --page FILE, or leave it out.")
+        files = ImageOptions()
+    cohort = read_for(screener.columns, data, options[TableLayout], files, need_labels=False)
     if worklist:
         worklist.check(cohort)
     screening = screener.screen(cohort)

@@ -2,18 +2,20 @@
 
 import shlex
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import BaseModel
 
 from cadsearch.arrays import UNLABELLED
 from cadsearch.data.cohort import Cohort, Columns
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.loading import load_cohort
 from cadsearch.data.splits import held_out_patients
 from cadsearch.errors import InputError
 from cadsearch.evaluation.records import SweepFacts, SweepRecord
+from cadsearch.imaging.cohorts import read_cohort
 from cadsearch.spec.arguments import flag
+from cadsearch.spec.options import ImageOptions
 from cadsearch.workflows.inputs import Data, with_people
 
 Side = Literal["search", "holdout"]
@@ -27,7 +29,12 @@ def had_test_file(facts: SweepFacts) -> bool:
 
 
 def recover(
-    facts: SweepFacts, columns: Columns, source: Data, given: TableLayout, *sides: Side
+    facts: SweepFacts,
+    columns: Columns,
+    source: Data,
+    given: TableLayout,
+    files: ImageOptions,
+    *sides: Side,
 ) -> dict[Side, Cohort]:
     """The sides that the file holds, as drawn. Those named are checked by their fingerprints.
 
@@ -35,14 +42,15 @@ def recover(
     the ``given`` flags describe alone.
     """
     remembered = _as_the_sweep_read_it(facts, given)
+    files = ImageOptions(**_stored(facts, ImageOptions) | files.model_dump(exclude_defaults=True))
     if had_test_file(facts) and "holdout" in sides:
         remembered = remembered.model_copy(update={"labels": given.labels})
     try:
-        return _read(facts, columns, source, remembered, sides)
+        return _read(facts, columns, source, remembered, files, sides)
     except InputError:
         if remembered != given:
             with suppress(InputError):
-                return _read(facts, columns, source, given, sides)
+                return _read(facts, columns, source, given, files, sides)
         raise
 
 
@@ -55,24 +63,34 @@ def left_out(sweep: SweepRecord, sides: dict[Side, Cohort]) -> np.ndarray:
     return reasons
 
 
-def _as_the_sweep_read_it(facts: SweepFacts, given: TableLayout) -> TableLayout:
+def _stored(facts: SweepFacts, group: type[BaseModel]) -> dict[str, Any]:
+    """The options of that group which the sweep's command has."""
     words = shlex.split(facts.command)
-    stored = {
+    return {
         name: field.annotation is bool or words[words.index(flag(name)) + 1]
-        for name, field in TableLayout.model_fields.items()
+        for name, field in group.model_fields.items()
         if flag(name) in words
     }
-    layout = TableLayout.model_validate(stored)
+
+
+def _as_the_sweep_read_it(facts: SweepFacts, given: TableLayout) -> TableLayout:
+    layout = TableLayout.model_validate(_stored(facts, TableLayout))
     keep = tuple(dict.fromkeys(layout.keep + given.keep))
     return layout.model_copy(update=given.model_dump(exclude_defaults=True) | {"keep": keep})
 
 
 def _read(
-    facts: SweepFacts, columns: Columns, source: Data, layout: TableLayout, sides: tuple[Side, ...]
+    facts: SweepFacts,
+    columns: Columns,
+    source: Data,
+    layout: TableLayout,
+    files: ImageOptions,
+    sides: tuple[Side, ...],
 ) -> dict[Side, Cohort]:
     spec = facts.specification
-    cohort = load_cohort(
-        source, layout, columns=columns if columns.names else None, date_column=spec.holdout_latest
+    named = columns if columns.names else None
+    cohort = read_cohort(
+        source, layout, files, columns.images, named, date_column=spec.holdout_latest
     )
     cohort = with_people(cohort) if spec.keeps_people_together else cohort
     found: dict[Side, Cohort]

@@ -13,7 +13,7 @@ from cadsearch.reporting.sweep_page import sweep_page, with_hardest
 from cadsearch.reporting.tables import Table, hardest_patients
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import model_name_from
-from cadsearch.spec.options import StoreOptions, TrustOptions
+from cadsearch.spec.options import ImageOptions, StoreOptions, TrustOptions
 from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.registry import Registry
 from cadsearch.tracking.run_page import RunPage
@@ -28,7 +28,7 @@ from cadsearch.workflows.signatures import public
 _LONGEST_STEM = 60  # at four bytes a character, still a legal file name
 
 
-@public(StoreOptions, TrustOptions, TableLayout)
+@public(StoreOptions, TrustOptions, ImageOptions, TableLayout)
 def report(
     name: str,
     *,
@@ -84,7 +84,9 @@ def _hardest(store: Store, sweep: SweepRecord, data: Data, options: Arguments, c
     facts, registry = sweep.facts, Registry(store)
     version = registry.resolve(sweep.model_uri)
     screener = registry.screener(version, trust=options[TrustOptions].trust)
-    sides = recover(facts, screener.columns, data, options[TableLayout], "holdout")
+    sides = recover(
+        facts, screener.columns, data, options[TableLayout], options[ImageOptions], "holdout"
+    )
     holdout = sides["holdout"].select(left_out(sweep, sides) == "")
     return hardest_patients(holdout_decisions(screener, holdout, facts.specification), count)
 

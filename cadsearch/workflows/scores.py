@@ -24,7 +24,7 @@ from cadsearch.models.external.trust import is_trusted, trusting
 from cadsearch.screening.screener import Screener
 from cadsearch.search.executor import InProcess
 from cadsearch.spec.arguments import Arguments
-from cadsearch.spec.options import StoreOptions, TrustOptions
+from cadsearch.spec.options import ImageOptions, StoreOptions, TrustOptions
 from cadsearch.spec.specification import Specification
 from cadsearch.tracking.registry import Registry
 from cadsearch.tracking.store import open_store
@@ -38,7 +38,7 @@ from cadsearch.workflows.signatures import public
 log = logging.getLogger(__name__)
 
 
-@public(StoreOptions, TrustOptions, TableLayout)
+@public(StoreOptions, TrustOptions, ImageOptions, TableLayout)
 def scores(
     sweep: str,
     data: Data,
@@ -61,16 +61,16 @@ def scores(
     with open_store(options[StoreOptions]) as store:
         record, registry = record_of(Sweeps(store).named(sweep)), Registry(store)
         screener = registry.screener(registry.resolve(record.model_uri), trust=trust)
-    facts, columns = record.facts, screener.columns
+    facts, columns, files = record.facts, screener.columns, options[ImageOptions]
     if had_test_file(facts) != (test is not None):
         advice = "a --test file. Give it too" if test is None else "no --test file. Leave it out"
         raise InputError(f"The sweep {sweep!r} had {advice}.")
     if test is None:
-        sides = recover(facts, columns, data, layout, "search", "holdout")
+        sides = recover(facts, columns, data, layout, files, "search", "holdout")
     else:
-        sides = recover(facts, columns, data, layout, "search")
+        sides = recover(facts, columns, data, layout, files, "search")
         own_labels = layout.model_copy(update={"labels": None})
-        sides |= recover(facts, columns, test, own_labels, "holdout")
+        sides |= recover(facts, columns, test, own_labels, files, "holdout")
     with trusting(trust):
         table = _tabulated(record, screener, sides)
     if path:
@@ -124,7 +124,7 @@ def out_of_fold(screener: Screener, search: Cohort, spec: Specification) -> pd.D
         spec.objective,
         spec.seed,
         factories={factory.name: factory for factory in own},
-        wants_table=spec.input == "table",
+        input=spec.input,
     )
     folds = context.data.folds[: spec.folds]
     work = {f"fold {f.number}": partial(fold_decisions, screener, search, f) for f in folds}

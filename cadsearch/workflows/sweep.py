@@ -8,6 +8,7 @@ from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import (
     SWEEP_OPTIONS,
     ComputeOptions,
+    ImageOptions,
     SearchOptions,
     SplitOptions,
     ThresholdOptions,
@@ -16,8 +17,14 @@ from cadsearch.spec.space_files import Source, load_space
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.results import SweepResult
 from cadsearch.workflows.signatures import public
+from cadsearch.workflows.sweeping.networks import image_format
 from cadsearch.workflows.sweeping.partition import partition
-from cadsearch.workflows.sweeping.plan import plan_sweep, require_reachable_guarantee, sweep_command
+from cadsearch.workflows.sweeping.plan import (
+    plan_sweep,
+    require_reachable_guarantee,
+    sweep_command,
+    with_folds_of,
+)
 from cadsearch.workflows.sweeping.progress import OnProgress
 
 log = logging.getLogger(__name__)
@@ -47,9 +54,9 @@ def sweep(
         >>> result = cadsearch.sweep("fpt-svm", "wdbc", trials=10, set={"learner.solver": "exact"})
     """
     searched = load_space(space, options[SearchOptions].set)
-    sides = partition(
-        data, options[TableLayout], options[SplitOptions], options[SearchOptions].accept
-    )
+    options, accept = with_folds_of([searched], options), options[SearchOptions].accept
+    reading = options[TableLayout], options[SplitOptions], accept, options[ImageOptions]
+    sides = partition(data, *reading, image_format([searched]))
     require_reachable_guarantee(sides, options[ThresholdOptions])
     with open_executor(options[ComputeOptions]) as executor:
         plan = plan_sweep(searched, sides, options, sweep_command(space, data, options), executor)

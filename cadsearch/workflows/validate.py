@@ -8,15 +8,17 @@ from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.groups import EMPTY, FEWEST_PATIENTS, MOST_GROUPS, RARE, groups_in, storable
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
 from cadsearch.evaluation.records import Validation
+from cadsearch.imaging.cohorts import read_cohort
 from cadsearch.search.backends import open_executor
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.options import (
+    IDENTIFYING_OPTIONS,
     SWEEP_OPTIONS,
     VALIDATE_OPTIONS,
     ComputeOptions,
+    ImageOptions,
     SearchOptions,
     SplitOptions,
     ThresholdOptions,
@@ -24,6 +26,8 @@ from cadsearch.spec.options import (
 from cadsearch.spec.space_files import Source, load_space, space_word
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.signatures import public
+from cadsearch.workflows.sweeping.networks import image_format
+from cadsearch.workflows.sweeping.plan import with_folds_of
 from cadsearch.workflows.sweeping.progress import OnProgress
 from cadsearch.workflows.sweeping.site_plans import SitePlans
 
@@ -48,13 +52,20 @@ def validate(
     """
     arguments = Arguments(options.given, *SWEEP_OPTIONS)
     searched = load_space(space, arguments[SearchOptions].set)
-    date_column = arguments[SplitOptions].holdout_latest
-    cohort = load_cohort(data, arguments[TableLayout], group_column=by, date_column=date_column)
+    arguments = with_folds_of([searched], arguments)
+    cohort = read_cohort(
+        data,
+        arguments[TableLayout],
+        arguments[ImageOptions],
+        image_format([searched]),
+        group_column=by,
+        date_column=arguments[SplitOptions].holdout_latest,
+    )
     cohort, sites, caveats = _with_sites(cohort, by)
     words = ["cadsearch", "validate", space_word(space), "--data", source_word(data), "--by", by]
-    flags = arguments.flags(TableLayout, SplitOptions, SearchOptions, without={"trials", "timeout"})
+    flags = arguments.flags(*IDENTIFYING_OPTIONS, without={"trials", "timeout"})
     command = shlex.join(words + flags)
-    flags = arguments.flags(TableLayout, SplitOptions, SearchOptions, ThresholdOptions)
+    flags = arguments.flags(*IDENTIFYING_OPTIONS, ThresholdOptions)
     with open_executor(arguments[ComputeOptions]) as executor:
         plans = SitePlans(searched, cohort, by, sites, arguments, command, executor)
         begun, budget = plans.dry_run(shlex.join(words + flags), caveats)

@@ -14,7 +14,7 @@ import cadsearch
 from cadsearch.data.datasets.simulator import CohortShape, simulate
 from cadsearch.data.writing import write_cohort
 from cadsearch.evaluation.folds import FoldPreparer, SearchData
-from cadsearch.models.steps import fit_learner
+from cadsearch.models.steps import build, prepared
 from cadsearch.spec.methods import CATALOGUE
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.store import open_store
@@ -62,7 +62,7 @@ def write_learners(cohort):
         params = {f"learner.{name}": SMALL[name] for name in SMALL if name in method.parameters}
         strategy = {} if method.replaces else {"strategy.name": "none"}
         params = {**strategy, "learner.name": method.name, **params}
-        learner, _ = fit_learner(params, training)
+        learner = build("learner", params).learn(prepared(params, training, 0, "cpu"))
         (folder := Path("learners", method.name)).mkdir(parents=True)
         learner.save(folder)
         (folder / "params.json").write_text(json.dumps(params))

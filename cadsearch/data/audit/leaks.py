@@ -91,7 +91,7 @@ def _shared_rows(cohort: Cohort) -> Iterator[Caveat]:
     owners, people = cohort.candidate_patients, cohort.people_numbers
     rows = pd.DataFrame({"row": cohort.row_fingerprints, "person": people[owners]})
     is_shared: Mask = (rows.groupby("row")["person"].transform("nunique") > 1).to_numpy()
-    if is_shared.any() and cohort.feature_names:
+    if is_shared.any() and cohort.feature_names and not cohort.has_image_files:
         chances = log_chances(cohort.views[FEATURES], cohort.is_categorical)
         is_shared = is_shared & is_telling(chances, len(owners))
     is_sick = cohort.patient_labels == POSITIVE

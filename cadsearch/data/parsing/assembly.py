@@ -117,7 +117,7 @@ def assemble(name: str, contents: Contents, layout: TableLayout, need_labels: bo
         patient_table[LABEL], candidates[LABEL] = _labels(contents, patients, layout)
         if SPLIT in columns:
             splits = patients.splits(columns[SPLIT])
-            patient_table[SPLIT] = np.where(splits == "test", "test", "train")
+            patient_table[SPLIT] = np.where(splits == "", "train", splits).astype(str)
             if unassigned := (splits == "").sum():
                 notes.append(f"Patients with an empty split, who count as train: {unassigned:,}.")
     except InputError:

@@ -16,7 +16,8 @@ _NOT_PATIENTS: Final = frozenset(
     {"total", "totals", "grand total", "sum", "mean", "average", "#n/a", "#ref!", "#value!"}
 )
 _SPLIT_WORDS: Final = {
-    **dict.fromkeys(("train", "training", "val", "valid", "validation"), "train"),
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing", "holdout", "hold-out"), "test"),
     "": "",
 }
@@ -68,15 +69,19 @@ class Patients:
         return np.array([*column.values, ""], object)[codes]
 
     def splits(self, column: TextColumn) -> np.ndarray:
-        """``train``, ``test`` or "" for each patient."""
+        """``train``, ``val``, ``test`` or "" for each patient. One in both of the first trains."""
         column = column.respelled(lambda text: "" if is_blank(text) else text.casefold())
         for value in column.values:
             if value not in _SPLIT_WORDS:
                 problem = (
-                    f"{shown(value)} is not train or test. Correct it, or pass --ignore split."
+                    f"{shown(value)} is not train, val or test. Correct it, or pass --ignore split."
                 )
                 raise column.error(column.first_row(value), problem)
-        return self.values(column.respelled(_SPLIT_WORDS.__getitem__), "splits")
+        parts = column.respelled(_SPLIT_WORDS.__getitem__)
+        sides = self.values(parts.respelled(lambda part: part.replace("val", "train")), "splits")
+        trains = np.zeros(len(self.ids), bool)
+        trains[self.of_row[np.array(parts.values)[parts.codes] == "train"]] = True
+        return np.where((sides == "train") & ~trains, "val", sides)
 
     def _agreed(self, column: TextColumn, codes: np.ndarray, blank: int, what: str) -> Indices:
         filled = np.flatnonzero(codes != blank)

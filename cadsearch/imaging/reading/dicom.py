@@ -1,6 +1,7 @@
 """A DICOM file's pixels as the standard has a viewer show them (PS3.3 C.11), and their spacing."""
 
 import re
+import warnings
 from pathlib import Path
 from typing import Any, Final
 
@@ -8,7 +9,7 @@ import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
-from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
+from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi, apply_windowing
 from skimage.segmentation import clear_border
 
 from cadsearch.arrays import Floats, Indices, Mask
@@ -43,6 +44,18 @@ def open_dicom(path: Path, header_only: bool = False) -> Dataset:
     return dicom
 
 
+def has_window(path: Path) -> bool:
+    """Whether the file is DICOM, and says which of its values are black and white."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if not holds_dicom(path):
+                return False
+            _mend(dicom := open_dicom(path, header_only=True))
+            return "WindowWidth" in dicom or "VOILUTSequence" in dicom
+    except Exception:  # read_image reports the damage
+        return False
+
+
 def read_dicom(path: Path) -> Picture:
     dicom = open_dicom(path)
     if "PixelData" not in dicom or "Rows" not in dicom:
@@ -66,11 +79,10 @@ def _as_shown(stored: NDArray[Any], dicom: Dataset) -> tuple[NDArray[np.float32]
     outside = padding & ~clear_border(padding) if padding.any() else padding
     lowest = int(stored.min(where=~padding, initial=0))
     highest = 2 ** max(int(stored.max(where=~outside, initial=0)).bit_length(), 8) - 1
-    shades = _shades(np.arange(lowest, highest + 1), dicom).astype(np.float32)
-    pixels = shades.take(stored.astype(np.int32) - lowest, mode="clip")
+    shades, white = _shades(np.arange(lowest, highest + 1), dicom)
+    pixels = shades.astype(np.float32).take(stored.astype(np.int32) - lowest, mode="clip")
     pixels[outside] = 0
-    has_white = dicom.BitsStored <= 8 or "WindowWidth" in dicom or dicom.get("VOILUTSequence")
-    return pixels, float(shades.max()) if has_white else None
+    return pixels, white
 
 
 def _padding(stored: NDArray[Any], dicom: Dataset) -> Mask:
@@ -83,30 +95,50 @@ def _padding(stored: NDArray[Any], dicom: Dataset) -> Mask:
     return (stored >= ends.min()) & (stored <= ends.max())
 
 
-def _shades(levels: Indices, dicom: Dataset) -> Floats:
-    """The brightness of each stored level, from 0."""
+def _shades(levels: Indices, dicom: Dataset) -> tuple[Floats, float | None]:
+    """The brightness of each stored level, from 0 for black, and that of white if there is one."""
     _mend(dicom)
-    shades = apply_voi_lut(apply_modality_lut(levels, dicom), dicom).astype(np.float64)
+    shades = apply_modality_lut(levels, dicom)
+    has_white = True
+    if "VOILUTSequence" in dicom:
+        shades, (entries, first, _) = (
+            apply_voi(shades, dicom),
+            dicom.VOILUTSequence[0].LUTDescriptor,
+        )
+        highest = apply_voi(first + np.arange(entries or 2**16), dicom).max()
+        black, white = 0, 2 ** int(highest).bit_length() - 1  # many tables overstate their depth
+    elif "WindowWidth" in dicom:  # its ends are black and white, whatever the pixels (C.11.2.1.2)
+        shades = apply_windowing(shades, dicom)
+        black, white = apply_windowing(np.array([-np.inf, np.inf]), dicom)
+    else:
+        black, white, has_white = shades.min(), shades.max(), dicom.BitsStored <= 8
     # These two state one inversion, and do not cancel.
     is_inverse = dicom.get("PresentationLUTShape") == "INVERSE"
     if is_inverse or dicom.PhotometricInterpretation == "MONOCHROME1":
-        shades = -shades
-    return shades - shades.min()
+        black, white = white, black
+    return np.abs(shades - float(black)), abs(float(white) - float(black)) if has_white else None
 
 
 def _mend(dicom: Dataset) -> None:
-    """Replace or drop the display attributes that are empty or make no sense.
+    """Bring the display attributes to the top level, and mend those that are empty or senseless.
 
-    Viewers pass over them, but pydicom fails.
+    Viewers pass over such attributes, but pydicom fails.
     """
+    for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"):
+        for group in (dicom.get(groups) or ())[:1]:
+            for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence"):
+                for item in (group.get(name) or ())[:1]:
+                    dicom.update(item)
     dicom.RescaleSlope = _numbers(dicom, "RescaleSlope")[0] or 1
     dicom.RescaleIntercept = _numbers(dicom, "RescaleIntercept")[0]
     dicom.VOILUTFunction = dicom.get("VOILUTFunction") or "LINEAR"
     if _numbers(dicom, "WindowWidth")[0] <= 0 or dicom.get("WindowCenter") in (None, ""):
         dicom.pop("WindowWidth", None)
-    for table in dicom.get("VOILUTSequence") or ():
-        if descriptor := table.get("LUTDescriptor"):  # pydicom's index overflows in an 8-bit table
-            table.LUTDescriptor = [*descriptor[:2], 16]
+    table = next(iter(dicom.get("VOILUTSequence") or ()), Dataset())
+    if table.get("LUTDescriptor") and table.get("LUTData"):
+        table.LUTDescriptor = [*table.LUTDescriptor[:2], 16]  # pydicom's index overflows at 8 bits
+    else:
+        dicom.pop("VOILUTSequence", None)
 
 
 def _spacing(dicom: Dataset) -> Spacing | None:

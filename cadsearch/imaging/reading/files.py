@@ -8,7 +8,7 @@ from PIL import Image
 
 from cadsearch.errors import InputError
 from cadsearch.imaging.reading.dicom import holds_dicom, read_dicom
-from cadsearch.imaging.reading.picture import Picture, too_large
+from cadsearch.imaging.reading.picture import NotOnePicture, Picture, too_large
 from cadsearch.imaging.reading.raster import read_raster
 
 
@@ -20,6 +20,8 @@ def read_image(path: Path) -> Picture:
     try:
         with warnings.catch_warnings(action="ignore"):  # on odd tags, which may quote a patient
             picture = read_dicom(path) if holds_dicom(path) else read_raster(path)
+    except NotOnePicture:
+        raise
     except Image.DecompressionBombError as error:
         raise too_large() from error
     except Image.UnidentifiedImageError as error:

@@ -17,7 +17,9 @@ _NEVER_IMAGES = (OVERLAY_SUFFIX, "dicomdir", ".txt", ".csv", ".xlsx", ".parquet"
 logger = logging.getLogger("cadsearch")
 
 
-def find_images(source: Path, more_suffixes: tuple[str, ...] = ()) -> dict[str, Path]:
+def find_images(
+    source: Path, more_suffixes: tuple[str, ...] = (), *, may_be_none: bool = False
+) -> dict[str, Path]:
     """Every image in or below ``source``, which may also be one image, in order of id."""
     if not source.exists():
         raise InputError(f"{source} does not exist. Give a folder of images.")
@@ -30,9 +32,9 @@ def find_images(source: Path, more_suffixes: tuple[str, ...] = ()) -> dict[str, 
             skipped.append(name)
         elif (twin := images.setdefault(without_suffix(name), path)) != path:
             raise InputError(f"{twin} and {path} would have the same image id. Rename one.")
-    if not images:
+    if not (images or may_be_none):
         raise InputError(f"{source} holds no PGM, PNG, TIFF, JPEG or DICOM image.")
-    if skipped:
+    if images and skipped:
         logger.warning("Files of no known image format were skipped: %s.", some_of(skipped))
     return dict(sorted(images.items()))
 

@@ -14,6 +14,10 @@ _LUMA: Final = np.array([299, 587, 114], np.float32)  # ITU-R BT.601
 Spacing = tuple[float, float]
 
 
+class NotOnePicture(InputError):
+    """The error for a file that may be sound, but is a volume or a slide."""
+
+
 @dataclass(frozen=True, eq=False)
 class Picture:
     """An image as a viewer shows it.
@@ -36,10 +40,10 @@ class Picture:
 
 def check_size(height: int, width: int, frames: int) -> None:
     if frames > 1:
-        raise InputError(f"it has {frames} frames; save each view as a file of its own")
+        raise NotOnePicture(f"it has {frames} frames; save each view as a file of its own")
     if height * width > MAX_PIXELS:
         raise too_large()
 
 
 def too_large() -> InputError:
-    return InputError(f"it has more than {MAX_PIXELS // 10**6} million pixels; scale it down")
+    return NotOnePicture(f"it has more than {MAX_PIXELS // 10**6} million pixels; scale it down")

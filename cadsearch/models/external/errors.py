@@ -25,11 +25,11 @@ class OwnCodeError(CadsearchError):
 
 
 @contextmanager
-def user_errors(levels: Iterable[str] = (), preface: str = "") -> Iterator[None]:
+def user_errors(private: Iterable[str] = (), preface: str = "") -> Iterator[None]:
     """Raise errors from a user's code as ``OwnCodeError``, without patients' values.
 
-    Errors quote their input, so every number is cut from the message, and so are a table's
-    ``levels``.
+    Errors quote their input, so every number is cut from the message, and so are the
+    ``private`` words, such as a table's levels and the names of its files.
     """
     try:
         yield
@@ -38,7 +38,7 @@ def user_errors(levels: Iterable[str] = (), preface: str = "") -> Iterator[None]
     except (Exception, SystemExit) as error:
         if _is_termination(error):
             raise
-        words = (rf"(?<!\w){re.escape(level)}(?!\w)" for level in sorted(levels, key=len)[::-1])
+        words = (rf"(?<!\w){re.escape(word)}(?!\w)" for word in sorted(private, key=len)[::-1])
         first_line = str(error).strip().partition("\n")[0][:1000]
         said = re.sub("|".join([*words, _ARRAY_OR_NUMBER]), "...", first_line, flags=re.IGNORECASE)
         raise OwnCodeError(preface, f"{type(error).__name__}: {said}{_place(error)}") from error

@@ -10,17 +10,26 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from cadsearch.arrays import Floats
 from cadsearch.errors import InputError, suggestion
+from cadsearch.models.base import USUAL_EPOCHS
 
+_MOST_FIGURES = 20
 _EXAMPLE = "sklearn.linear_model.LogisticRegression"
 
 
 def is_estimator(thing: Any) -> bool:
     """Whether it is an estimator, rather than a class or a function that makes one."""
-    return hasattr(thing, "fit") and not isinstance(thing, type)
+    return can_fit(thing) and not isinstance(thing, type)
+
+
+def can_fit(thing: Any) -> bool:
+    return hasattr(thing, "fit") or trains_by_epochs(thing)
+
+
+def trains_by_epochs(thing: Any) -> bool:
+    return hasattr(thing, "fit_epoch")
 
 
 def can_rank(estimator: Any) -> bool:
@@ -45,6 +54,9 @@ def construct(name: str, maker: Any, parameters: Mapping[str, Any], seed: int, d
         estimator = maker
     _require_a_classifier(name, estimator)
     settable = _parameters_of(estimator)
+    if trains_by_epochs(estimator):
+        later = {key: each for key, each in later.items() if key != "epochs" or key in settable}
+        later |= {"device": parameters.get("device", device)} if "device" in settable else {}
     for key in later.keys() - settable.keys():
         advice = suggestion(key, known) if (known := [*accepted, *settable]) else "It takes none."
         raise InputError(f"{name} has no parameter {key!r}. {advice}")
@@ -60,7 +72,29 @@ def weight_argument(estimator: Any) -> str | None:
     if isinstance(estimator, Pipeline):
         step, last = estimator.steps[-1]
         return (inner := weight_argument(last)) and f"{step}__{inner}"
-    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+    fit = estimator.fit_epoch if trains_by_epochs(estimator) else estimator.fit
+    return "sample_weight" if "sample_weight" in inspect.signature(fit).parameters else None
+
+
+def epochs_of(estimator: Any, parameters: Mapping[str, Any]) -> int:
+    """How often ``fit_epoch`` is called: as the space says, or else as the estimator does."""
+    given = parameters.get("epochs", getattr(estimator, "epochs", None))
+    epochs = USUAL_EPOCHS if given is None else given
+    if type(epochs) is not int or epochs < 1:
+        raise InputError(f"epochs must be a whole number of at least 1; got {epochs!r}.")
+    return epochs
+
+
+def figures_in(answer: Any) -> dict[str, float]:
+    """The numbers that ``fit_epoch`` returned. It may also return nothing, itself, or its loss."""
+    if not isinstance(answer, Mapping):
+        return {"loss": float(answer)} if hasattr(answer, "__float__") else {}
+    try:
+        if len(answer) <= _MOST_FIGURES:
+            return {str(name): float(value) for name, value in answer.items()}
+    except (TypeError, ValueError, RuntimeError):
+        pass
+    raise InputError(f"fit_epoch may return a dict of up to {_MOST_FIGURES} single numbers.")
 
 
 def scores_of(estimator: Any, rows: Any) -> Floats:
@@ -92,8 +126,8 @@ def seeded_globally(seed: int) -> Iterator[None]:
 def _require_a_classifier(name: str, estimator: Any) -> None:
     if not is_estimator(estimator):
         raise InputError(
-            f"{name} gives a {type(estimator).__name__}, which has no fit. Name a classifier, "
-            f"such as {_EXAMPLE}, or a function that returns one."
+            f"{name} gives a {type(estimator).__name__}, which has no fit or fit_epoch. Name a "
+            f"classifier, such as {_EXAMPLE}, or a function that returns one."
         )
     if not can_rank(estimator):
         raise InputError(

@@ -15,7 +15,13 @@ from sklearn.utils import get_tags
 from cadsearch.errors import InputError, suggestion
 from cadsearch.models.external import pickling
 from cadsearch.models.external.errors import in_full
-from cadsearch.models.external.estimators import construct, is_estimator, weight_argument
+from cadsearch.models.external.estimators import (
+    can_fit,
+    construct,
+    is_estimator,
+    trains_by_epochs,
+    weight_argument,
+)
 from cadsearch.models.external.identity import Identity
 from cadsearch.models.external.origins import (
     Files,
@@ -82,7 +88,8 @@ class LearnerFactory:
             seeded=True,
             weights=weight_argument(estimator) is not None,
             # A function may give another kind of model for other parameters.
-            gaps=hasattr(maker, "fit") and _allows_nan(estimator),
+            gaps=can_fit(maker) and _allows_nan(estimator),
+            epochs=trains_by_epochs(estimator),
             scale="margin" if hasattr(estimator, "decision_function") else "vote",
         )
         return replace(self, abilities=abilities)
@@ -117,7 +124,7 @@ class LearnerFactory:
             return cls._of_object(name, found)
         home = name.partition(":")[0] if ":" in name else name.rpartition(".")[0]
         digest = digest_of_modules(getattr(found, "__module__", home)) or digest_of_modules(home)
-        if not (digest or hasattr(found, "fit")):  # a space alone must not call just anything
+        if not (digest or can_fit(found)):  # a space alone must not call just anything
             raise InputError(
                 f"{name} is not a classifier. Name one, or a function in a file of your own that "
                 "returns one, as in mine.py:build."

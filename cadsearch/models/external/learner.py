@@ -1,39 +1,50 @@
 """A user's own model, as a learner."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+import pickle
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from cadsearch.arrays import Floats
+from cadsearch.arrays import Floats, Matrix
+from cadsearch.data.images import Images
 from cadsearch.errors import InputError
-from cadsearch.models.base import Learner
-from cadsearch.models.external.errors import user_errors
+from cadsearch.models.base import EpochLearner, epoch_seed
+from cadsearch.models.external.errors import OwnCodeError, user_errors
 from cadsearch.models.external.estimators import (
     construct,
+    epochs_of,
+    figures_in,
     scores_of,
     seeded_globally,
+    trains_by_epochs,
     weight_argument,
 )
 from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.external.origins import Files
-from cadsearch.models.external.pickling import keeps_rows
+from cadsearch.models.external.pickling import dumps, keeps_rows
 from cadsearch.models.external.storage import Stored
 from cadsearch.models.strategies.labelling import require_both_classes
 from cadsearch.models.training_set import TrainingSet
 
+_SCORING_BATCH = 64
 
-class OwnLearner(Learner):
+
+class OwnLearner(EpochLearner):
     """A learner that fits what a ``LearnerFactory`` makes.
 
-    The rows' costs are its sample weights, if it takes any.
+    The rows' costs are its sample weights, if it takes any. One without ``fit_epoch`` is fitted as
+    it begins, and has no epochs.
 
     Args:
         needs_weights: Whether the strategy would do nothing without them.
     """
+
+    _stored: Stored | None
 
     def __init__(
         self,
@@ -49,38 +60,58 @@ class OwnLearner(Learner):
         self.random_state = random_state
         self.device = device
 
-    def learn(self, training: TrainingSet) -> Self:
-        known, name, seed = training.labelled(), self.factory.name, self.random_state
+    def begin(self, training: TrainingSet, checkpoint: bytes = b"") -> int:
+        known, factory, parameters = training.labelled(), self.factory, self.parameters or {}
         require_both_classes(known.labels)
-        self.table_ = known.table
-        self._stored: Stored | None = None
-        with self._user_errors():
-            maker = self.factory.maker()  # may import torch, which is then seeded
-        with self._user_errors(), seeded_globally(seed):
-            self.estimator_ = construct(name, maker, self.parameters or {}, seed, self.device)
-            weights = weight_argument(self.estimator_)
-            if self.needs_weights and not weights:
-                raise InputError(f"{name} cannot be given costs: its fit has no sample_weight.")
-            # It gets copies, because a sweep's arrays are shared and a model may write to its own.
-            costs = (
-                {weights: None if known.costs is None else known.costs.copy()} if weights else {}
-            )
-            self.estimator_.fit(self._given(known.rows), known.labels.astype(int), **costs)
-        with self._user_errors("It cannot be saved. "):
-            self.keeps_rows_ = keeps_rows(self.estimator_, known.rows)
-        return self
+        self._training, self.table_, self._stored = known, known.table, None
+        with self._user_errors(known.images):
+            maker = factory.maker()  # may import torch, which is then seeded
+        with self._user_errors(known.images), seeded_globally(seed := self.random_state):
+            if checkpoint:
+                loads = factory.files.unpickled if factory.files else pickle.loads
+                self.estimator_ = loads(checkpoint)
+            else:
+                self.estimator_ = construct(factory.name, maker, parameters, seed, self.device)
+            if self.needs_weights and not weight_argument(self.estimator_):
+                raise InputError(
+                    f"{factory.name} cannot be given costs: its fit has no sample_weight."
+                )
+            if trains_by_epochs(self.estimator_):
+                return epochs_of(self.estimator_, parameters)
+            self._call(self.estimator_.fit)
+        return 0
+
+    def learn_epoch(self, epoch: int) -> dict[str, float]:
+        seed = epoch_seed(self.random_state, epoch)
+        with self._user_errors(self._training.images), seeded_globally(seed):
+            return figures_in(self._call(self.estimator_.fit_epoch))
+
+    def checkpoint(self) -> bytes:
+        with self._user_errors(self._training.images, "It cannot be saved. "):
+            return dumps(self.estimator_)
+
+    def finish(self) -> None:
+        rows, images = self._training.rows, self._training.images
+        with self._user_errors(images, "It cannot be saved. "):
+            self.keeps_rows_ = keeps_rows(self.estimator_, rows, images)
+        del self._training
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        rows = self._given(X)
-        with self._user_errors():
-            return scores_of(self.estimator_, rows)
+        return self._scores(self._given(X, None), None)
+
+    def scores(self, rows: Matrix, images: Images | None) -> Floats:
+        if images is None:
+            return self.decision_function(rows)
+        if images.format.as_paths:
+            return self._scores_of_files(self._given(rows, images), images)
+        return np.concatenate([self._scores(x, images) for x in images.batches(_SCORING_BATCH)])
 
     @property
     def keeps_rows(self) -> bool:
         return self.keeps_rows_
 
     def save(self, folder: Path) -> None:
-        with self._user_errors("It cannot be saved. "):
+        with self._user_errors(None, "It cannot be saved. "):
             fitted = self.estimator_, self.factory, self.table_, self.keeps_rows_
             stored = self._stored or Stored.of(*fitted)
         stored.write(folder)
@@ -98,10 +129,47 @@ class OwnLearner(Learner):
         """The copy of the user's code that it was loaded with, if it came from a file."""
         return self._stored.files if self._stored else None
 
-    def _given(self, rows: ArrayLike) -> Any:
-        # In float32, BLAS visibly rounds each batch differently.
-        return self.table_.frame(rows) if self.table_ else np.array(rows, np.float64)
+    def _call(self, fit: Callable[..., Any]) -> Any:
+        """Call a method that fits. It gets copies, since a model may write to its input."""
+        known, costs = self._training, {}
+        if keyword := weight_argument(self.estimator_):
+            costs[keyword] = None if known.costs is None else known.costs.copy()
+        return fit(self._given(known.rows, known.images), known.labels.astype(int), **costs)
 
-    def _user_errors(self, preface: str = "") -> AbstractContextManager[None]:
-        columns = self.table_.levels.values() if self.table_ else ()
-        return user_errors([level for levels in columns for level in levels], preface)
+    def _scores(self, given: Any, images: Images | None) -> Floats:
+        with self._user_errors(images):
+            return scores_of(self.estimator_, given)
+
+    def _scores_of_files(self, table: pd.DataFrame, images: Images) -> Floats:
+        """The scores, with NaN for a file that the model fails on, unless it fails on them all."""
+        try:
+            return self._scores(table.copy(), images)
+        except OwnCodeError:
+            scores = np.full(len(table), np.nan)
+            for row in range(len(table)):
+                with suppress(OwnCodeError):
+                    [scores[row]] = self._scores(table.iloc[[row]].reset_index(drop=True), images)
+            if np.isnan(scores).all():
+                raise
+            return scores
+
+    def _given(self, rows: ArrayLike, images: Images | None) -> Any:
+        if images is not None and not images.format.as_paths:
+            return images
+        if not self.table_:
+            return np.array(rows, np.float64)  # in float32, BLAS rounds each batch differently
+        frame = self.table_.frame(rows)
+        return (
+            frame if images is None else frame.assign(**{str(images.format.column): images.paths})
+        )
+
+    def _user_errors(
+        self, images: Images | None, preface: str = ""
+    ) -> AbstractContextManager[None]:
+        def private_words() -> Iterator[str]:
+            for levels in self.table_.levels.values() if self.table_ else ():
+                yield from levels
+            for path in filter(None, () if images is None else images.paths):
+                yield from (path, Path(path).name, Path(path).name.partition(".")[0] or path)
+
+        return user_errors(private_words(), preface)

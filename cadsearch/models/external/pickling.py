@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from cadsearch.arrays import Matrix
+from cadsearch.data.images import Images
 from cadsearch.models.external.origins import (
     is_users_file,
     is_users_module,
@@ -90,15 +91,23 @@ def _dump(pickler: _Pickler, thing: Any) -> None:
         pickler.dump(thing)
 
 
-def keeps_rows(estimator: Any, rows: Matrix) -> bool:
-    found = []
+def keeps_rows(estimator: Any, rows: Matrix, images: Images | None = None) -> bool:
+    found, paths = [], set() if images is None else set(images.paths) - {""}
 
     def visit(part: Any) -> None:
-        if _is_patient_data(part, rows):
+        is_path = isinstance(part, str | Path) and str(part) in paths
+        if is_path or _is_patient_data(part, rows) or (images and _holds_images(part, images)):
             found.append(True)
 
     visit_parts(estimator, visit)
     return bool(found)
+
+
+def _holds_images(part: Any, images: Images) -> bool:
+    """Whether it is the images, or an array of several of their size. A mean image is not."""
+    shape = getattr(part, "shape", None)
+    is_stack = isinstance(shape, tuple) and len(shape) > 2 and shape[0] > 3
+    return isinstance(part, Images) or (is_stack and part.shape[-2:] == images.shape[-2:])
 
 
 def _is_patient_data(part: Any, rows: Matrix) -> bool:
@@ -114,7 +123,7 @@ def _is_patient_data(part: Any, rows: Matrix) -> bool:
     if shape[0] == len(rows):
         return True
     is_comparable = isinstance(part, np.ndarray) and part.dtype.kind == "f"
-    if not (is_comparable and shape[1] == rows.shape[1]):
+    if not (is_comparable and shape[1] == rows.shape[1] > 0):
         return False
     with np.errstate(over="ignore"):
         return bool((rows == part[0].astype(rows.dtype)).all(axis=1).any())

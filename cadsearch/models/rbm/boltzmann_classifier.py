@@ -39,6 +39,10 @@ class LabelledMachine:
         weights, b, c, self.label_weights, self.label_bias = self.parameters.split(
             [part.numel() for part in parts]
         )
+        step_sizes = torch.ones_like(self.parameters)
+        # Adam moves all of a unit's weights at once, so its input would jump with their number.
+        step_sizes[: len(weights)] = len(machine.centre) ** -0.5
+        self.adam = _Adam(self.parameters, step_sizes)
         self.machine = Machine(
             weights.view_as(machine.weights), b, c, machine.centre, machine.bernoulli
         )
@@ -110,17 +114,13 @@ class LabelledMachine:
         noise: Noise,
     ) -> None:
         """Descend the discriminative loss plus ``unlabelled_weight`` × the generative one."""
-        step_sizes = torch.ones_like(self.parameters)
         weight_count = self.machine.weights.numel()
-        # Adam moves all of a unit's weights at once, so its input would jump with their number.
-        step_sizes[:weight_count] = len(self.machine.centre) ** -0.5
-        adam = _Adam(self.parameters, step_sizes)
         for batch, rate in zip(batches, rates, strict=True):
             gradient = self.discriminative_gradient(batch.visible, batch.labels, batch.shares)
             if len(batch.pool):
                 gradient.add_(self.generative_gradient(batch.pool, noise), alpha=unlabelled_weight)
             gradient[:weight_count].add_(self.parameters[:weight_count], alpha=weight_decay)
-            adam.step(gradient, rate)
+            self.adam.step(gradient, rate)
 
 
 class _Adam:

@@ -1,7 +1,6 @@
 """SSRBM, section 3 of the RBM paper: a classification RBM that also models unlabelled rows."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,19 +8,17 @@ from scipy.special import expit
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Indices, Labels, Matrix
-from cadsearch.errors import require_extra
+from cadsearch.arrays import UNLABELLED, Floats, Matrix
+from cadsearch.errors import InputError, require_extra
+from cadsearch.models.base import USUAL_EPOCHS, EpochLearner
 from cadsearch.models.semi_supervised.pool_learner import EMPTY_POOL, PoolLearner
 from cadsearch.models.training_set import TrainingSet
 
-ROWS_PER_CLASS = 32
-POOL_ROWS = 32
 DEFAULT_UPDATES = 200
-_SUMMARY_ROWS = 1024
 _SCORING_BLOCK = 256
 
 
-class SSRBM(TransformerMixin, PoolLearner):
+class SSRBM(TransformerMixin, PoolLearner, EpochLearner):
     """Minimises −log p(y | x) on labelled rows plus β × −log p(x) on unlabelled ones.
 
     A score is the log odds of the positive class. Training needs torch; scoring does not.
@@ -29,7 +26,7 @@ class SSRBM(TransformerMixin, PoolLearner):
     Args:
         hidden: The number of hidden units.
         learning_rate: Adam's first step size, which falls linearly to zero.
-        epochs: Each is one update per 64 training rows. None is 200 updates in all.
+        epochs: Each is one update per 64 training rows. None is ten epochs of 20 updates.
         weight_decay: The weight of the penalty ‖W‖² / 2.
         unlabelled_weight: β. At 0 the unlabelled rows play no part.
         pixels: Whether ``fit`` gets pixels in [0, 1]. Features may be on any scale.
@@ -60,6 +57,33 @@ class SSRBM(TransformerMixin, PoolLearner):
         self.random_state = random_state
         self.device = device
 
+    def fit_epoch(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> dict[str, float]:
+        """Train for one more epoch on the same rows. All the ``epochs`` give what ``fit`` does."""
+        done, checkpoint = getattr(self, "_paused", (0, b""))
+        if done == self._epoch_count:
+            raise InputError(f"All {done} epochs have been trained. Start with a clone for more.")
+        self._begin(*self._from_arrays(X, y, sample_weight), checkpoint)
+        figures = self.learn_epoch(done)
+        self._paused = done + 1, b"" if done + 1 == self._epoch_count else self.checkpoint()
+        self.finish()
+        return figures
+
+    def begin(self, training: TrainingSet, checkpoint: bytes = b"") -> int:
+        self._begin(training, self._checked_costs(training), checkpoint)
+        return self._epoch_count
+
+    def learn_epoch(self, epoch: int) -> dict[str, float]:
+        self._train(until=math.ceil(self._training.updates * (epoch + 1) / self._epoch_count))
+        return {"loss": self._training.loss()}
+
+    def checkpoint(self) -> bytes:
+        return self._training.checkpoint()
+
+    def finish(self) -> None:
+        del self._training
+
     def transform(self, X: ArrayLike) -> Floats:
         """The hidden activations p(h = 1 | x), one column per unit."""
         check_is_fitted(self)
@@ -81,53 +105,41 @@ class SSRBM(TransformerMixin, PoolLearner):
         if_positive = np.logaddexp(0, hidden_input + self.label_weights_)
         return self.label_bias_ + (if_positive - np.logaddexp(0, hidden_input)).sum(1)
 
+    @property
+    def _epoch_count(self) -> int:
+        return self.epochs or USUAL_EPOCHS
+
     def _learn(self, training: TrainingSet, costs: Floats) -> list[str]:
+        self._begin(training, costs, b"")
+        self._train(until=self._training.updates)
+        self.finish()
+        return self.notes_
+
+    def _begin(self, training: TrainingSet, costs: Floats, checkpoint: bytes) -> None:
         require_extra("rbm", "SSRBM")
-        from cadsearch.models.rbm.boltzmann import Machine, refuse_divergence
-        from cadsearch.models.rbm.boltzmann_classifier import Batch, LabelledMachine
-        from cadsearch.models.rbm.tensors import Noise, one_thread
+        from cadsearch.models.rbm.ssrbm_training import ROWS_PER_CLASS, Training
+        from cadsearch.models.rbm.tensors import Noise
 
-        generator = np.random.default_rng(self.random_state)
-        noise = Noise(generator, self.device)
         pool = np.flatnonzero((training.labels == UNLABELLED) & (self.unlabelled_weight > 0))
-        centre, unit = _centre_and_unit(training, np.append(np.flatnonzero(costs), pool), generator)
-        sampler = _BalancedSampler(training.labels, costs)
+        self.notes_ = [EMPTY_POOL] if self.unlabelled_weight and not len(pool) else []
+        # The pool's rows count, so that hiding labels does not also shorten the training.
+        batches = len(training.rows) / (2 * ROWS_PER_CLASS)
+        updates = math.ceil(self.epochs * batches) if self.epochs else DEFAULT_UPDATES
+        noise = Noise(np.random.default_rng(self.random_state), self.device)
+        self._training = Training(training, costs, pool, self.hidden, updates, noise)
+        if checkpoint:
+            self._training.restore(checkpoint)
 
-        machine = Machine.untrained(noise.tensor(centre), self.hidden, training.are_pixels, noise)
-        # With biases of zero, the log odds would start as an odd function of the row, and stay so.
-        machine.hidden_bias = noise.normal(self.hidden)
-        model = LabelledMachine(machine, noise.normal(self.hidden), noise.tensor(sampler.log_odds))
-        labels, shares, units = map(noise.tensor, (sampler.labels, sampler.shares, unit))
+    def _train(self, until: int) -> None:
+        from cadsearch.models.rbm.boltzmann import refuse_divergence
 
-        def batches(updates: int) -> Iterator[Batch]:
-            for drawn in sampler.draw(updates, generator):
-                chosen = np.append(drawn, generator.choice(pool, min(POOL_ROWS, len(pool))))
-                visible = noise.tensor(training.rows[chosen]).sub_(machine.centre).div_(units)
-                yield Batch(visible[: len(drawn)], labels, shares, visible[len(drawn) :])
-
-        updates = self._updates(len(training.rows))
-        rates = np.linspace(self.learning_rate, 0, updates, endpoint=False).tolist()
-        with one_thread():
-            model.train(batches(updates), rates, self.unlabelled_weight, self.weight_decay, noise)
-        refuse_divergence(model.parameters, "learner.learning_rate", self.learning_rate)
-        self._keep(*model.for_scoring(), centre, unit)
-        return [EMPTY_POOL] if self.unlabelled_weight and not len(pool) else []
-
-    def _updates(self, rows: int) -> int:
-        """The number of gradient updates.
-
-        The pool's rows count, so that hiding labels does not also shorten the training.
-        """
-        if self.epochs is None:
-            return DEFAULT_UPDATES
-        return math.ceil(self.epochs * rows / (2 * ROWS_PER_CLASS))
-
-    def _keep(
-        self, weights: Floats, c: Floats, u: Floats, d: float, centre: Matrix, unit: Matrix
-    ) -> None:
-        """Fold the centring and scaling into the parameters of a textbook RBM on raw rows."""
-        self.weights_ = weights / unit
-        self.hidden_bias_ = c - self.weights_ @ centre - u / 2
+        training = self._training
+        training.run(until, self.learning_rate, self.unlabelled_weight, self.weight_decay)
+        refuse_divergence(training.model.parameters, "learner.learning_rate", self.learning_rate)
+        # The centring and scaling are folded into the parameters of a textbook RBM on raw rows.
+        weights, c, u, d = training.model.for_scoring()
+        self.weights_ = weights / training.unit
+        self.hidden_bias_ = c - self.weights_ @ training.centre - u / 2
         self.label_weights_ = u
         self.label_bias_ = d - u.sum() / 2
 
@@ -147,37 +159,3 @@ class SupervisedRBM(SSRBM):
     ) -> None:
         super().__init__(hidden, learning_rate, epochs, weight_decay, 0, pixels, random_state)
         self.device = device
-
-
-class _BalancedSampler:
-    """A sampler of half-positive batches, with shares that undo this, so the loss is unbiased.
-
-    Where one row in a hundred is positive, most uniform batches would teach nothing.
-    """
-
-    def __init__(self, labels: Labels, costs: Floats) -> None:
-        self._members = [np.flatnonzero(labels == label) for label in (NEGATIVE, POSITIVE)]
-        self._costs = [costs[members] for members in self._members]
-        totals = np.array([part.sum() for part in self._costs])
-        self.labels = np.repeat([NEGATIVE, POSITIVE], ROWS_PER_CLASS)
-        self.shares = totals[self.labels] / totals.sum() / ROWS_PER_CLASS
-        self.log_odds = math.log(totals[POSITIVE] / totals[NEGATIVE])
-
-    def draw(self, batches: int, generator: np.random.Generator) -> Indices:
-        halves = [
-            generator.choice(members, (batches, ROWS_PER_CLASS), p=costs / costs.sum())
-            for members, costs in zip(self._members, self._costs, strict=True)
-        ]
-        return np.hstack(halves)
-
-
-def _centre_and_unit(
-    training: TrainingSet, used: Indices, generator: np.random.Generator
-) -> tuple[Matrix, Matrix]:
-    """Each column's mean, and its standard deviation, or 1 for pixels and constant columns."""
-    if training.are_pixels:  # a sample is enough, since any centre gives the same family of models
-        centre = training.rows[generator.permutation(used)[:_SUMMARY_ROWS]].mean(0)
-        return centre, np.ones_like(centre)
-    rows = training.rows[used]
-    centre, spread = rows.mean(0, np.float64), rows.std(0, np.float64)
-    return centre.astype(np.float32), np.where(spread > 0, spread, 1).astype(np.float32)

@@ -31,6 +31,19 @@ class PoolLearner(CostLearner):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit on two classes, of which the greater is positive. A third label, -1, is the pool."""
+        self.notes_ = self._learn(*self._from_arrays(X, y, sample_weight))
+        return self
+
+    def learn(self, training: TrainingSet) -> Self:
+        self.notes_ = self._learn(training, self._checked_costs(training))
+        return self
+
+    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, cache: Cache) -> list[str]:
+        return self._learn(self._training_set(rows, is_positive.astype(np.int8), costs), costs)
+
+    def _from_arrays(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[TrainingSet, Floats]:
         rows, given = validate_data(self, X, y, dtype=np.float32, order="C")
         known = ~_in_pool(given)
         self.classes_ = two_classes(given[known])
@@ -39,28 +52,23 @@ class PoolLearner(CostLearner):
             sample_weight = np.asarray(sample_weight)[known]
         costs = np.zeros(len(rows))
         costs[known] = checked_costs(sample_weight, labels[known] == POSITIVE)
-        self.notes_ = self._fit_arrays(rows, labels, costs)
-        return self
+        return self._training_set(rows, labels, costs), costs
 
-    def learn(self, training: TrainingSet) -> Self:
-        check_limits(self)
-        known = training.labels != UNLABELLED
-        costs = known * (1.0 if training.costs is None else training.costs)
-        require_both_classes(training.labels[costs > 0])
-        self.classes_ = np.array([NEGATIVE, POSITIVE], np.int8)
-        self.n_features_in_ = training.rows.shape[1]
-        self.notes_ = self._learn(training, costs)
-        return self
-
-    def _fit(self, rows: Matrix, is_positive: Mask, costs: Floats, cache: Cache) -> list[str]:
-        return self._fit_arrays(rows, is_positive.astype(np.int8), costs)
-
-    def _fit_arrays(self, rows: Matrix, labels: Labels, costs: Floats) -> list[str]:
+    def _training_set(self, rows: Matrix, labels: Labels, costs: Floats) -> TrainingSet:
         check_limits(self)
         if self.pixels:
             check_pixels(rows)
-        patients = np.arange(len(rows))
-        return self._learn(TrainingSet(rows, labels, patients, labels, costs, self.pixels), costs)
+        return TrainingSet(rows, labels, np.arange(len(rows)), labels, costs, self.pixels)
+
+    def _checked_costs(self, training: TrainingSet) -> Floats:
+        """The costs of a sweep's training set, whose classes and width it takes on."""
+        check_limits(self)
+        known = training.labels != UNLABELLED
+        costs: Floats = known * (1.0 if training.costs is None else training.costs)
+        require_both_classes(training.labels[costs > 0])
+        self.classes_ = np.array([NEGATIVE, POSITIVE], np.int8)
+        self.n_features_in_ = training.rows.shape[1]
+        return costs
 
 
 def class_costs(labels: Labels, costs: Floats) -> Floats:

@@ -12,11 +12,16 @@ from cadsearch.data.cohort import Cohort
 from cadsearch.data.rows import Rows, Scaler
 from cadsearch.screening.guard.embeddings import EmbeddingGuard
 from cadsearch.screening.guard.file_guard import FileGuard, lacking
+from cadsearch.screening.guard.images import ImageGuard
 from cadsearch.screening.guard.patient_guard import PatientGuard
 from cadsearch.screening.guard.stops import Cause, Stops
 
 PATIENT_FILE = "patient_guard.npz"
-_FILE_FILE, _EMBEDDING_FILE = "file_guard.npz", "embedding_guard.npz"
+_FILE_FILE, _EMBEDDING_FILE, _IMAGE_FILE = (
+    "file_guard.npz",
+    "embedding_guard.npz",
+    "image_guard.npz",
+)
 
 _FEATURES_PER_DOUBT = 5
 _MOST_DOUBTS = 10
@@ -47,12 +52,16 @@ class Guard:
     patient: PatientGuard
     file: FileGuard
     embedding: EmbeddingGuard | None = None
+    image: ImageGuard | None = None
 
     @classmethod
     def fit(cls, training: Cohort, view: str) -> Self:
         rows, is_sick = Rows.of(training, view), _sick_rows(training)
         return cls(
-            PatientGuard.fit(rows, is_sick), FileGuard.fit(rows, is_sick), EmbeddingGuard.fit(rows)
+            PatientGuard.fit(rows, is_sick),
+            FileGuard.fit(rows, is_sick),
+            EmbeddingGuard.fit(rows),
+            ImageGuard.fit(rows, is_sick),
         )
 
     @classmethod
@@ -112,6 +121,14 @@ class Guard:
             stops.stop_rows(np.ones_like(stops.rows), lambda _: f"{Cause.WRONG_FILE}: {objection}")
         return Doubts(is_doubtful, is_own, words, objection)
 
+    def check_images(self, rows: Rows, stops: Stops) -> Mask:
+        """Stop the patients with an unusable image, and return the rows that may be inverted."""
+        if (images := rows.images) is not None:
+            stops.stop_rows(~images.are_usable, lambda row: f"{Cause.IMAGE}: {images.faults[row]}")
+            if self.image:  # a model that opens the files itself cannot be shown a negative
+                return self.image.check(rows, stops) & (not images.format.as_paths)
+        return np.zeros(len(rows.patients), bool)
+
     def objection_to(self, rows: Rows, names: Sequence[str]) -> str | None:
         """Why a file is wrong as a whole, if it is."""
         return self.file.objection(rows, names, self.patient)
@@ -121,6 +138,8 @@ class Guard:
         self.file.save(folder / _FILE_FILE)
         if self.embedding:
             self.embedding.save(folder / _EMBEDDING_FILE)
+        if self.image:
+            self.image.save(folder / _IMAGE_FILE)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -129,6 +148,7 @@ class Guard:
             PatientGuard.load(folder / PATIENT_FILE),
             FileGuard.load(folder / _FILE_FILE),
             EmbeddingGuard.load(folder / _EMBEDDING_FILE) if has_embedding else None,
+            ImageGuard.load(folder / _IMAGE_FILE) if (folder / _IMAGE_FILE).exists() else None,
         )
 
     def _described(

@@ -64,7 +64,7 @@ class PatientGuard(ArrayRecord):
         sizes = row_sizes(values, units).astype(np.float32)
         categorical = np.flatnonzero(is_used & rows.is_categorical).tolist()
         levels = {n: common_levels(rows, n) for n in categorical}
-        is_graded = np.array([_is_graded(rows, column) for column in values.T])
+        is_graded = np.array([_is_graded(rows, column) for column in values.T], bool)
         usual = {
             n: _grades(rows, n) if is_graded[n] else _quantiles(values[:, n], is_sick_row)
             for n in np.flatnonzero(numeric).tolist()

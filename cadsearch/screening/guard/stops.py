@@ -18,6 +18,7 @@ class Cause(StrEnum):
 
     WRONG_FILE = "wrong file"
     NO_CANDIDATE = "no candidate"
+    IMAGE = "unusable image"
     MISSING = "missing or non-finite value"
     OUT_OF_RANGE = "out of range"
     UNKNOWN_LEVEL = "unknown level"

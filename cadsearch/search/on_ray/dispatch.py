@@ -90,6 +90,7 @@ class Dispatcher:
             self._returned.extend(jobs[len(report.results) :])
             for job, result in zip(jobs, report.results, strict=False):
                 self._scheduler.on_result(job, result)
+            report.results.clear()  # Tune keeps each worker's last report, and models are large
         self._give_jobs(name)
 
     def _give_jobs(self, name: str) -> None:

@@ -1,14 +1,20 @@
 """The catalogue of methods that a search space may name."""
 
 from cadsearch.errors import InputError, suggestion
-from cadsearch.spec.methods import osps_paper, rbm_paper, screening
+from cadsearch.spec.methods import networks, osps_paper, rbm_paper, screening
 from cadsearch.spec.methods.method import OWN_LEARNER, Abilities, Method, Step
 
 _NO_OVERSAMPLER = Method(
     "none", "oversampler", "cadsearch.models.base.Unchanged", abilities=Abilities(gaps=True)
 )
 
-CATALOGUE = (*osps_paper.METHODS, *rbm_paper.METHODS, *screening.METHODS, _NO_OVERSAMPLER)
+CATALOGUE = (
+    *osps_paper.METHODS,
+    *rbm_paper.METHODS,
+    *screening.METHODS,
+    *networks.METHODS,
+    _NO_OVERSAMPLER,
+)
 
 
 def find_method(step: Step, name: str) -> Method:

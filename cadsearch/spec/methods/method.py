@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
-from cadsearch.spec.domains import Range
+from cadsearch.spec.domains import Domain
 
 Step = Literal["context", "strategy", "oversampler", "learner", "pooling"]
 STEPS: tuple[Step, ...] = get_args(Step)
@@ -36,6 +36,8 @@ class Abilities:
         weights: It learns from the rows' costs.
         gaps: It takes NaN for a missing value.
         unlabelled: It also learns from the unlabelled pool.
+        epochs: It trains by epochs.
+        images: It learns from images, in their own shape.
         scale: A learner's score is ``log-odds``, another unbounded ``margin``, or a ``vote``
             within -1 and 1.
     """
@@ -45,6 +47,8 @@ class Abilities:
     weights: bool = True
     gaps: bool = False
     unlabelled: bool = False
+    epochs: bool = False
+    images: bool = False
     scale: Literal["log-odds", "margin", "vote"] = "margin"
 
 
@@ -68,7 +72,7 @@ class Method:
     implementation: str
     parameters: Mapping[str, Any] = field(default_factory=dict)
     abilities: Abilities = Abilities()
-    automatic_ranges: Mapping[str, Callable[[TrainingSize], Range]] = field(default_factory=dict)
+    automatic_ranges: Mapping[str, Callable[[TrainingSize], Domain]] = field(default_factory=dict)
     needs_candidate_labels: bool = True
     needs_weights: bool = False
     replaces: tuple[Step, ...] = ()

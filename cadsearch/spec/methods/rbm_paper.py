@@ -89,7 +89,9 @@ METHODS: tuple[Method, ...] = (
         _taking(*_RBM, "unlabelled_weight"),
         automatic_ranges={"epochs": _epochs},
         extra="rbm",
-        abilities=Abilities(seeded=True, device=True, unlabelled=True, scale="log-odds"),
+        abilities=Abilities(
+            seeded=True, device=True, unlabelled=True, epochs=True, scale="log-odds"
+        ),
     ),
     Method(
         "rbm",
@@ -98,7 +100,7 @@ METHODS: tuple[Method, ...] = (
         _taking(*_RBM),
         automatic_ranges={"epochs": _epochs},
         extra="rbm",
-        abilities=Abilities(seeded=True, device=True, scale="log-odds"),
+        abilities=Abilities(seeded=True, device=True, epochs=True, scale="log-odds"),
     ),
     Method(
         "smoteboost",

@@ -12,11 +12,17 @@ import numpy as np
 from cadsearch.arrays import POSITIVE, Floats
 from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.blending import Blend, blend
-from cadsearch.evaluation.cross_validation import FoldResult, Trainer, describe_error, measured
+from cadsearch.evaluation.cross_validation import (
+    FoldResult,
+    Trainer,
+    describe_error,
+    patient_figures,
+)
 from cadsearch.evaluation.evidence import Evidence, search_figure
 from cadsearch.evaluation.folds import Fold
 from cadsearch.evaluation.records import Member, Outlook, Trial, ranked, standing
 from cadsearch.evaluation.worker_context import WorkerContext
+from cadsearch.metrics.placements import placements
 from cadsearch.models.external.trust import trusting
 from cadsearch.models.steps import abilities_of
 from cadsearch.screening.ensemble import CrossFitted, Ensemble
@@ -24,7 +30,7 @@ from cadsearch.screening.pipeline import Pipeline
 from cadsearch.screening.screener import Model
 from cadsearch.search.executor import Executor
 from cadsearch.search.fold_store import FoldStore
-from cadsearch.search.proposals import SURVIVORS
+from cadsearch.search.racing import SURVIVORS
 from cadsearch.spec.methods import find_method
 from cadsearch.spec.space import family
 from cadsearch.spec.specification import Specification
@@ -163,7 +169,8 @@ class Builder:
             own = [self._results[trial.number][place] for trial in candidates]
             scores: Floats = chosen.scores([each.scores for each in own])
             labels = self._context.data.patient_labels[fold.validates]
-            results.append(measured(own[0].fit, labels, scores, self._spec.objective))
+            figures = patient_figures(labels, scores, self._spec.objective)
+            results.append(FoldResult(own[0].fit, figures, scores, placements(labels, scores)))
         auc = fmean(each.figures["auc"] for each in results)
         return round(search_figure(results, self._spec), 12), round(auc, 12)
 

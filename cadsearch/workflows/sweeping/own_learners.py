@@ -27,9 +27,8 @@ from cadsearch.spec.space import Alternative, Space
 
 log = logging.getLogger(__name__)
 
-_KEEPING_THE_TABLE = ("none", "sil", "fp-tolerance")  # the others need standardised numbers
-
 _ROWS_OF_EACH_CLASS = 2500
+_ROWS_FOR_A_NETWORK = 53  # no layer is this wide, or twice as wide, so none passes for the rows
 _ROUNDING = 1e-3  # of the scores' spread
 
 
@@ -40,8 +39,6 @@ def factories_of(space: Space) -> dict[str, LearnerFactory]:
         factory = factories.get(name) or LearnerFactory.of(name, learner.method.origin)
         factories[name] = _examined(factory, learner)
         _require_weights(space, factories[name])
-    if space.input == "table":
-        _require_a_table(space)
     return factories
 
 
@@ -64,15 +61,6 @@ def _require_weights(space: Space, factory: LearnerFactory) -> None:
                 f"{strategy.method.name} works through costs alone, and {factory.name} cannot be "
                 "given any, because its fit has no sample_weight. Use the strategy sil, suspicion "
                 "or none, or a model that takes weights."
-            )
-
-
-def _require_a_table(space: Space) -> None:
-    for method in (alternative.method for alternative in space.alternatives):
-        if method.step not in ("learner", "pooling") and method.name not in _KEEPING_THE_TABLE:
-            raise InputError(
-                f"The {method.step} {method.name} computes on standardised numbers, and "
-                "'input: table' hands over the table as it is. Leave out one of the two."
             )
 
 
@@ -125,8 +113,11 @@ def _dry_run(configurations: list[Params], trainer: Trainer) -> list[Caveat] | _
 
 def _tried(params: Params, trainer: Trainer) -> list[Caveat]:
     name, data = params["learner.name"], trainer.context.data
-    fold = _small_fold(data)
-    pipeline, rows = trainer.fit(params, fold), data.rows.of_patients(fold.validates)
+    is_network = (
+        trainer.context.factories[str(name)].abilities.epochs or data.rows.images is not None
+    )
+    fold = _small_fold(data, _ROWS_FOR_A_NETWORK if is_network else _ROWS_OF_EACH_CLASS)
+    pipeline, rows = trainer.fit(params, fold, most_epochs=1), data.rows.of_patients(fold.validates)
     scores = pipeline.score(rows).candidates
     with TemporaryDirectory() as scratch, trusting():
         loaded = Pipeline.load(Path(scratch), pipeline.save(Path(scratch)))
@@ -155,12 +146,12 @@ def _are_alike(these: Floats, those: Floats) -> bool:
     return np.allclose(these, those, atol=_ROUNDING * np.ptp(finite) if len(finite) else 0)
 
 
-def _small_fold(data: SearchData) -> Fold:
+def _small_fold(data: SearchData, rows_of_each_class: int) -> Fold:
     def thinned(chosen: Mask) -> Mask:
         kept, sizes = np.zeros_like(chosen), data.rows.per_patient()
         for label in np.unique(data.patient_labels):
             alike = chosen & (data.patient_labels == label)
-            kept |= alike & (np.cumsum(sizes * alike) - sizes < _ROWS_OF_EACH_CLASS)
+            kept |= alike & (np.cumsum(sizes * alike) - sizes < rows_of_each_class)
         return kept
 
     fold = data.folds[0]

@@ -12,14 +12,15 @@ from cadsearch.caveats import Caveat, caveat, from_reading
 from cadsearch.data.audit.leaks import audit, settled
 from cadsearch.data.cohort import Cohort, Columns
 from cadsearch.data.groups import patient_values
+from cadsearch.data.images import ImageFormat
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.loading import load_cohort
 from cadsearch.data.provenance import check_provenance
-from cadsearch.data.splits import held_out_patients
+from cadsearch.data.splits import USUAL_FOLDS, held_out_patients
 from cadsearch.errors import InputError
 from cadsearch.evaluation.characteristics import characteristics
 from cadsearch.evaluation.records import Characteristic
-from cadsearch.spec.options import OUTER_FOLDS, SplitOptions
+from cadsearch.imaging.cohorts import read_cohort
+from cadsearch.spec.options import OUTER_FOLDS, ImageOptions, SplitOptions
 from cadsearch.workflows.inputs import (
     Data,
     are_copies,
@@ -34,6 +35,7 @@ from cadsearch.workflows.inputs import (
 
 NESTED = "nesting"
 
+_NO_FILES = ImageOptions()
 _REMEDY_BY_RULE = {
     NESTED: "leave out --nested",
     "split column": "mark other patients test in the split column (--ignore split drops it)",
@@ -73,14 +75,23 @@ class Partition:
 
 
 def partition(
-    data: Data, layout: TableLayout, split: SplitOptions, accept: Collection[str] = ()
+    data: Data,
+    layout: TableLayout,
+    split: SplitOptions,
+    accept: Collection[str] = (),
+    files: ImageOptions = _NO_FILES,
+    images: ImageFormat | None = None,
 ) -> Partition:
-    """Read the data and divide its patients. A likely leak is refused, unless it is accepted."""
+    """Read the data and divide its patients. A likely leak is refused, unless it is accepted.
+
+    Args:
+        files, images: Where the images are, and the form in which the learners take them.
+    """
     latest = split.holdout_latest
     if latest and (split.nested or split.test is not None):
         other = "--nested" if split.nested else "--test"
         raise InputError(f"Both --holdout-latest and {other} say who is held out. Give one.")
-    cohort = with_people(load_cohort(data, layout, date_column=latest))
+    cohort = with_people(read_cohort(data, layout, files, images, date_column=latest))
     caveats, audited = from_reading(cohort.notes), cohort
     if repeats := int(are_copies(cohort.people_numbers).sum()):
         caveats.append(caveat("one-person", count=repeats, patients=len(cohort.patients)))
@@ -95,7 +106,7 @@ def partition(
         search, holdout = cohort.select(~held_out), cohort.select(held_out)
         rule = "split column" if "split" in cohort.patients else split.holdout
     else:
-        search, holdout, rule = cohort, _test_cohort(cohort, split.test, layout), "test file"
+        search, holdout, rule = cohort, _test_cohort(cohort, split.test, layout, files), "test file"
         origin = check_provenance(search.provenance, holdout.provenance, search.feature_names)
         caveats += [each.within("In --test") for each in from_reading([*holdout.notes, *origin])]
         audited = _one_after_the_other(search, holdout)
@@ -103,7 +114,7 @@ def partition(
         caveats.append(caveat("holdout-unused", rule=rule))
     holdout, left_out = with_known_labels(holdout)
     sides = Partition(search, holdout, rule, (*caveats, *left_out))
-    _require_both_classes(sides, split.folds)
+    _require_both_classes(sides, split.folds or USUAL_FOLDS)
     sides = _with_distinct_holdout(sides)
     return replace(sides, caveats=(*sides.caveats, *settled(audit(audited), accept, cohort)))
 
@@ -127,7 +138,7 @@ def _require_no_other_holdout(cohort: Cohort, split: SplitOptions) -> None:
         raise InputError(f"--nested holds out every patient in turn. Leave it out, or {remedy}.")
 
 
-def _test_cohort(cohort: Cohort, test: Data, layout: TableLayout) -> Cohort:
+def _test_cohort(cohort: Cohort, test: Data, layout: TableLayout, files: ImageOptions) -> Cohort:
     if "split" in cohort.patients and (cohort.patients["split"] == "test").any():
         raise InputError(
             "Both --test and the split column name hold-out patients. Leave out --test, or add "
@@ -135,8 +146,9 @@ def _test_cohort(cohort: Cohort, test: Data, layout: TableLayout) -> Cohort:
         )
     own_labels = layout.model_copy(update={"labels": None})
     is_read = isinstance(test, Cohort)
-    held_out = load_cohort(
-        test, TableLayout() if is_read else own_labels, columns=Columns.of(cohort)
+    images = None if cohort.images is None else cohort.images.format
+    held_out = read_cohort(
+        test, TableLayout() if is_read else own_labels, files, images, Columns.of(cohort)
     )
     shared = sorted(set(cohort.patient_ids) & set(held_out.patient_ids))
     ids_are_row_numbers = (layout.patient_column or "").casefold() == "none"
@@ -158,6 +170,7 @@ def _one_after_the_other(first: Cohort, second: Cohort) -> Cohort:
     )
     return replace(
         first,
+        images=None,
         patients=pd.concat([first.patients, second.patients]),
         people=np.r_[first.people_numbers, len(first.patients) + originals_in(second)],
         candidates=pd.concat([first.candidates, later], ignore_index=True),

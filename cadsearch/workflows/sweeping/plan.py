@@ -4,14 +4,16 @@ import logging
 import math
 import platform
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 
 from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.audit.leaks import STORED_ROWS
-from cadsearch.data.layout import TableLayout
+from cadsearch.data.cohort import Cohort
+from cadsearch.data.rows import Rows
+from cadsearch.data.splits import USUAL_FOLDS, validation_patients
 from cadsearch.errors import InputError
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.minhash import SplitMinHash
@@ -23,6 +25,7 @@ from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
 from cadsearch.spec.names import model_name_from
 from cadsearch.spec.options import (
+    IDENTIFYING_OPTIONS,
     OUTER_FOLDS,
     ComputeOptions,
     RegistryOptions,
@@ -36,6 +39,7 @@ from cadsearch.spec.specification import Specification, short_hash
 from cadsearch.version import __version__
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.sweeping import suitability
+from cadsearch.workflows.sweeping.networks import backbones_of, on_backbones, on_polarity
 from cadsearch.workflows.sweeping.partition import Partition
 from cadsearch.workflows.sweeping.suitability import remarks
 
@@ -79,6 +83,13 @@ class Plan:
         is_single = spec.refit or spec.objective == "gmean" or top > 1
         return spec.ensemble or (1 if is_single else USUAL_MEMBERS)
 
+    @property
+    def epoch_learners(self) -> set[str]:
+        """The names of its learners that train by epochs."""
+        methods = (each.method for each in self.space.steps["learner"])
+        factories = self.context.factories
+        return {each.name for each in methods if factories.get(each.name, each).abilities.epochs}
+
     @cached_property
     def minhash(self) -> SplitMinHash:
         return SplitMinHash.of(
@@ -106,9 +117,11 @@ def plan_sweep(
         raise InputError(
             "A nested sweep has one model, of all its folds' winners. Leave out --top."
         )
-    view = suitability.choose_view(space, cohort)
-    space, caveats = suitability.fitted_to(space, cohort, split.folds)
-    factories = {}
+    view, folds = suitability.choose_view(space, cohort), split.folds or USUAL_FOLDS
+    if folds == 1 < split.repeats:
+        raise InputError("One fold is drawn once. Leave out --repeats, or raise --folds.")
+    space, caveats = suitability.fitted_to(space, cohort, folds)
+    factories, backbones, images = {}, backbones_of(space), Rows.of(cohort, view).images
     if space.own_learners:  # only these need scikit-learn, which takes a second to load
         from cadsearch.workflows.sweeping.own_learners import factories_of
 
@@ -126,9 +139,13 @@ def plan_sweep(
         refit=space.refit,
         nested=OUTER_FOLDS * split.nested,
         input=space.input,
-        code={name: factory.digest for name, factory in factories.items() if factory.digest},
+        image_shape=None if images is None else images.format.shape,
+        folds=folds,
+        validation=_validation(cohort, split) if folds == 1 else None,
+        code={name: factory.digest for name, factory in factories.items() if factory.digest}
+        | {name: weights.digest() for name, weights in backbones.items()},
         first_trials=[*map(dict, space.defaults())] if space.defaults_first else [],
-        **split.model_dump(include={"split_seed", "folds", "repeats", "holdout_latest"}),
+        **split.model_dump(include={"split_seed", "repeats", "holdout_latest"}),
         **search.model_dump(include={"unlabelled_rate", "sampler", "prune", "overlap", "seed"}),
     )
     data = SearchData.of(cohort, spec)
@@ -142,10 +159,12 @@ def plan_sweep(
         compute.cpus_per_trial,
         compute.device,
         factories=factories,
-        wants_table=spec.input == "table",
+        backbones=backbones,
+        input=spec.input,
         keeps_models=not spec.refit,
     )
     caveats += [*remarks(space, cohort, spec, factories), *_too_small_to_promise(sides)]
+    caveats += [*on_backbones(space, backbones, cohort), *on_polarity(cohort, view)]
     if factories:
         from cadsearch.workflows.sweeping.own_learners import dry_run
 
@@ -178,6 +197,12 @@ def plan_sweep(
     )
 
 
+def with_folds_of(spaces: Sequence[Space], arguments: Arguments) -> Arguments:
+    """The options, with the fewest folds that any of the spaces asks for, unless they give some."""
+    asked = min(filter(None, (space.folds for space in spaces)), default=None)
+    return arguments.changed(folds=arguments[SplitOptions].folds or asked)
+
+
 def require_stored_rows_accepted(learner: str, search: SearchOptions) -> None:
     if STORED_ROWS not in search.accept:
         raise InputError(
@@ -201,6 +226,11 @@ def require_reachable_guarantee(sides: Partition, guarantee: ThresholdOptions) -
         raise
 
 
+def _validation(cohort: Cohort, split: SplitOptions) -> str:
+    validates = validation_patients(cohort, split.split_seed)
+    return short_hash(list(cohort.patients.index[validates]))
+
+
 def _too_small_to_promise(sides: Partition) -> Iterator[Caveat]:
     positives, needed = sides.holdout.counts()["positive_patients"], positives_needed(0.9)
     if positives >= needed:
@@ -218,7 +248,7 @@ def _most_promised(positives: int) -> float:
 
 
 def sweep_command(space: Source, data: Data, arguments: Arguments) -> str:
-    flags = arguments.flags(TableLayout, SplitOptions, SearchOptions, without={"trials", "timeout"})
+    flags = arguments.flags(*IDENTIFYING_OPTIONS, without={"trials", "timeout"})
     return shlex.join(
         ["cadsearch", "sweep", space_word(space), "--data", source_word(data), *flags]
     )
@@ -239,7 +269,7 @@ def _budget(space: Space, search: SearchOptions) -> int:
 
 
 def _versions(space: Space) -> dict[str, str]:
-    uses_torch = any("rbm" in alternative.extras for alternative in space.alternatives)
-    libraries = (*_LIBRARIES, *(["torch"] if uses_torch else []))
+    extras = {extra for alternative in space.alternatives for extra in alternative.extras}
+    libraries = (*_LIBRARIES, *["torch"] * bool(extras), *["transformers"] * ("embed" in extras))
     own = {"cadsearch": __version__, "python": platform.python_version()}
     return own | {library: version(library) for library in libraries}

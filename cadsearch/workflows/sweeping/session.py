@@ -3,7 +3,7 @@
 import logging
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -22,6 +22,7 @@ from cadsearch.search.proposals import Searches
 from cadsearch.search.scheduler import TimeLimits, TrialScheduler
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import ComputeOptions, SearchOptions, StoreOptions
+from cadsearch.tracking.curves import CurveLog
 from cadsearch.tracking.holdout_uses import HoldoutUses
 from cadsearch.tracking.ledger import Ledger, ProgressMetrics
 from cadsearch.tracking.registry import Registry, challenge, uri_of
@@ -160,7 +161,10 @@ class Session:
             trial=plan.arguments[ComputeOptions].trial_timeout,
         )
         searches = Searches(plan.space, plan.spec, plan.budget, trials)
-        usage = self.executor.run(plan.context, TrialScheduler(searches, folds, record, limits))
+        curves, by_epochs = CurveLog(ledger), plan.epoch_learners
+        scheduler = TrialScheduler(searches, folds, record, limits, by_epochs, curves.log)
+        with curves.writing() if by_epochs else nullcontext():
+            usage = self.executor.run(plan.context, scheduler)
         ledger.log_metrics({_UTILISATION: usage.utilisation})
         metrics.write(trials)
         if (done := sum(trial.number < plan.budget for trial in trials)) < plan.budget:

@@ -8,8 +8,9 @@ import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, rows_with
 from cadsearch.caveats import Caveat, caveat
-from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
+from cadsearch.data.cohort import FEATURES, IMAGES, PATHS, PIXELS, Cohort
 from cadsearch.data.rows import Rows
+from cadsearch.data.splits import USUAL_FOLDS
 from cadsearch.errors import InputError, require_extra
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.spec.methods.method import TrainingSize
@@ -23,12 +24,22 @@ if TYPE_CHECKING:
 
 _FOR_PATIENT_LABELS = "screen, sil-svm, sil-adaboost, diverse-density and em-dd"
 
+_KEEPING_THE_INPUT = ("none", "sil", "fp-tolerance")  # the others need standardised numbers
+
 _NOTABLY_UNSCORABLE = 0.1
 _MOST_NAMED = 30
 
 
 def choose_view(space: Space, cohort: Cohort) -> str:
     available = [name for name in (FEATURES, PIXELS) if cohort.views.get(name, np.empty(0)).size]
+    if space.input in (IMAGES, PATHS):
+        if cohort.images is None or cohort.images.format.as_paths != (space.input == PATHS):
+            raise InputError(f"{space.name} takes {space.input}, and the other spaces do not.")
+        return space.input
+    if cohort.has_image_files:
+        raise InputError(
+            f"{space.name} does not learn from image files. Run cadsearch embed first."
+        )
     if space.input == "table":
         if FEATURES not in available or space.view == PIXELS:
             raise InputError("'input: table' hands the model named features, and pixels are none.")
@@ -49,12 +60,14 @@ def fitted_to(space: Space, cohort: Cohort, folds: int) -> tuple[Space, list[Cav
     shape = Shape(bool(np.bincount(cohort.candidate_patients).max() > 1), is_mixed)
     space, caveats = shaped_for(space, shape), []
     _require_installed(space)
+    if space.input != "numbers":
+        _require_unchanged_input(space)
     if POSITIVE not in labels:
         usable = _for_patient_labels(space)
         if dropped := [a.method.name for a in space.alternatives if a not in usable.alternatives]:
             caveats.append(caveat("methods-left-out", methods=", ".join(dropped)))
         space = usable
-    share = 1 - 1 / folds
+    share = 1 - 1 / (folds if folds > 1 else USUAL_FOLDS)
     counts = len(labels), np.sum(labels == POSITIVE), len(cohort.patients)
     size = TrainingSize(*(int(share * count) for count in counts))
     return space.sized_for(size), caveats
@@ -64,6 +77,11 @@ def require_workable_folds(space: Space, objective: str, data: SearchData) -> No
     needed = tolerated_misses(objective) + 1
     needs_candidates = not any(map(takes_patient_labels, space.combinations()))
     for fold in data.folds:
+        if len(set(data.patient_labels[fold.validates])) < 2:
+            raise InputError(
+                "The patients who validate the one fold need both classes. Add patients, mark more "
+                "of them val in the split column, or raise --folds."
+            )
         positives = np.sum(data.patient_labels[fold.validates] == POSITIVE)
         if positives < needed:
             raise InputError(
@@ -115,6 +133,16 @@ def _for_patient_labels(space: Space) -> Space:
     return replace(space, steps={step: each for step, each in steps.items() if each})
 
 
+def _require_unchanged_input(space: Space) -> None:
+    for method in (alternative.method for alternative in space.alternatives):
+        if method.step not in ("learner", "pooling") and method.name not in _KEEPING_THE_INPUT:
+            raise InputError(
+                f"The {method.step} {method.name} computes on standardised numbers, and "
+                f"'input: {space.input}' hands over the {space.input} unchanged. Leave out one of "
+                "the two."
+            )
+
+
 def _require_installed(space: Space) -> None:
     for alternative in space.alternatives:
         for extra in alternative.extras:
@@ -128,7 +156,7 @@ def remarks(
     for name, factory in factories.items():
         if "strategy" in space.steps and not factory.abilities.weights:
             yield caveat("unweighted", learner=name)
-    if spec.view == FEATURES:
+    if spec.view in (FEATURES, PATHS):
         yield from _on_features(cohort, learns_gaps=spec.missing == "learn")
     if space.view == "prefer-pixels" and spec.view == PIXELS and cohort.feature_names:
         yield caveat("pixels-preferred", space=space.name)

@@ -38,6 +38,31 @@ def test_the_first_window_applies_after_the_rescale_and_before_the_inversion(sho
     np.testing.assert_allclose(actual, 1 - linear_window(2.0 * LEVELS - 100, 3000, 2000), atol=1e-6)
 
 
+@pytest.mark.parametrize("photometric", ["MONOCHROME1", "MONOCHROME2"])
+@pytest.mark.parametrize(("centre", "width"), [(2048, 4096), (100, 3000), (-50, 9000)])
+def test_a_windows_ends_are_black_and_white_whatever_the_brightest_pixel(
+    tmp_path, save, photometric, centre, width
+):
+    expected = linear_window(900, centre, width)
+    for brightest in (1000, 2000, 4095):
+        pixels = np.full((8, 8), 900, np.uint16)
+        pixels[4, 4] = brightest
+        tags = {"WindowCenter": centre, "WindowWidth": width, "photometric": photometric}
+        picture = read_image(save(tmp_path / "a.dcm", pixels, **TWELVE_BITS | tags))
+        shade = picture.pixels[0, 0] / picture.white
+        assert shade == pytest.approx(expected if photometric[-1] == "2" else 1 - expected)
+
+
+@pytest.mark.parametrize("groups", ["Shared", "PerFrame"])
+def test_a_window_and_a_rescale_are_read_in_functional_groups(shown, groups):
+    group, window, rescale = Dataset(), Dataset(), Dataset()
+    window.WindowCenter, window.WindowWidth = 3000, 2000
+    rescale.RescaleSlope, rescale.RescaleIntercept = 2, -100
+    group.FrameVOILUTSequence, group.PixelValueTransformationSequence = [window], [rescale]
+    actual = shown(**{f"{groups}FunctionalGroupsSequence": [group]})
+    np.testing.assert_allclose(actual, linear_window(2.0 * LEVELS - 100, 3000, 2000), atol=1e-6)
+
+
 def test_a_sigmoid_window(shown):
     expected = 1 / (1 + np.exp(-4 * (LEVELS - 2000.0) / 400))
     actual = shown(WindowCenter=2000, WindowWidth=400, VOILUTFunction="SIGMOID")

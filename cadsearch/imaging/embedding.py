@@ -15,8 +15,8 @@ from cadsearch.data.cohort import EMBEDDING_PREFIX, FEATURES, Cohort, Provenance
 from cadsearch.data.limits import require_memory
 from cadsearch.data.provenance import ROI_SHAPE
 from cadsearch.errors import InputError
-from cadsearch.imaging.embedding.backbone import Backbone
-from cadsearch.imaging.embedding.sources import Source, as_square
+from cadsearch.imaging.backbone import Backbone
+from cadsearch.imaging.sources import Source, resized
 
 _BATCH_PIXELS: Final = 32 * 112**2
 
@@ -81,14 +81,14 @@ class Embedder:
         return embeddings
 
     def _computed(self, batch: Sequence[int]) -> Matrix:
-        squares = {}
+        squares, size = {}, self._backbone.size
         for position, row in enumerate(batch):
             try:
-                squares[position] = as_square(self._source.read(row), self._backbone.size)
+                squares[position] = resized(self._source.read(row), (3, size, size))
             except InputError as error:
                 self.unreadable[self._source.name(row)] = str(error)
                 logger.warning("Cannot read %s: %s", self._source.name(row), error)
         embeddings = np.full((len(batch), self._backbone.width), np.nan, np.float32)
         if squares:
-            embeddings[list(squares)] = self._backbone(np.stack(list(squares.values())))
+            embeddings[list(squares)] = self._backbone.embed(np.stack(list(squares.values())))
         return embeddings

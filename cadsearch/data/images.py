@@ -1,0 +1,119 @@
+"""A cohort's images in their own shape, and the form in which a model takes them."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from cadsearch.arrays import Indices, Mask, Matrix
+
+Shape = tuple[int, int, int]  # channels, height and width
+
+USUAL_SIDE = 224
+THUMBNAIL_SIDE = 8
+
+
+@dataclass(frozen=True)
+class ImageFormat:
+    """The form in which a model takes its images. Its training cohort settles all but the first.
+
+    Attributes:
+        as_paths: It opens the files itself.
+        longest_side: Files are scaled down to this, when the shape is settled.
+        column: The table's column of file names. None if the images were its ``roi``.
+        stretched: Each image is stretched over its own range of greys.
+    """
+
+    as_paths: bool = False
+    longest_side: int = USUAL_SIDE
+    shape: Shape | None = None
+    column: str | None = None
+    stretched: bool = False
+
+
+class Images:
+    """A read-only array of images that is converted only as far as it is indexed.
+
+    Its shape is images, channels, height and width. Indexing it gives a NumPy array of float32
+    from 0 to 1, and ``np.asarray`` gives the whole of it.
+
+    Args:
+        pixels: As uint8, or from 0 to 1. If the model takes paths, these are only previews.
+        faults: Why each image cannot be used, or "".
+        paths: The file of each, if they have any.
+        origins: A number that the regions of one image share.
+        are_pictures: False for a file that only the model can open, whose preview is its hash.
+    """
+
+    dtype = np.dtype(np.float32)
+    ndim = 4
+
+    def __init__(
+        self,
+        pixels: NDArray[Any],
+        format: ImageFormat | None = None,
+        faults: NDArray[Any] | None = None,
+        paths: NDArray[Any] | None = None,
+        origins: Indices | None = None,
+        are_pictures: Mask | None = None,
+    ) -> None:
+        count = len(pixels)
+        self._pixels, self.format = pixels, format or ImageFormat()
+        self._places, self._are_negatives = np.arange(count), np.zeros(count, bool)
+        self.faults = np.full(count, "", object) if faults is None else faults
+        self.paths = np.full(count, "", object) if paths is None else paths
+        self.origins = self._places if origins is None else origins
+        self.are_pictures = np.ones(count, bool) if are_pictures is None else are_pictures
+
+    def __repr__(self) -> str:
+        return f"Images(shape={self.shape})"
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, key: Any) -> Matrix:
+        first, *rest = key if isinstance(key, tuple) else (key,)
+        if first is Ellipsis:
+            return self[:][key]
+        first = first if isinstance(first, slice) else np.asarray(first)  # a tensor, perhaps
+        white = np.float32(255 if self._pixels.dtype == np.uint8 else 1)
+        images: Matrix = self._pixels[self._places[first]] / white
+        if (are_negatives := self._are_negatives[first]).any():
+            images = np.where(np.expand_dims(are_negatives, (-3, -2, -1)), 1 - images, images)
+        return images[*[slice(None)] * (images.ndim - 3), *rest]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:], dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self._pixels.shape[1:])
+
+    @property
+    def are_usable(self) -> Mask:
+        return np.asarray(self.faults == "")
+
+    def batches(self, size: int) -> Iterator[Matrix]:
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+    def select(self, chosen: Mask | Indices) -> Self:
+        """Some of the images. No pixel is copied."""
+        some = copy.copy(self)
+        for name in ("_places", "_are_negatives", "faults", "paths", "origins", "are_pictures"):
+            setattr(some, name, getattr(self, name)[chosen])
+        return some
+
+    def with_negatives(self, chosen: Mask) -> Self:
+        """The images, with black and white swapped in the chosen ones."""
+        changed = copy.copy(self)
+        changed._are_negatives = self._are_negatives ^ chosen
+        return changed
+
+    def alone(self) -> Self:
+        """A copy that holds the pixels of no image that it was selected from."""
+        own = copy.copy(self)
+        own._pixels, own._places = self._pixels[self._places], np.arange(len(self))
+        return own

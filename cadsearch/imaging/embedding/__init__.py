@@ -1,1 +1,0 @@
-"""Embedding images with a frozen, pretrained backbone."""

@@ -1,0 +1,91 @@
+"""A pretrained backbone's files. Only their download uses the network."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Final, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cadsearch.errors import CadsearchError, InputError
+
+_WEIGHTS: Final = "model*.safetensors"
+_DATA_ONLY: Final = (
+    *("config.json", "preprocessor_config.json", "processor_config.json"),
+    *(_WEIGHTS, f"{_WEIGHTS}.index.json"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """A backbone's files, in a form that reaches workers which have no network and no shared disk.
+
+    ``name`` is ``NAME@REVISION`` on Hugging Face, or a folder's name without its path.
+    """
+
+    name: str
+    files: Mapping[str, NDArray[np.uint8]]
+
+    @classmethod
+    def in_folder(cls, name: str, folder: Path) -> Self:
+        paths = sorted(path for pattern in _DATA_ONLY for path in folder.glob(pattern))
+        files = {x.name: np.asarray(np.memmap(x, mode="r")) for x in paths if x.stat().st_size}
+        if "config.json" not in files or not any(fnmatch(each, _WEIGHTS) for each in files):
+            raise InputError(
+                f"The backbone {name} needs config.json and model.safetensors, as transformers "
+                "saves them. Weights in other formats are not read, since they can run code."
+            )
+        return cls(name, files)
+
+    def digest(self) -> str:
+        whole = hashlib.sha256()
+        for name in (name for name in self.files if fnmatch(name, _WEIGHTS)):
+            whole.update(hashlib.sha256(self.files[name].data).digest())
+        return whole.hexdigest()[:16]
+
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            for name, content in self.files.items():
+                content.tofile(Path(scratch, name))
+            yield Path(scratch)
+
+
+def find_weights(backbone: str | Path) -> Weights:
+    folder = Path(backbone).expanduser()
+    if folder.is_dir():
+        return Weights.in_folder(folder.resolve().name, folder)
+    if isinstance(backbone, Path) or backbone.startswith((".", "~", "/")) or folder.exists():
+        raise InputError(f"The backbone {backbone} is not a folder. Check the path.")
+    return _download(backbone)
+
+
+def _download(backbone: str) -> Weights:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read at import
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+
+    name, _, revision = backbone.partition("@")
+    try:
+        folder = Path(
+            snapshot_download(name, revision=revision or None, allow_patterns=list(_DATA_ONLY))
+        )
+    except (HFValidationError, HfHubHTTPError) as error:
+        raise InputError(
+            f"The backbone {backbone} is no folder, and no model that Hugging Face lets you fetch. "
+            f"Check the name, or log in with: hf auth login ({type(error).__name__})"
+        ) from None
+    except OSError:
+        pinned = f" --revision {revision}" if revision else ""
+        raise CadsearchError(
+            f"{name} is not on this machine, and cannot be downloaded. Check the name. Or, on a "
+            f"machine that is online, run `hf download {name}{pinned} --local-dir backbone`, copy "
+            "that folder here, and name it as the backbone."
+        ) from None
+    return Weights.in_folder(f"{name}@{folder.name}", folder)

@@ -1,0 +1,1 @@
+"""Networks that are fine-tuned from a pretrained backbone, in torch."""

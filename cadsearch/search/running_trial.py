@@ -1,0 +1,156 @@
+"""A trial that has begun: which of its folds are needed, and what those that have ended decide."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from statistics import fmean
+
+from cadsearch.evaluation.cross_validation import FoldResult
+from cadsearch.evaluation.epochs import Curve, rung_epochs
+from cadsearch.evaluation.evidence import search_figure
+from cadsearch.evaluation.records import State, Trial
+from cadsearch.search.proposals import Proposal
+from cadsearch.search.racing import EPOCH_RUNGS, SURVIVORS, Standing
+from cadsearch.spec.objective import metric_name
+from cadsearch.spec.specification import Specification
+
+# Whether a trial goes on from a rung of epochs, or None if that cannot be said yet.
+EpochJudge = Callable[["RunningTrial", int], bool | None]
+
+
+class RunningTrial:
+    """A trial that has begun.
+
+    It is judged on its epochs and folds in their order, so the order in which jobs end, and any
+    that were run ahead of a rung, change nothing.
+
+    Attributes:
+        latest: The latest result of each fold that has reported.
+        waiting: The folds that have not ended, and that no worker has.
+        epoch_rungs: Its standing at each rung of epochs that it has been let reach.
+        is_racing_by_epochs: Whether it has yet to pass all of those.
+    """
+
+    def __init__(self, proposal: Proposal, spec: Specification, *, by_epochs: bool) -> None:
+        self.proposal, self.number, self._spec = proposal, proposal.number, spec
+        self._folds = spec.folds * spec.repeats
+        self.waiting = list(range(self._folds))
+        self.epoch_rungs, self._rungs = list[Standing](), list[Standing]()
+        self.is_racing_by_epochs, self._passed = by_epochs and spec.prune, 0
+        self.latest: dict[int, FoldResult] = {}
+
+    def take(self, fold: int, result: FoldResult) -> None:
+        self.latest[fold] = replace(result, model=b"", checkpoint=b"")
+        self.waiting = sorted(
+            {*self.waiting, fold} if result.is_paused else {*self.waiting} - {fold}
+        )
+
+    def seconds_beside(self, fold: int | None = None) -> float:
+        """The time that its folds have taken, other than that one."""
+        return sum(each.fit.seconds for place, each in self.latest.items() if place != fold)
+
+    @property
+    def fold_seconds(self) -> float:
+        """The time that a whole fold takes, which is 0 until one has reported."""
+        shares = (len(x.curve) / x.epochs if x.is_paused else 1 for x in self.latest.values())
+        return self.seconds_beside() / (sum(shares) or 1)
+
+    @property
+    def seconds_needed(self) -> float:
+        """The time that its waiting folds will take."""
+        spent = sum(self.latest[fold].fit.seconds for fold in self.waiting if fold in self.latest)
+        return self.fold_seconds * len(self.waiting) - spent
+
+    @property
+    def has_a_possible_fold(self) -> bool:
+        """Whether a fold is waiting that may yet be needed."""
+        failed = [place for place, x in self.latest.items() if not (x.figures or x.is_paused)]
+        return bool(self.waiting) and self.waiting[0] < min(failed, default=self._folds)
+
+    @property
+    def has_a_ready_fold(self) -> bool:
+        """Whether its next fold is needed, and not beyond a rung that it has yet to pass."""
+        is_judged = self._passed == len(self.epoch_rungs)
+        return self.has_a_possible_fold and is_judged and self._is_let_begin(self.waiting[0])
+
+    def curves(self, ended: Trial | None) -> Mapping[int, Curve]:
+        """Each fold's epochs so far, less any that were run ahead of a rung."""
+        folds = range(len(ended.fits)) if ended else filter(self._is_let_begin, self.latest)
+        found = {fold: self.latest[fold].curve for fold in folds}
+        if self.is_racing_by_epochs and found:
+            found[0] = found[0][: next(self._rungs_ahead(), None)]
+        return {fold: curve for fold, curve in found.items() if curve}
+
+    def outcome(self, judge: EpochJudge) -> Trial | None:
+        """The trial's record, or None while that depends on a result that has not come."""
+        goes_on = self._race_by_epochs(judge) if self.is_racing_by_epochs else True
+        if goes_on is False:
+            return self._ended("pruned", 1, value=self.epoch_rungs[-1][0])
+        results = []
+        for fold in range(self._folds):
+            if not goes_on or (result := self.latest.get(fold)) is None or result.is_paused:
+                return None
+            if result.error:
+                return self._ended("failed", fold + 1, error=result.error)
+            if not result.figures:  # there was nothing to learn, which the sampler should know
+                return self._ended("finished", fold + 1, value=0.0)
+            results.append(result)
+            if len(self._rungs) == fold < len(SURVIVORS):
+                auc = fmean(each.figures["auc"] for each in results)
+                self._rungs.append((search_figure(results, self._spec), auc))
+            if (bar := self.proposal.bars.get(fold + 1)) and self._rungs[fold] < bar:
+                return self._ended("pruned", fold + 1, value=self._rungs[fold][0])
+        return self._ended("finished", self._folds, value=search_figure(results, self._spec))
+
+    def _race_by_epochs(self, judge: EpochJudge) -> bool | None:
+        """Whether it has passed each rung that it can reach, or None if that is not known yet."""
+        if (first := self.latest.get(0)) is None:
+            return None
+        objective = metric_name(self._spec.objective)
+        for epochs in self._rungs_ahead():
+            if len(first.curve) < epochs:
+                return None if first.is_paused else True
+            if len(self.epoch_rungs) == self._passed:
+                figures = (each.figures for each in first.curve[:epochs])
+                self.epoch_rungs.append(max((each[objective], each["auc"]) for each in figures))
+            if not (goes_on := judge(self, self._passed)):
+                return goes_on
+            self._passed += 1
+        self.is_racing_by_epochs = False
+        return True
+
+    def _rungs_ahead(self) -> Iterator[int]:
+        return iter(rung_epochs(EPOCH_RUNGS, self.latest[0].epochs)[self._passed :])
+
+    def _is_let_begin(self, fold: int) -> bool:
+        if self.is_racing_by_epochs:
+            return fold == 0
+        rung = max((rung for rung in self.proposal.bars if rung <= fold), default=0)
+        return len(self._rungs) >= rung
+
+    def _ended(
+        self, state: State, folds: int, value: float | None = None, error: str | None = None
+    ) -> Trial:
+        results = [self.latest[fold] for fold in range(folds)]
+        if self.is_racing_by_epochs and state == "pruned":
+            curve = results[0].curve[: next(self._rungs_ahead())]
+            results = [FoldResult(results[0].fit, dict(curve[-1].figures), curve=curve)]
+        fits = [result.fit for result in results]
+        metrics = [name for name in results[0].figures if all(name in r.figures for r in results)]
+        return Trial(
+            number=self.number,
+            state=state,
+            params=dict(self.proposal.params),
+            value=value,
+            folds={name: [result.figures[name] for result in results] for name in metrics},
+            notes=list(dict.fromkeys(note for result in results for note in result.notes)),
+            error=error,
+            host=fits[-1].host,
+            worker=fits[-1].worker,
+            started=min(fit.started for fit in fits),
+            seconds=sum(fit.seconds for fit in fits),
+            outer_fold=self.proposal.outer_fold,
+            fits=fits,
+            rungs=self._rungs,
+            epoch_rungs=self.epoch_rungs,
+            epochs=sum(len(result.curve) for result in results),
+        )
