@@ -13,6 +13,7 @@ NAMES = (
     "svm",
     "suspicion",
     "rbm",
+    "networks",
     "reading",
     "two_workers",
     "cluster",

@@ -42,7 +42,8 @@ def shows_trials(tab, link, trials, column):
     expect(tab.get_by_role("columnheader", name=column).first).to_be_visible()
     names = tab.locator(".ag-row a", has_text="trial ")
     expect(names).to_have_count(len(trials))
-    values = {f"trial {trial.number}": trial.value for trial in trials}
+    # A pruned trial has no such figure, and comes last.
+    values = {f"trial {x.number}": x.value if x.state == "finished" else -1 for x in trials}
     downwards = sorted(names.all(), key=lambda name: name.bounding_box()["y"])
     assert [values[name.inner_text()] for name in downwards] == sorted(values.values())[::-1]
 

@@ -45,6 +45,8 @@ class WorkerContext:
         """Hold the numerical libraries to a job's share of the cores."""
         for path in self.imports:  # a limit reaches only the libraries that are loaded already
             resolve_name(path)
+        if self.factories and self.keeps_models:
+            resolve_name("skops.io")  # takes seconds, which would count against a trial's timeout
         with ExitStack() as stack:
             if torch := sys.modules.get("torch"):  # it keeps a count of its own, which fits change
                 stack.callback(torch.set_num_threads, torch.get_num_threads())

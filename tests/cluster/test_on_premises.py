@@ -144,7 +144,9 @@ def test_a_node_that_cannot_run_the_sweep_is_named(site):
 
         (spare.home / GATED.name).unlink()
         assert f"{name} cannot import gated.Gated" in refusal(site.head.start(sweep("unfit")))
-        assert trials_of(site.head, "unfit") == []
+        # The node may be found out as early as the check before the search, which writes nothing.
+        listed = site.head.run("cadsearch trials unfit --json || true")
+        assert listed.strip() == "[]" or "There is no sweep 'unfit'" in listed
     finally:
         shutil.copy(GATED, spare.home)
         spare.run("ray stop")
@@ -157,6 +159,7 @@ def test_a_machine_outside_the_cluster_is_told_to_submit_a_job(site, spare):
 
 def test_a_late_node_gets_work_and_a_dead_nodes_trials_run_elsewhere(site, spare, undisturbed):
     close_gates(site.first, site.second, spare)
+    (site.head.home / "fitted").unlink()  # by the sweep that ran in process
     running = site.head.start(sweep("changing", "--address auto --wait 400"))
     await_trials_on(running, site.first, site.second)
     site.join(spare)

@@ -37,7 +37,7 @@ def served_decisions(model_uri, folder, table):
 def test_the_model_answers_over_http(swept):
     folder = swept.cli.folder
     table = pd.read_csv(folder / "clinic.csv").head(60)
-    table.iloc[0, -1] = None
+    table.loc[0, table.columns.str.startswith("feature")] = None
     expected = cadsearch.predict(swept.champion, table, workspace=folder)
     served = served_decisions(swept.champion, folder, table)
     columns = ["patient_id", "decision", "reason"]
