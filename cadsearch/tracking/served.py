@@ -80,7 +80,8 @@ def _files(screener: Screener, table: pd.DataFrame) -> ImageOptions:
         return ImageOptions()
     if not (folder := os.environ.get(IMAGE_FOLDER)):
         raise InputError(f"The model reads image files. Set {IMAGE_FOLDER} to their folder.")
-    for name in map(Path, table.astype(str).stack().dropna().str.strip()):
+    named = table.loc[:, [each == name_key(images.column) for each in columns]]
+    for name in (Path(str(cell).strip()) for cell in named.to_numpy().ravel()):
         if name.is_absolute() or ".." in name.parts:
             raise InputError(f"A request may name only files within {IMAGE_FOLDER}.")
     return ImageOptions(images=Path(folder))

@@ -140,12 +140,20 @@ def test_names_may_differ_by_case_alone_if_one_is_ignored(read):
             read(text, **flags)
 
 
+def test_a_patient_who_is_in_both_train_and_val_trains(read):
+    rows = "A,1,1,val", "A,0,2,train", "B,0,1,Valid", "B,0,2,"
+    assert list(read(table(*rows, header="patient_id,label,x,split")).patients["split"]) == [
+        "train",
+        "val",
+    ]
+
+
 def test_split_and_kept_columns_belong_to_the_patient(read):
     header = "patient_id,label,x,Split,Site"
     cohort = read(table("A,1,1,Test,", "A,0,2,,07", "B,0,1,val,x", header=header), keep=["site"])
     assert cohort.patients[["split", "site"]].to_numpy().tolist() == [
         ["test", "07"],
-        ["train", "x"],
+        ["val", "x"],
     ]
     for row, message in [
         ("A,0,2,train,x", "column 'Split': this contradicts line 2"),

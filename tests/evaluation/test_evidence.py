@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from cadsearch.evaluation.cross_validation import measured
+from cadsearch.evaluation.cross_validation import FoldResult, patient_figures
 from cadsearch.evaluation.evidence import Evidence, search_figure
 from cadsearch.evaluation.records import Fit
+from cadsearch.metrics.placements import placements
 from tests.records import specification
 
 LABELS = np.int8([1] * 12 + [0] * 100)
@@ -12,7 +13,10 @@ LABELS = np.int8([1] * 12 + [0] * 100)
 def folds(random, count=5, objective="osps"):
     fit = Fit(started=0, seconds=0)
     draws = random.normal(2 * LABELS, size=(count, len(LABELS)))
-    return [measured(fit, LABELS, scores, objective) for scores in draws]
+    return [
+        FoldResult(fit, patient_figures(LABELS, x, objective), x, placements(LABELS, x))
+        for x in draws
+    ]
 
 
 @pytest.mark.parametrize("objective", ["osps", "osps@1"])

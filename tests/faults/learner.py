@@ -1,6 +1,7 @@
 """Classifiers that a test can watch, stall or kill, without changing the sweep's specification."""
 
 import os
+import random
 import signal
 import time
 from pathlib import Path
@@ -34,3 +35,24 @@ class Logged(RidgeClassifier):
             time.sleep(0.1)
         time.sleep(0.2)
         return super().fit(X, y)
+
+
+class Gradual:
+    """Takes noisy steps, and logs each epoch. It stalls in the one whose number a file names."""
+
+    def __init__(self):
+        self.epoch, self.weights = 0, 0
+
+    def fit_epoch(self, X, y):
+        orders, self.epoch = Path(os.environ["ORDERS"]), self.epoch + 1
+        while (orders / f"stall {self.epoch}").exists():
+            (orders / f"stalled {os.getpid()}").touch()
+            time.sleep(0.1)
+        self.weights = self.weights + X[y == 1].mean(0) + random.random()
+        with (orders / "epochs").open("a") as log:
+            print(self.epoch, loss := float(self.weights.sum()), file=log)
+        time.sleep(1)
+        return {"loss": loss}
+
+    def decision_function(self, X):
+        return X @ self.weights

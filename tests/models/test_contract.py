@@ -15,10 +15,11 @@ from threadpoolctl import threadpool_limits
 from cadsearch.models import AdaBoost, LinearSVM, check_learner
 from cadsearch.models.cache import Cache
 from cadsearch.models.external.factory import LearnerFactory
-from cadsearch.models.steps import fit_learner
+from cadsearch.models.steps import build, prepared
 from cadsearch.spec.methods import CATALOGUE, find_method
 
 METHODS = [method for method in CATALOGUE if method.extra != "rbm" or find_spec("torch")]
+METHODS = [method for method in METHODS if not method.abilities.images]  # see test_finetune.py
 QUICK = {"rounds": 5, "trees": 5, "hidden": 8, "updates": 30, "burn_in": 5, "starts": 2, "k": 24}
 
 
@@ -69,7 +70,8 @@ def training(make_training):
 
 
 def scores(params, training, seed=1):
-    return fit_learner(params, training, seed)[0].decision_function(training.rows)
+    learner = build("learner", params, seed).learn(prepared(params, training, seed, "cpu"))
+    return learner.decision_function(training.rows)
 
 
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: f"{method.step}-{method.name}")

@@ -26,7 +26,7 @@ from cadsearch.models.external.estimators import (
 )
 from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.external.origins import Files
-from cadsearch.models.external.pickling import dumps, keeps_rows
+from cadsearch.models.external.pickling import dumps, keeps_rows, move_to_cpu
 from cadsearch.models.external.storage import Stored
 from cadsearch.models.strategies.labelling import require_both_classes
 from cadsearch.models.training_set import TrainingSet
@@ -93,6 +93,8 @@ class OwnLearner(EpochLearner):
     def finish(self) -> None:
         rows, images = self._training.rows, self._training.images
         with self._user_errors(images, "It cannot be saved. "):
+            if self.device != "cpu":
+                move_to_cpu(self.estimator_)
             self.keeps_rows_ = keeps_rows(self.estimator_, rows, images)
         del self._training
 

@@ -57,6 +57,22 @@ def packages_in(thing: Any) -> set[str]:
     return packages - sys.stdlib_module_names
 
 
+def move_to_cpu(estimator: Any) -> None:
+    """Move its torch tensors, and change its ``device``, so that it loads where there is no GPU."""
+    if not (torch := sys.modules.get("torch")):
+        return
+    moved = []
+
+    def visit(part: Any) -> None:
+        if isinstance(part, torch.Tensor) and part.is_cuda:
+            part.grad, part.data = None, part.data.cpu()
+            moved.append(part)
+
+    visit_parts(estimator, visit)
+    if moved and "device" in (own := vars(estimator)):
+        own["device"] = "cpu" if isinstance(own["device"], str) else torch.device("cpu")
+
+
 def holds_bytecode(pickled: bytes) -> bool:
     """Whether a pickle holds compiled code, which ties it to one version of Python."""
     return b"_make_function" in pickled

@@ -124,7 +124,7 @@ def test_medmnist(tmp_path):
 
     cohort = load_cohort(path, TableLayout(positive="0"))
     assert cohort.patient_ids == ["test-1", "train-1", "val-1"]
-    assert cohort.patients.to_numpy().tolist() == [[0, "test"], [1, "train"], [0, "train"]]
+    assert cohort.patients.to_numpy().tolist() == [[0, "test"], [1, "train"], [0, "val"]]
     np.testing.assert_allclose(cohort.views["pixels"], [[1] * 4, [0] * 4, [0.2] * 4])
     assert (
         load_cohort(path, columns=Columns(()), need_labels=False).patient_labels.tolist()

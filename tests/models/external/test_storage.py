@@ -13,7 +13,7 @@ from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.external.learner import OwnLearner
 from cadsearch.models.external.storage import ModelContents, contents
 from cadsearch.models.external.trust import TRUST, TRUSTED_PACKAGES, trusting
-from cadsearch.models.steps import fit_learner
+from cadsearch.models.steps import build
 
 MINE = """
 from pathlib import Path
@@ -76,7 +76,7 @@ def test_a_pipeline_of_scikit_learns_parts_needs_no_trust(saved, tmp_path):
 
 
 def test_a_built_in_model_holds_nothing(training, tmp_path):
-    fit_learner({"learner.name": "svm"}, training)[0].save(tmp_path)
+    build("learner", {"learner.name": "svm"}).learn(training).save(tmp_path)
     assert contents(tmp_path) == ModelContents()
 
 
