@@ -158,7 +158,7 @@ def test_split_and_kept_columns_belong_to_the_patient(read):
     for row, message in [
         ("A,0,2,train,x", "column 'Split': this contradicts line 2"),
         ("A,0,2,test,y", "column 'Site': this contradicts line 2"),
-        ("B,0,2,tset,y", "'tset' is not train or test"),
+        ("B,0,2,tset,y", "'tset' is not train, val or test"),
     ]:
         with pytest.raises(InputError, match=message):
             read(table("A,1,1,test,x", row, header=header), keep=["site"])
