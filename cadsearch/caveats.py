@@ -127,8 +127,8 @@ KINDS: dict[str, tuple[Severity, str]] = {
     ),
     "polarity-unknown": (
         "caution",
-        "These images cannot be told from their negatives, so an inverted one would go unnoticed "
-        "and could clear its patient.",
+        "The negative of a sick patient's image can pass for an ordinary one here, so an inverted "
+        "image could clear its patient.",
     ),
     "empty-features": ("note", "Empty in all or nearly all patients, and not used: {features}."),
     "categories": (

@@ -54,13 +54,11 @@ def load_cohort(
         image_column: The names of the rows' images, which become ``image_id``. Such a table needs
             no features, and stays in its own order.
     """
-    also_kept = {"group_column": group_column, "date_column": date_column}
+    named = image_column, group_column, date_column
     if image_column:
         if isinstance(source, Cohort):
             raise InputError(f"--image-column is for tables, and {source.name} is read already.")
-        cohort = _read(source, layout, columns, need_labels, np.float32, image_column, **also_kept)[
-            0
-        ]
+        cohort = _read(source, layout, columns, need_labels, np.float32, *named)[0]
         if need_labels:
             _require_labels(cohort, _described(source))
         return with_observations(cohort)
@@ -69,7 +67,7 @@ def load_cohort(
     elif isinstance(source, str | Path) and _names_built_in(source):
         cohort = reread(BUILT_IN[str(source)](), layout, columns)
     else:
-        cohort = _read(source, layout, columns, need_labels, np.float32, **also_kept)[0]
+        cohort = _read(source, layout, columns, need_labels, np.float32, *named)[0]
         cohort = with_observations(without_placeholders(cohort))
 
     described = _described(source)

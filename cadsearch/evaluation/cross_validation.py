@@ -27,6 +27,7 @@ from cadsearch.screening.preprocessor import Preprocessor, Tabulator
 from cadsearch.spec.domains import Params
 from cadsearch.spec.objective import metric_name, sensitivity_floor, tolerated_misses
 
+_MOST_FILES_REFUSED = 0.1
 _ARRAY_OR_MEASUREMENT = re.compile(r"\[[-+.\d\s\[,]*\d.*|\d*\.\d{3,}(e[-+]?\d+)?", re.DOTALL)
 
 
@@ -133,7 +134,11 @@ class Trainer:
         else:
             encoded, cache = self._preparer.validation_set(fold, keep_gaps=pipeline.keeps_gaps)
         scores = pipeline.score_encoded(encoded, cache)
-        if np.any(scores.candidates[encoded.is_scorable] == UNSCORABLE):
+        failed = scores.candidates[encoded.is_scorable] == UNSCORABLE
+        # Only the model can tell that a file of its own kind is blank or damaged.
+        if failed.sum() > (
+            _MOST_FILES_REFUSED * len(failed) if self.context.input == "paths" else 0
+        ):
             raise CadsearchError("The model gave a NaN or infinite score to a complete candidate.")
         return Scores(scores.candidates, scores.patients[fold.validates])
 

@@ -177,9 +177,9 @@ class FoldPreparer:
         training = TrainingSet(
             values, labels, rows.patients, patient_labels, table=table, images=rows.images
         )
-        return tabulator, training if rows.images is None else training.select(
-            rows.images.are_usable
-        )
+        if rows.images is not None:
+            training = training.select(rows.images.are_usable)
+        return tabulator, training
 
     def validation_set(self, fold: Fold, *, keep_gaps: bool = False) -> tuple[Encoded, Cache]:
         """The fold's encoded validation rows, and the cache for what is derived from them."""

@@ -308,6 +308,7 @@ class Outlook(Record):
         leaders_wins: The share of the resamples of the positives that the leading trial wins.
     """
 
+    trials: int
     later_trials: int
     gain: float | None
     leaders_wins: float
@@ -331,7 +332,6 @@ class Verdict(Record):
     left_out: list[int] = []
     may_include_training_patients: bool = False
     choices: dict[float, float] = {}
-    outlook: Outlook | None = None
 
 
 class SweepFacts(WithCaveats):
@@ -387,6 +387,7 @@ class SweepRecord(Record):
     splits: Splits = Splits()
     champion_uri: str | None = None
     chosen_among: int = 0
+    outlook: Outlook | None = None
 
     @property
     def candidates(self) -> list[Trial]:

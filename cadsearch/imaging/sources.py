@@ -2,8 +2,9 @@
 
 import math
 import os
+from contextlib import nullcontext, suppress
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Final, Protocol
 
 import numpy as np
@@ -85,20 +86,31 @@ class Regions:
 class Files:
     """The source of images that are files, named by a cohort's rows.
 
-    A name is a path from the folder, or else as much of the end of one as tells it apart.
+    A name is a path from the folder. Unless most names are, it may also be as much of the end of
+    one as tells it apart. Otherwise a missing image could be taken from, say, a folder of masks.
+
+    Args:
+        for_a_model: A name that is unclear, or names that are all unknown, then raise no error.
+            Their patients go to review, and the error would name other patients' files.
     """
 
-    def __init__(self, cohort: Cohort, folder: Path) -> None:
+    def __init__(self, cohort: Cohort, folder: Path, *, for_a_model: bool = False) -> None:
         self._folder, self._cohort = folder.absolute(), cohort.name
         self._written = cohort.candidates[IMAGE_ID].fillna("").tolist()
         self._lines = cohort.candidates["row"].tolist()
-        self.paths = [self._found(name) if name else None for name in self._written]
-        self.rows = list(range(len(self.paths)))
-        if not any(self.paths):
+        self.rows = list(range(len(self._written)))
+        self.paths = [self._folder / name if name else None for name in self._written]
+        lost = [row for row, path in enumerate(self.paths) if path and not _exists(path)]
+        by_ending = 2 * len(lost) > sum(map(bool, self._written))
+        for row in lost:
+            self.paths[row] = None
+            with suppress(InputError) if for_a_model else nullcontext():
+                self.paths[row] = self._listed_as(self._written[row], by_ending=by_ending)
+        if not (any(self.paths) or for_a_model):
+            held = some_of(list(self._listed[0]), 3) or "other files"
             raise InputError(
                 f"{cohort.name} lists {some_of(self._written, 3)}, but {folder} holds none of "
-                f"them, only {some_of(list(self._listed[0]), 3) or 'other files'}. "
-                "Check --images and --image-column."
+                f"them, only {held}. Check --images and --image-column."
             )
 
     @property
@@ -120,16 +132,20 @@ class Files:
             return read_image(path)
         raise InputError("it is not in the folder" if self._written[row] else "it names no image")
 
-    def _found(self, name: str) -> Path | None:
-        if os.path.exists(path := self._folder / name):  # noqa: PTH110, as it never raises
-            return path
+    def _listed_as(self, name: str, *, by_ending: bool) -> Path | None:
+        """The image whose path the name gives with another suffix or case, or by its end."""
         images, names = self._listed
-        return images.get(names.id_of(name))
+        image, depth = names.id_of(name), len(PureWindowsPath(name).parts)
+        return images.get(image) if by_ending or image.count("/") + 1 <= depth else None
 
     @cached_property
     def _listed(self) -> tuple[dict[str, Path], ImageNames]:
         images = find_images(self._folder, more_suffixes=PHOTO_SUFFIXES, may_be_none=True)
         return images, ImageNames(images, named_in=self._cohort)
+
+
+def _exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110, since Path.exists raises on a name that is too long
 
 
 def _region_shape(cohort: Cohort, expected: Shape | None) -> tuple[int, ...]:

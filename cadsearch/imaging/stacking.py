@@ -52,7 +52,7 @@ def with_regions(cohort: Cohort, wanted: ImageFormat) -> Cohort:
 
 def with_files(cohort: Cohort, folder: Path, wanted: ImageFormat, column: str) -> Cohort:
     """The cohort with the images that its rows name, and their thumbnails as its pixels."""
-    files = Files(cohort, folder)
+    files = Files(cohort, folder, for_a_model=wanted.shape is not None)
     if wanted.shape is None:
         shape = _PREVIEW if wanted.as_paths else _usual_shape(files, wanted.longest_side)
         wanted = replace(wanted, shape=shape, column=column)

@@ -120,7 +120,7 @@ def _images(images: ImageFormat, summary: ModelSummary) -> Iterator[Block]:
         )
     else:
         yield f"The column roi holds an image of {shape}, as a list of values from 0 to 1."
-    if summary.guard.image and summary.guard.image.tells_polarity:
+    if summary.guard.image and summary.guard.image.notices_inversion:
         yield "A patient with an unreadable, blank or inverted image goes to review."
     else:
         yield Notice("A patient with an unreadable image goes to review. An inverted one may not.")

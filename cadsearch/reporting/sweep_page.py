@@ -144,7 +144,7 @@ def _search(sweep: SweepRecord, whom: str, is_brief: bool) -> list[Block]:
     summary = f"The sweep ran {counted(len(trials), 'trial')} ({states}). " + (
         sentences.search_figure(objective, winner.value, winner.number, sweep.verdict.ensemble)
     )
-    summary = " ".join([summary, *sentences.outlook(sweep.verdict.outlook, objective)])
+    summary = " ".join([summary, *sentences.outlook(sweep.outlook, objective)])
     history = search_figures.history_chart(sweep)
     if facts.specification.nested:
         caption, leaders = "The best trial of each outer fold, in order", sweep.leaders

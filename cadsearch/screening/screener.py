@@ -106,7 +106,7 @@ class Screener:
         rows = self.rows_of(cohort)
         stops, scores = Stops(rows), self.model.score(rows)
         stops.stop_patients(rows.per_patient() == 0, Cause.NO_CANDIDATE)
-        may_be_inverted = self.guard.check_images(rows, stops)
+        may_be_inverted, other_images = self.guard.check_images(rows, stops)
         learns_gaps = self.model.pipelines()[0].preprocessor.learns_gaps
         is_unusable = np.isinf(rows.values) if learns_gaps else ~np.isfinite(rows.values)
         is_unusable &= (scores.candidates == UNSCORABLE)[:, np.newaxis]
@@ -116,6 +116,7 @@ class Screener:
         if not (sets_threshold or doubts.objection):
             is_unfamiliar = are_unfamiliar(stops.reasons, doubts.words)
             unlike = self.guard.file.other_population(is_unfamiliar) or self._other_embeddings(rows)
+            unlike = unlike or other_images
         # Another population clears nobody. Its own gaps stay, to show what the threshold would do.
         to_try = (doubts.own if unlike else doubts.values) & ~stops.patients[rows.patients, None]
         if to_try.any():

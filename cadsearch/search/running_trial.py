@@ -80,8 +80,8 @@ class RunningTrial:
             found[0] = found[0][: next(self._rungs_ahead(), None)]
         return {fold: curve for fold, curve in found.items() if curve}
 
-    def outcome(self, judge: EpochJudge) -> Trial | None:
-        """The trial's record, or None while that depends on a result that has not come."""
+    def advance(self, judge: EpochJudge) -> Trial | None:
+        """Take the trial past the rungs that it can pass. Returns its record if it has ended."""
         goes_on = self._race_by_epochs(judge) if self.is_racing_by_epochs else True
         if goes_on is False:
             return self._ended("pruned", 1, value=self.epoch_rungs[-1][0])

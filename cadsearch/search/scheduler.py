@@ -66,7 +66,8 @@ class TrialScheduler:
         self._running: dict[int, RunningTrial] = {}
         self._jobs: dict[Job, tuple[RunningTrial, int]] = {}
         self._on_probation = _first_trials(searches.ended)
-        self._deadline, self._is_overrun = math.inf, False
+        self._given_up: list[RunningTrial] = []
+        self._deadline = math.inf
         self._latest_fold_seconds = math.inf
 
     @property
@@ -100,7 +101,8 @@ class TrialScheduler:
             self._store.save(trial.number, trial.proposal.params, fold, result)
         trial.take(fold, result)
         if trial.number in self._running:
-            self._judge_from(trial)
+            for each in self._with_those_waiting_for(trial):
+                self._end_if_decided(each)
 
     def on_failure(self, job: Job, error: str, seconds: float) -> None:
         trial, fold = self._jobs[job]
@@ -111,7 +113,7 @@ class TrialScheduler:
 
     @property
     def _may_start_trials(self) -> bool:
-        is_in_time = self._seconds_left > 0 and not self._is_overrun
+        is_in_time = self._seconds_left > 0 and not self._given_up
         return not self._searches.is_exhausted and (is_in_time or not self._searches.have_all_begun)
 
     @property
@@ -139,9 +141,8 @@ class TrialScheduler:
 
     def _give_up(self, trial: RunningTrial) -> None:
         """Leave a trial until the sweep is resumed, with those that cannot be judged without it."""
-        self._is_overrun = True
-        for each in [trial, *self._racing_after(trial) * trial.is_racing_by_epochs]:
-            del self._running[each.number]
+        for each in self._with_those_waiting_for(trial):
+            self._given_up.append(self._running.pop(each.number))
 
     def _start(self, proposal: Proposal) -> RunningTrial:
         if self._limits.search and self._deadline == math.inf:
@@ -163,7 +164,7 @@ class TrialScheduler:
             params=params,
             fold=fold,
             paused=self._store.paused(trial.number, params, fold) if fold in trial.latest else None,
-            rungs=EPOCH_RUNGS * (trial.is_racing_by_epochs and fold == 0),
+            rungs=EPOCH_RUNGS if trial.is_racing_by_epochs and fold == 0 else (),
         )
         job = Job(
             f"trial {trial.number}", work, limit and max(limit - trial.seconds_beside(), 1e-3)
@@ -171,17 +172,12 @@ class TrialScheduler:
         self._jobs[job] = trial, fold
         return job
 
-    def _judge_from(self, trial: RunningTrial) -> None:
-        """Judge a trial that has news, and then those that may have been waiting for it."""
-        for each in [trial, *self._racing_after(trial) * trial.is_racing_by_epochs]:
-            self._end_if_decided(each)
-
-    def _racing_after(self, trial: RunningTrial) -> list[RunningTrial]:
-        return [
-            each
-            for each in self._running.values()
-            if each.is_racing_by_epochs and _is_a_rival(trial.proposal, of=each.proposal)
-        ]
+    def _with_those_waiting_for(self, trial: RunningTrial) -> list[RunningTrial]:
+        """The trial, and the later ones that may need its standing at a rung of epochs."""
+        if not trial.is_racing_by_epochs:
+            return [trial]
+        racing = (each for each in self._running.values() if each.is_racing_by_epochs)
+        return [trial, *(each for each in racing if _is_a_rival(trial.proposal, of=each.proposal))]
 
     def _passes(self, trial: RunningTrial, rung: int) -> bool | None:
         """Whether a trial goes on from a rung of epochs, once its earlier rivals have been there.
@@ -189,7 +185,8 @@ class TrialScheduler:
         They reach it long before they end, so even the trials that overlap can be raced.
         """
         own = trial.proposal
-        running = [each for each in self._running.values() if _is_a_rival(each.proposal, of=own)]
+        begun = (*self._running.values(), *self._given_up)
+        running = [each for each in begun if _is_a_rival(each.proposal, of=own)]
         if any(each.is_racing_by_epochs and len(each.epoch_rungs) <= rung for each in running):
             return None
         ended = [each for each in self._searches.ended.values() if _is_a_rival(each, of=own)]
@@ -198,7 +195,7 @@ class TrialScheduler:
         return lowest is None or trial.epoch_rungs[rung] >= lowest
 
     def _end_if_decided(self, running: RunningTrial) -> bool:
-        trial, params = running.outcome(self._passes), running.proposal.params
+        trial, params = running.advance(self._passes), running.proposal.params
         by_epochs = params["learner.name"] in self._by_epochs
         if by_epochs and (trial or running.seconds_beside() > _WORTH_WATCHING):
             self._record_curves(running.number, params, running.curves(trial))

@@ -12,7 +12,7 @@ from typing import Any
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from cadsearch.errors import CadsearchError
-from cadsearch.evaluation.records import Member, SweepFacts, Trial, ranked
+from cadsearch.evaluation.records import Member, Outlook, SweepFacts, Trial, ranked
 from cadsearch.spec.objective import metric_name
 from cadsearch.tracking import internals, tags
 from cadsearch.tracking.outages import short_timeout, with_retries
@@ -40,6 +40,8 @@ class Ledger:
         self.started = run.info.start_time / 1000
         self.facts = SweepFacts.model_validate_json(tags.joined(tags.FACTS, run.data.tags))
         self.model_uri: str | None = run.data.tags.get(tags.MODEL_URI)
+        outlook = run.data.tags.get(tags.OUTLOOK)
+        self.outlook = Outlook.model_validate_json(outlook) if outlook else None
         self.metrics: dict[str, float] = dict(run.data.metrics)
         self.trial_runs: dict[int, str] = {}
         self.open_runs: dict[int, str] = {}  # of trials that have curves, and have not ended
@@ -104,6 +106,12 @@ class Ledger:
             self.store.client.set_tag(self.run_id, "ensemble", described(members))
         self.store.client.set_tag(self.run_id, tags.MODEL_URI, model_uri)
         self.model_uri = model_uri
+
+    @retried
+    def set_outlook(self, outlook: Outlook) -> None:
+        if outlook != self.outlook:
+            self.store.client.set_tag(self.run_id, tags.OUTLOOK, outlook.model_dump_json())
+        self.outlook = outlook
 
     def children(self, having: Mapping[str, str] = {}, *, deleted_too: bool = False) -> list[Run]:
         wanted = {tags.PARENT: self.run_id, **having}

@@ -83,4 +83,5 @@ def record_of_version(ledger: Ledger, trials: list[Trial], version: ModelVersion
         splits=HoldoutUses(ledger).splits(),
         champion_uri=uri_of(champion) if champion else None,
         chosen_among=int(version.tags.get(tags.CHOSEN_AMONG, 0)),
+        outlook=ledger.outlook,
     )

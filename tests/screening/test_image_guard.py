@@ -27,7 +27,7 @@ def negatives_of(rows):
 
 
 def stopped_and_doubted(guard, rows):
-    doubted = guard.check(rows, stops := Stops(rows))
+    doubted, _ = guard.check(rows, stops := Stops(rows))
     return stops.patients, doubted
 
 
@@ -39,6 +39,10 @@ def test_on_breastmnist_every_negative_is_stopped_and_few_honest_images(real_dat
     guard = ImageGuard.fit(Rows.of(training, "images"), training.candidate_labels == 1)
     assert stopped_and_doubted(guard, negatives_of(test))[0].all()
     assert stopped_and_doubted(guard, test)[0].mean() <= 0.02
+    only_the_sick = test.select(cohort.select(is_test).candidate_labels == 1)
+    assert [guard.check(each, Stops(each))[1] for each in (test, only_the_sick)] == [None, None]
+    darker = rows_of(0.7 * test.images[:, 0])
+    assert "less brightness" in guard.check(darker, Stops(darker))[1]
 
 
 def noise_with_spots(seed):
@@ -63,11 +67,21 @@ def test_where_only_the_sick_show_polarity_none_of_their_negatives_scores_lower(
     assert worst.patients[1] == pytest.approx(max(by_row(x).patients[1] for x in (new, inverted)))
 
 
+def test_where_nothing_shows_polarity_every_image_is_scored_both_ways():
+    is_sick = np.arange(200) % 3 == 0
+    pixels = 0.5 + np.random.default_rng(0).normal(size=(200, 16, 16)) * (
+        0.05 + 0.05 * is_sick[:, None, None]
+    )
+    guard = ImageGuard.fit(rows := rows_of(pixels), is_sick)
+    assert guard.notices_inversion
+    assert stopped_and_doubted(guard, rows)[1].all()
+
+
 def test_where_the_sick_are_the_negatives_of_the_healthy_it_says_that_it_cannot_tell():
     is_sick = np.arange(200) % 3 == 0
     pixels = (
         np.random.default_rng(0).uniform(0.1, 0.4, (200, 16, 16)) + 0.5 * is_sick[:, None, None]
     )
     guard = ImageGuard.fit(rows := rows_of(pixels), is_sick)
-    assert not guard.tells_polarity
+    assert not guard.notices_inversion
     assert not np.any(stopped_and_doubted(guard, rows))

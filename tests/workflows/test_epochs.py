@@ -88,7 +88,10 @@ def test_the_val_part_of_a_split_validates_and_never_trains(tmp_path, monkeypatc
     assert cadsearch.sweep(space(epochs=2), table, folds=1, **options).sweep != first.sweep
     with pytest.raises(InputError, match="--repeats"):
         cadsearch.sweep(space(), table, folds=1, repeats=2, **options)
-    table.loc[(table["split"].str.lower() == "val") & (labels == 1), "split"] = "train"
+    first, *others = table.index[(table["split"].str.lower() == "val") & (labels == 1)]
+    table.loc[others, "split"] = "train"
+    assert cadsearch.sweep(space(), table, folds=1, **options | {"trials": 3}).outlook is None
+    table.loc[first, "split"] = "train"
     with pytest.raises(InputError, match="need both classes"):
         cadsearch.sweep(space(), table, folds=1, **options)
 
@@ -121,6 +124,19 @@ def test_an_rbm_trained_epoch_by_epoch_is_the_one_that_fit_gives(epochs):
 def test_a_wrong_number_of_epochs_is_refused_before_the_search(tmp_path, epochs):
     with pytest.raises(InputError, match="epochs must be a whole number"):
         cadsearch.sweep(space(epochs=epochs), small_cohort(), workspace=tmp_path, in_process=True)
+
+
+class LargeBatches(Perceptron):
+    def fit_epoch(self, X, y, sample_weight=None):
+        return {"batches": 1 / (len(y) // 256), **super().fit_epoch(X, y, sample_weight)}
+
+
+def test_more_trials_renew_the_outlook_and_large_batches_pass_the_check(tmp_path):
+    options = {"workspace": tmp_path, "in_process": True, "folds": 1, "top": 2}
+    searched = space(name=LargeBatches, epochs=4)
+    for trials in (4, 5):
+        outlook = cadsearch.sweep(searched, small_cohort(), trials=trials, **options).outlook
+        assert outlook.later_trials == trials - 2
 
 
 class Forgetful(Perceptron):

@@ -27,6 +27,7 @@ def spot(images):
 class Brightest:
     def fit(self, X, y):
         self.shape, self.cut = X.shape[1:], float(spot(X[:]).mean())
+        self.mean, self.gains = X[:].mean(axis=0), np.ones((16, *self.shape))  # no patient's image
         assert (X[0].dtype, np.asarray(X).max() <= 1) == (np.float32, True)
 
     def decision_function(self, X):
@@ -39,7 +40,8 @@ class OpensFiles:
         self.cut = float(spot(self._opened(X)).mean())
 
     def decision_function(self, X):
-        return spot(self._opened(X)) - self.cut + 0 * X["age"].to_numpy()
+        spots = spot(self._opened(X))
+        return np.where(spots > 0, spots - self.cut + 0 * X["age"], np.nan)
 
     def _opened(self, X):
         read = {".png": Image.open, ".npy": np.load}
@@ -49,18 +51,19 @@ class OpensFiles:
 class KeepsImages(Brightest):
     def fit(self, X, y):
         super().fit(X, y)
-        self.examples = X[y == 1]
+        self.examples = (X[y == 1].reshape(sum(y), -1) - 0.5) / 0.25
 
 
 class KeepsPaths(OpensFiles):
     def fit(self, X, y):
         super().fit(X, y)
-        self.seen = list(X["file"])[:3]
+        self.seen = {Path(path).stem: label for path, label in zip(X["file"][:3], y, strict=False)}
 
 
 class Tells(OpensFiles):
     def fit(self, X, y):
-        raise OSError(f"Cannot open {X['file'][0]}, or {Path(X['file'][1]).stem}")
+        first, second = map(Path, X["file"][:2])
+        raise OSError(f"Cannot open {first.with_suffix('.mask')}, or {second.stem}_mask")
 
 
 def sweep(folder, learner, given="images", data="scans.csv", **options):
@@ -122,8 +125,9 @@ def damaged(path, how):
     }
     if how in changed:
         Image.fromarray(changed[how]).save(path)
-    elif how == "missing":
-        path.unlink()
+    elif how == "missing":  # and another of that name is no substitute
+        (path.parent / "masks").mkdir()
+        path.rename(path.parent / "masks" / path.name)
     else:
         path.write_bytes(path.read_bytes()[: 100 if how == "cut" else 0])
 
@@ -142,6 +146,18 @@ def test_an_unreadable_blank_or_inverted_image_clears_nobody_and_harms_no_other(
     pd.testing.assert_frame_equal(after.drop(cleared), before.drop(cleared))
 
 
+def test_darker_images_are_another_population_until_the_model_is_calibrated(swept, tmp_path):
+    folder, result = swept
+    shutil.copytree(folder / "new", dark := tmp_path / "dark")
+    for file in dark.iterdir():
+        Image.open(file).point(lambda level: 0.7 * level).save(file)
+    decided = decisions(folder, result.model_uri, dark)
+    assert set(decided["decision"]) == {"review"}
+    options = {"images": dark, "out": tmp_path / "site", "workspace": folder, "trust": True}
+    cadsearch.calibrate(result.model_uri, folder / "new.csv", **options)
+    assert (decisions(folder, tmp_path / "site", dark)["decision"] == "clear").sum() >= 28
+
+
 def test_a_server_reads_files_in_one_folder_only(swept, tmp_path, monkeypatch):
     folder, result = swept
     cadsearch.export(result.model_uri, tmp_path / "model", workspace=folder)
@@ -154,6 +170,8 @@ def test_a_server_reads_files_in_one_folder_only(swept, tmp_path, monkeypatch):
         served.predict(table)["score"].tolist()
         == decisions(folder, result.model_uri)["score"].tolist()
     )
+    [reason] = served.predict(table[:1].assign(file="nope.png"))["reason"]
+    assert reason == "unusable image: it is not in the folder"
     for outside in ("../scans/scans-person-0.png", str(folder / "scans" / "scans-person-0.png")):
         with pytest.raises(InputError, match="only files within"):
             served.predict(table.assign(file=outside))
@@ -165,6 +183,8 @@ def test_volumes_reach_a_learner_as_paths_and_one_that_it_cannot_open_goes_to_re
         for file in (tmp_path / name).glob("*.png"):
             np.save(file.with_suffix(""), np.stack([Image.open(file)] * 3))
         with_ages(tmp_path, table.assign(file=table["patient_id"] + ".npy"), name)
+    for blank in ("scans-person-0", "scans-person-1", "scans-person-2"):
+        np.save(tmp_path / "scans" / blank, np.full((3, HEIGHT, WIDTH), int(blank[-1])))
     result = sweep(tmp_path, OpensFiles, "paths")
     before = decisions(tmp_path, result.model_uri)
     patient = before.index[before["decision"] == "clear"][0]
@@ -172,6 +192,8 @@ def test_volumes_reach_a_learner_as_paths_and_one_that_it_cannot_open_goes_to_re
     after = decisions(tmp_path, result.model_uri)
     assert after.loc[patient, "decision"] == "review"
     pd.testing.assert_frame_equal(after.drop(patient), before.drop(patient))
+    pd.read_csv(tmp_path / "new.csv").query("patient_id == @patient").to_csv(tmp_path / "new.csv")
+    pd.testing.assert_frame_equal(decisions(tmp_path, result.model_uri), after.loc[[patient]])
 
 
 @pytest.mark.parametrize(("given", "learner"), [("images", KeepsImages), ("paths", KeepsPaths)])
@@ -183,7 +205,7 @@ def test_a_model_that_keeps_images_or_their_paths_is_refused(tmp_path, given, le
 
 def test_an_error_names_no_file(tmp_path):
     with_ages(tmp_path, write_scans(tmp_path, 60))
-    with pytest.raises(InputError, match=r"Cannot open \.\.\., or \.\.\. "):
+    with pytest.raises(InputError, match=r"Cannot open \.\.\., or \.\.\._mask "):
         sweep(tmp_path, Tells, "paths")
 
 

@@ -12,6 +12,8 @@ from cadsearch.models.base import NothingToLearn
 from cadsearch.models.external.origins import is_users_file
 
 _ARRAY_OR_NUMBER = r"\[[-+.\d\s\[,]*\d.*|(?<![A-Za-z_\d])-?\d[\d.]*(e[-+]?\d+)?"
+_PATH = r"[^\s'\"]*[/\\][^\s'\"]*[/\\.][^\s'\",]+"
+_WHOLE = r"(?<![^\W_]){}(?![^\W_])"  # a word, which an underscore also ends
 
 
 class OwnCodeError(CadsearchError):
@@ -28,7 +30,7 @@ class OwnCodeError(CadsearchError):
 def user_errors(private: Iterable[str] = (), preface: str = "") -> Iterator[None]:
     """Raise errors from a user's code as ``OwnCodeError``, without patients' values.
 
-    Errors quote their input, so every number is cut from the message, and so are the
+    Errors quote their input, so every number and path is cut from the message, and so are the
     ``private`` words, such as a table's levels and the names of its files.
     """
     try:
@@ -38,9 +40,11 @@ def user_errors(private: Iterable[str] = (), preface: str = "") -> Iterator[None
     except (Exception, SystemExit) as error:
         if _is_termination(error):
             raise
-        words = (rf"(?<!\w){re.escape(word)}(?!\w)" for word in sorted(private, key=len)[::-1])
+        words = (_WHOLE.format(re.escape(word)) for word in sorted({*private}, key=len)[::-1])
         first_line = str(error).strip().partition("\n")[0][:1000]
-        said = re.sub("|".join([*words, _ARRAY_OR_NUMBER]), "...", first_line, flags=re.IGNORECASE)
+        said = re.sub(
+            "|".join([_PATH, *words, _ARRAY_OR_NUMBER]), "...", first_line, flags=re.IGNORECASE
+        )
         raise OwnCodeError(preface, f"{type(error).__name__}: {said}{_place(error)}") from error
 
 

@@ -1,5 +1,6 @@
 """A user's own model, as a learner."""
 
+import logging
 import pickle
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
@@ -14,7 +15,7 @@ from cadsearch.arrays import Floats, Matrix
 from cadsearch.data.images import Images
 from cadsearch.errors import InputError
 from cadsearch.models.base import EpochLearner, epoch_seed
-from cadsearch.models.external.errors import OwnCodeError, user_errors
+from cadsearch.models.external.errors import OwnCodeError, in_full, user_errors
 from cadsearch.models.external.estimators import (
     construct,
     epochs_of,
@@ -26,10 +27,13 @@ from cadsearch.models.external.estimators import (
 )
 from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.external.origins import Files
-from cadsearch.models.external.pickling import dumps, keeps_rows, move_to_cpu
+from cadsearch.models.external.pickling import dumps, move_to_cpu
 from cadsearch.models.external.storage import Stored
+from cadsearch.models.external.stored_rows import keeps_rows
 from cadsearch.models.strategies.labelling import require_both_classes
 from cadsearch.models.training_set import TrainingSet
+
+log = logging.getLogger(__name__)
 
 _SCORING_BATCH = 64
 
@@ -143,15 +147,20 @@ class OwnLearner(EpochLearner):
             return scores_of(self.estimator_, given)
 
     def _scores_of_files(self, table: pd.DataFrame, images: Images) -> Floats:
-        """The scores, with NaN for a file that the model fails on, unless it fails on them all."""
+        """The scores, with NaN for each file that the model fails on.
+
+        A model that is still being searched is to blame itself if it fails on them all.
+        """
         try:
             return self._scores(table.copy(), images)
-        except OwnCodeError:
+        except OwnCodeError as error:
             scores = np.full(len(table), np.nan)
             for row in range(len(table)):
                 with suppress(OwnCodeError):
                     [scores[row]] = self._scores(table.iloc[[row]].reset_index(drop=True), images)
-            if np.isnan(scores).all():
+            if self._stored:
+                log.warning(f"Files that the model fails on go to review. {in_full(error)}")
+            elif np.isnan(scores).all():
                 raise
             return scores
 
@@ -171,7 +180,7 @@ class OwnLearner(EpochLearner):
         def private_words() -> Iterator[str]:
             for levels in self.table_.levels.values() if self.table_ else ():
                 yield from levels
-            for path in filter(None, () if images is None else images.paths):
-                yield from (path, Path(path).name, Path(path).name.partition(".")[0] or path)
+            for path in map(Path, filter(None, () if images is None else images.paths)):
+                yield from (*path.parts[1:], path.name.partition(".")[0] or path.name)
 
         return user_errors(private_words(), preface)

@@ -1,4 +1,4 @@
-"""Pickles that carry a user's own classes and functions, and what such a pickle would hold."""
+"""Pickles that carry a user's own classes and functions, and the parts that one would hold."""
 
 import io
 import marshal
@@ -11,19 +11,13 @@ from typing import Any
 
 import cloudpickle
 import numpy as np
-import pandas as pd
 
-from cadsearch.arrays import Matrix
-from cadsearch.data.images import Images
 from cadsearch.models.external.origins import (
     is_users_file,
     is_users_module,
     package_of,
     users_modules,
 )
-
-# Where scikit-learn keeps some of the rows, perhaps as an earlier step has transformed them.
-_ATTRIBUTES = {"support_vectors_", "_fit_X", "X_fit_", "X_train_", "component_indices_"}
 
 
 def dumps(thing: Any) -> bytes:
@@ -105,41 +99,3 @@ def _dump(pickler: _Pickler, thing: Any) -> None:
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         pickler.dump(thing)
-
-
-def keeps_rows(estimator: Any, rows: Matrix, images: Images | None = None) -> bool:
-    found, paths = [], set() if images is None else set(images.paths) - {""}
-
-    def visit(part: Any) -> None:
-        is_path = isinstance(part, str | Path) and str(part) in paths
-        if is_path or _is_patient_data(part, rows) or (images and _holds_images(part, images)):
-            found.append(True)
-
-    visit_parts(estimator, visit)
-    return bool(found)
-
-
-def _holds_images(part: Any, images: Images) -> bool:
-    """Whether it is the images, or an array of several of their size. A mean image is not."""
-    shape = getattr(part, "shape", None)
-    is_stack = isinstance(shape, tuple) and len(shape) > 2 and shape[0] > 3
-    return isinstance(part, Images) or (is_stack and part.shape[-2:] == images.shape[-2:])
-
-
-def _is_patient_data(part: Any, rows: Matrix) -> bool:
-    if isinstance(part, pd.DataFrame):
-        return len(part) > 0
-    if isinstance(part, dict):
-        return not _ATTRIBUTES.isdisjoint(part)
-    if isinstance(part, list):
-        return len(part) == len(rows) and isinstance(part[0], list | tuple | dict | np.ndarray)
-    shape = getattr(part, "shape", None)
-    if not isinstance(shape, tuple) or len(shape) != 2 or not shape[0]:
-        return False
-    if shape[0] == len(rows):
-        return True
-    is_comparable = isinstance(part, np.ndarray) and part.dtype.kind == "f"
-    if not (is_comparable and shape[1] == rows.shape[1] > 0):
-        return False
-    with np.errstate(over="ignore"):
-        return bool((rows == part[0].astype(rows.dtype)).all(axis=1).any())

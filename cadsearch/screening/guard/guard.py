@@ -77,6 +77,7 @@ class Guard:
             self,
             patient=self.patient.widened(rows, is_sick),
             file=replace(self.file, shares_lacking=FileGuard.lacking_in(rows, is_sick)),
+            image=self.image and self.image.for_site(rows, is_sick),
         )
 
     def used_to(self, cohort: Cohort, view: str, is_unfamiliar: Mask) -> Self:
@@ -121,13 +122,11 @@ class Guard:
             stops.stop_rows(np.ones_like(stops.rows), lambda _: f"{Cause.WRONG_FILE}: {objection}")
         return Doubts(is_doubtful, is_own, words, objection)
 
-    def check_images(self, rows: Rows, stops: Stops) -> Mask:
-        """Stop the patients with an unusable image, and return the rows that may be inverted."""
+    def check_images(self, rows: Rows, stops: Stops) -> tuple[Mask, str | None]:
+        """Stop the patients with an unusable image, and return what ``ImageGuard.check`` does."""
         if (images := rows.images) is not None:
             stops.stop_rows(~images.are_usable, lambda row: f"{Cause.IMAGE}: {images.faults[row]}")
-            if self.image:  # a model that opens the files itself cannot be shown a negative
-                return self.image.check(rows, stops) & (not images.format.as_paths)
-        return np.zeros(len(rows.patients), bool)
+        return self.image.check(rows, stops) if self.image else (np.zeros_like(stops.rows), None)
 
     def objection_to(self, rows: Rows, names: Sequence[str]) -> str | None:
         """Why a file is wrong as a whole, if it is."""

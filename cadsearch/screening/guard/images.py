@@ -1,27 +1,24 @@
-"""Whether an image is blank or inverted. A network would score either with no sign of doubt.
+"""Whether images are blank, inverted or unlike the training ones. A network shows no such doubt."""
 
-Each measure of polarity changes its sign, and nothing else, in an image's negative. So does their
-weighted sum, which is fitted to tell the training images from their negatives.
-"""
-
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
-from cadsearch.arrays import ArrayRecord, Floats, Mask, Matrix
+from cadsearch.arrays import ArrayRecord, Floats, Mask
 from cadsearch.data.rows import Rows
+from cadsearch.screening.guard.image_measures import TONES, ImageMeasures
 from cadsearch.screening.guard.stops import Cause, Stops
 
-_SIDE, _BLOCKS = 64, 4  # the most pixels that are looked at, and the blocks, along each side
-_BATCH = 256
 _FOLDS = 5
 _FEWEST_PATIENTS = 10
-_SHARE_STOPPED = 0.01  # of honest patients, at most
+_LEAST_STRUCTURE = 0.25  # times that of the faintest training images
+_MOST_MOVE, _MOVE_BY_CHANCE = 0.5, 4.0  # in standard deviations, of a file and of one patient
+
+_SHARE_STOPPED = 0.01  # of honest patients, at most, for seeming inverted
+_SHARE_STOPPED_UNDER_PATHS = 0.05  # where no image can be scored both ways instead
 _MOST_MISTAKEN = 0.25  # of the sick patients, past which an image's polarity cannot be told
 _SPARE_LOG_ODDS = 1.0
-_LEAST_CONTRAST = 0.25  # times that of the faintest training images
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,103 +26,118 @@ class ImageGuard(ArrayRecord):
     """What the training images were like.
 
     Attributes:
+        usual_tones: For each tone, the lesser and the greater of the two classes' means.
+        deviations: Of each tone, between patients. NaN if there were too few.
         weights: Of the measures of polarity, which give the log odds that an image is no negative.
-        inverted_below, doubtful_below: For those log odds. Both are -inf if nothing can be told.
+        inverted_below, doubtful_below: For those log odds.
+        notices_inversion: Whether every sick image's negative is below one of the two.
     """
 
-    least_contrast: float
+    least_structure: float
+    usual_tones: Floats
+    deviations: Floats
     weights: Floats
     inverted_below: float = -np.inf
     doubtful_below: float = -np.inf
+    notices_inversion: bool = False
 
     @classmethod
     def fit(cls, rows: Rows, is_sick_row: Mask) -> Self | None:
-        if rows.images is None or not (is_seen := _are_seen(rows)).any():
+        if rows.images is None or (measures := ImageMeasures.of(rows)) is None:
             return None
-        rows, is_sick_row = rows.select(is_seen), is_sick_row[is_seen]
-        contrasts, measures = _measured(rows)
-        least = float(f"{_LEAST_CONTRAST * np.quantile(contrasts, _SHARE_STOPPED):.1g}")
-        places = np.unique(rows.patients, return_inverse=True)[1]
-        if places.max() < _FEWEST_PATIENTS or not is_sick_row.any():
-            return cls(least, np.zeros(measures.shape[1]))
-        unseen = np.empty(len(measures))
-        for own in (places % _FOLDS == fold for fold in range(_FOLDS)):
-            unseen[own] = measures[own] @ _weights(measures[~own])
-        odds = pd.Series(_by_image(unseen, rows))
-        lowest, of_sick = (
-            x.groupby(rows.patients[x.index]).min() for x in (odds, odds[is_sick_row])
-        )
-        if np.mean(of_sick <= 0) > _MOST_MISTAKEN:
-            return cls(least, np.zeros(measures.shape[1]))
-        inverted = min(np.floor(2 * lowest.quantile(_SHARE_STOPPED)) / 2, 0)
-        # The negative of the least upright sick image must still be doubted.
-        doubtful = max(np.ceil(-2 * of_sick.min()) / 2, 0) + _SPARE_LOG_ODDS
-        return cls(least, _weights(measures), inverted, doubtful)
+        least = _LEAST_STRUCTURE * np.quantile(measures.structure, _SHARE_STOPPED)
+        is_sick, unweighted = is_sick_row[measures.is_seen], np.zeros(measures.polarity.shape[1])
+        guard = cls(float(f"{least:.1g}"), *_tones(measures, is_sick), unweighted)
+        return guard._with_polarity(measures, is_sick, as_paths=rows.images.format.as_paths)
 
-    @property
-    def tells_polarity(self) -> bool:
-        return bool(self.weights.any())
+    def for_site(self, rows: Rows, is_sick_row: Mask) -> Self:
+        """The guard that holds files against a site's tones, if the site has enough patients."""
+        if (measures := ImageMeasures.of(rows)) is None:
+            return self
+        usual, deviations = _tones(measures, is_sick_row[measures.is_seen])
+        is_known = np.isfinite(deviations).all()
+        return replace(self, usual_tones=usual, deviations=deviations) if is_known else self
 
-    def check(self, rows: Rows, stops: Stops) -> Mask:
-        """Stop the blank and the inverted, and return the rows that could be either way up."""
-        is_seen = _are_seen(rows)
-        contrasts, odds = np.full((2, len(is_seen)), np.inf)
-        if is_seen.any():
-            contrasts[is_seen], measures = _measured(seen := rows.select(is_seen))
-            odds[is_seen] = _by_image(measures @ self.weights, seen)
+    def check(self, rows: Rows, stops: Stops) -> tuple[Mask, str | None]:
+        """Stop the patients with a blank or inverted image.
+
+        Returns the rows that could be either way up, and why the file is another population, if the
+        images that are left show that it is.
+        """
+        if (measures := ImageMeasures.of(rows)) is None:
+            return np.zeros(len(rows.patients), bool), None
+        odds = measures.by_image(measures.polarity @ self.weights).to_numpy()
         faint = f"{Cause.IMAGE}: it is blank, or has far less contrast than any in training"
-        stops.stop_rows(contrasts < self.least_contrast, lambda _: faint)
+        stops.stop_rows(
+            measures.in_all_rows(measures.structure < self.least_structure), lambda _: faint
+        )
         inverted = f"{Cause.IMAGE}: it seems to be inverted, with black and white swapped"
-        stops.stop_rows(odds < self.inverted_below, lambda _: inverted)
-        return np.asarray(odds < self.doubtful_below)
+        stops.stop_rows(measures.in_all_rows(odds < self.inverted_below), lambda _: inverted)
+        tones = measures.tones_by_patient(~stops.patients[measures.patients]).to_numpy()
+        return measures.in_all_rows(odds < self.doubtful_below), self._other_population(tones)
+
+    def _other_population(self, tones: Floats) -> str | None:
+        """Any mix of the sick and the healthy lies between the two classes' means."""
+        if not len(tones):
+            return None
+        moves = tones.mean(axis=0) - np.clip(tones.mean(axis=0), *self.usual_tones)
+        allowed = self.deviations * (_MOST_MOVE + _MOVE_BY_CHANCE / np.sqrt(len(tones)))
+        found = [
+            f"{'more' if move > 0 else 'less'} {name}"
+            for name, move, most in zip(TONES, moves, allowed, strict=True)
+            if abs(move) > most
+        ]
+        return f"its images have {' and '.join(found)}, as from another scanner" if found else None
+
+    def _with_polarity(self, measures: ImageMeasures, is_sick: Mask, *, as_paths: bool) -> Self:
+        places = np.unique(measures.patients, return_inverse=True)[1]
+        if places.max() < _FEWEST_PATIENTS or not is_sick.any():
+            return self._scoring_both_ways(not as_paths)
+        unseen = np.empty(len(places))
+        for own in (places % _FOLDS == fold for fold in range(_FOLDS)):
+            unseen[own] = measures.polarity[own] @ _weights(measures.polarity[~own])
+        odds = measures.by_image(unseen)
+        lowest, of_sick = (each.groupby(level=0).min() for each in (odds, odds[is_sick]))
+        if np.mean(of_sick <= 0) > _MOST_MISTAKEN:
+            return self._scoring_both_ways(not (as_paths or _are_opposites(measures, is_sick)))
+        inverted = min(np.floor(2 * lowest.quantile(_SHARE_STOPPED)) / 2, 0)
+        # The negative of the least upright sick image must still be noticed.
+        needed = np.ceil(-2 * of_sick.min()) / 2 + _SPARE_LOG_ODDS
+        fitted = replace(self, weights=_weights(measures.polarity), notices_inversion=True)
+        if not as_paths:
+            return replace(
+                fitted, inverted_below=inverted, doubtful_below=max(needed, _SPARE_LOG_ODDS)
+            )
+        affordable = np.floor(2 * lowest.quantile(_SHARE_STOPPED_UNDER_PATHS)) / 2
+        limit = max(inverted, min(needed, affordable))
+        return replace(fitted, inverted_below=limit, notices_inversion=bool(limit >= needed))
+
+    def _scoring_both_ways(self, is_possible: bool) -> Self:
+        return replace(self, doubtful_below=np.inf, notices_inversion=True) if is_possible else self
 
 
-def _are_seen(rows: Rows) -> Mask:
-    assert rows.images is not None
-    return rows.images.are_usable & rows.images.are_pictures
+def _tones(measures: ImageMeasures, is_sick: Mask) -> tuple[Floats, Floats]:
+    everyone = measures.tones_by_patient()
+    if len(everyone) < _FEWEST_PATIENTS:
+        return np.zeros((2, len(TONES))), np.full(len(TONES), np.nan)
+    has_sick = everyone.index.isin(measures.patients[is_sick])
+    classes = [x for x in (everyone[has_sick], everyone[~has_sick]) if len(x) >= _FEWEST_PATIENTS]
+    means = np.array([each.mean() for each in (everyone, *classes)])
+    return np.array([means.min(axis=0), means.max(axis=0)]), everyone.std().to_numpy() + 1e-3
 
 
-def _by_image(odds: Floats, rows: Rows) -> Floats:
-    """For each row, the mean over the regions of its image, which are inverted together."""
-    assert rows.images is not None
-    return (
-        pd.Series(odds).groupby([rows.patients, rows.images.origins]).transform("mean").to_numpy()
-    )
+def _are_opposites(measures: ImageMeasures, is_sick: Mask) -> bool:
+    """Whether the healthy look like the sick inverted. Scored both ways, none would be cleared."""
+    odds = measures.by_image(measures.polarity @ _weights(measures.polarity[is_sick]))[~is_sick]
+    means = odds.groupby(level=0).mean().to_numpy()
+    return len(means) > 1 and bool(means.mean() < -3 * means.std() / np.sqrt(len(means)))
 
 
-def _weights(measures: Floats) -> Floats:
+def _weights(polarity: Floats) -> Floats:
+    """Those of the logistic regression that tells these images from their negatives."""
     from sklearn.linear_model import LogisticRegression
 
-    units = np.sqrt(np.mean(measures**2, axis=0)) + 1e-6
-    both, are_upright = np.vstack([measures, -measures]), np.repeat([1, 0], len(measures))
+    units = np.sqrt(np.mean(polarity**2, axis=0)) + 1e-6
+    both, are_upright = np.vstack([polarity, -polarity]), np.repeat([1, 0], len(polarity))
     fitted = LogisticRegression(fit_intercept=False, max_iter=1000).fit(both / units, are_upright)
     return np.asarray(fitted.coef_[0] / units).round(3)
-
-
-def _measured(rows: Rows) -> tuple[Floats, Floats]:
-    """Each image's contrast between its blocks, and its measures of polarity."""
-    assert rows.images is not None
-    steps = [-(-side // _SIDE) for side in rows.images.shape[2:]]
-    greys = (x[..., :: steps[0], :: steps[1]].mean(axis=1) for x in rows.images.batches(_BATCH))
-    found = np.vstack([_of_batch(grey) for grey in greys])
-    return found[:, 0], found[:, 1:]
-
-
-def _of_batch(grey: Matrix) -> Floats:
-    def flat(images: np.ndarray) -> Floats:
-        return images.reshape(len(grey), -1).astype(np.float64)
-
-    def standard(values: Floats) -> Floats:
-        return (values - values.mean(1, keepdims=True)) / (values.std(1, keepdims=True) + 1e-6)
-
-    tiles = [np.array_split(band, _BLOCKS, 2) for band in np.array_split(grey, _BLOCKS, 1)]
-    blocks = np.transpose([flat(x).mean(1) for band in tiles for x in band if x.size])
-    pixels, shares = flat(grey), np.array([0.01, 0.1, 0.25, 0.5])
-    tails = np.quantile(pixels, shares, axis=1) + np.quantile(pixels, 1 - shares, axis=1) - 1
-    measures = [*tails, np.tanh(np.mean(standard(pixels) ** 3, axis=1))]
-    for reach in (1, 3):  # small spots tend to be bright, and bright tissue to be noisy
-        around = [np.roll(grey, way * reach, axis) for way in (-1, 1) for axis in (1, 2)]
-        detail = flat(grey - np.mean(around, axis=0))
-        measures.append(np.tanh(np.mean(standard(detail) ** 3, axis=1)))
-        measures.append(np.mean(standard(np.abs(detail)) * standard(pixels), axis=1))
-    return np.c_[blocks.std(axis=1), blocks - 0.5, standard(blocks), *measures]

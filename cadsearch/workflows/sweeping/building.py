@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 
 SPARE_TRIALS = 5  # tried in turn when a better one cannot be refitted
 
+_FEWEST_POSITIVES_TO_HALVE = 4
 _MOST_CONTENDERS = 32  # of one family; the others all but never win a resample
 
 
@@ -49,7 +50,6 @@ class FittedModel:
     model: Model
     standing: tuple[float, float]
     members: tuple[Member, ...] = ()
-    outlook: Outlook | None = None
 
 
 def contenders(trials: Iterable[Trial], spec: Specification) -> list[Trial]:
@@ -88,12 +88,11 @@ class Builder:
         """A weighted mean of trials. If a refit fails, the others are weighed again without it."""
         candidates = contenders(trials, self._spec)
         self._load_results(candidates)
-        while candidates := [each for each in candidates if self._pipelines.get(each.number, True)]:
-            evidence = self._evidence(candidates)
-            chosen = self._blend(candidates, evidence, most)
+        while candidates := [each for each in candidates if not self._has_failed(each)]:
+            chosen = self._blend(candidates, self._evidence(candidates), most)
             members = [candidates[position] for position in chosen.members]
             self._obtain(members)
-            if all(self._pipelines[trial.number] for trial in members):
+            if not any(map(self._has_failed, members)):
                 return FittedModel(
                     Ensemble.of(
                         [self._pipelines[each.number] for each in members],
@@ -102,7 +101,6 @@ class Builder:
                     ),
                     self._standing(candidates, chosen),
                     tuple(map(_member, members, chosen.weights)),
-                    _outlook(trials, candidates, evidence),
                 )
         return None
 
@@ -123,6 +121,32 @@ class Builder:
         value, auc = np.mean(standings, axis=0).round(12).tolist()
         return FittedModel(CrossFitted(tuple(models)), (value, auc), tuple(members))
 
+    def outlook(self, trials: Sequence[Trial]) -> Outlook | None:
+        """What the later half of the trials added, as a mean over a nested sweep's searches."""
+        if self._spec.refit or self._spec.objective == "gmean":
+            return None
+        gains, wins, later = [], [], 0
+        for outer_fold in {trial.outer_fold for trial in trials}:
+            own = [trial for trial in trials if trial.outer_fold == outer_fold]
+            if len(own) < 2 or not (candidates := contenders(own, self._spec)):
+                return None
+            self._load_results(candidates)
+            evidence = self._evidence(candidates)
+            if evidence.placements.shape[2] < _FEWEST_POSITIVES_TO_HALVE:
+                return None
+            numbers = sorted(trial.number for trial in own)[len(own) // 2 :]
+            earlier = np.flatnonzero([trial.number < numbers[0] for trial in candidates])
+            gains += [evidence.gain(earlier)] if len(earlier) else []
+            wins.append(evidence.wins(np.arange(len(candidates)))[0])
+            later += len(numbers)
+        gain = round(fmean(gains), 4) if gains else None
+        return Outlook(
+            trials=len(trials), later_trials=later, gain=gain, leaders_wins=round(fmean(wins), 2)
+        )
+
+    def _has_failed(self, trial: Trial) -> bool:
+        return self._pipelines.get(trial.number) == []
+
     def _folds(self, trial: Trial) -> tuple[Fold, ...]:
         return self._context.data.part_of(trial.number).folds
 
@@ -135,7 +159,8 @@ class Builder:
         placed = np.array(
             [np.concatenate([x.placements for x in self._results[t.number]]) for t in candidates]
         ).reshape(len(candidates), *by_patient.shape)
-        is_raced = by_patient[0] < self._spec.prune * sum(map(len, owners[: len(SURVIVORS)]))
+        raced_folds = owners[: len(SURVIVORS)] if self._spec.prune else []
+        is_raced = by_patient[0] < sum(map(len, raced_folds))
         placed = np.take_along_axis(placed, by_patient[np.newaxis], axis=2)
         return Evidence(placed, is_raced, self._spec)
 
@@ -228,21 +253,6 @@ class Builder:
             for note in () if isinstance(result, str) else result.notes:
                 log.warning(f"The refit of trial {trial.number} says: {note}")
         return [[] if isinstance(result, str) else [result] for result in results]
-
-
-def _outlook(
-    trials: Sequence[Trial], candidates: Sequence[Trial], evidence: Evidence
-) -> Outlook | None:
-    """What the later half of the trials added, unless there were too few to compare."""
-    if evidence.spec.refit or evidence.spec.objective == "gmean" or len(candidates) < 2:
-        return None
-    first_of_later = sorted(trial.number for trial in trials)[len(trials) // 2]
-    earlier = np.flatnonzero([trial.number < first_of_later for trial in candidates])
-    return Outlook(
-        later_trials=len(trials) - len(trials) // 2,
-        gain=round(evidence.gain(earlier), 4) if len(earlier) else None,
-        leaders_wins=round(float(evidence.wins(np.arange(len(candidates)))[0]), 2),
-    )
 
 
 def _member(trial: Trial, weight: float) -> Member:

@@ -42,7 +42,7 @@ def on_polarity(cohort: Cohort, view: str) -> Iterator[Caveat]:
     if view in (IMAGES, PATHS):
         from cadsearch.screening.guard.guard import Guard
 
-        if (guard := Guard.fit(cohort, view).image) and not guard.tells_polarity:
+        if (guard := Guard.fit(cohort, view).image) and not guard.notices_inversion:
             yield caveat("polarity-unknown")
 
 

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -100,23 +101,24 @@ def _configurations(space: Space, learner: Alternative) -> list[Params]:
 
 
 def _dry_run(configurations: list[Params], trainer: Trainer) -> list[Caveat] | _Failure:
-    errors = []
-    for params in configurations:
+    errors, context = [], trainer.context
+    has_epochs = context.factories[str(configurations[0]["learner.name"])].abilities.epochs
+    is_network = has_epochs or context.data.rows.images is not None
+    # A network gets more rows only if it fails on few, which may not fill one of its batches.
+    sizes = [_ROWS_FOR_A_NETWORK, _ROWS_OF_EACH_CLASS] if is_network else [_ROWS_OF_EACH_CLASS]
+    for params, size in product(configurations, sizes):
         try:
-            return _tried(params, trainer)
+            return _tried(params, trainer, _small_fold(context.data, size))
         except NothingToLearn:  # which says nothing about the learner
             return []
         except Exception as error:
             errors.append(error)
-    return _Failure(in_full(errors[0]), describe_error(errors[0]))
+    usual = errors[len(sizes) - 1]  # of the first configuration, on the most rows
+    return _Failure(in_full(usual), describe_error(usual))
 
 
-def _tried(params: Params, trainer: Trainer) -> list[Caveat]:
+def _tried(params: Params, trainer: Trainer, fold: Fold) -> list[Caveat]:
     name, data = params["learner.name"], trainer.context.data
-    is_network = (
-        trainer.context.factories[str(name)].abilities.epochs or data.rows.images is not None
-    )
-    fold = _small_fold(data, _ROWS_FOR_A_NETWORK if is_network else _ROWS_OF_EACH_CLASS)
     pipeline, rows = trainer.fit(params, fold, most_epochs=1), data.rows.of_patients(fold.validates)
     scores = pipeline.score(rows).candidates
     with TemporaryDirectory() as scratch, trusting():

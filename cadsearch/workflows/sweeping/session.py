@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from cadsearch.errors import InputError
 from cadsearch.evaluation.folds import SearchData
-from cadsearch.evaluation.records import Trial, ranked
+from cadsearch.evaluation.records import Outlook, Trial, ranked
 from cadsearch.models.external.trust import Untrusted
 from cadsearch.private_folder import private_folder, run_folder, unless_unwritable
 from cadsearch.reporting.sentences import unscored_positives
@@ -69,7 +69,12 @@ class Session:
             winners = register_winners(plan, trials, ledger, builder)
             self._latest = {uri_of(winners[0].version): winners[0].screener}
             objection = challenge(self.registry, winners[0].version)
+            outlook = ledger.outlook
+            if not outlook or outlook.trials != len(trials):
+                outlook = builder.outlook(trials)
             if len(trials) == len(ended) or not ledger.model_uri:
+                if outlook:
+                    ledger.set_outlook(outlook)
                 ledger.set_model(uri_of(winners[0].version), winners[0].verdict.ensemble)
                 ledger.log_metrics(_headline(winners[0]))
                 publish_sweep(ledger, ended, [winner.version for winner in winners])
@@ -77,7 +82,7 @@ class Session:
                     folds.drop_models(sparing=[n for each in winners for n in each.trials])
             for warning in unscored_positives(winners[0].verdict.threshold):
                 log.warning(warning)
-            return _result(plan, ledger, trials, winners, objection)
+            return _result(plan, ledger, trials, winners, objection, outlook)
 
     def screener_of(self, plan: Plan, result: SweepResult) -> Screener:
         """A result's model. One that holds code is fitted again, which needs no trust."""
@@ -189,7 +194,12 @@ def _headline(winner: Winner) -> dict[str, float]:
 
 
 def _result(
-    plan: Plan, ledger: Ledger, trials: list[Trial], winners: list[Winner], objection: str | None
+    plan: Plan,
+    ledger: Ledger,
+    trials: list[Trial],
+    winners: list[Winner],
+    objection: str | None,
+    outlook: Outlook | None,
 ) -> SweepResult:
     (winner, *others), facts = winners, plan.facts
     verdict = winner.verdict
@@ -226,6 +236,6 @@ def _result(
         caveats=facts.caveats,
         warnings=[*facts.warnings, *unscored_positives(verdict.threshold)],
         ensemble=verdict.ensemble,
-        outlook=verdict.outlook,
+        outlook=outlook,
         choices=verdict.choices,
     )

@@ -154,7 +154,6 @@ def _judged(plan: Plan, built: FittedModel) -> tuple[Screener, Verdict]:
     by_group = breakdowns(holdout, screening, threshold)
     added = {
         "ensemble": list(built.members),
-        "outlook": built.outlook,
         "breakdowns": by_group,
         "left_out": plan.sides.left_out,
     }
