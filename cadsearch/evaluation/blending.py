@@ -10,11 +10,9 @@ from scipy.special import expit
 from cadsearch.arrays import Floats, Indices, Mask
 from cadsearch.screening.ensemble import Scale
 
-_LEAST_SLOPE = (
-    0.01  # per standard deviation: a member that is no better than chance is not reversed
-)
+_LEAST_SLOPE = 0.01  # per standard deviation, so that a member at chance is not reversed
 _SLOPE_PENALTY = 0.1  # keeps the slope finite where the classes are quite apart
-_PULL_TO_EQUAL = 30.0  # in patients' worth of loss; small cohorts cannot tell weights apart
+_PULL_TO_EQUAL = 3.0  # in patients' worth of loss; small cohorts cannot tell weights apart
 _LEAST_WEIGHT = 0.03
 
 
@@ -47,7 +45,7 @@ def blend(
     """Choose up to ``most`` members, and fit their scales and weights. Candidates are best first.
 
     The trials of one family share its weight by their ``wins``. The families' own weights minimise
-    log loss, with balanced classes, and stay near equality. Unlike learners err differently, so
+    log loss, with balanced classes and a pull to equality. Unlike learners err differently, so
     even one that seldom wins is worth having.
     """
     scored = np.isfinite(candidates).all(axis=0)
