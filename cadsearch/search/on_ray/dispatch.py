@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import ray
+from ray.exceptions import RayError
 
 from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.worker_context import WorkerContext
@@ -18,7 +19,7 @@ from cadsearch.search.executor import Job, Scheduler, Usage
 from cadsearch.search.on_ray.internals import living_nodes
 from cadsearch.search.on_ray.nodes import Inspector, capacity
 from cadsearch.search.on_ray.tuning import Loss, WorkerPool
-from cadsearch.search.on_ray.worker import BATCH_SECONDS, Report, SharedContext
+from cadsearch.search.on_ray.worker import BATCH_SECONDS, Outcome, Report, SharedContext
 from cadsearch.spec.options import ComputeOptions
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class _Worker:
 
     actor: Any
     jobs: list[Job] = field(default_factory=list)
+    outcome: Any = None  # a reference to what will come of them
     since: float = field(default_factory=time.monotonic)
 
     @property
@@ -82,15 +84,20 @@ class Dispatcher:
             self._workers[name], self._failed_starts = _Worker(report.actor), 0
         worker = self._workers[name]
         if jobs := worker.jobs:
-            worker.jobs, worker.since = [], time.monotonic()
-            if report.error:
+            try:
+                outcome: Outcome = ray.get(worker.outcome)
+            except RayError as error:  # its node has gone since it reported
+                self._pool.answer(keep=False)
+                self._on_loss(name, str(error))
+                return
+            worker.jobs, worker.outcome, worker.since = [], None, time.monotonic()
+            if outcome.error:
                 self._pool.answer(keep=True)
-                raise report.error
-            self._usage.busy += report.seconds
-            self._returned.extend(jobs[len(report.results) :])
-            for job, result in zip(jobs, report.results, strict=False):
+                raise outcome.error
+            self._usage.busy += outcome.seconds
+            self._returned.extend(jobs[len(outcome.results) :])
+            for job, result in zip(jobs, outcome.results, strict=False):
                 self._scheduler.on_result(job, result)
-            report.results.clear()  # Tune keeps each worker's last report, and models are large
         self._give_jobs(name)
 
     def _give_jobs(self, name: str) -> None:
@@ -98,7 +105,7 @@ class Dispatcher:
         jobs = [returned.popleft()] if returned else self._scheduler.next_jobs(BATCH_SECONDS)
         if jobs:
             worker.jobs, worker.since = jobs, time.monotonic()
-            worker.actor.assign.remote(self._pool.context, jobs)
+            worker.outcome = worker.actor.work.remote(self._pool.context, jobs)
         elif len(self._workers) > self._pool.size and worker.seconds > _SPARE_SECONDS:
             del self._workers[name]
         self._pool.answer(keep=name in self._workers)

@@ -31,24 +31,33 @@ class SharedContext:
     reference: ray.ObjectRef
 
 
-@dataclass
+@dataclass(frozen=True)
 class Report:
-    """What a worker says after each step. It then waits to be given jobs.
+    """What a worker says after each step: that it is free, and waits to be given jobs.
 
     Attributes:
-        results: Those of the first of its jobs, in order. It has left any others undone.
+        actor: The handle by which it is given them, in its first report only.
+    """
+
+    actor: Any = None
+
+
+@dataclass
+class Outcome:
+    """What came of a batch of jobs.
+
+    Attributes:
+        results: Those of the first of the jobs, in order. Any others were left undone.
         error: What a job raised.
-        actor: The handle by which it is given jobs, in its first report only.
     """
 
     results: list[Any] = field(default_factory=list)
     seconds: float = 0.0
     error: CadsearchError | None = None
-    actor: Any = None
 
 
 class Worker(tune.Trainable):
-    """A Tune trial that runs the driver's jobs, one batch in each step.
+    """A Tune trial that runs the driver's jobs, one batch before each step.
 
     It lasts from job to job, so imports and prepared folds are paid for once.
     """
@@ -58,35 +67,38 @@ class Worker(tune.Trainable):
             raise CadsearchError(f"{socket.gethostname()} has cadsearch {__version__}.")
         # An embedded Ray's processes block it, and a learner may need it for its own children.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
-        self._jobs: Sequence[Job] = ()
+        self._has_worked = False
         self._shared: SharedContext | None = None
         self._thread_limit = ExitStack()
         self._load(config["context"])
         self._idle_since = time.monotonic()
 
-    def assign(self, context: SharedContext, jobs: Sequence[Job]) -> None:
-        """Set the next step's work. The driver calls this before it lets Tune go on."""
-        self._next_context, self._jobs = context, jobs
+    def work(self, context: SharedContext, jobs: Sequence[Job]) -> Outcome:
+        """Run a batch. The driver asks for this before it lets Tune go on, so the step follows it.
+
+        Models and checkpoints are no part of a step's result, since Tune keeps every one of those
+        in the object store for as long as the worker lives.
+        """
+        try:
+            self._load(context)
+            return self._run(jobs)
+        except CadsearchError as error:
+            return Outcome(error=error)
+        except Exception as error:
+            cause = f"On {socket.gethostname()}: {describe_error(error)}"
+            return Outcome(error=CadsearchError(cause))
+        finally:
+            self._has_worked, self._idle_since = True, time.monotonic()
 
     def step(self) -> dict[str, Any]:
         if not self.iteration:
-            return {"report": Report(actor=ray.get_runtime_context().current_actor)}
-        if not self._jobs:
+            return {"report": Report(ray.get_runtime_context().current_actor)}
+        if not self._has_worked:
             # Asking less and less often keeps many idle workers from swamping the driver.
             idle = time.monotonic() - self._idle_since
             time.sleep(min(_SHORTEST_WAIT + idle / 4, _LONGEST_WAIT))
-            return {"report": Report()}
-        jobs, self._jobs = self._jobs, ()
-        try:
-            self._load(self._next_context)
-            report = self._run(jobs)
-        except CadsearchError as error:
-            report = Report(error=error)
-        except Exception as error:
-            cause = f"On {socket.gethostname()}: {describe_error(error)}"
-            report = Report(error=CadsearchError(cause))
-        self._idle_since = time.monotonic()
-        return {"report": report}
+        self._has_worked = False
+        return {"report": Report()}
 
     def _load(self, shared: SharedContext) -> None:
         if shared != self._shared:
@@ -95,16 +107,16 @@ class Worker(tune.Trainable):
             self._thread_limit.enter_context(self._trainer.context.limited_threads())
             self._shared = shared
 
-    def _run(self, jobs: Sequence[Job]) -> Report:
-        report, started = Report(), time.monotonic()
+    def _run(self, jobs: Sequence[Job]) -> Outcome:
+        outcome, started = Outcome(), time.monotonic()
         with Path(os.devnull).open("w") as nowhere:
             for job in jobs:
                 # This watchdog needs no interpreter lock, so it also ends a fit in native code.
                 if job.time_limit:
                     faulthandler.dump_traceback_later(job.time_limit, file=nowhere, exit=True)
-                report.results.append(job.work(self._trainer))
+                outcome.results.append(job.work(self._trainer))
                 faulthandler.cancel_dump_traceback_later()
-                report.seconds = time.monotonic() - started
-                if report.seconds > BATCH_SECONDS:
+                outcome.seconds = time.monotonic() - started
+                if outcome.seconds > BATCH_SECONDS:
                     break
-        return report
+        return outcome

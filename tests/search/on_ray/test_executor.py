@@ -1,6 +1,7 @@
 """The executor, on one embedded Ray that is told of a GPU and has none."""
 
 import os
+import re
 import shutil
 import signal
 from functools import partial
@@ -8,6 +9,7 @@ from functools import partial
 import numpy as np
 import pytest
 import ray
+from ray._private.internal_api import memory_summary
 
 import cadsearch
 from cadsearch import CadsearchError, InputError
@@ -104,3 +106,14 @@ def test_workers_outlast_a_run_and_an_error_and_a_job_that_kills_them_is_named()
         assert executor.map(context(), {"pid": lambda _: os.getpid()}) == [first] != [os.getpid()]
         with pytest.raises(CadsearchError, match=r"from the refit\. Its worker died 3 times"):
             executor.map(context(), {"the refit": lambda _: os.kill(os.getpid(), signal.SIGKILL)})
+
+
+def test_a_worker_that_lives_on_leaves_no_result_in_the_object_store():
+    def stored_megabytes(_):
+        return int(re.search(r"Plasma memory usage (\d+) MiB", memory_summary(stats_only=True))[1])
+
+    data = SearchData.of(simulate(CohortShape(40, 12, 160, 4)), specification())
+    checkpoints = {str(number): lambda _: bytes(20 * 2**20) for number in range(10)}
+    with open_executor(COMPUTE) as executor:
+        *_, stored = executor.map(WorkerContext(data, "auc"), checkpoints | {"": stored_megabytes})
+    assert stored < 60
