@@ -50,7 +50,7 @@ class Gradual:
             time.sleep(0.1)
         self.weights = self.weights + X[y == 1].mean(0) + random.random()
         with (orders / "epochs").open("a") as log:
-            print(self.epoch, loss := float(self.weights.sum()), file=log)
+            print(len(y), self.epoch, loss := float(self.weights.sum()), file=log)
         time.sleep(1)
         return {"loss": loss}
 

@@ -14,7 +14,8 @@ pytestmark = pytest.mark.slow
 
 EPOCHS = 12
 SPACE = f"{{folds: 1, learner: {{name: tests.faults.learner.Gradual, epochs: {EPOCHS}}}}}"
-SWEEP = ("sweep", "gradual.yaml", "--data=clinic.csv", "--trials=1", "--no-prune", "--json")
+# Its rungs, after epochs 3 and 6, give checkpoints however slow the machine is.
+SWEEP = ("sweep", "gradual.yaml", "--data=clinic.csv", "--trials=1", "--json")
 
 
 def trial_run(clinic):
@@ -47,8 +48,11 @@ def test_a_killed_worker_and_then_a_killed_driver_go_on_from_their_checkpoints(c
     (clinic.orders / "stall 11").unlink()
     result = json.loads(clinic.start(*SWEEP, "--in-process").ends().out)
 
-    _, *epochs = (line.split() for line in (clinic.orders / "epochs").read_text().splitlines())
-    assert Counter(number for number, _ in epochs)["1"] == 1
+    logged = [line.split() for line in (clinic.orders / "epochs").read_text().splitlines()]
+    in_the_check = logged[0][0]  # its number of rows, since each start checks the learner on a few
+    epochs = [epoch for rows, *epoch in logged if rows != in_the_check]
+    runs = Counter(int(number) for number, _ in epochs)
+    assert [runs[number] for number in (1, 2, 3, 6)] == [1, 1, 1, 1]
     # Each epoch ended the same however often it ran, and MLflow has each once.
     once = sorted({(int(number), float(loss)) for number, loss in epochs})
     assert trial_run(clinic) == ("FINISHED", once)

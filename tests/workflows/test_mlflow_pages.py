@@ -37,13 +37,13 @@ def served_decisions(model_uri, folder, table):
 def test_the_model_answers_over_http(swept):
     folder = swept.cli.folder
     table = pd.read_csv(folder / "clinic.csv").head(60)
-    table.loc[0, table.columns.str.startswith("feature")] = None
+    table.loc[1, table.columns.str.startswith("feature")] = None  # of a patient with other rows
     expected = cadsearch.predict(swept.champion, table, workspace=folder)
     served = served_decisions(swept.champion, folder, table)
     columns = ["patient_id", "decision", "reason"]
     assert served[columns].to_numpy().tolist() == expected[columns].to_numpy().tolist()
-    assert served["reason"][0] == "missing or non-finite value"
-    assert served["score"][0] > 1e300
+    assert served["reason"][1] == "missing or non-finite value"
+    assert served["score"][1] > 1e300
 
 
 @pytest.mark.slow

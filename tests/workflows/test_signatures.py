@@ -41,7 +41,7 @@ def test_every_flag_is_a_typed_keyword(name):
 def test_help_and_dir_show_what_there_is():
     shown = pydoc.render_doc(cadsearch.sweep)
     assert "repeats: int = 1" in shown
-    assert "folds: Patient folds in the search." in shown
+    assert "repeats: Times that the folds are drawn." in shown
     assert {"sweep", "SweepResult", "metrics"} <= set(dir(cadsearch))
     assert "AdaBoost" in dir(cadsearch.models)
 

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import time
 from functools import partial
 
 import numpy as np
@@ -109,11 +110,15 @@ def test_workers_outlast_a_run_and_an_error_and_a_job_that_kills_them_is_named()
 
 
 def test_a_worker_that_lives_on_leaves_no_result_in_the_object_store():
-    def stored_megabytes(_):
+    def stored():
         return int(re.search(r"Plasma memory usage (\d+) MiB", memory_summary(stats_only=True))[1])
 
     data = SearchData.of(simulate(CohortShape(40, 12, 160, 4)), specification())
     checkpoints = {str(number): lambda _: bytes(20 * 2**20) for number in range(10)}
+    before = stored()
     with open_executor(COMPUTE) as executor:
-        *_, stored = executor.map(WorkerContext(data, "auc"), checkpoints | {"": stored_megabytes})
-    assert stored < 60
+        executor.map(WorkerContext(data, "auc"), checkpoints)
+        deadline = time.monotonic() + 60
+        while stored() > before + 50 and time.monotonic() < deadline:  # Ray frees them in batches
+            time.sleep(0.2)
+        assert stored() <= before + 50
