@@ -26,7 +26,7 @@ _MARKS: dict[str, dict[str, Any]] = {
     "In the model": {"marker": "*", "color": VERMILION, "markersize": 9, "markeredgewidth": 0},
 }
 _REMARKS = {
-    "Pruned": "A pruned trial's mean is over its first folds only.",
+    "Pruned": "A pruned trial's figure is from its first folds or epochs only.",
     "Nothing to learn": "A trial with nothing to learn counts as 0.",
     "Failed": "Failed trials have no figure, and sit on the axis.",
 }

@@ -25,7 +25,7 @@ def timeline_chart(trials: Sequence[Trial]) -> Chart:
     unit, size = (
         ("Hours", 3600) if end > 18_000 else ("Minutes", 60) if end > 300 else ("Seconds", 1)
     )
-    drawing, [axes] = canvas.panels(1, 0.4 + 0.22 * min(len(rows), _MOST_NAMED_LANES))
+    drawing, [axes] = canvas.panels(1, 0.65 + 0.22 * min(len(rows), _MOST_NAMED_LANES))
     is_crowd = len(fits) > canvas.CROWD
     for row, lane in enumerate(rows):
         own = [n for n, fit in enumerate(fits) if lane_of[fit.host, fit.worker] == lane]
