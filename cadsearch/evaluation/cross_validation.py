@@ -136,9 +136,8 @@ class Trainer:
         scores = pipeline.score_encoded(encoded, cache)
         failed = scores.candidates[encoded.is_scorable] == UNSCORABLE
         # Only the model can tell that a file of its own kind is blank or damaged.
-        if failed.sum() > (
-            _MOST_FILES_REFUSED * len(failed) if self.context.input == "paths" else 0
-        ):
+        allowed = _MOST_FILES_REFUSED if self.context.input == "paths" else 0
+        if failed.sum() > allowed * len(failed):
             raise CadsearchError("The model gave a NaN or infinite score to a complete candidate.")
         return Scores(scores.candidates, scores.patients[fold.validates])
 

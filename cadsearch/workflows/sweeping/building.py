@@ -136,7 +136,8 @@ class Builder:
                 return None
             numbers = sorted(trial.number for trial in own)[len(own) // 2 :]
             earlier = np.flatnonzero([trial.number < numbers[0] for trial in candidates])
-            gains += [evidence.gain(earlier)] if len(earlier) else []
+            if len(earlier):
+                gains.append(evidence.gain(earlier))
             wins.append(evidence.wins(np.arange(len(candidates)))[0])
             later += len(numbers)
         gain = round(fmean(gains), 4) if gains else None
