@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import IO
 
 import psutil
 
@@ -21,44 +22,57 @@ _START_SECONDS = 180
 
 @contextmanager
 def serving(store: Store, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
-    """Start MLflow's UI, and yield the server's address and process once it answers."""
-    port = _free_port(port)
+    """Start MLflow's UI, and yield the server's address and process once it listens."""
+    for wanted in [port] if port else [_USUAL_PORT, 0]:
+        if not (free := _free(wanted)):
+            continue
+        with tempfile.TemporaryFile() as output:
+            server = _start(store, free, output)
+            try:
+                if _comes_to_listen(server, free):
+                    yield f"http://{_HOST}:{free}", server
+                    return
+            finally:
+                _end(server)
+            if _free(free):  # otherwise another program took the port while this one started
+                output.seek(0)
+                said = output.read()[-500:].decode(errors="replace")
+                raise CadsearchError(f"MLflow's UI did not start. It said: {said}")
+    raise InputError(f"Port {port or _USUAL_PORT} is in use or not allowed. Choose another --port.")
+
+
+def _free(port: int) -> int | None:
+    """The port if it can be used. For 0, the system chooses one."""
+    with suppress(OSError), socket.create_server((_HOST, port)) as probe:
+        return probe.getsockname()[1]
+    return None
+
+
+def _start(store: Store, port: int, output: IO[bytes]) -> subprocess.Popen[bytes]:
     command = [sys.executable, "-m", "mlflow", "server", f"--host={_HOST}", f"--port={port}"]
     settings = {
         "MLFLOW_BACKEND_STORE_URI": store.uri,  # a command line would show its password
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    with tempfile.TemporaryFile() as output:
-        server = subprocess.Popen(
-            [*command, "--workers=1"],
-            env=os.environ | settings,
-            cwd=store.database and store.database.parent,
-            stdout=output,
-            stderr=output,
-        )
-        try:
-            deadline = time.monotonic() + _START_SECONDS
-            while not _answers(port):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    output.seek(0)
-                    said = output.read()[-500:].decode(errors="replace")
-                    raise CadsearchError(f"MLflow's UI did not start. It said: {said}")
-                time.sleep(0.2)
-            yield f"http://{_HOST}:{port}", server
-        finally:
-            _end(server)
+    return subprocess.Popen(
+        [*command, "--workers=1"],
+        env=os.environ | settings,
+        cwd=store.database and store.database.parent,
+        stdout=output,
+        stderr=output,
+    )
 
 
-def _free_port(wanted: int | None) -> int:
-    for port in [wanted] if wanted else [_USUAL_PORT, 0]:
-        with suppress(OSError), socket.create_server((_HOST, port)) as probe:
-            return probe.getsockname()[1]
-    raise InputError(f"Port {wanted} is in use or not allowed. Choose another --port.")
-
-
-def _answers(port: int) -> bool:
-    with suppress(OSError), socket.create_connection((_HOST, port), timeout=1):
-        return True
+def _comes_to_listen(server: subprocess.Popen[bytes], port: int) -> bool:
+    """Whether this very server opens the port. Another that answers there shows another store."""
+    deadline = time.monotonic() + _START_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(psutil.Error):
+            family = psutil.Process(server.pid).children(recursive=True)
+            sockets = (each for process in family for each in process.net_connections("tcp"))
+            if any(x.status == psutil.CONN_LISTEN and x.laddr[1:] == (port,) for x in sockets):
+                return True
+        time.sleep(0.2)
     return False
 
 

@@ -2,6 +2,8 @@ import json
 import os
 import re
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ from cadsearch.data.writing import write_cohort
 from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.store import open_store
 from cadsearch.tracking.sweeps import Sweeps
+from cadsearch.tracking.ui_server import serving
 from tests.faults.clinic import IN_PROCESS, MODEL, TRIALS
 from tests.running import small_cohort
 
@@ -138,3 +141,22 @@ def test_a_full_disk_is_named_and_the_sweep_resumes_once_there_is_room(clinic, s
     assert "Resuming ridge at 5 of" in job.err
     shutil.copy(small_disk / "mlflow.db", clinic.folder)
     clinic.completes(job)
+
+
+def test_two_uis_that_start_together_each_show_their_own_store(tmp_path):
+    def experiments_shown(name):
+        (tmp_path / name).mkdir()
+        with open_store(StoreOptions(workspace=tmp_path / name), create=True) as store:
+            store.experiment_for(name)
+            together.wait()
+            with serving(store, None) as (address, _):
+                search = f"{address}/ajax-api/2.0/mlflow/experiments/search"
+                answer = requests.post(search, json={"max_results": 9}, timeout=120).text
+                together.wait(300)
+                return answer
+
+    together = threading.Barrier(2)
+    with ThreadPoolExecutor(2) as pool:
+        north, south = pool.map(experiments_shown, ["north-site", "south-site"])
+    assert ("north-site" in north, "south-site" in north) == (True, False)
+    assert ("north-site" in south, "south-site" in south) == (False, True)
