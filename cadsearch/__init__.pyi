@@ -82,6 +82,7 @@ def calibrate(
     images: str | Path | None = None,
     image_column: str | int | None = None,
     patient_column: str | int | None = None,
+    visit_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
     positive: str | int | None = None,
@@ -135,6 +136,7 @@ def compare(
     images: str | Path | None = None,
     image_column: str | int | None = None,
     patient_column: str | int | None = None,
+    visit_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
     positive: str | int | None = None,
@@ -185,6 +187,7 @@ def embed(
     size: int | None = None,
     on_progress: Callable[[int, int], None] | None = None,
     patient_column: str | int | None = None,
+    visit_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
     positive: str | int | None = None,
@@ -211,6 +214,7 @@ def evaluate(
     images: str | Path | None = None,
     image_column: str | int | None = None,
     patient_column: str | int | None = None,
+    visit_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
     positive: str | int | None = None,
@@ -242,6 +246,7 @@ def inspect(
     holdout_latest: str | None = None,
     split_seed: int = 0,
     patient_column: str | int | None = None,
+    visit_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
     positive: str | int | None = None,
@@ -260,6 +265,7 @@ def load(
     data: str | Path | DataFrame | Cohort,
     *,
     patient_column: str | int | None = None,
+    visit_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
     positive: str | int | None = None,
@@ -287,6 +293,7 @@ def predict(
     images: str | Path | None = None,
     image_column: str | int | None = None,
     patient_column: str | int | None = None,
+    visit_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
     positive: str | int | None = None,
@@ -316,6 +323,7 @@ def report(
     images: str | Path | None = None,
     image_column: str | int | None = None,
     patient_column: str | int | None = None,
+    visit_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
     positive: str | int | None = None,
@@ -338,6 +346,7 @@ def score(
     sensitivity: float | None = None,
     confidence: float = 0.95,
     patient_column: str | int | None = None,
+    visit_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
     positive: str | int | None = None,
@@ -364,6 +373,7 @@ def scores(
     images: str | Path | None = None,
     image_column: str | int | None = None,
     patient_column: str | int | None = None,
+    visit_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
     positive: str | int | None = None,
@@ -383,7 +393,9 @@ def scrub(
 ) -> Scrubbing:
     """Remove from a store the single patients' scores and hashes that releases before 0.3 wrote."""
 
-def simulate(out: str | Path | None = None, *, size: str = "demo", seed: int = 0) -> Cohort:
+def simulate(
+    out: str | Path | None = None, *, size: str = "demo", seed: int = 0, visits: int = 1
+) -> Cohort:
     """A simulated screening cohort of size ``demo`` or ``kdd``, written to ``out`` if given."""
 
 def spaces() -> dict[str, str]:
@@ -430,6 +442,7 @@ def sweep(
     images: str | Path | None = None,
     image_column: str | int | None = None,
     patient_column: str | int | None = None,
+    visit_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
     positive: str | int | None = None,
@@ -489,6 +502,7 @@ def validate(
     images: str | Path | None = None,
     image_column: str | int | None = None,
     patient_column: str | int | None = None,
+    visit_column: str | int | None = None,
     label_column: str | int | None = None,
     patient_label_column: str | int | None = None,
     positive: str | int | None = None,

@@ -35,7 +35,15 @@ KINDS: dict[str, tuple[Severity, str]] = {
     "label-by-row-count": (
         "void",
         "The number of rows that a patient has predicts their label: alone it has an AUC of "
-        "{auc:.3f}, as when the sick stay longer. Cut each patient's rows to a fixed window.",
+        "{auc:.3f}, as when the sick stay longer or come back more often. If the rows are "
+        "visits or hours, name their column with --visit-column. Otherwise cut each patient's "
+        "rows to a fixed window.",
+    ),
+    "repeated-ids": (
+        "void",
+        "Column {column!r} seems to name the person behind {count:,} of the patient ids, so a "
+        "model would be tested on people whom it has learnt. Give it as --patient-column, and "
+        "name their visits with --visit-column.",
     ),
     "id-by-order": (
         "caution",
@@ -106,6 +114,10 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "note",
         "The {count:,} patients of sites with fewer than {fewest} are left out together, as "
         "{name}.",
+    ),
+    "several-sites": (
+        "note",
+        "{count:,} patients were seen at several sites. All their visits count for the first.",
     ),
     "copies-at-site": ("caution", "{count:,} patients are copies of others, and are left out."),
     # The space, on this data

@@ -51,8 +51,8 @@ def repeated_positives(table):
     return pd.concat([table[table["label"] == 0], *(renamed(ten, n) for n in range(6))])
 
 
-def screener_for(data, learner="logistic", missing="learn", **params):
-    cohort = cadsearch.load(data)
+def screener_for(data, learner="logistic", missing="learn", visits=None, **params):
+    cohort = cadsearch.load(data, visit_column=visits)
     search = SearchData.of(cohort, specification(missing=missing))
     params = {"strategy.name": "none", "learner.name": learner, **params}
     return Screener.of(
@@ -61,3 +61,25 @@ def screener_for(data, learner="logistic", missing="learn", **params):
         "features",
         search.taught(),
     )
+
+
+def admissions(patients=400, seed=0, *, dated=False):
+    """Stays of several days. Each patient has a level of their own, above which the sick rise."""
+    random = np.random.default_rng(seed)
+    who = np.repeat(np.arange(patients), random.integers(1, 9, patients))
+    day = pd.Series(who).groupby(who).cumcount().to_numpy() + 1
+    onset = np.where(random.random(patients) < 0.6, random.integers(2, 7, patients), 99)
+    sick, rows = day >= onset[who], len(who)
+    begun = pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(900, size=patients), "D")
+    sites = random.choice(["north", "south"], patients)[who]
+    table = {
+        "patient_id": [f"{seed}-{number}" for number in who],
+        "day": (begun[who] + pd.to_timedelta(day, "D")).strftime("%Y-%m-%d") if dated else day,
+        "site": np.where((day > 4) & (who % 9 == 0), "north", sites),
+        "label": sick.astype(int),
+        "weight": (random.normal(78, 12, patients)[who] + random.normal(size=rows)).round(1),
+        "pulse": random.normal(75, 8, patients)[who] + random.normal(5 * sick, 2),
+        "marker": np.where(random.random(rows) < 0.4, np.nan, random.lognormal(0.5 * sick, 0.5)),
+        "pain": random.choice(["none", "mild", "severe"], rows),
+    }
+    return pd.DataFrame(table)

@@ -42,7 +42,7 @@ def predict(
     ] = None,
     **options: Any,
 ) -> None:
-    """Decide, for each patient, between review and clear. Needs no labels.
+    """Decide, for each patient or visit, between review and clear. Needs no labels.
 
     Example: cadsearch predict models:/demo-fpt-adaboost@champion --data new.csv
     """
@@ -52,7 +52,9 @@ def predict(
     if not out:
         write_csv(decisions, sys.stdout)
     cleared = (decisions["decision"] == "clear").sum()
-    tell(f"{len(decisions) - cleared:,} patients to review, and {cleared:,} clear.")
+    unit = "visits" if "visit" in decisions else "patients"
+    whose = f", of {decisions['patient_id'].nunique():,} patients" * (unit == "visits")
+    tell(f"{len(decisions) - cleared:,} {unit} to review, and {cleared:,} clear{whose}.")
 
 
 @with_flags(StoreOptions, TrustOptions, ImageOptions, TableLayout)

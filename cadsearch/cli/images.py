@@ -72,6 +72,8 @@ def detect(
         print_json(found.to_dict())
     else:
         say(f"Images      {found.images:,}")
+        if found.visits > found.patients:
+            say(f"Visits      {found.visits:,}")
         say(f"Candidates  {found.candidates:,} ({found.candidates / found.images:.1f} per image)")
         say(
             f"Patients    {found.patients:,} ({found.positive_patients:,} positive, "

@@ -111,13 +111,15 @@ def simulate(
     out: Annotated[Path, typer.Argument(help="A .csv, .tsv or .parquet file to write.")],
     size: Annotated[str, typer.Option(metavar="demo|kdd", help="The cohort's size.")] = "demo",
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other patients.")] = 0,
+    visits: Annotated[int, typer.Option(help="The most visits that a patient makes.")] = 1,
 ) -> None:
     """Write a simulated screening cohort.
 
     Example: cadsearch simulate new.csv --seed 1
     """
-    counts = cadsearch.simulate(out, size=size, seed=seed).counts()
+    counts = cadsearch.simulate(out, size=size, seed=seed, visits=visits).counts()
+    made = f"{counts.get('visits', 0):,} visits and " * (visits > 1)
     say(
         f"Wrote {counts['patients']:,} simulated patients ({counts['positive_patients']:,} "
-        f"positive) with {counts['candidates']:,} candidates to {out}."
+        f"positive) with {made}{counts['candidates']:,} candidates to {out}."
     )

@@ -15,6 +15,7 @@ from cadsearch.arrays import NEGATIVE, POSITIVE, Indices, Labels, Mask
 from cadsearch.data.categories import Category
 from cadsearch.data.images import ImageFormat, Images
 from cadsearch.data.names import name_key
+from cadsearch.data.visits import Visits
 
 FEATURES: Final = "features"
 PIXELS: Final = "pixels"
@@ -32,6 +33,10 @@ class Cohort:
 
     A patient can be sick without a positive candidate, or have no candidate at all.
 
+    Each entry of ``patients`` gets one label and one decision. With a visit column, an entry is a
+    patient at one visit, and the code says *person* where it means all of their visits. Whatever
+    asks who somebody is, as a split does, asks ``by_person``.
+
     Attributes:
         name: The data set's name, which names its MLflow experiment and its models.
         patients: Indexed by id, as text. Has ``label`` (1, 0, or -1 when unknown), and may have
@@ -47,6 +52,9 @@ class Cohort:
         categories: The features that are categorical, whose values are ``level_code``s.
         missing_values: The codes that were read as missing, as ``--missing-values`` takes them.
         provenance: Keys and values that say what made the features. No part of the fingerprint.
+        schedule: The visits, if a column named them. An id then repeats in ``patients``.
+        repeated_ids: The columns that were not learnt from, and evidently name the person behind
+            several ids, each with the number of those ids.
         people: A number for each patient, which those who are evidently one person share. A sweep
             sets it, so that every split keeps them together.
         images: One for each candidate, if the cohort was read for a model of images. If they are
@@ -63,6 +71,8 @@ class Cohort:
     categories: tuple[Category, ...] = ()
     missing_values: tuple[str, ...] = ()
     provenance: Provenance = ()
+    schedule: Visits | None = None
+    repeated_ids: tuple[tuple[str, int], ...] = ()
     people: Indices | None = None
     images: Images | None = None
 
@@ -85,11 +95,44 @@ class Cohort:
     def candidate_patients(self) -> Indices:
         return self.candidates["patient"].to_numpy(np.intp)
 
+    @cached_property
+    def visits(self) -> Visits:
+        return self.schedule or Visits.one_each(len(self.patients))
+
+    @property
+    def is_labelled(self) -> Mask:
+        """The entries of the persons who have a known label, at that visit or another."""
+        return self.visits.are_labelled(self.patient_labels)
+
+    @property
+    def is_counted(self) -> Mask:
+        return self.visits.counted(self.patient_labels)
+
+    @cached_property
+    def by_person(self) -> Self:
+        """The cohort with one entry for each person, who has the rows of all their visits.
+
+        A person is positive if any visit is, and has the kept values of their first.
+        """
+        if not (visits := self.schedule):
+            return self
+        whole = replace(
+            self,
+            patients=self.patients.iloc[visits.firsts].assign(
+                label=visits.by_person(self.patient_labels)
+            ),
+            candidates=self.candidates.assign(patient=visits.persons[self.candidate_patients]),
+            schedule=None,
+            people=None if self.people is None else self.people[visits.firsts],
+        )
+        vars(whole)["row_fingerprints"] = self.row_fingerprints  # spare hashing every row again
+        return whole
+
     @property
     def people_numbers(self) -> Indices:
-        """For each patient, the place of the first who is the same person, or else their own."""
+        """For each entry, the place of the first that is the same person's, or else its own."""
         if self.people is None:
-            return np.arange(len(self.patients))
+            return self.visits.firsts[self.visits.persons]
         _, first, inverse = np.unique(self.people, return_index=True, return_inverse=True)
         return first[inverse]
 
@@ -103,14 +146,26 @@ class Cohort:
         names = {category.name for category in self.categories}
         return np.array([name in names for name in self.feature_names], bool)
 
+    def identifiers(self) -> dict[str, list[str]]:
+        """The columns by which a table of results names each entry."""
+        visits = {"visit": list(self.schedule.names)} if self.schedule else {}
+        return {"patient_id": self.patient_ids, **visits}
+
     def counts(self) -> dict[str, int]:
+        """The patients, the visits if there are any, and the candidates: in all, and by class."""
+        labels = {
+            "patients": self.visits.by_person(self.patient_labels),
+            **({"visits": self.patient_labels} if self.schedule else {}),
+            "candidates": self.candidate_labels,
+        }
         return {
-            "patients": len(self.patients),
-            "positive_patients": int((self.patient_labels == POSITIVE).sum()),
-            "negative_patients": int((self.patient_labels == NEGATIVE).sum()),
-            "candidates": len(self.candidates),
-            "positive_candidates": int((self.candidate_labels == POSITIVE).sum()),
-            "negative_candidates": int((self.candidate_labels == NEGATIVE).sum()),
+            kind + unit: int(count)
+            for unit, own in labels.items()
+            for kind, count in [
+                ("", len(own)),
+                ("positive_", np.sum(own == POSITIVE)),
+                ("negative_", np.sum(own == NEGATIVE)),
+            ]
         }
 
     def select(self, chosen: Mask) -> Self:
@@ -119,7 +174,7 @@ class Cohort:
         return self._rearranged(np.flatnonzero(chosen), rows)
 
     def in_canonical_order(self) -> Self:
-        """The cohort sorted by patient id and row content.
+        """The cohort sorted by patient id, visit and row content.
 
         No result then depends on the order of the source.
         """
@@ -150,6 +205,7 @@ class Cohort:
         digest.update(self.candidate_labels.tobytes())
         digest.update(self.candidate_patients.astype("<i8").tobytes())
         digest.update(self.row_fingerprints.astype("<u8").tobytes())
+        digest.update(self.visits.times.astype("<f8").tobytes())
         return digest.hexdigest()[:16]
 
     def _rearranged(self, patients: Indices, rows: Indices) -> Self:
@@ -161,6 +217,7 @@ class Cohort:
             self,
             patients=self.patients.iloc[patients],
             candidates=candidates,
+            schedule=self.schedule and self.schedule.select(patients),
             people=None if self.people is None else self.people[patients],
             images=None if self.images is None else self.images.select(rows),
             views={name: view[rows] for name, view in self.views.items()},
@@ -190,17 +247,21 @@ class Columns:
         categorical: The names of those that hold levels. All others must hold numbers.
         missing_values: The codes for a gap that were declared, as ``--missing-values`` takes them.
         images: The form in which it takes images, if it does.
+        visit: The column that named the visits, if one did.
     """
 
     names: tuple[str, ...]
     categorical: tuple[str, ...] = ()
     missing_values: tuple[str, ...] = ()
     images: ImageFormat | None = None
+    visit: str = ""
 
     @classmethod
     def of(cls, cohort: Cohort) -> Self:
         categorical = tuple(category.name for category in cohort.categories)
-        return cls(cohort.feature_names, categorical, cohort.missing_values)
+        return cls(
+            cohort.feature_names, categorical, cohort.missing_values, visit=cohort.visits.column
+        )
 
 
 def identifying_view(view: str) -> str:

@@ -42,9 +42,11 @@ def groups_in(cohort: Cohort, column: str) -> pd.Series:
 def storable(groups: pd.Series) -> pd.Series | None:
     """The groups with their rare values pooled, so that they may be stored by name.
 
-    The result is None if the values look like ids, names, dates or free text.
+    They are indexed by patient id. The result is None if the values look like ids, names, dates or
+    free text.
     """
-    sizes = groups.value_counts().drop(EMPTY, errors="ignore")
+    once_a_person = pd.DataFrame({"id": groups.index, "group": groups.to_numpy()}).drop_duplicates()
+    sizes = once_a_person["group"].value_counts().drop(EMPTY, errors="ignore")
     rare = sizes[sizes < FEWEST_PATIENTS]
     is_personal = len(sizes) > MOST_GROUPS or 2 * rare.sum() > sizes.sum()
     if is_personal or any(map(is_date_or_free_text, sizes.index)):

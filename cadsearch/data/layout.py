@@ -16,6 +16,11 @@ class TableLayout(BaseModel):
     patient_column: str | None = Field(
         None, description="Column of patient ids (default patient_id), or none for one per row."
     )
+    visit_column: str | None = Field(
+        None,
+        description="Column of dates, times or numbers, for one decision at each of a patient's "
+        "visits (default for a model: its own), or none.",
+    )
     label_column: str | None = Field(
         None, description="Column of candidate labels (default label), or none."
     )

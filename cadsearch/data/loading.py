@@ -16,8 +16,12 @@ from cadsearch.data.formats.frames import frame_table
 from cadsearch.data.formats.sources import name_of, open_table
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.names import name_key
-from cadsearch.data.parsing.assembly import assemble, read_contents, without_placeholders
-from cadsearch.data.parsing.dates import with_first_dates
+from cadsearch.data.parsing.assembly import (
+    assemble,
+    read_contents,
+    with_first_dates,
+    without_placeholders,
+)
 from cadsearch.data.parsing.label_file import with_labels_from
 from cadsearch.data.parsing.observations import with_observations
 from cadsearch.data.parsing.roles import ROI, assign_roles, feature_roles, named_by, named_columns
@@ -162,7 +166,8 @@ def reread(cohort: Cohort, layout: TableLayout, columns: Columns | None) -> Coho
     Options that concern anything but the features are refused.
     """
     has_kept = set(map(name_key, cohort.patients.columns)) >= set(map(name_key, layout.keep))
-    harmless = {*_ON_FEATURES, "keep"} if has_kept else {*_ON_FEATURES}
+    has_visits = name_key(layout.visit_column or "") == name_key(cohort.visits.column or "none")
+    harmless = {*_ON_FEATURES, *["keep"] * has_kept, *["visit_column"] * has_visits}
     for field in layout.model_dump(exclude_defaults=True, exclude=harmless):
         raise InputError(f"--{field.replace('_', '-')} is for files, and {cohort.name} is not one.")
     own = Columns.of(cohort)

@@ -5,6 +5,10 @@ import unicodedata
 from fnmatch import fnmatchcase
 
 _SPACING = re.compile(r"[\s_\ufeff]+|(?<=[^\W\d])[-.](?=[^\W\d])")
+_PERSON = re.compile(
+    r"(patient|person|subject|participant|member|woman|pat|pt|subj)(id|nbr|no|nr|num|number|code|key)?"
+    r"|mrn|pid|empi|ssn|(nhs|medicalrecord|hospital)(no|number)"
+)
 _UNNAMED = re.compile(r"unnamed:[\d.]+|level0|index|indexlevel\d+")
 
 
@@ -21,6 +25,11 @@ def name_key(name: str) -> str:
 def is_index_name(name: str) -> bool:
     """Whether pandas gives this name to a row index, or to a column that has no name."""
     return _UNNAMED.fullmatch(name_key(name)) is not None
+
+
+def names_a_person(name: str) -> bool:
+    """Whether a column of this name usually holds an id of the person, as ``patient_nbr`` does."""
+    return _PERSON.fullmatch(name_key(name)) is not None
 
 
 def matches(pattern: str, name: str) -> bool:

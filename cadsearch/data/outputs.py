@@ -22,6 +22,7 @@ from cadsearch.data.parsing.roles import (
     ROI,
     ROI_XYWH,
     SPLIT,
+    VISIT,
 )
 
 DECISION_COLUMNS: Final = (PATIENT_ID, "score", "decision", "reason")
@@ -34,18 +35,17 @@ _SIMULATED_FEATURE: Final = re.compile(r"feature_\d+")
 
 
 def holds_decisions(path: Path) -> bool:
-    return tuple(name for name in _header(path) if name not in EXPLANATION_COLUMNS) == (
-        DECISION_COLUMNS
-    )
+    optional = (VISIT, *EXPLANATION_COLUMNS)
+    return tuple(name for name in _header(path) if name not in optional) == DECISION_COLUMNS
 
 
 def holds_scores(path: Path) -> bool:
-    names = _header(path)
+    names = [name for name in _header(path) if name != VISIT]
     return (*names[:3], *names[-4:]) == (*SIDE_COLUMNS, *SCORE_COLUMNS)
 
 
 def holds_simulation(path: Path) -> bool:
-    rest = _rest_of_cohort(path)
+    rest = [name for name in _rest_of_cohort(path) if name != VISIT]
     if not rest or not all(map(_SIMULATED_FEATURE.fullmatch, rest)):
         return False
     return bool(_read(path, [PATIENT_ID])[PATIENT_ID].str.startswith(SIMULATED_ID_PREFIX).all())

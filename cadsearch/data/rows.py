@@ -1,6 +1,7 @@
 """A cohort's rows as a model meets them, without ids, and their means and deviations."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from cadsearch.arrays import Floats, Indices, Mask, Matrix
 from cadsearch.data.categories import Category
 from cadsearch.data.cohort import EMBEDDING_PREFIX, FEATURES, IMAGES, PIXELS, Cohort
 from cadsearch.data.images import Images
+from cadsearch.data.visits import Visits
 
 PATIENTS_FOR_A_FEATURE = 3
 
@@ -23,6 +25,7 @@ class Rows:
         patients: Each row's patient, as a number below ``count``.
         is_categorical, is_embedding: For each column of ``values``.
         images: One for each row, for a model of images. ``values`` may then have no column.
+        schedule: As in a cohort. Each of ``count`` is then a patient at one visit.
     """
 
     values: Matrix
@@ -34,6 +37,7 @@ class Rows:
     names: tuple[str, ...] = ()
     categories: tuple[Category, ...] = ()
     images: Images | None = None
+    schedule: Visits | None = None
 
     @classmethod
     def of(cls, cohort: Cohort, view: str) -> Self:
@@ -44,7 +48,15 @@ class Rows:
                 np.zeros(values.shape[1], bool),
                 cohort.images if view == IMAGES else None,
             )
-            return cls(values, *owners, neither, neither, view == PIXELS, images=images)
+            return cls(
+                values,
+                *owners,
+                neither,
+                neither,
+                view == PIXELS,
+                images=images,
+                schedule=cohort.schedule,
+            )
         names = cohort.feature_names
         return cls(
             cohort.views[FEATURES],
@@ -54,7 +66,20 @@ class Rows:
             names=names,
             categories=cohort.categories,
             images=None if view == FEATURES else cohort.images,
+            schedule=cohort.schedule,
         )
+
+    @cached_property
+    def visits(self) -> Visits:
+        return self.schedule or Visits.one_each(self.count)
+
+    @property
+    def by_person(self) -> Self:
+        """The same rows, with all of a person's visits as one patient."""
+        if not (visits := self.schedule):
+            return self
+        persons = visits.persons[self.patients]
+        return replace(self, patients=persons, count=len(visits.firsts), schedule=None)
 
     @property
     def are_empty(self) -> Mask:
@@ -76,6 +101,7 @@ class Rows:
             values=np.vstack([self.values, others.values]),
             patients=np.r_[self.patients, self.count + others.patients],
             count=self.count + others.count,
+            schedule=self.schedule and self.schedule.followed_by(others.visits),
         )
 
     def owners(self, chosen_rows: Mask) -> Mask:
@@ -94,11 +120,12 @@ class Rows:
 
         The mean of one or two patients would give their values away.
         """
-        fewest = min(PATIENTS_FOR_A_FEATURE, np.count_nonzero(self.per_patient()))
+        persons = self.by_person
+        fewest = min(PATIENTS_FOR_A_FEATURE, np.count_nonzero(persons.per_patient()))
         is_complete = np.isfinite(self.values).all(axis=0)
         return np.array(
             [
-                whole or self.owners(np.isfinite(column)).sum() >= fewest
+                whole or persons.owners(np.isfinite(column)).sum() >= fewest
                 for whole, column in zip(np.atleast_1d(is_complete), self.values.T, strict=True)
             ],
             bool,

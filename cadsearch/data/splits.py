@@ -21,6 +21,10 @@ def held_out_patients(cohort: Cohort, share: float, seed: int, latest: str | Non
     They are the latest ``share`` by the column ``latest`` if that is given, or else those marked
     ``test`` if there is a split column, or else ``share`` of each class.
     """
+    return _held_out(cohort.by_person, share, seed, latest)[cohort.visits.persons]
+
+
+def _held_out(cohort: Cohort, share: float, seed: int, latest: str | None) -> Mask:
     if latest:
         return _latest_patients(cohort, latest, share)
     if "split" in cohort.patients:
@@ -39,6 +43,7 @@ def stratified_share(ids: Sequence[str], labels: Labels, share: float, draw: str
 
 def patient_folds(cohort: Cohort, folds: int, seed: int, repeat: int = 0) -> Indices:
     """The fold that validates each patient. Each class is dealt evenly over the folds."""
+    persons, cohort = cohort.visits.persons, cohort.by_person
     people, known = cohort.people_numbers, cohort.patient_labels
     # Each person is dealt once, under their first id, and is positive if any of their ids is.
     labels = np.full_like(known, UNLABELLED)
@@ -46,12 +51,12 @@ def patient_folds(cohort: Cohort, folds: int, seed: int, repeat: int = 0) -> Ind
     classes = _shuffled_classes(cohort.patient_ids, labels, f"folds {seed} {repeat}")
     fold = np.full(len(labels), ALWAYS_TRAINS)
     fold[np.concatenate(list(classes))] = np.arange(np.sum(labels != UNLABELLED)) % folds
-    return np.where(known == UNLABELLED, ALWAYS_TRAINS, fold[people])
+    return np.where(known == UNLABELLED, ALWAYS_TRAINS, fold[people])[persons]
 
 
 def validation_patients(cohort: Cohort, seed: int) -> Mask:
     """Those who validate a lone fold: the split column's ``val`` part, or else one fold's worth."""
-    is_known, people = cohort.patient_labels != UNLABELLED, cohort.people_numbers
+    is_known, people = cohort.is_labelled, cohort.people_numbers
     if "split" in cohort.patients and (marked := cohort.patients["split"].eq("val")).any():
         return is_known & ~np.isin(people, people[~marked.to_numpy(bool)])
     return patient_folds(cohort, USUAL_FOLDS, seed) == 0

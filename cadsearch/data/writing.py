@@ -20,6 +20,7 @@ from cadsearch.data.formats.frames import (
     CATEGORICAL_KEY,
     KEPT_COLUMNS_KEY,
     MISSING_VALUES_KEY,
+    VISIT_KEY,
 )
 from cadsearch.data.formats.lines import without_gz
 from cadsearch.data.groups import kept_columns
@@ -63,6 +64,7 @@ def write_cohort(cohort: Cohort, path: str | Path, *, split: Mask | None = None)
         else:
             metadata = {
                 KEPT_COLUMNS_KEY: kept_columns(cohort),
+                VISIT_KEY: _visit_columns(cohort),
                 CATEGORICAL_KEY: [category.name for category in cohort.categories],
                 MISSING_VALUES_KEY: list(cohort.missing_values),
                 ATTRS_KEY: as_attrs(cohort.provenance),
@@ -75,6 +77,7 @@ def flags_to_read_back(cohort: Cohort, path: str | Path) -> list[str]:
     if Path(path).suffix.lower() == ".parquet":
         return []
     flags = {
+        "--visit-column": _visit_columns(cohort),
         "--keep": kept_columns(cohort),
         "--categorical": [c.name.replace(",", "?") for c in cohort.categories if _looks_numeric(c)],
         "--missing-values": list(cohort.missing_values),
@@ -94,6 +97,10 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 def write_csv(frame: pd.DataFrame, stream: TextIO) -> None:
     """Write without the index. Text that a spreadsheet would run gets an apostrophe before it."""
     _to_csv(frame, stream, ",")
+
+
+def _visit_columns(cohort: Cohort) -> list[str]:
+    return [cohort.schedule.column] if cohort.schedule else []
 
 
 def _looks_numeric(category: Category) -> bool:
@@ -137,6 +144,8 @@ def _rows_and_columns(cohort: Cohort, patients: pd.DataFrame) -> tuple[Indices, 
     columns[PATIENT_LABEL] = _blank_if_unknown(cohort.patient_labels[owners])
     for name in patients.columns.drop(LABEL).difference(list(cohort.feature_names), sort=False):
         columns[name] = patients[name].to_numpy()[owners]
+    for name in _visit_columns(cohort):
+        columns[name] = cohort.visits.names[owners]
     return rows, columns
 
 

@@ -8,20 +8,17 @@ import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Indices, Labels, Mask
 from cadsearch.data.cohort import Cohort
+from cadsearch.evaluation.counting import Counted
 from cadsearch.evaluation.records import (
     Assessment,
     CandidateFigures,
     Curve,
     Curves,
     Froc,
-    Outcome,
     Verdict,
 )
 from cadsearch.metrics.aggregates import rounded_down
 from cadsearch.metrics.intervals import (
-    Interval,
-    auc_interval,
-    binomial_interval,
     percentile_interval,
     resampled_patients,
 )
@@ -34,7 +31,7 @@ from cadsearch.metrics.ranking import (
     sensitivity_and_specificity,
 )
 from cadsearch.metrics.scores import UNSCORABLE, Scores, fail_safe, highest_scores, scores_by_class
-from cadsearch.metrics.threshold import Threshold, place_threshold, positives_needed
+from cadsearch.metrics.threshold import place_threshold, positives_needed
 from cadsearch.screening.guard.stops import Screening, count_by_cause
 from cadsearch.spec.objective import sensitivity_floor, tolerated_misses
 from cadsearch.spec.options import ThresholdOptions
@@ -52,13 +49,14 @@ def judge(
     objective: str = "osps",
     is_stored: bool = True,
 ) -> Verdict:
-    """Assess the scores and set a threshold on them. Every patient's label must be known.
+    """Assess the scores and set a threshold on them.
 
     Args:
         objective: A sweep's, whose value the curves then hold.
         is_stored: Whether others will see the threshold, which is then rounded down.
     """
-    positives, negatives = scores_by_class(cohort.patient_labels, scores.patients)
+    counted = Counted.of(cohort.patient_labels, scores.patients, cohort.schedule)
+    positives, negatives = scores_by_class(counted.is_positive, counted.scores)
     threshold = place_threshold(positives, guarantee.sensitivity, guarantee.confidence)
     if is_stored:
         threshold = rounded_down(threshold, positives, negatives)
@@ -75,7 +73,7 @@ def judge(
         assessment=assess(cohort, scores, boundary),
         asked_sensitivity=guarantee.sensitivity,
         threshold=threshold,
-        outcome=outcome_at(threshold, cohort.patient_labels, scores.patients),
+        outcome=counted.outcome_at(threshold),
         curves=Curves.model_validate(exact),
         choices=_choices(positives, negatives, guarantee.confidence),
     )
@@ -102,20 +100,23 @@ def guard_counts(screening: Screening) -> dict[str, Any]:
 
 
 def assess(cohort: Cohort, scored: Scores, boundary: float = 0.0) -> Assessment:
-    labels, scores = cohort.patient_labels, scored.patients
-    is_positive = labels == POSITIVE
-    tolerant = [osps(labels, scores, tolerate=k) if k < is_positive.sum() else None for k in (1, 2)]
+    counted = Counted.of(cohort.patient_labels, scored.patients, cohort.schedule)
+    is_positive, scores = counted.is_positive, counted.scores
+    tolerant = [
+        osps(is_positive, scores, tolerate=k) if k < is_positive.sum() else None for k in (1, 2)
+    ]
     detections = Detections.of(cohort, scored.candidates)
     return Assessment(
         positives=int(is_positive.sum()),
         negatives=int((~is_positive).sum()),
         unscorable=int(np.sum(scores == UNSCORABLE)),
         unscorable_positives=int(np.sum(scores[is_positive] == UNSCORABLE)),
-        osps=osps(labels, scores),
+        osps=osps(is_positive, scores),
         osps_at_1=tolerant[0],
         osps_at_2=tolerant[1],
-        auc=auc(labels, scores),
-        auc_interval=auc_interval(scores[is_positive], scores[~is_positive]),
+        auc=auc(is_positive, scores),
+        auc_interval=counted.auc_interval(),
+        visits=counted.visits,
         candidates=candidate_figures(cohort.candidate_labels, scored.candidates, boundary),
         froc=detections.summary() if detections else None,
         **(guard_counts(scored) if isinstance(scored, Screening) else {}),
@@ -141,32 +142,6 @@ def candidate_figures(
     )
 
 
-def outcome_at(threshold: Threshold, labels: Labels, scores: Floats) -> Outcome:
-    is_clear = threshold.clears(scores)
-    positives, negatives = is_clear[labels == POSITIVE], is_clear[labels == NEGATIVE]
-    missed, cleared = int(positives.sum()), int(negatives.sum())
-    sensitivity = _share(len(positives) - missed, len(positives))
-    specificity = _share(cleared, len(negatives))
-    saved = _share(missed + cleared, len(positives) + len(negatives))
-    return Outcome(
-        positives=len(positives),
-        negatives=len(negatives),
-        missed=missed,
-        cleared_negatives=cleared,
-        sensitivity=sensitivity[0],
-        sensitivity_interval=sensitivity[1],
-        specificity=specificity[0],
-        specificity_interval=specificity[1],
-        workload_saved=saved[0],
-        workload_saved_interval=saved[1],
-        unscored_positives=int(np.sum(scores[labels == POSITIVE] == UNSCORABLE)),
-    )
-
-
-def _share(count: int, total: int) -> tuple[float | None, Interval | None]:
-    return (count / total, binomial_interval(count, total)) if total else (None, None)
-
-
 def _candidate_roc(labels: Labels, scores: Floats) -> Curve | None:
     hits, alarms = (fail_safe(scores[labels == label]) for label in (POSITIVE, NEGATIVE))
     if not (len(hits) and len(alarms)):
@@ -185,13 +160,14 @@ class Detections:
     A patient is found by a positive candidate only, so one without any is never found.
 
     Attributes:
-        best_hit, images, is_positive: One entry per patient. No hit is -inf.
+        best_hit, images, is_positive, persons: One entry per patient. No hit is -inf.
         alarms, alarm_patients: One entry per negative candidate.
     """
 
     best_hit: Floats
     images: Indices
     is_positive: Mask
+    persons: Indices
     alarms: Floats
     alarm_patients: Indices
 
@@ -207,9 +183,10 @@ class Detections:
         lowest = cohort.candidates.groupby(["patient", "image_id"], dropna=False)["label"].min()
         owners = lowest[lowest != UNLABELLED].index.get_level_values("patient").to_numpy(np.intp)
         return cls(
-            best_hit,
+            np.where(cohort.is_counted, best_hit, -np.inf),
             np.bincount(owners, minlength=count),
-            cohort.patient_labels == POSITIVE,
+            cohort.is_counted & (cohort.patient_labels == POSITIVE),
+            cohort.visits.persons,
             scores[labels == NEGATIVE],
             patients[labels == NEGATIVE],
         )
@@ -227,8 +204,8 @@ class Detections:
 
     def summary(self) -> Froc:
         resampled = [
-            mean_height(*self.curve(np.bincount(np.concatenate(drawn), minlength=len(self.images))))
-            for drawn in islice(resampled_patients(self.is_positive), _RESAMPLES)
+            mean_height(*self.curve(copies))
+            for copies in islice(resampled_patients(self.is_positive, self.persons), _RESAMPLES)
         ]
         return Froc(
             images=int(self.images.sum()),

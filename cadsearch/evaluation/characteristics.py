@@ -19,6 +19,7 @@ def characteristics(sides: Mapping[str, Cohort]) -> list[Characteristic]:
 
     Embeddings are left out, since they tell a reader nothing.
     """
+    sides = {key: side.by_person for key, side in sides.items()}
     first, found = next(iter(sides.values())), list[Characteristic]()
     for name in kept_columns(first):
         if all(name in side.patients for side in sides.values()):

@@ -113,7 +113,7 @@ class Trainer:
             return result(notes=(str(reason),))
         except Exception as error:
             return result(error=describe_error(error))
-        placed = placements(self.context.data.patient_labels[own.validates], scores)
+        placed = placements(self.context.data.patient_labels[self.context.data.judged(own)], scores)
         return result(
             figures=figures, scores=scores, placements=placed, notes=pipeline.notes, model=model
         )
@@ -139,7 +139,7 @@ class Trainer:
         allowed = _MOST_FILES_REFUSED if self.context.input == "paths" else 0
         if failed.sum() > allowed * len(failed):
             raise CadsearchError("The model gave a NaN or infinite score to a complete candidate.")
-        return Scores(scores.candidates, scores.patients[fold.validates])
+        return Scores(scores.candidates, scores.patients[self.context.data.judged(fold)])
 
     def _begin(self, params: Params, fold: Fold, checkpoint: bytes) -> tuple[Pipeline, int]:
         """The pipeline, and the number of epochs that its learner needs to be fitted."""
@@ -162,7 +162,7 @@ class Trainer:
     def _measured(self, pipeline: Pipeline, fold: Fold) -> tuple[dict[str, float], Floats]:
         """The figures of the fold's own patients, and their scores."""
         data, scores = self.context.data, self.validate(pipeline, fold)
-        labels = data.patient_labels[fold.validates]
+        labels = data.patient_labels[data.judged(fold)]
         figures = patient_figures(labels, scores.patients, self.context.objective)
         by_row = data.labels[fold.validates[data.rows.patients]]
         if found := candidate_figures(by_row, scores.candidates):

@@ -1,6 +1,7 @@
 """The search patients as workers get them: who trains in each fold, and its prepared rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -75,7 +76,15 @@ class SearchData:
         """The patients whose labels that part's refit sees, or any part's."""
         folds = [each.whole for each in ([part] if part else self.parts)]
         seen = np.any([fold.trains & ~fold.hidden for fold in folds], axis=0)
-        return seen & (self.patient_labels != UNLABELLED)
+        return seen & self.rows.visits.are_labelled(self.patient_labels)
+
+    def judged(self, fold: Fold) -> Mask:
+        """The fold's own patients who count in its figures."""
+        return fold.validates & self._is_counted
+
+    @cached_property
+    def _is_counted(self) -> Mask:
+        return self.rows.visits.counted(self.patient_labels)
 
     def part_of(self, trial: int) -> InnerSplit:
         """The part that a trial belongs to. The parts take turns."""
@@ -105,6 +114,11 @@ def _as_split(cohort: Cohort, spec: Specification) -> Cohort:
 
 
 def _part(cohort: Cohort, searches: Mask, spec: Specification, place: int) -> InnerSplit:
+    persons, searches, cohort = (
+        cohort.visits.persons,
+        searches[cohort.visits.firsts],
+        cohort.by_person,
+    )
     ids, labels = cohort.patient_ids, np.where(searches, cohort.patient_labels, UNLABELLED)
     own = replace(cohort, patients=cohort.patients.assign(label=labels))
     validated = [
@@ -122,7 +136,7 @@ def _part(cohort: Cohort, searches: Mask, spec: Specification, place: int) -> In
             eligible = np.where(trains, labels, UNLABELLED)
             draw = f"hidden {spec.split_seed} {number}"
             hidden = stratified_share(ids, eligible, spec.unlabelled_rate, draw)
-        folds.append(Fold(number, trains, validates, hidden))
+        folds.append(Fold(number, trains[persons], validates[persons], hidden[persons]))
     return InnerSplit(tuple(folds[:-1]), folds[-1])
 
 
@@ -166,6 +180,8 @@ class FoldPreparer:
             are_pixels=rows.are_pixels,
             is_embedding=rows.is_embedding[preprocessor.sources],
             cache=self._derived.within(key),
+            schedule=rows.schedule,
+            gap_columns=len(preprocessor.gapped),
         )
 
     def as_table(self, fold: Fold) -> tuple[Tabulator, TrainingSet]:
@@ -175,7 +191,13 @@ class FoldPreparer:
         values, table = tabulator.for_training(rows.values), tabulator.table(rows)
         labels, patient_labels = self.data.training_labels(fold)
         training = TrainingSet(
-            values, labels, rows.patients, patient_labels, table=table, images=rows.images
+            values,
+            labels,
+            rows.patients,
+            patient_labels,
+            table=table,
+            images=rows.images,
+            schedule=rows.schedule,
         )
         if rows.images is not None:
             training = training.select(rows.images.are_usable)

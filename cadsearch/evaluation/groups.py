@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from cadsearch.arrays import POSITIVE, Mask
+from cadsearch.arrays import Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.groups import groups_in, kept_columns, storable
-from cadsearch.evaluation.assessment import outcome_at
+from cadsearch.evaluation.counting import Counted
 from cadsearch.evaluation.records import Breakdown, Group, Outcome, Promise
-from cadsearch.metrics.intervals import auc_interval
 from cadsearch.metrics.ranking import auc
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.screening.guard.stops import Screening, count_by_cause
@@ -19,7 +18,7 @@ FEWEST_FOR_AN_INTERVAL = 5  # patients in each class; with fewer it says nothing
 def figures_by(
     groups: pd.Series, cohort: Cohort, screening: Screening, threshold: Threshold
 ) -> list[Group]:
-    """The figures of each group. ``groups`` has each patient's, and every label must be known."""
+    """The figures of each group. ``groups`` has each patient's."""
     names = groups.to_numpy(object)
     return [
         _group(name, names == name, cohort, screening, threshold) for name in sorted(set(names))
@@ -55,16 +54,16 @@ def promise_at(threshold: Threshold, outcome: Outcome) -> Promise:
 def _group(
     name: str, members: Mask, cohort: Cohort, screening: Screening, threshold: Threshold
 ) -> Group:
-    labels, scores = cohort.patient_labels[members], screening.patients[members]
-    outcome = outcome_at(threshold, labels, scores)
+    counted = Counted.of(cohort.patient_labels, screening.patients, cohort.schedule, members)
+    outcome = counted.outcome_at(threshold)
     smaller_class, interval = min(outcome.positives, outcome.negatives), None
     if smaller_class >= FEWEST_FOR_AN_INTERVAL:
-        interval = auc_interval(scores[labels == POSITIVE], scores[labels != POSITIVE])
+        interval = counted.auc_interval()
     return Group(
         name=name,
-        patients=len(labels),
+        patients=cohort.visits.count(members),
         outcome=outcome,
-        auc=auc(labels, scores) if smaller_class else None,
+        auc=auc(counted.is_positive, counted.scores) if smaller_class else None,
         auc_interval=interval,
         stopped=count_by_cause(screening.reasons[members]),
         promised=threshold.sensitivity_bound,

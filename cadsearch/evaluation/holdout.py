@@ -5,14 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cadsearch.arrays import UNLABELLED
 from cadsearch.data.cohort import Cohort
 from cadsearch.evaluation.cross_validation import Trainer
 from cadsearch.evaluation.folds import Fold, SearchData, outer_folds
 from cadsearch.screening.ensemble import CrossFitted, Ensemble
-from cadsearch.screening.guard.guard import Guard
 from cadsearch.screening.guard.stops import Screening
-from cadsearch.screening.screener import Model, Screener, decide
+from cadsearch.screening.screener import Model, Screener, decide, guard_for
 from cadsearch.spec.specification import Specification
 
 
@@ -29,8 +27,8 @@ def screen_holdout(
         return screener.screen(holdout, sets_threshold=True)
     data, parts = SearchData.of(search, spec), []
     for model, part in zip(screener.model.models, data.parts, strict=True):
-        guard = Guard.fit(search.select(data.taught(part)), screener.view)
-        chosen = part.whole.validates[search.patient_labels != UNLABELLED]
+        guard = guard_for(model, search.select(data.taught(part)), screener.view)
+        chosen = part.whole.validates[search.is_labelled]
         own = replace(screener, model=model, guard=guard)
         parts.append((chosen, own.screen(holdout.select(chosen), sets_threshold=True)))
     return Screening.of_parts(parts, holdout.candidate_patients)
@@ -38,11 +36,11 @@ def screen_holdout(
 
 def holdout_decisions(screener: Screener, side: Cohort, spec: Specification) -> pd.DataFrame:
     """The decisions on the side's labelled patients, with the scores that set the threshold."""
-    holdout = side.select(side.patient_labels != UNLABELLED)
+    holdout = side.select(side.is_labelled)
     screening = screen_holdout(screener, side, holdout, spec)
     folds = np.argmax(outer_folds(holdout, spec), axis=0) if spec.nested else None
     decisions = decide(holdout, screening, screener.threshold.for_holdout())
-    return decisions.assign(fold=folds, label=holdout.patient_labels)
+    return decisions.assign(fold=folds, label=holdout.patient_labels, counts=holdout.is_counted)
 
 
 def fold_decisions(
@@ -55,8 +53,8 @@ def fold_decisions(
     model: Model = pipelines[0]
     if isinstance(screener.model, Ensemble):
         model = replace(screener.model, members=tuple(pipelines))
-    guard = Guard.fit(search.select(fold.trains), screener.view)
+    guard = guard_for(model, search.select(fold.trains), screener.view)
     own = search.select(fold.validates)
     screening = replace(screener, model=model, guard=guard).screen(own, sets_threshold=True)
     decisions = decide(own, screening, screener.threshold)
-    return decisions.assign(fold=fold.number, label=own.patient_labels)
+    return decisions.assign(fold=fold.number, label=own.patient_labels, counts=own.is_counted)

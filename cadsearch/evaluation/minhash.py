@@ -33,7 +33,7 @@ class SplitMinHash(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, search: Cohort, holdout: Cohort, view: str) -> Self:
-        sides, view = (search, holdout), identifying_view(view)
+        sides, view = (search.by_person, holdout.by_person), identifying_view(view)
         roll = {
             each
             for side in sides

@@ -141,6 +141,20 @@ class Froc(Record):
     interval: Interval
 
 
+class VisitCounts(Record):
+    """What figures by visit rest on.
+
+    Their positives are patients, each at their first sick visit, and their negatives are visits.
+
+    Attributes:
+        later_positives: The other sick visits, which count in no figure but the workload.
+    """
+
+    patients: int
+    visits: int
+    later_positives: int
+
+
 class Assessment(Record):
     """How scores rank patients.
 
@@ -166,10 +180,18 @@ class Assessment(Record):
     doubtful: int = 0
     doubtful_by_feature: dict[str, int] = {}
     stopped_by_feature: dict[str, int] = {}
+    visits: VisitCounts | None = None
+
+    @property
+    def patient_count(self) -> int:
+        return self.visits.patients if self.visits else self.positives + self.negatives
 
 
 class Outcome(Record):
-    """What a threshold does to some patients. A share of nobody is None."""
+    """What a threshold does to some patients. A share of nobody is None.
+
+    ``later_missed`` are the cleared among the sick visits that followed a patient's first.
+    """
 
     positives: int
     negatives: int
@@ -182,6 +204,8 @@ class Outcome(Record):
     workload_saved: float | None
     workload_saved_interval: Interval | None
     unscored_positives: int = 0
+    visits: VisitCounts | None = None
+    later_missed: int = 0
 
     @property
     def among_the_scored(self) -> tuple[float, Interval] | None:

@@ -8,7 +8,6 @@ from scipy.optimize import brentq
 from scipy.special import betaincinv, expit, logit
 
 from cadsearch.arrays import Floats, Indices, Mask
-from cadsearch.metrics.ranking import auc_of_classes
 
 Interval = tuple[float, float]
 
@@ -17,22 +16,40 @@ _TAIL = 0.025
 _Z = 1.959964
 
 
-def binomial_interval(count: int, total: int) -> Interval:
+def binomial_interval(count: float, total: float) -> Interval:
     """Clopper and Pearson's exact interval."""
     low = betaincinv(count, total - count + 1, _TAIL) if count else 0.0
     high = betaincinv(count + 1, total - count, 1 - _TAIL) if count < total else 1.0
     return float(low), float(high)
 
 
-def auc_interval(positives: Floats, negatives: Floats) -> Interval:
+def share_interval(is_counted: Mask, persons: Indices | None = None) -> Interval:
+    """The interval of a share. Given ``persons``, one person's visits may be alike.
+
+    It is then Clopper and Pearson's at the effective sample size (Korn and Graubard, 1998).
+    """
+    share, size = float(is_counted.mean()), float(len(is_counted))
+    if persons is not None:
+        variance = float(np.sum((np.bincount(persons, is_counted - share) / size) ** 2))
+        effective = share * (1 - share) / variance if variance else len(np.unique(persons))
+        return binomial_interval(share * min(effective, size), min(effective, size))
+    return binomial_interval(int(is_counted.sum()), size)
+
+
+def auc_interval(
+    positives: Floats, negatives: Floats, persons: tuple[Indices, Indices] | None = None
+) -> Interval:
     """The AUC's interval: the outer ends of DeLong's on the logit scale, and of Newcombe's.
 
     DeLong's follows the scores' own spread, but is too narrow where few pairs are out of order, and
     has no width where none is. Newcombe's score interval (2006) has a width at any AUC.
+
+    Args:
+        persons: Whose each score is, for Obuchowski's variance (1997) where some have several.
     """
-    positives, negatives = np.sort(positives), np.sort(negatives)
-    placements = _placements(positives, negatives), _placements(negatives, positives)
-    auc, sizes = float(placements[0].mean()), (len(positives), len(negatives))
+    placements = _placements(positives, negatives), 1 - _placements(negatives, positives)
+    persons = persons or (np.arange(len(positives)), len(positives) + np.arange(len(negatives)))
+    auc, sizes = float(placements[0].mean()), [len(np.unique(each)) for each in persons]
 
     def beyond(true: float) -> float:
         overlap = (1 - true) / (2 - true) + true / (1 + true)
@@ -42,37 +59,65 @@ def auc_interval(positives: Floats, negatives: Floats) -> Interval:
     low = brentq(beyond, 0, auc - 1e-12) if auc > 0 else 0.0
     high = brentq(beyond, auc + 1e-12, 1) if auc < 1 else 1.0
     if 0 < auc < 1 and min(sizes) > 1:
-        error = math.sqrt(sum(each.var(ddof=1) / len(each) for each in placements))
+        parts = [
+            (each - auc) / len(each) * math.sqrt(size / (size - 1))
+            for each, size in zip(placements, sizes, strict=True)
+        ]
+        error = math.sqrt(np.sum(np.bincount(np.concatenate(persons), np.concatenate(parts)) ** 2))
         reach = _Z * error / (auc * (1 - auc))
         low, high = min(low, expit(logit(auc) - reach)), max(high, expit(logit(auc) + reach))
     return float(low), float(high)
 
 
-def _placements(scores: Floats, sorted_others: Floats) -> Floats:
+def _placements(scores: Floats, others: Floats) -> Floats:
     """For each score, the share of the others that lie below it, a tie counting half."""
+    sorted_others = np.sort(others)
     below = [np.searchsorted(sorted_others, scores, side) for side in ("left", "right")]
     return np.asarray(np.mean(below, axis=0) / len(sorted_others))
 
 
-def resampled_patients(is_positive: Mask) -> Iterator[tuple[Indices, Indices]]:
-    """Positives and negatives, drawn with replacement. Equal labels give equal draws."""
-    random = np.random.default_rng(0)
-    positives, negatives = np.flatnonzero(is_positive), np.flatnonzero(~is_positive)
+def resampled_patients(is_positive: Mask, persons: Indices | None = None) -> Iterator[Indices]:
+    """How often each entry counts, in each bootstrap resample. Equal labels give equal draws.
+
+    Persons are drawn with all their visits, and those who are ever sick apart from the others.
+    """
+    persons = np.arange(len(is_positive)) if persons is None else persons
+    persons, random = np.unique(persons, return_inverse=True)[1], np.random.default_rng(0)
+    is_sick = np.bincount(persons, is_positive) > 0
+    classes = np.flatnonzero(is_sick), np.flatnonzero(~is_sick)
     for _ in range(RESAMPLES):
-        yield random.choice(positives, len(positives)), random.choice(negatives, len(negatives))
+        drawn = np.concatenate([random.choice(each, len(each)) for each in classes])
+        yield np.bincount(drawn, minlength=len(is_sick))[persons]
 
 
-def resampled_aucs(is_positive: Mask, scores: Floats) -> Floats:
+class WeightedRanking:
+    """Scores that are sorted once, so that the figures of each resample take one pass."""
+
+    def __init__(self, is_positive: Mask, scores: Floats) -> None:
+        order = np.argsort(scores, kind="stable")
+        self._positives, self._negatives = order[is_positive[order]], order[~is_positive[order]]
+        self._below, self._up_to = (
+            np.searchsorted(scores[self._negatives], scores[self._positives], side)
+            for side in ("left", "right")
+        )
+
+    def auc(self, copies: Indices) -> float:
+        shares = self._shares_of_negatives(copies)
+        placed = (shares[self._below] + shares[self._up_to]) / 2
+        return float(np.average(placed, weights=copies[self._positives]))
+
+    def _shares_of_negatives(self, copies: Indices) -> Floats:
+        reached = np.append(0, np.cumsum(copies[self._negatives]))
+        return np.asarray(reached / max(reached[-1], 1))
+
+
+def resampled_aucs(is_positive: Mask, scores: Floats, persons: Indices | None = None) -> Floats:
     """The AUC of each bootstrap resample of the patients.
 
     Two models' results on the same patients are paired, so they can be subtracted.
     """
-    return np.array(
-        [
-            auc_of_classes(scores[positives], np.sort(scores[negatives]))
-            for positives, negatives in resampled_patients(is_positive)
-        ]
-    )
+    ranking = WeightedRanking(is_positive, scores)
+    return np.array([ranking.auc(copies) for copies in resampled_patients(is_positive, persons)])
 
 
 def percentile_interval(resampled: Floats, comparisons: int = 1) -> Interval:

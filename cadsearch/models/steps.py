@@ -12,6 +12,7 @@ from cadsearch.models.training_set import TrainingSet
 from cadsearch.spec.domains import Params
 from cadsearch.spec.methods import find_method
 from cadsearch.spec.methods.method import STEPS, Abilities, Method, Step
+from cadsearch.spec.methods.screening import HISTORY
 
 _WHEN_LEFT_OUT: dict[Step, str] = {"context": "none", "pooling": "max"}
 
@@ -35,8 +36,11 @@ def abilities_of(method: Method, factories: Mapping[str, LearnerFactory]) -> Abi
 
 
 def takes_gaps(params: Params, factories: Mapping[str, LearnerFactory]) -> bool:
+    """Whether its rows may keep their gaps: every step takes them, or the first fills them."""
     methods = filter(None, (method_of(step, params) for step in STEPS))
-    return all(abilities_of(method, factories).gaps for method in methods)
+    return params.get("context.name") == HISTORY or all(
+        abilities_of(method, factories).gaps for method in methods
+    )
 
 
 def build(

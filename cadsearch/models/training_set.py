@@ -8,6 +8,7 @@ import numpy as np
 
 from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Labels, Mask, Matrix
 from cadsearch.data.images import Images
+from cadsearch.data.visits import Visits
 from cadsearch.models.cache import Cache
 from cadsearch.models.external.table import Table
 
@@ -30,6 +31,8 @@ class TrainingSet:
         is_embedding: Whether each column comes from a backbone, if any does.
         table: For a learner that takes a table. ``rows`` are then the cohort's own values.
         images: For a learner that takes images, or their paths.
+        schedule: The visits, if there are any. Each number in ``patients`` is then one of them.
+        gap_columns: How many of the last columns only say whether a value is missing.
         cache: Values derived from ``rows`` alone, shared between trials.
         notes: What the steps so far want recorded with the trial.
     """
@@ -45,6 +48,15 @@ class TrainingSet:
     notes: tuple[str, ...] = ()
     table: Table | None = None
     images: Images | None = None
+    schedule: Visits | None = None
+    gap_columns: int = 0
+
+    @property
+    def persons(self) -> Indices:
+        """A number for each row's patient, which is the same at all of their visits."""
+        if not self.schedule:
+            return self.patients
+        return np.where(self.patients == SYNTHETIC, SYNTHETIC, self.schedule.persons[self.patients])
 
     @property
     def pool(self) -> Matrix:

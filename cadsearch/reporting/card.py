@@ -47,7 +47,8 @@ def _promise(origin: Origin, summary: ModelSummary, verdict: Verdict) -> Iterato
             "It could not be checked that no training patient helped to set the threshold."
         )
     yield from map(Notice, sentences.unscored_positives(verdict.threshold))
-    yield "It decides between review and clear for each patient, and makes no diagnosis."
+    unit = "visit" if summary.columns.visit else "patient"
+    yield f"It decides between review and clear for each {unit}, and makes no diagnosis."
 
 
 def _figures(origin: Origin, verdict: Verdict) -> Iterator[Block]:
@@ -66,11 +67,12 @@ def _training(origin: Origin, summary: ModelSummary) -> Iterator[Block]:
     if training := origin.training:
         counts = training.counts
         sick, healthy = counts["positive_patients"], counts["negative_patients"]
+        visits = f"{counted(counts['visits'], 'visit')} and " if "visits" in counts else ""
         yield (
             f"{counted(counts['patients'], 'patient')} of {training.data} "
             f"({sick:,} positive, {healthy:,} negative), "
-            f"with {counted(counts['candidates'], 'row')}. The sweep {training.sweep} searched the "
-            f"space {training.space}."
+            f"with {visits}{counted(counts['candidates'], 'row')}. The sweep {training.sweep} "
+            f"searched the space {training.space}."
         )
         yield from (Notice(str(x)) for x in training.caveats if x.severity in ("caution", "note"))
     else:
@@ -83,6 +85,14 @@ def _input(summary: ModelSummary) -> Iterator[Block]:
         "A table with patient_id and one row for each candidate, or for each patient. All of a "
         "patient's rows must come together. Other columns are ignored."
     )
+    if visit := summary.columns.visit:
+        yield f"The column {visit} names each row's visit, in the same form as in training."
+    if summary.guard.history:
+        yield Notice(
+            "It uses each patient's history, so every file and request must hold their earlier "
+            "visits too. Where those are evidently missing, nobody is cleared. That cannot be seen "
+            "for a few patients whose visits are dated."
+        )
     if images := summary.columns.images:
         yield from _images(images, summary)
         if not summary.columns.names:

@@ -18,8 +18,8 @@ def findings(comparison: Comparison) -> list[str]:
     judged = "Out of fold there are" if comparison.is_nested else "The hold-out has"
     holdouts = {each.method: each.holdout for each in comparison.methods if each.holdout}
     size = [
-        f"{judged} {holdout.positives:,} positive and {holdout.negatives:,} negative "
-        f"patients.{sentences.reservations(holdout)} Search figures rank methods, and are not "
+        f"{judged} {sentences.classes(holdout)}."
+        f"{sentences.reservations(holdout)} Search figures rank methods, and are not "
         "their performance."
         for holdout in [*holdouts.values()][:1]
     ]

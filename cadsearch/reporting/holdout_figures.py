@@ -110,7 +110,7 @@ def draw_scores(axes: Axes, verdict: Verdict) -> None:
             axes.text(1.02, row, unscored, transform=axes.get_yaxis_transform(), va="center")
     canvas.name_rows(axes, [f"{name}\nn = {total:,}" for name, _, total, _ in classes])
     axes.grid(False)
-    axes.set_xlabel("Patient score")
+    axes.set_xlabel("Score at a visit" if outcome.visits else "Patient score")
     if (cut := verdict.threshold.for_holdout().value) != CLEARS_NOBODY:
         axes.axvline(cut, color=INK, linewidth=1, linestyle="--", zorder=4)
         axes.set_xlim(axes.get_xlim())

@@ -55,10 +55,11 @@ def cautions(simulated: bool, warnings: int) -> list[str]:
 def holdout_patients(verdict: Verdict, simulated: bool) -> str:
     assessment, is_nested = verdict.assessment, verdict.threshold.is_estimate
     unscored = f"; {assessment.unscorable:,} unscored, and ranked highest"
+    negative = "negative visits" if assessment.visits else "negative"
     return (
-        f"the {assessment.positives + assessment.negatives:,} {'simulated ' * simulated}"
+        f"the {assessment.patient_count:,} {'simulated ' * simulated}"
         f"{'patients, each scored out of fold' if is_nested else 'hold-out patients'} "
-        f"({assessment.positives:,} positive, {assessment.negatives:,} negative"
+        f"({assessment.positives:,} positive, {assessment.negatives:,} {negative}"
         f"{unscored * bool(assessment.unscorable)})"
     )
 
@@ -78,11 +79,14 @@ def plain_result(threshold: Threshold, outcome: Outcome) -> str:
         if threshold.is_estimate
         else "Among patients it was not trained on, this model"
     )
+    healthy, sick = "without the disease", "with it"
+    if outcome.visits:
+        healthy, sick = f"visits {healthy}", f"patients {sick}, at their first sick visit"
     return (
         f"{tried} would clear "
-        f"{outcome.cleared_negatives:,} of the {outcome.negatives:,} without the disease, so that "
-        f"nobody need review them, and miss {outcome.missed:,} of the {outcome.positives:,} with "
-        "it. Its threshold was placed on those same patients, so it can miss more elsewhere: among "
+        f"{outcome.cleared_negatives:,} of the {outcome.negatives:,} {healthy}, so that "
+        f"nobody need review them, and miss {outcome.missed:,} of the {outcome.positives:,} {sick}"
+        ". Its threshold was placed on those same patients, so it can miss more elsewhere: among "
         f"new patients like them, it {finds} at least {bound(threshold)} of the sick, with "
         f"{100 * threshold.confidence:g}% confidence.{_among_the_scored(threshold)}"
     )
@@ -93,12 +97,23 @@ def ranking(assessment: Assessment, title: str = "Hold-out OSPS") -> str:
     beside = [f"{name} {figure(value)}" for name, value in tolerant if value is not None]
     beside.append(f"AUC {figure(assessment.auc)}")
     text = (
-        f"{title} is {figure(assessment.osps)}, with {assessment.positives:,} positive and "
-        f"{counted(assessment.negatives, 'negative patient')}. It hangs on the worst-ranked "
-        f"positive. Beside it: {', '.join(beside)} ({interval(assessment.auc_interval)})."
+        f"{title} is {figure(assessment.osps)}, with {classes(assessment)}. It hangs on the "
+        f"worst-ranked positive. Beside it: {', '.join(beside)} "
+        f"({interval(assessment.auc_interval)})."
     )
     doubt = " That AUC is no better than chance, as far as these patients can tell."
     return text + doubt * bool(chance(assessment)) + reservations(assessment)
+
+
+def classes(assessment: Assessment) -> str:
+    if not (visits := assessment.visits):
+        negatives = counted(assessment.negatives, "negative patient")
+        return f"{assessment.positives:,} positive and {negatives}"
+    return (
+        f"{counted(assessment.positives, 'positive patient')}, each at their first sick visit, and "
+        f"{counted(assessment.negatives, 'negative visit')}, among {visits.visits:,} visits of "
+        f"{counted(visits.patients, 'patient')}"
+    )
 
 
 def headline(threshold: Threshold) -> str:
@@ -116,13 +131,14 @@ def chance(assessment: Assessment) -> str:
 
 
 def reservations(assessment: Assessment) -> str:
+    unit = "visit" if assessment.visits else "patient"
     unscored = (
-        f" {counted(assessment.unscorable, 'patient')} ({assessment.unscorable_positives} "
+        f" {counted(assessment.unscorable, unit)} ({assessment.unscorable_positives} "
         f"positive) went to review unscored{by_cause(assessment.stopped)}"
         f"{by_feature(assessment.stopped_by_feature)}."
     )
     doubtful = (
-        f" {counted(assessment.doubtful, 'patient')} had doubtful values"
+        f" {counted(assessment.doubtful, unit)} had doubtful values"
         f"{by_feature(assessment.doubtful_by_feature)}."
     )
     return unscored * bool(assessment.unscorable) + doubtful * bool(assessment.doubtful)
@@ -223,11 +239,17 @@ def cut(threshold: Threshold, outcome: Outcome) -> str:
     precision = (
         f", {interval(outcome.specificity_interval)}" if outcome.specificity_interval else ""
     )
+    later = outcome.visits.later_positives if outcome.visits else 0
+    unpromised = (
+        f" It also clears {outcome.later_missed:,} of their {counted(later, 'later sick visit')}, "
+        "of which it promises nothing."
+    )
     return (
         f"The threshold, {threshold_value(threshold)}, clears {outcome.cleared_negatives:,} of "
-        f"{outcome.negatives:,} negatives (specificity {figure(outcome.specificity)}{precision}) "
+        f"{outcome.negatives:,} {'negative visits' if outcome.visits else 'negatives'} "
+        f"(specificity {figure(outcome.specificity)}{precision}) "
         f"and misses {outcome.missed} of {outcome.positives:,} positives."
-    )
+    ) + unpromised * bool(later)
 
 
 def promise(threshold: Threshold) -> str:

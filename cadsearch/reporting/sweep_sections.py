@@ -58,7 +58,16 @@ def by_kept_columns(breakdowns: Sequence[Breakdown], *, with_charts: bool = True
 
 def patients(facts: SweepFacts) -> list[Block]:
     counts = Listing("Patients and events.", tables.splits(facts))
-    return [_division(facts.specification), counts, *_cohort_table(facts.characteristics)]
+    by_visit = (
+        " Each visit is one decision, and all of a patient's visits are on one side of every split."
+        " A patient is counted as positive if any visit is, and gives the figures their first such"
+        " visit. Every negative visit counts, and intervals allow for one patient's being alike."
+    ) * ("visits" in facts.counts["search"])
+    return [
+        _division(facts.specification) + by_visit,
+        counts,
+        *_cohort_table(facts.characteristics),
+    ]
 
 
 def _division(spec: Specification) -> str:

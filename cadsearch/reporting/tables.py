@@ -69,7 +69,7 @@ def trial_remarks(trials: Sequence[Trial], most: int = 10) -> Table:
 def splits(facts: SweepFacts) -> Table:
     sides = [facts.counts["search"], facts.counts["holdout"]]
     rows: dict[str, list[int]] = {}
-    for unit in ("patients", "candidates"):
+    for unit in (unit for unit in ("patients", "visits", "candidates") if unit in sides[0]):
         totals, positives, negatives = (
             [side[kind + unit] for side in sides] for kind in ("", "positive_", "negative_")
         )
@@ -202,6 +202,7 @@ def _short_names(paths: Sequence[str]) -> list[str]:
 
 
 def hardest_patients(holdout: pd.DataFrame, count: int) -> Table:
+    holdout = holdout[holdout["counts"]]
     negatives = holdout["score"][holdout["label"] == NEGATIVE]
     lowest = holdout[holdout["label"] == POSITIVE].sort_values("score", kind="stable")[:count]
     return ["Patient", "Score", "Share of negatives below", "Decision"], [

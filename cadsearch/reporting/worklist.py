@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from cadsearch.data.outputs import DECISION_COLUMNS
 from cadsearch.metrics.threshold import CLEARS_NOBODY, Threshold
 from cadsearch.reporting import sentences
 from cadsearch.reporting.page import rendered
@@ -24,6 +25,7 @@ class Entry:
     score: float
     reason: str
     explanation: Explanation
+    visit: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,13 +40,14 @@ class Worklist:
     cleared: list[Entry]
 
     @classmethod
-    def of(cls, decisions: pd.DataFrame, explanations: Mapping[str, Explanation]) -> "Worklist":
+    def of(cls, decisions: pd.DataFrame, explanations: Mapping[int, Explanation]) -> "Worklist":
         worklist = cls([], [], [])
         ordered = decisions.sort_values("score", ascending=False, kind="stable")
-        for patient, score, decision, reason in ordered.itertuples(index=False):
+        columns = ordered.reindex(columns=[*DECISION_COLUMNS, "visit"], fill_value="")
+        for place, patient, score, decision, reason, visit in columns.itertuples():
             to_review = worklist.scored if math.isfinite(score) else worklist.unscored
             group = worklist.cleared if decision == CLEAR else to_review
-            group.append(Entry(patient, score, reason, explanations[patient]))
+            group.append(Entry(patient, score, reason, explanations[place], visit))
         return worklist
 
     @property

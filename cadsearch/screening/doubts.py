@@ -30,12 +30,19 @@ def doubts(screener: Screener, cohort: Cohort, screening: Screening) -> list[str
         "there, so predict clears nobody. If the file is as it should be, give its site a "
         "threshold with cadsearch calibrate."
     )
+    if screening.lacks_history:
+        return [
+            f"{cohort.name} seems to lack earlier visits: {screening.other_population}. The model "
+            "decides from each patient's history, so predict clears nobody. Add the earlier "
+            "visits. If there are none, give such patients a threshold with cadsearch calibrate."
+        ]
     if screening.other_population:
         return [unlike]
     doubtful = screening.is_doubtful
     named = [f"{name} ({count:,})" for name, count in screening.by_feature(doubtful).items()]
     named = named or [f"images that may be inverted ({doubtful.sum():,})"]
-    scored = f"Patients scored with doubtful values at their worst: {listed(named, _MOST_NAMED)}."
+    whom = "Visits" if cohort.schedule else "Patients"
+    scored = f"{whom} scored with doubtful values at their worst: {listed(named, _MOST_NAMED)}."
     unusable = count_by_cause(screening.reasons).get(Cause.IMAGE, 0)
     images = f"Patients who go to review for an unreadable, blank or inverted image: {unusable:,}."
     found = [screening.objection and wrong, doubtful.any() and scored, _shift(screener, cohort)]
@@ -61,7 +68,7 @@ def reservations(screener: Screener) -> list[str]:
 
 
 def _shift(screener: Screener, cohort: Cohort) -> str | None:
-    met = screener.rows_of(cohort)
+    met = screener.rows_of(cohort).by_person
     rows = met.values
     if not rows.size:
         return None

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cadsearch.arrays import Floats, Indices, Matrix
+from cadsearch.arrays import Floats, Indices, Mask, Matrix
 from cadsearch.data.cohort import EMBEDDING_PREFIX, FEATURES, Cohort
 from cadsearch.data.outputs import EXPLANATION_COLUMNS
 from cadsearch.data.parsing.roles import IMAGE_ID, ROI_XYWH
@@ -19,7 +19,8 @@ from cadsearch.data.rows import Rows
 from cadsearch.metrics.scores import UNSCORABLE
 from cadsearch.screening.ensemble import CrossFitted
 from cadsearch.screening.guard.stops import Screening
-from cadsearch.screening.screener import Model, Screener
+from cadsearch.screening.screener import Model, Screener, contexts_of
+from cadsearch.spec.methods.screening import HISTORY
 
 _MOST_LEVELS = 12
 
@@ -62,10 +63,6 @@ def feature_groups(screener: Screener) -> list[FeatureGroup]:
     return parts + [embedding] * bool(block)
 
 
-def contexts_of(model: Model) -> set[object]:
-    return {pipeline.params.get("context.name", "none") for pipeline in model.pipelines()}
-
-
 def row_scores(model: Model, rows: Rows) -> Floats:
     """Each row's score, as explanations use it.
 
@@ -82,7 +79,8 @@ def weights(model: Model, rows: Rows, chosen: Indices, parts: list[FeatureGroup]
         return found
     needed = np.unique(chosen)
     if contexts_of(model) != {"none"}:
-        needed = np.flatnonzero(np.isin(rows.patients, rows.patients[chosen]))
+        owners = (rows.by_person if HISTORY in contexts_of(model) else rows).patients
+        needed = np.flatnonzero(np.isin(owners, owners[chosen]))
     rows = rows.select(needed)
     chosen = np.searchsorted(needed, chosen)
     scores = row_scores(model, rows)[chosen]
@@ -138,9 +136,9 @@ class Explanation:
 
 
 def explanations_of(
-    screener: Screener, cohort: Cohort, screening: Screening
-) -> dict[str, Explanation]:
-    """Each patient's explanation, by id.
+    screener: Screener, cohort: Cohort, screening: Screening, wanted: Mask | bool = True
+) -> dict[int, Explanation]:
+    """Each wanted patient's explanation, by their place in the cohort.
 
     Those who went to review unscored have a reason, and no influences.
     """
@@ -152,12 +150,15 @@ def explanations_of(
     # A cohort's rows are in an order that its file's order cannot change, so ties fall alike.
     order = np.lexsort((-scores, rows.patients))
     ranked = np.split(order, np.cumsum(rows.per_patient())[:-1])
-    firsts = np.array([ranked[patient][0] for patient in np.flatnonzero(is_scored)], np.intp)
+    firsts = np.array(
+        [ranked[patient][0] for patient in np.flatnonzero(is_scored & wanted)], np.intp
+    )
     weighed = iter(weights(screener.model, rows, firsts, parts))
     is_of_rows = contexts_of(screener.model) != {"summary"}
     words, explanations = _Words(cohort), {}
-    for patient, own, has_score in zip(cohort.patient_ids, ranked, is_scored, strict=True):
-        if has_score:
+    for patient in np.flatnonzero(np.broadcast_to(wanted, rows.count)).tolist():
+        own = ranked[patient]
+        if is_scored[patient]:
             telling = own[: _MOST_ROWS if is_of_rows or len(own) == 1 else 0]
             influences = words.influences(parts, next(weighed), telling)
         else:
@@ -167,14 +168,14 @@ def explanations_of(
     return explanations
 
 
-def with_explanations(decisions: pd.DataFrame, by_id: dict[str, Explanation]) -> pd.DataFrame:
+def with_explanations(decisions: pd.DataFrame, why: dict[int, Explanation]) -> pd.DataFrame:
     """The decisions, with columns that explain each one.
 
     The columns on images are there only if the cohort names any.
     """
     records = [
-        (*_cells(by_id[patient].places), "; ".join(map(str, by_id[patient].influences)) or None)
-        for patient in decisions["patient_id"]
+        (*_cells(why[patient].places), "; ".join(map(str, why[patient].influences)) or None)
+        for patient in decisions.index
     ]
     added = pd.DataFrame(records, decisions.index, EXPLANATION_COLUMNS, dtype=object)
     added = added.astype(dict.fromkeys(EXPLANATION_COLUMNS, "string") | {"row": "Int64"})

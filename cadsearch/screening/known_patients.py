@@ -83,6 +83,7 @@ def remember(folder: Path, cohort: Cohort, view: str) -> None:
     """Keep a cohort's fingerprints in a part of the private folder, unless they are there."""
     view = identifying_view(view)
     if not (folder / _file_name(key := index_key(cohort, view))).exists():
+        cohort = cohort.by_person
         rows = Rows.of(cohort, view)
         # One person's exact copies would pass for strangers who coincide.
         exact = exact_fingerprints(rows, cohort.row_fingerprints)

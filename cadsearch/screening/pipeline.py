@@ -46,13 +46,11 @@ class Pipeline:
         context, usable = build("context", self.params), encoded.is_scorable
         candidates = np.full(len(usable), UNSCORABLE)
         if usable.any():
-            rows = encoded.rows if usable.all() else encoded.rows[usable]
-            patients = encoded.patients[usable]
+            rows = (own := encoded.scorable()).rows
             if (name := self.params.get("context.name", "none")) != "none":
-                rows = (cache or Cache()).get(name, lambda: context.rows(rows, patients))
-            images = None if encoded.images is None else encoded.images.select(usable)
-            scores = np.asarray(self.learner.scores(rows, images), np.float64)
-            candidates[usable] = fail_safe(scores)[context.origins(patients)]
+                rows = (cache or Cache()).get(name, lambda: context.rows(own))
+            scores = np.asarray(self.learner.scores(rows, own.images), np.float64)
+            candidates[usable] = fail_safe(scores)[context.origins(own.patients)]
         pooling = build("pooling", self.params)
         return Scores(candidates, pooling.pool(candidates, encoded.patients, encoded.count))
 

@@ -1,6 +1,6 @@
 """The preprocessors, which are fitted on training rows and turn a table into a learner's input."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from cadsearch.arrays import ArrayRecord, Floats, Indices, Mask, Matrix, rows_with
 from cadsearch.data.images import Images
 from cadsearch.data.rows import Rows, Scaler, blocks_of
+from cadsearch.data.visits import Visits
 from cadsearch.models.external.table import Table
 
 PATIENTS_FOR_A_LEVEL = 3
@@ -25,6 +26,20 @@ class Encoded:
     patients: Indices
     count: int
     images: Images | None = None
+    schedule: Visits | None = None
+    gap_columns: int = 0
+
+    def scorable(self) -> Self:
+        """The same without the rows that cannot be scored."""
+        if (usable := self.is_scorable).all():
+            return self
+        return replace(
+            self,
+            rows=self.rows[usable],
+            is_scorable=usable[usable],
+            patients=self.patients[usable],
+            images=None if self.images is None else self.images.select(usable),
+        )
 
     @property
     def nbytes(self) -> int:
@@ -111,7 +126,9 @@ class Preprocessor(ArrayRecord):
         Unless gaps are learnt, a row with one is unscorable: a guess could clear the sick.
         """
         encoded, is_scorable = self._encoded(rows.values, keep_gaps and self.learns_gaps)
-        return Encoded(encoded, is_scorable, rows.patients, rows.count)
+        return Encoded(
+            encoded, is_scorable, rows.patients, rows.count, None, rows.schedule, len(self.gapped)
+        )
 
     def _encoded(self, values: Matrix, keep_gaps: bool) -> tuple[Matrix, Mask]:
         encoded, scorable = np.empty((len(values), len(self.sources)), np.float32), []
@@ -145,7 +162,7 @@ def _median(values: Matrix) -> float:
 
 
 def common_levels(rows: Rows, column: int) -> Floats:
-    present = np.isfinite(rows.values[:, column])
+    rows, present = rows.by_person, np.isfinite(rows.values[:, column])
     codes, level_of_row = np.unique(rows.values[present, column], return_inverse=True)
     pairs = np.unique(level_of_row * rows.count + rows.patients[present])
     return codes[np.bincount(pairs // rows.count) >= PATIENTS_FOR_A_LEVEL].astype(np.float64)

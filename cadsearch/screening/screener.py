@@ -26,6 +26,7 @@ from cadsearch.screening.guard.guard import Guard
 from cadsearch.screening.guard.stops import Cause, Screening, Stops, are_unfamiliar
 from cadsearch.screening.pipeline import Pipeline
 from cadsearch.screening.worst_case import at_their_worst, either_way_up
+from cadsearch.spec.methods.screening import HISTORY
 
 Model = Pipeline | Ensemble | CrossFitted
 
@@ -33,6 +34,7 @@ CLEAR, REVIEW = "clear", "review"
 
 _BELOW, _ABOVE = "score below the threshold", "score at or above the threshold"
 _UNCALIBRATED = "another population, so nobody is cleared until cadsearch calibrate is run"
+_NO_HISTORY = "the file seems to lack earlier visits, so nobody is cleared"
 _MOST_MOVE, _MOVE_BY_CHANCE = 0.5, 1.5  # in standard deviations, of a file and of one patient
 
 
@@ -63,12 +65,14 @@ class Screener:
         """The model behind a guard, which learns from the patients whose labels ``taught`` it."""
         rows = Rows.of(training, view)
         columns = Columns.of(training) if view in (FEATURES, PATHS) else Columns(())
+        taught_on = training if taught.all() else training.select(taught)
+        images = None if rows.images is None else rows.images.format
         return cls(
             view=view,
-            columns=replace(columns, images=None if rows.images is None else rows.images.format),
+            columns=replace(columns, images=images, visit=training.visits.column),
             model=model,
             scaler=_scaler_of(rows),
-            guard=Guard.fit(training if taught.all() else training.select(taught), view),
+            guard=guard_for(model, taught_on, view),
             simulated=training.simulated,
             provenance=training.provenance,
             trained_on=index_key(training, view),
@@ -80,6 +84,7 @@ class Screener:
         is_known = np.isfinite(own.mean) & np.isfinite(before.mean)
         return replace(
             self,
+            columns=replace(self.columns, visit=self.columns.visit or site.visits.column),
             guard=self.guard.widened(site, self.view),
             scaler=Scaler(
                 np.where(is_known, own.mean, before.mean),
@@ -112,16 +117,21 @@ class Screener:
         is_unusable &= (scores.candidates == UNSCORABLE)[:, np.newaxis]
         stops.stop_rows(rows_with(is_unusable) | rows.are_empty, lambda _: str(Cause.MISSING))
         doubts = self.guard.check(rows, self.names, stops, as_a_file=not sets_threshold)
-        unlike = None
+        unlike = at_first = no_history = None
+        history, is_first = self.guard.history, rows.visits.earlier == 0
         if not (sets_threshold or doubts.objection):
             is_unfamiliar = are_unfamiliar(stops.reasons, doubts.words)
-            unlike = self.guard.file.other_population(is_unfamiliar) or self._other_embeddings(rows)
-            unlike = unlike or other_images
+            at_first = self.guard.file.other_population(is_unfamiliar[is_first])
+            no_history = history and history.missing_from(rows.visits)
+            unlike = no_history or at_first or self._other_embeddings(rows) or other_images
+            unlike = unlike or self.guard.on_later_visits(rows, self.names, is_unfamiliar)
         # Another population clears nobody. Its own gaps stay, to show what the threshold would do.
-        to_try = (doubts.own if unlike else doubts.values) & ~stops.patients[rows.patients, None]
+        to_try = (doubts.own if at_first else doubts.values) & ~stops.patients[rows.patients, None]
         if to_try.any():
-            rows = at_their_worst(self.model.score, rows, to_try, self.guard.patient.alternatives)
-            scores = self.model.score(rows)
+            alternatives = self.guard.patient.alternatives
+            rows, scores = at_their_worst(
+                self.model.score, rows, scores, to_try, alternatives, uses_history=bool(history)
+            )
         if (may_be_inverted := may_be_inverted & ~stops.patients[rows.patients]).any():
             before, scores = scores, either_way_up(self.model.score, rows, scores, may_be_inverted)
             doubts.words[scores.patients > before.patients] = "an image may be inverted"
@@ -136,6 +146,7 @@ class Screener:
             rows,
             doubts.objection,
             unlike,
+            bool(no_history),
         )
 
     def _other_embeddings(self, rows: Rows) -> str | None:
@@ -145,7 +156,9 @@ class Screener:
             return None
         moves = np.abs(Scaler.fit(rows.values).mean - self.scaler.mean)[varies]
         typical = float(np.median(moves / self.scaler.deviation[varies]))
-        if typical <= _MOST_MOVE + _MOVE_BY_CHANCE / np.sqrt(np.count_nonzero(rows.per_patient())):
+        if typical <= _MOST_MOVE + _MOVE_BY_CHANCE / np.sqrt(
+            np.count_nonzero(rows.by_person.per_patient())
+        ):
             return None
         return "the embeddings have moved as a whole, as those of another backbone would"
 
@@ -168,6 +181,14 @@ class Screener:
         return Rows.of(cohort, self.view)
 
 
+def contexts_of(model: Model) -> set[object]:
+    return {pipeline.params.get("context.name", "none") for pipeline in model.pipelines()}
+
+
+def guard_for(model: Model, training: Cohort, view: str) -> Guard:
+    return Guard.fit(training, view, uses_history=HISTORY in contexts_of(model))
+
+
 def index_key(cohort: Cohort, view: str) -> str:
     """The name under which a cohort's fingerprints are kept."""
     return f"{cohort.fingerprint}-{identifying_view(view)}"
@@ -184,7 +205,7 @@ def decide(cohort: Cohort, screening: Screening, threshold: Threshold) -> pd.Dat
     is_clear = threshold.clears(screening.patients)
     reasons = np.where(is_clear, _BELOW, _ABOVE).astype(object)
     if screening.other_population:
-        reasons[is_clear] = _UNCALIBRATED
+        reasons[is_clear] = _NO_HISTORY if screening.lacks_history else _UNCALIBRATED
         is_clear[:] = False
     lead = (
         "; doubtful: " if screening.other_population else ", with doubtful values at their worst: "
@@ -192,7 +213,7 @@ def decide(cohort: Cohort, screening: Screening, threshold: Threshold) -> pd.Dat
     reasons[screening.is_doubtful] += lead + screening.doubts[screening.is_doubtful]
     return pd.DataFrame(
         {
-            "patient_id": cohort.patient_ids,
+            **cohort.identifiers(),
             "score": screening.patients,
             "decision": np.where(is_clear, CLEAR, REVIEW),
             "reason": np.where(screening.is_stopped, screening.reasons, reasons).astype(str),

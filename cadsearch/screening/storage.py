@@ -38,6 +38,7 @@ def save_screener(screener: Screener, folder: Path) -> None:
         "feature_names": screener.columns.names,
         "categorical": screener.columns.categorical,
         "missing_values": screener.columns.missing_values,
+        "visit_column": screener.columns.visit,
         "images": screener.columns.images and asdict(screener.columns.images),
         "provenance": dict(screener.provenance),
         "simulated": screener.simulated,
@@ -95,7 +96,7 @@ def columns_in(description: dict[str, Any]) -> Columns:
     keys, images = ("feature_names", "categorical", "missing_values"), description.get("images")
     names, categorical, missing_values = (tuple(description.get(key, ())) for key in keys)
     form = images and ImageFormat(**{**images, "shape": tuple(images["shape"])})
-    return Columns(names, categorical, missing_values, form)
+    return Columns(names, categorical, missing_values, form, description.get("visit_column", ""))
 
 
 def _load_guard(folder: Path, description: dict[str, Any], scaler: Scaler) -> Guard:
@@ -153,11 +154,12 @@ class ModelSummary:
         values = rounded(self.means, np.zeros_like(self.means))
         values = np.where(self.guard.patient.is_graded, np.rint(values), values)
         numbers = [None if np.isnan(value) else float(f"{value:.6g}") for value in values]
+        keys = {"patient_id": "example", **dict.fromkeys(filter(None, [self.columns.visit]), "0")}
         if self.reads_pixels:
-            return {"patient_id": "example", "roi": numbers}
+            return {**keys, "roi": numbers}
         row: dict[str, Any] = dict(zip(self.columns.names, numbers, strict=True))
         if (images := self.columns.images) and images.column:
             row[images.column] = "example.png"
         elif images:
             row["roi"] = np.linspace(0, 1, np.prod(images.shape or 0)).round(2).tolist()
-        return {"patient_id": "example", **row, **dict.fromkeys(self.columns.categorical)}
+        return {**keys, **row, **dict.fromkeys(self.columns.categorical)}

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from cadsearch.arrays import Floats, Mask, rows_with
+from cadsearch.arrays import Floats, Indices, Mask, rows_with
 from cadsearch.data.rows import Rows
 from cadsearch.metrics.scores import Scores
 
@@ -13,39 +14,61 @@ from cadsearch.metrics.scores import Scores
 def at_their_worst(
     score: Callable[[Rows], Scores],
     rows: Rows,
+    scores: Scores,
     is_doubtful: Mask,
     alternatives: Callable[[int], Floats],
-) -> Rows:
-    """The rows, with each doubtful value set to what gives its patient the highest score.
+    *,
+    uses_history: bool,
+) -> tuple[Rows, Scores]:
+    """The rows and their scores, with each doubtful value set to what scores its patient highest.
 
     A patient's doubtful features are taken one after another. Each is tried as it is, since it may
     be true, and as each of its ``alternatives``. No patient's result depends on another's.
+
+    In a history, a feature keeps the value that is worst at the first visit that doubts it. A later
+    visit for which another would be worse has the difference added to its score.
     """
-    features = rows.by_patient(is_doubtful)
-    if not features.any():
-        return rows
-    own = rows_with(features)[rows.patients]
-    is_doubtful, given = is_doubtful[own], rows.values[own]
-    options = _padded([alternatives(n) if x.any() else [] for n, x in enumerate(features.T)])
+    # Those whose scores depend on the same rows are one chain.
+    chains = rows.visits.persons if uses_history else np.arange(rows.count)
+    is_tried = np.isin(chains, chains[rows.patients[rows_with(is_doubtful)]])
+    own = is_tried[rows.patients]
+    is_doubtful, given, patients = is_doubtful[own], rows.values[own], rows.patients[own]
+    options = _padded([alternatives(n) if x.any() else [] for n, x in enumerate(is_doubtful.T)])
     # Until its turn comes, a feature stands at its first alternative, which any model can score.
     start = np.where(is_doubtful, options[:, 0], given).astype(np.float32)
-    worst = replace(rows.select(own), values=start)
-    turns = np.where(features, features.cumsum(axis=1), 0)[worst.patients]
-    for turn in range(1, turns.max() + 1):
-        cells = is_doubtful & (turns == turn)
-        at = np.nonzero(cells)
-        takes_part = worst.owners(rows_with(cells))
-        best, chosen = np.full(rows.count, -np.inf), given[at]
+    worst, shortfall = replace(rows.select(own), values=start), np.zeros(rows.count)
+    for _, turn in _turns(is_doubtful, patients, chains).groupby("turn"):
+        at, judges = (turn["row"].to_numpy(), turn["column"].to_numpy()), turn["judge"].to_numpy()
+        takes_part = np.isin(chains, chains[judges])
+        judge_of = np.zeros(rows.count, np.intp)
+        judge_of[chains[judges]] = judges
+        (highest, kept), chosen = np.full((2, rows.count), -np.inf), given[at]
         for values in (given[at], *options[at[1]].T):
             worst.values[at] = values
-            scores = score(worst.of_patients(takes_part)).patients
-            is_worse = np.isfinite(scores) & (scores > best)
-            best = np.where(is_worse, scores, best)
-            chosen = np.where(is_worse[worst.patients[at[0]]], values, chosen)
+            tried = score(worst.of_patients(takes_part)).patients
+            tried = np.where(np.isfinite(tried), tried, -np.inf)
+            is_worse = tried > kept
+            highest, chosen = np.maximum(highest, tried), np.where(is_worse[judges], values, chosen)
+            kept = np.where(is_worse[judge_of[chains]] & takes_part, tried, kept)
         worst.values[at] = chosen
-    values = rows.values.copy()
-    values[own] = worst.values
-    return replace(rows, values=values)
+        is_known = np.isfinite(kept)
+        shortfall[is_known] += highest[is_known] - kept[is_known]
+    values, candidates, final = rows.values.copy(), scores.candidates.copy(), score(worst)
+    values[own], candidates[own] = worst.values, final.candidates
+    by_patient = np.where(is_tried, final.patients + shortfall, scores.patients)
+    return replace(rows, values=values), Scores(candidates, by_patient)
+
+
+def _turns(is_doubtful: Mask, patients: Indices, chains: Indices) -> pd.DataFrame:
+    """Each doubtful cell, with the first visit of its chain to doubt its feature, and its turn.
+
+    Features take turns in the order in which they were first doubted, which no later visit alters.
+    """
+    row, column = np.nonzero(is_doubtful)
+    cells = pd.DataFrame({"row": row, "column": column, "chain": chains[patients[row]]})
+    judge = pd.Series(patients[row]).groupby([cells["chain"], cells["column"]]).transform("min")
+    turn = (judge * is_doubtful.shape[1] + column).groupby(cells["chain"]).rank(method="dense")
+    return cells.assign(judge=judge, turn=turn)
 
 
 def either_way_up(

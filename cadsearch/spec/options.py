@@ -66,7 +66,7 @@ class SearchOptions(Options):
     accept: tuple[str, ...] = Field(
         (),
         description="Go on despite a likely leak in these features, or row-count, gap-count, "
-        "shared-rows or stored-rows.",
+        "shared-rows, repeated-ids or stored-rows.",
     )
     name: Name | None = Field(None, description="The sweep's name (default: SPACE-HASH).")
 

@@ -13,6 +13,7 @@ from cadsearch.errors import InputError, suggestion
 from cadsearch.spec.domains import Domain, Range, Value
 from cadsearch.spec.methods import find_method
 from cadsearch.spec.methods.method import STEPS, Method, Step
+from cadsearch.spec.methods.screening import HISTORY
 from cadsearch.spec.objective import parse_objective
 from cadsearch.spec.space import AUTO, MOST_FOLDS, Alternative, Input, Missing, Space, View
 
@@ -257,10 +258,11 @@ def _require_known_keys(written: Mapping[Any, Any], known: Iterable[str], place:
 
 @dataclass(frozen=True)
 class Shape:
-    """Whether any patient has several rows, and any sick one has both sick and healthy rows."""
+    """Whether any visit has several rows, any has sick and healthy ones, and anyone returns."""
 
     has_several_rows: bool
     has_telling_row_labels: bool
+    has_later_visits: bool = False
 
 
 def shaped_for(space: Space, shape: Shape) -> Space:
@@ -277,10 +279,11 @@ def _alternatives(step: Step, shape: Shape) -> list[Any]:
     if step == "strategy":
         tolerance = {"name": "fp-tolerance", "gamma": {"low": 0.01, "high": 1.0, "log": True}}
         return [tolerance, "sil"] if shape.has_telling_row_labels else ["sil"]
+    if step == "context":
+        alone = ["summary", "none", "relative"] if shape.has_several_rows else []
+        return [HISTORY, *(alone or ["none"])] if shape.has_later_visits else alone
     if not shape.has_several_rows:
         return []
-    if step == "context":
-        return ["summary", "none", "relative"]
     return [
         {"name": "soft", "temperature": {"low": 0.2, "high": 3.0, "log": True}},
         {"name": "top-k", "k": {"low": 2, "high": 8, "log": True}},

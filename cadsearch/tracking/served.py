@@ -45,6 +45,7 @@ class ServedScreener:
     """A screener as MLflow serves it.
 
     It takes candidates and returns patients, so a patient's candidates must arrive together.
+    With visits it returns those, and a patient's earlier visits must arrive with them.
     """
 
     def __init__(self, screener: Screener) -> None:
@@ -117,7 +118,7 @@ def save_pyfunc(screener: Screener, folder: Path) -> None:
             str(folder),
             loader_module=__name__,
             data_path=str(data),
-            signature=_signature(),
+            signature=_signature(has_visits=bool(screener.columns.visit)),
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needed],
         )
 
@@ -129,12 +130,13 @@ def renew_signature(folder: Path) -> None:
     model.save(folder / "MLmodel")
 
 
-def _signature() -> ModelSignature:
+def _signature(*, has_visits: bool = False) -> ModelSignature:
     """The model's MLflow signature, which describes its output only.
 
     Given an input schema, MLflow would drop a renamed column before the reader could match it.
     """
-    outputs = {"patient_id": "string", "score": "double", "decision": "string", "reason": "string"}
+    outputs = {"patient_id": "string", **({"visit": "string"} if has_visits else {})}
+    outputs |= {"score": "double", "decision": "string", "reason": "string"}
     answer = [ColSpec(kind, name) for name, kind in outputs.items()]
     return ModelSignature(outputs=Schema([*answer, ColSpec("string", "warning", required=False)]))
 

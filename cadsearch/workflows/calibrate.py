@@ -24,8 +24,7 @@ from cadsearch.tracking.registry import ModelVersion, Registry, challenge, uri_o
 from cadsearch.tracking.sweeps import SideRuns
 from cadsearch.workflows.inputs import (
     Data,
-    are_copies,
-    originals_in,
+    copies_in,
     require_distinct,
     with_known_labels,
     without_copies,
@@ -141,13 +140,13 @@ def _calibration_cohort(
     trained = met.among(cohort, met.training)
     if trained.any() and not skip_known:
         raise InputError(
-            f"{trained.sum()} of these {len(trained)} patients, such as "
-            f"{cohort.patients.index[trained][0]!r}, have rows that the model was trained on, "
+            f"{cohort.visits.count(trained)} of these {cohort.counts()['patients']} patients, such "
+            f"as {cohort.patients.index[trained][0]!r}, have rows that the model was trained on, "
             "which would void the threshold's promise. Remove them, or add --skip-known."
         )
     cohort = without_known(cohort, trained, warnings) if trained.any() else cohort
     if skip_known:
-        copies = are_copies(originals_in(cohort))
+        copies = copies_in(cohort)
     else:
         copies = require_distinct(cohort, cohort.name, ", or add --skip-known")
     cohort, left_out = without_copies(cohort, copies, cohort.name)
@@ -191,5 +190,5 @@ def _was_set_on(registry: Registry, version: ModelVersion, cohort: Cohort) -> bo
     if "calibrated_from" not in version.tags:
         return False
     met, then = registry.known_patients(version), registry.verdict(version).assessment
-    fewer = min(len(cohort.patients), then.positives + then.negatives)
-    return bool(2 * met.among(cohort, met.threshold).sum() > fewer)
+    fewer = min(cohort.counts()["patients"], then.patient_count)
+    return 2 * cohort.visits.count(met.among(cohort, met.threshold)) > fewer

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cadsearch.caveats import caveat
 from cadsearch.data.audit.leaks import audit, ways_on
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
 from cadsearch.data.datasets import simulator
@@ -18,7 +17,7 @@ from cadsearch.data.splits import held_out_patients
 from cadsearch.data.writing import flags_to_read_back, write_cohort
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import HoldoutOptions
-from cadsearch.workflows.inputs import Data, are_copies, with_people
+from cadsearch.workflows.inputs import Data, on_people, with_people
 from cadsearch.workflows.places import SIMULATION, SPLIT
 from cadsearch.workflows.results import FeatureSummary, Inspection
 from cadsearch.workflows.signatures import public
@@ -71,8 +70,7 @@ def inspect(data: Data, *, save_split: str | Path | None = None, options: Argume
 
 def _audited(cohort: Cohort) -> list[str]:
     found = audit(cohort)
-    if repeats := int(are_copies(cohort.people_numbers).sum()):
-        found.append(caveat("one-person", count=repeats, patients=len(cohort.patients)))
+    found += on_people(cohort)
     leaks = [each for each in found if each.severity == "void"]
     return [*map(str, found), *([f"A sweep would stop at that. {ways_on(leaks)}"] if leaks else [])]
 
@@ -92,10 +90,16 @@ def _summaries(cohort: Cohort) -> Iterator[FeatureSummary]:
 
 
 @public()
-def simulate(out: str | Path | None = None, *, size: str = "demo", seed: int = 0) -> Cohort:
-    """A simulated screening cohort of size ``demo`` or ``kdd``, written to ``out`` if given."""
+def simulate(
+    out: str | Path | None = None, *, size: str = "demo", seed: int = 0, visits: int = 1
+) -> Cohort:
+    """A simulated screening cohort of size ``demo`` or ``kdd``, written to ``out`` if given.
+
+    Args:
+        visits: The most that a patient makes. With several, the column ``visit`` has their dates.
+    """
     path = None if out is None else SIMULATION.claim(out)
-    cohort = simulator.simulate(size, seed)
+    cohort = simulator.simulate(size, seed, visits)
     if path:
         write_cohort(cohort, path)
     return cohort

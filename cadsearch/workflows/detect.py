@@ -18,6 +18,7 @@ class Detection:
 
     Attributes:
         images: The images that were read.
+        visits: The days on which they had a study, or one for a patient without dates.
         excluded_patients: Those whom ``exclude_calcifications`` left out.
         lesions: The patients' located lesions other than calcifications, on any image.
         lesions_found: Those whose circle holds a candidate's centre.
@@ -31,6 +32,7 @@ class Detection:
     images: int
     candidates: int
     patients: int
+    visits: int
     positive_patients: int
     negative_patients: int
     unlabelled_patients: int
@@ -86,7 +88,7 @@ def detect(
     from cadsearch.imaging.detection.assembly import assemble, lesions_found
     from cadsearch.imaging.detection.batch import examine_all
     from cadsearch.imaging.detection.examination import Settings
-    from cadsearch.imaging.detection.roster import enrol, warn_of_gaps
+    from cadsearch.imaging.detection.roster import by_visit, enrol, warn_of_gaps
     from cadsearch.imaging.detection.truth_file import read_truth
     from cadsearch.imaging.reading.folder import find_images
 
@@ -107,16 +109,18 @@ def detect(
         raise CadsearchError(f"No image in {images} could be searched, so nothing was written.")
     excluded = len(enrolled) - len(patients)
     patients = [patient.skipping(outcomes.skipped) for patient in patients]
-    patients = [patient for patient in patients if patient.is_somebody]
+    patients = by_visit([patient for patient in patients if patient.is_somebody])
     warn_of_gaps(patients, has_truth=bool(truth))
-    write_cohort(assemble(out.stem, patients, examined), out)
+    write_cohort(cohort := assemble(out.stem, patients, examined), out)
 
-    labels, lesions = [patient.label for patient in patients], lesions_found(patients, examined)
+    labels = cohort.visits.by_person(cohort.patient_labels).tolist()
+    lesions = lesions_found(patients, examined)
     return Detection(
         out=out,
         images=len(examined),
         candidates=sum(result.candidates for result in examined.values()),
-        patients=len(patients),
+        patients=len(labels),
+        visits=len(patients),
         positive_patients=labels.count(POSITIVE),
         negative_patients=labels.count(NEGATIVE),
         unlabelled_patients=labels.count(UNLABELLED),

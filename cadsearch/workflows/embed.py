@@ -123,7 +123,7 @@ def embed(
     if not embedded:
         raise CadsearchError("No image could be read, so nothing was written.")
 
-    labels = cohort.patient_labels.tolist()
+    labels = cohort.visits.by_person(cohort.patient_labels).tolist()
     return Embedding(
         out=out,
         images=embedded,

@@ -37,6 +37,8 @@ def predict(
 ) -> pd.DataFrame:
     """``patient_id``, ``score``, ``decision`` and ``reason`` for each patient. Needs no labels.
 
+    With visits there is a row for each, which ``visit`` names.
+
     Args:
         out: Also write the table here, as CSV, TSV or Parquet.
         explain: Add the ``row`` that decided, its ``image_id`` and ``roi_xywh`` if it has them,
@@ -59,14 +61,21 @@ def predict(
         worklist.check(cohort)
     screening = screener.screen(cohort)
     warnings = warn([*alarms, *cautions(screener, cohort, screening)])
-    decisions = in_source_order(decide(cohort, screening, threshold), cohort)
-    why = explanations_of(screener, cohort, screening) if explain or worklist else {}
-    table = with_explanations(decisions, why) if explain else decisions
+    decisions, is_latest = decide(cohort, screening, threshold), cohort.visits.is_latest
+    why = {}
+    if explain or worklist:
+        why = explanations_of(screener, cohort, screening, explain or is_latest)
+    table = in_source_order(with_explanations(decisions, why) if explain else decisions, cohort)
     if path:
         write_table(table, path)
     if worklist:
         worklist.write(
-            decisions, why, data=cohort.name, model_uri=uri, threshold=threshold, warnings=warnings
+            decisions[is_latest],
+            why,
+            data=cohort.name,
+            model_uri=uri,
+            threshold=threshold,
+            warnings=warnings,
         )
     return table
 
@@ -92,7 +101,7 @@ class WorklistFile:
     def write(
         self,
         decisions: pd.DataFrame,
-        explanations: Mapping[str, Explanation],
+        explanations: Mapping[int, Explanation],
         *,
         data: str,
         model_uri: str,

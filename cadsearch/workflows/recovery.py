@@ -7,7 +7,6 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
-from cadsearch.arrays import UNLABELLED
 from cadsearch.data.cohort import Cohort, Columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.splits import held_out_patients
@@ -56,7 +55,7 @@ def recover(
 
 def left_out(sweep: SweepRecord, sides: dict[Side, Cohort]) -> np.ndarray:
     """The reason why the sweep did not count each patient drawn for the hold-out, or else ""."""
-    is_labelled = sides["holdout"].patient_labels != UNLABELLED
+    is_labelled = sides["holdout"].is_labelled
     reasons = np.full(len(is_labelled), "", "O")
     why = f"{_CHOOSER}, or {_COPY}" if sweep.facts.specification.start_from else _COPY
     reasons[np.flatnonzero(is_labelled)[sweep.verdict.left_out]] = why
@@ -108,7 +107,7 @@ def _read(
 
 
 def _labelled(cohort: Cohort) -> Cohort:
-    return cohort.select(cohort.patient_labels != UNLABELLED)
+    return cohort.select(cohort.is_labelled)
 
 
 def _mismatch(facts: SweepFacts, side: Side) -> InputError:

@@ -195,6 +195,9 @@ class Inspection(Record):
     patients: int
     positive_patients: int
     negative_patients: int
+    visits: int | None = None
+    positive_visits: int | None = None
+    negative_visits: int | None = None
     candidates: int
     positive_candidates: int
     negative_candidates: int

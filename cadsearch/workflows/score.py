@@ -45,7 +45,7 @@ def score(
     values = as_ranked(values)
     scored = Scores(values, patient_scores(values, cohort.candidate_patients, len(cohort.patients)))
     verdict = judge(cohort, scored, options[ThresholdOptions], boundary, is_stored=False)
-    assessment = verdict.assessment
+    assessment, counts = verdict.assessment, cohort.is_counted
     if assessment.auc_interval[1] < 0.5:
         warnings.append(
             "The AUC is below chance. Is a higher score more suspicious, as it must be?"
@@ -55,7 +55,7 @@ def score(
     return Scoring(
         **dict(assessment),
         tolerate=tolerate,
-        osps_at_k=osps(cohort.patient_labels, scored.patients, None, tolerate),
+        osps_at_k=osps(cohort.patient_labels[counts], scored.patients[counts], None, tolerate),
         boundary=boundary,
         gmean=assessment.candidates.gmean if assessment.candidates else None,
         threshold=verdict.threshold,

@@ -88,8 +88,9 @@ def _tabulated(sweep: SweepRecord, screener: Screener, sides: dict[Side, Cohort]
     if not spec.nested:
         parts.append(_rows("search", search, out_of_fold(screener, search, spec)))
     table = pd.concat(parts, ignore_index=True).astype({"fold": "Int64"})
-    kept = [name for name in table if name not in (*SIDE_COLUMNS, *SCORE_COLUMNS)]
-    return table[[*SIDE_COLUMNS, *kept, *SCORE_COLUMNS]]
+    leading = dict.fromkeys([*search.identifiers(), *SIDE_COLUMNS])
+    kept = [name for name in table if name not in (*leading, *SCORE_COLUMNS)]
+    return table[[*leading, *kept, *SCORE_COLUMNS]]
 
 
 def _rows(side: str, cohort: Cohort, decisions: pd.DataFrame | None) -> pd.DataFrame:
@@ -97,15 +98,17 @@ def _rows(side: str, cohort: Cohort, decisions: pd.DataFrame | None) -> pd.DataF
 
     A patient of unknown label is in no fold and no figure, and has no score.
     """
-    taken = {*SIDE_COLUMNS, *SCORE_COLUMNS}
+    keys = cohort.identifiers()
+    taken = {*keys, *SIDE_COLUMNS, *SCORE_COLUMNS}
     kept = cohort.patients[kept_columns(cohort)].rename(
         columns=lambda name: f"kept_{name}" if name_key(name) in taken else name
     )
     labels = cohort.patients["label"].astype("Int64")
     table = kept.assign(side=side, label=labels.mask(labels == UNLABELLED))
-    if decisions is not None:
-        table = table.join(decisions.drop(columns="label").set_index("patient_id"))
-    return table.rename_axis("patient_id").reset_index()
+    table = table.reset_index(drop=True).assign(**keys)
+    if decisions is None:
+        return table
+    return table.merge(decisions.drop(columns=["label", "counts"]), "left", list(keys))
 
 
 def out_of_fold(screener: Screener, search: Cohort, spec: Specification) -> pd.DataFrame | None:

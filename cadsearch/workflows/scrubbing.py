@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cadsearch.arrays import Floats
-from cadsearch.evaluation.assessment import outcome_at
+from cadsearch.evaluation.counting import Counted
 from cadsearch.evaluation.records import Verdict
 from cadsearch.metrics.aggregates import PATIENTS_IN_A_BAND, rounded_down
 from cadsearch.metrics.threshold import Threshold
@@ -80,7 +80,7 @@ def _with_round_threshold(verdict: Verdict, positives: Floats, negatives: Floats
     labels = (np.arange(len(scores)) < len(positives)).astype(np.int8)
     changes = {
         "threshold": replace(threshold, **{field: lower.value}),  # type: ignore[arg-type]
-        "outcome": outcome_at(lower, labels, scores),
+        "outcome": Counted.of(labels, scores, None).outcome_at(lower),
     }
     return verdict.model_copy(update=changes)
 

@@ -116,9 +116,10 @@ def unchecked(whom: str) -> str:
 
 
 def without_known(cohort: Cohort, known: Mask, warnings: list[str]) -> Cohort:
+    count = cohort.visits.count(known)
     if known.all():
-        raise InputError(f"The model knows all {len(known)} of these patients. Give it new ones.")
-    warnings.append(f"{known.sum()} patients whom the model knows are left out.")
+        raise InputError(f"The model knows all {count} of these patients. Give it new ones.")
+    warnings.append(f"{count} patients whom the model knows are left out.")
     return cohort.select(~known)
 
 

@@ -76,7 +76,11 @@ def validate(
 
 
 def _with_sites(cohort: Cohort, by: str) -> tuple[Cohort, pd.Series, list[Caveat]]:
-    sites, caveats = storable(groups_in(cohort, by)), []
+    seen_at, visits, caveats = groups_in(cohort, by), cohort.visits, []
+    first_seen_at = seen_at.iloc[visits.firsts[visits.persons]]
+    if moved := visits.count(seen_at.to_numpy(object) != first_seen_at.to_numpy(object)):
+        caveats.append(caveat("several-sites", count=moved))
+    sites = storable(first_seen_at)
     if sites is None:
         raise InputError(
             f"--by {by} does not look like sites, whose names will be stored. It needs at most "
@@ -84,10 +88,10 @@ def _with_sites(cohort: Cohort, by: str) -> tuple[Cohort, pd.Series, list[Caveat
             f"{FEWEST_PATIENTS} or more. Group its values, or for dates see --holdout-latest."
         )
     if (is_known := (sites != EMPTY).to_numpy(bool)).sum() < len(sites):
-        caveats.append(caveat("no-site", count=int((~is_known).sum()), column=by))
+        caveats.append(caveat("no-site", count=visits.count(~is_known), column=by))
         cohort, sites = cohort.select(is_known), sites[is_known]
-    if pooled := (sites == RARE).sum():
-        caveats.append(caveat("small-sites", count=int(pooled), fewest=FEWEST_PATIENTS, name=RARE))
+    if pooled := cohort.visits.count((sites == RARE).to_numpy(bool)):
+        caveats.append(caveat("small-sites", count=pooled, fewest=FEWEST_PATIENTS, name=RARE))
     if sites.nunique() < 2:
         raise InputError(f"--by {by} needs two sites or more, and gives {sites.nunique()}.")
     return cohort, sites, caveats

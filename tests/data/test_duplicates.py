@@ -8,7 +8,7 @@ import cadsearch
 from cadsearch.data.duplicates.index import FingerprintIndex, recognised
 from cadsearch.data.splits import held_out_patients
 from cadsearch.evaluation.folds import SearchData
-from cadsearch.workflows.inputs import are_copies, originals_in, rows_of, with_people
+from cadsearch.workflows.inputs import copies_in, rows_of, with_people
 from tests.records import specification
 from tests.tables import graded, renamed, repeated_positives, ward
 
@@ -41,7 +41,7 @@ def known(training, table):
 
 
 def copies(table):
-    return are_copies(originals_in(cadsearch.load(table))).sum()
+    return copies_in(cadsearch.load(table)).sum()
 
 
 @pytest.mark.parametrize("way", SAVINGS)

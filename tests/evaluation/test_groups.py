@@ -4,8 +4,8 @@ import pytest
 
 import cadsearch
 from cadsearch.data.groups import groups_in, storable
-from cadsearch.evaluation.assessment import outcome_at
 from cadsearch.evaluation.characteristics import characteristics
+from cadsearch.evaluation.counting import Counted
 from cadsearch.evaluation.groups import promise_at
 from cadsearch.metrics.threshold import Threshold
 from tests.tables import ward
@@ -24,7 +24,10 @@ from tests.tables import ward
 def test_only_a_whole_interval_settles_a_promise(positives, missed, promise):
     threshold = Threshold(0.0, 0.9, 0.95, 1, 29)
     scores = np.where(np.arange(positives) < missed, -1.0, 1.0)
-    assert promise_at(threshold, outcome_at(threshold, np.ones(positives), scores)) == promise
+    assert (
+        promise_at(threshold, Counted.of(np.ones(positives), scores, None).outcome_at(threshold))
+        == promise
+    )
 
 
 def test_spellings_of_one_site_are_one_group():

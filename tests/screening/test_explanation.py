@@ -25,7 +25,8 @@ def candidates(patients=90, seed=0):
 
 def explained(screener, table):
     cohort = cadsearch.load(table)
-    return explanations_of(screener, cohort, screener.screen(cohort))
+    by_place = explanations_of(screener, cohort, screener.screen(cohort))
+    return dict(zip(cohort.patient_ids, by_place.values(), strict=True))
 
 
 def test_a_linear_models_weights_are_its_terms_with_the_embedding_as_one():

@@ -85,6 +85,22 @@ def swept(request, tmp_path_factory):
     return folder, sweep(folder, request.param[1], request.param[0])
 
 
+def test_each_visit_has_its_own_images_and_decision(tmp_path):
+    table = write_scans(tmp_path)
+    places = pd.factorize(table["patient_id"])[0]
+    table.assign(patient_id=places // 2, year=2020 + places % 2).to_csv(
+        tmp_path / "scans.csv", index=False
+    )
+    result = sweep(tmp_path, Brightest, visit_column="year", name="rounds")
+    found = cadsearch.scores("rounds", tmp_path / "scans.csv", workspace=tmp_path, trust=True)
+    options = {"images": tmp_path / "scans", "workspace": tmp_path, "trust": True}
+    decided = cadsearch.predict(result.model_uri, tmp_path / "scans.csv", **options)
+
+    assert len(found) == len(decided) == places.max() + 1
+    assert found.groupby("patient_id")["side"].nunique().max() == 1
+    assert set(decided["visit"]) == {"2020", "2021"}
+
+
 def decisions(folder, model, images="new", **options):
     options |= {"images": folder / images, "workspace": folder, "trust": True}
     return cadsearch.predict(model, folder / "new.csv", **options).set_index("patient_id")

@@ -28,15 +28,16 @@ def audit_features(cohort: Cohort) -> Iterator[Caveat]:
         return
     labels, owners = cohort.patient_labels, cohort.candidate_patients
     features, found = cohort.views[FEATURES], dict[int, Caveat]()
+    persons = cohort.visits.persons
     views = [
-        ("the label", features, _classes(cohort.candidate_labels), owners),
-        ("the patient's label", features, _classes(labels[owners]), owners),
+        ("the label", features, _classes(cohort.candidate_labels), persons[owners]),
+        ("the patient's label", features, _classes(labels[owners]), persons[owners]),
     ]
     patients, *extremes = _extremes(features, owners)
     if len(patients) < len(owners):
         classes = _classes(labels[patients])
         views += [
-            (f"the patient's label by their {end} value", values, classes, patients)
+            (f"the patient's label by their {end} value", values, classes, persons[patients])
             for end, values in zip(("highest", "lowest"), extremes, strict=True)
         ]
     for column, is_categorical in enumerate(cohort.is_categorical):

@@ -24,6 +24,7 @@ _NAMES: Final = {
     "label-by-row-count": "row-count",
     "label-by-gaps": "gap-count",
     "shared-rows": "shared-rows",
+    "repeated-ids": "repeated-ids",
 }
 _NOTABLY_SHARED: Final = 0.1  # of the patients
 _MOST_SHOWN: Final = 5
@@ -36,10 +37,11 @@ class LikelyLeak(InputError):
 def audit(cohort: Cohort) -> list[Caveat]:
     """Warnings of leaks, each with its evidence. None holds an id or a measurement."""
     return [
-        *audit_ids(cohort),
+        *(caveat("repeated-ids", column=name, count=count) for name, count in cohort.repeated_ids),
+        *audit_ids(cohort.by_person),
         *audit_features(cohort),
-        *audit_codes(cohort),
-        *_shared_rows(cohort),
+        *audit_codes(cohort.by_person),
+        *_shared_rows(cohort.by_person),
     ]
 
 
@@ -68,6 +70,8 @@ def ways_on(leaks: Sequence[Caveat]) -> str:
     features = [_name(each) for each in leaks if "feature" in each.evidence]
     drop = f"If it is not known when the decision is made, add --ignore {_as_flag(features)}. "
     keep = f"add --accept {_as_flag([_name(each) for each in leaks])}, which the result will state."
+    if all(each.kind == "repeated-ids" for each in leaks):
+        return f"If those ids really are different people, {keep}"
     return drop * bool(features) + f"If it really is known when the decision is made, {keep}"
 
 

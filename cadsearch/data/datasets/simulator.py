@@ -13,6 +13,8 @@ from numpy.random import Generator
 
 from cadsearch.arrays import Floats, Indices, Labels, Matrix
 from cadsearch.data.cohort import FEATURES, SIMULATED_ID_PREFIX, Cohort
+from cadsearch.data.parsing.roles import VISIT
+from cadsearch.data.visits import Visits
 from cadsearch.errors import InputError, suggestion
 
 _TRAITS: Final = 8
@@ -22,6 +24,7 @@ _SECOND_LESION_SHARE: Final = 0.15
 _MIMIC_SHARE: Final = 0.03
 _VIEWS: Final = ("LCC", "LMLO", "RCC", "RMLO")
 _NO_LESION: Final = -1
+_MOST_VISITS: Final = 10
 _BLOCK_ROWS: Final = 8192
 _POPULATION_SEED: Final = 2008  # lesions and features are the same for every seed's patients
 
@@ -49,26 +52,40 @@ _SIZES: Final = {
 }
 
 
-def simulate(size: str | CohortShape = "demo", seed: int = 0) -> Cohort:
-    """A simulated cohort in canonical order. ``size`` is ``demo``, ``kdd`` or a shape."""
+def simulate(size: str | CohortShape = "demo", seed: int = 0, visits: int = 1) -> Cohort:
+    """A simulated cohort in canonical order. ``size`` is ``demo``, ``kdd`` or a shape.
+
+    With several ``visits``, each patient comes up to so many times, and has the size's usual number
+    of candidates each time. A sick patient's last visit is the sick one.
+    """
     shape, name = _shape_and_name(size)
     if seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
+    if not 1 <= visits <= _MOST_VISITS:
+        raise InputError(f"--visits must be from 1 to {_MOST_VISITS}, not {visits}.")
     rng = np.random.default_rng(seed)
     sick = (rng.permutation(shape.patients) < shape.positive_patients).astype(np.int8)
-    patients = _patient_of_each_candidate(shape, rng)
+    schedule = _schedule(shape.patients, visits, rng) if visits > 1 else None
+    seen = schedule or Visits.one_each(shape.patients)
+    sick = sick[seen.persons] * seen.is_latest
+    patients = _patient_of_each_candidate(
+        len(sick), shape.candidates * len(sick) // shape.patients, rng
+    )
     lesions = _lesion_of_each_candidate(patients, sick, rng)
-    features = _features(_traits(patients, lesions, rng), patients, shape.features, rng)
+    persons = seen.persons[patients]  # whose tissue is the same at every visit
+    features = _features(_traits(persons, lesions, rng), persons, shape.features, rng)
 
     digits = len(str(shape.patients))
-    ids = [f"{SIMULATED_ID_PREFIX}{seed}-{n:0{digits}}" for n in range(1, shape.patients + 1)]
+    ids = [f"{SIMULATED_ID_PREFIX}{seed}-{n:0{digits}}" for n in seen.persons + 1]
+    exams = [f"{who}-{day}" for who, day in zip(ids, seen.names, strict=True)] if schedule else ids
     return Cohort(
         name=name,
         patients=pd.DataFrame({"label": sick}, index=pd.Index(ids, name="patient_id")),
-        candidates=_candidate_table(ids, patients, lesions, rng),
+        candidates=_candidate_table(exams, patients, lesions, rng),
         views={FEATURES: features},
         feature_names=tuple(f"feature_{n}" for n in range(1, shape.features + 1)),
         simulated=True,
+        schedule=schedule,
     ).in_canonical_order()
 
 
@@ -80,14 +97,23 @@ def _shape_and_name(size: str | CohortShape) -> tuple[CohortShape, str]:
     return _SIZES[size], "demo" if size == "demo" else f"simulated-{size}"
 
 
-def _patient_of_each_candidate(shape: CohortShape, rng: Generator) -> Indices:
+def _schedule(persons: int, most: int, rng: Generator) -> Visits:
+    """Screening rounds about two years apart. Their number says nothing of who will fall sick."""
+    visits = Visits(np.repeat(np.arange(persons), 1 + rng.binomial(most - 1, 0.6, persons)))
+    days = rng.integers(12_800, 14_600, persons)[visits.persons]  # since 1970
+    days += 730 * visits.earlier + rng.integers(90, size=len(days))
+    names = days.astype("datetime64[D]").astype(str).astype(object)
+    return Visits(visits.persons, VISIT, names, days.astype(float))
+
+
+def _patient_of_each_candidate(patients: int, candidates: int, rng: Generator) -> Indices:
     """Each candidate's patient.
 
     Every patient has at least one candidate. The counts vary widely, and say nothing of the label.
     """
-    shares = rng.dirichlet(np.full(shape.patients, 3.0))
-    counts = 1 + rng.multinomial(shape.candidates - shape.patients, shares)
-    return np.repeat(np.arange(shape.patients), counts)
+    shares = rng.dirichlet(np.full(patients, 3.0))
+    counts = 1 + rng.multinomial(candidates - patients, shares)
+    return np.repeat(np.arange(patients), counts)
 
 
 def _lesion_of_each_candidate(patients: Indices, sick: Labels, rng: Generator) -> Indices:
@@ -118,7 +144,7 @@ def _traits(patients: Indices, lesions: Indices, rng: Generator) -> Matrix:
     traits += 0.4 * rng.standard_normal((patient_count, _TRAITS), np.float32)[patients]
 
     hit = lesions != _NO_LESION
-    of_lesion = shifts(2 * patient_count, strength=5.0)
+    of_lesion = shifts(max(2 * patient_count, lesions.max() + 1), strength=5.0)
     of_lesion[rng.random(len(of_lesion)) < _HARD_LESION_SHARE] *= 0.6
     traits[hit] += of_lesion[lesions[hit]]
 

@@ -50,7 +50,7 @@ class FingerprintIndex(ArrayRecord):
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
-        by_row = fingerprint_rows(rows.values)
+        rows, by_row = rows.by_person, fingerprint_rows(rows.values)
         log_chance = log_chances(rows.values, rows.is_categorical)
         exact = exact_fingerprints(rows, by_row)
         is_rare = rows.owners(is_telling(log_chance, rows.count))
@@ -106,6 +106,7 @@ def recognised(rows: Rows, *indexes: FingerprintIndex) -> Mask:
 
     All who match count, if more do than chance explains, or if most patients are known already.
     """
+    persons, rows = rows.visits.persons, rows.by_person
     known, by_row = np.zeros(rows.count, bool), fingerprint_rows(rows.values)
     for index in indexes:
         known |= rows.owners(pd.Series(by_row).isin(index.rows).to_numpy())
@@ -114,7 +115,7 @@ def recognised(rows: Rows, *indexes: FingerprintIndex) -> Mask:
             if 2 * known.sum() > rows.count or beyond_chance(new, unknown, chance):
                 known[matches] = True
             known[telling] = True
-    return known
+    return known[persons]
 
 
 def _chance(is_shared: Mask) -> float:

@@ -74,6 +74,7 @@ def _positions_in(table: Table, first: Table) -> list[int]:
         ("provenance", "makers of their features"),
         ("categorical", "categorical columns"),
         ("kept", "kept columns"),
+        ("visit_column", "columns of visits"),
         ("missing_values", "codes for missing values"),
     ):
         if getattr(table, facet) != getattr(first, facet):

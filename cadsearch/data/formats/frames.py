@@ -18,6 +18,7 @@ from cadsearch.errors import InputError
 
 # In a Parquet file's metadata, each as a JSON list.
 KEPT_COLUMNS_KEY: Final = b"cadsearch.keep"
+VISIT_KEY: Final = b"cadsearch.visit"
 CATEGORICAL_KEY: Final = b"cadsearch.categorical"
 MISSING_VALUES_KEY: Final = b"cadsearch.missing_values"
 ATTRS_KEY: Final = b"PANDAS_ATTRS"  # there too, as pandas writes it
@@ -70,6 +71,7 @@ def parquet_table(path: Path, numbered: bool) -> Table:
         numbered,
         index=tuple(name for name in index if isinstance(name, str)),
         kept=_listed(schema, KEPT_COLUMNS_KEY),
+        visit_column="".join(_listed(schema, VISIT_KEY)),
         categorical=_listed(schema, CATEGORICAL_KEY),
         nominal=tuple(column.name for column in schema if pa.types.is_dictionary(column.type)),
         missing_values=_listed(schema, MISSING_VALUES_KEY),

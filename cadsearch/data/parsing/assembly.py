@@ -1,6 +1,7 @@
 """Assembling a cohort from a table's cells."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,10 +10,12 @@ import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from cadsearch.arrays import POSITIVE, UNLABELLED, Indices, Labels, Matrix
+from cadsearch.data.audit.persons import repeated_ids
 from cadsearch.data.cohort import FEATURES, PIXELS, SIMULATED_ID_PREFIX, Cohort
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.limits import require_memory
 from cadsearch.data.parsing.cells import as_pixels, as_text, is_blank, restore
+from cadsearch.data.parsing.dates import first_dates
 from cadsearch.data.parsing.features import FeatureReader, Features
 from cadsearch.data.parsing.gaps import GapCodes
 from cadsearch.data.parsing.labels import read_labels
@@ -26,9 +29,11 @@ from cadsearch.data.parsing.roles import (
     PATIENT_LABEL,
     ROI,
     SPLIT,
+    VISIT,
     Roles,
 )
 from cadsearch.data.parsing.table import Table, TextColumn
+from cadsearch.data.parsing.visits import read_visits
 from cadsearch.errors import InputError
 
 
@@ -43,6 +48,7 @@ class Contents:
     pixels: Matrix | None
     gaps: GapCodes
     notes: tuple[str, ...]
+    unused: dict[str, TextColumn]
 
     @property
     def numbers(self) -> np.ndarray:
@@ -54,6 +60,7 @@ def read_contents(table: Table, roles: Roles, precision: DTypeLike = np.float32)
     table.require_distinct(used, roles.ignored)
     special = {role: position for role, position in roles.special.items() if role != ROI}
     text: dict[int, list[pa.Array]] = {p: [] for p in (*special.values(), *roles.kept.values())}
+    unused: dict[int, list[pa.Array]] = {p: [] for p in roles.unused}
     reader = FeatureReader(table, roles, precision)
     lines, pixels = [], []
     rows = 0
@@ -61,6 +68,9 @@ def read_contents(table: Table, roles: Roles, precision: DTypeLike = np.float32)
         lines.append(batch.lines)
         for position, chunks in text.items():
             chunks.append(as_text(table, batch, position).dictionary_encode())
+        for position, chunks in unused.items():
+            with suppress(InputError):  # what is not text is no id
+                chunks.append(as_text(table, batch, position).dictionary_encode())
         reader.read(batch)
         if ROI in roles.special:
             pixels.append(as_pixels(table, batch, roles.special[ROI]))
@@ -82,7 +92,21 @@ def read_contents(table: Table, roles: Roles, precision: DTypeLike = np.float32)
         pixels=_joined(pixels, table.source) if pixels else None,
         gaps=roles.gaps,
         notes=(*table.notes, *roles.notes, *features.notes),
+        unused={
+            table.names[position]: TextColumn.of(table, position, chunks, all_lines)
+            for position, chunks in unused.items()
+            if len(chunks) == len(lines)
+        },
     )
+
+
+def with_first_dates(contents: Contents, name: str) -> Contents:
+    """The contents with each patient's first date in all their rows of the kept column ``name``."""
+    column, returning = first_dates(contents.kept[name], contents.special.get(PATIENT_ID))
+    notes = contents.notes
+    if returning:
+        notes += (f"{returning:,} patients have several dates in {name!r}. The first one counts.",)
+    return replace(contents, kept=contents.kept | {name: column}, notes=notes)
 
 
 def _joined(blocks: list[Matrix], source: str) -> Matrix:
@@ -102,10 +126,11 @@ def assemble(name: str, contents: Contents, layout: TableLayout, need_labels: bo
     """A cohort in the source's order, with a candidate for every row."""
     columns, rows, notes = contents.special, len(contents.numbers), list(contents.notes)
     if PATIENT_ID in columns:
-        patients = Patients.named_in(columns[PATIENT_ID])
-        notes += on_ids(columns[PATIENT_ID], patients)
+        persons = Patients.named_in(columns[PATIENT_ID])
+        notes += on_ids(columns[PATIENT_ID], persons)
     else:
-        patients = Patients.one_per_row(rows)
+        persons = Patients.one_per_row(rows)
+    patients, visits = read_visits(columns[VISIT], persons) if VISIT in columns else (persons, None)
     patient_table = pd.DataFrame(
         {LABEL: np.int8(UNLABELLED)}, pd.Index(patients.ids, name=PATIENT_ID)
     )
@@ -116,8 +141,9 @@ def assemble(name: str, contents: Contents, layout: TableLayout, need_labels: bo
     try:
         patient_table[LABEL], candidates[LABEL] = _labels(contents, patients, layout)
         if SPLIT in columns:
-            splits = patients.splits(columns[SPLIT])
-            patient_table[SPLIT] = np.where(splits == "", "train", splits).astype(str)
+            splits = persons.splits(columns[SPLIT])
+            parts = np.where(splits == "", "train", splits).astype(str)
+            patient_table[SPLIT] = parts[visits.persons] if visits else parts
             if unassigned := (splits == "").sum():
                 notes.append(f"Patients with an empty split, who count as train: {unassigned:,}.")
     except InputError:
@@ -143,6 +169,8 @@ def assemble(name: str, contents: Contents, layout: TableLayout, need_labels: bo
         tuple(notes),
         contents.features.categories,
         contents.gaps.declared,
+        schedule=visits,
+        repeated_ids=repeated_ids(contents.unused, persons, views[FEATURES]) if need_labels else (),
     )
 
 

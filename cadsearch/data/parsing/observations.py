@@ -81,17 +81,17 @@ def _on_values(cohort: Cohort) -> Iterator[str]:
 
 
 def _affected(cohort: Cohort, cells: Mask) -> str:
-    patients = len(np.unique(cohort.candidate_patients[cells.any(axis=1)]))
+    patients = len(np.unique(cohort.visits.persons[cohort.candidate_patients[cells.any(axis=1)]]))
     return f"Patients who have one: {patients:,}."
 
 
 def _on_patients(cohort: Cohort) -> Iterator[str]:
     patients, labels = cohort.candidate_patients, cohort.candidate_labels
-    sick = cohort.patient_labels == POSITIVE
+    sick, whom = cohort.patient_labels == POSITIVE, "Visits" if cohort.schedule else "Patients"
     if empty := len(sick) - len(np.unique(patients)):
-        yield f"Patients without candidates, who always go to review: {empty:,}."
+        yield f"{whom} without candidates, who always go to review: {empty:,}."
     if 0 < (unknown := (cohort.patient_labels == UNLABELLED).sum()) < len(sick):
-        yield f"Patients of unknown label, who are never counted in a figure: {unknown:,}."
+        yield f"{whom} of unknown label, who are never counted in a figure: {unknown:,}."
     of_sick = labels[sick[patients]]
     if len(of_sick) > 2 * sick.sum() >= 10 and (of_sick == POSITIVE).all():
         yield (

@@ -94,7 +94,9 @@ class Patients:
             raise column.error(
                 row,
                 f"this contradicts {column.table.row_name(column.lines[first])}: one patient has "
-                f"two {what}. Make all of the patient's rows agree.",
+                f"two {what}. Make all of the patient's rows agree."
+                + " If they come back, name their visits with --visit-column."
+                * (what != "splits"),
             )
         return agreed
 

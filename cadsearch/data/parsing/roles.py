@@ -7,12 +7,20 @@ from typing import Final
 
 from cadsearch.data.cohort import Columns
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.names import is_index_name, is_punctuated, name_key, rewritten_keys
+from cadsearch.data.names import (
+    is_index_name,
+    is_punctuated,
+    name_key,
+    names_a_person,
+    rewritten_keys,
+)
 from cadsearch.data.parsing.gaps import GapCodes, split_code
 from cadsearch.data.parsing.table import Table
+from cadsearch.data.provenance import DETECT
 from cadsearch.errors import InputError, listed, suggestion
 
 PATIENT_ID: Final = "patient_id"
+VISIT: Final = "visit"  # a role that only a flag, a model or a written cohort gives
 LABEL: Final = "label"
 PATIENT_LABEL: Final = "patient_label"
 IMAGE_ID: Final = "image_id"
@@ -28,6 +36,7 @@ _FLAGS: Final = {
     LABEL: "--label-column",
     PATIENT_LABEL: "--patient-label-column",
 }
+_MOST_UNUSED: Final = 20
 _ROLE_KEYS: Final = frozenset(map(name_key, ROLES))
 
 
@@ -43,6 +52,7 @@ class Roles:
         categorical: The features to read as levels whatever they hold.
         gaps: The codes that mean missing.
         is_open: Whether the other features' cells decide their kind. If not, they are numbers.
+        unused: Columns that are neither features nor special, and are read only for the audit.
     """
 
     special: dict[str, int]
@@ -53,6 +63,7 @@ class Roles:
     gaps: GapCodes = field(default_factory=GapCodes)
     is_open: bool = False
     ignored: frozenset[int] = frozenset()
+    unused: tuple[int, ...] = ()
 
 
 def assign_roles(
@@ -68,6 +79,8 @@ def assign_roles(
     """
     ignored = named_by(table, layout.ignore, "--ignore", required=columns is None)
     special = _special_columns(table, layout, ignored, need_labels)
+    if (visit := _visit_column(table, layout, columns, special)) is not None:
+        special[VISIT] = visit
     if image_column:
         special[IMAGE_ID] = _require(table, image_column, "--image-column")
     kept = {name: _require(table, name, "--keep") for name in layout.keep}
@@ -92,7 +105,14 @@ def assign_roles(
         notes=notes,
         is_open=columns is None,
         ignored=frozenset(ignored),
+        unused=_possible_ids(table, {*ignored, *kept.values(), *barred} - {*special.values()}),
     )
+
+
+def _possible_ids(table: Table, unused: set[int]) -> tuple[int, ...]:
+    """Those of the unused columns that are read, lest one name the person behind several ids."""
+    named_first = sorted(unused, key=lambda n: (not names_a_person(table.names[n]), n))
+    return tuple(named_first[:_MOST_UNUSED])
 
 
 def feature_roles(
@@ -176,6 +196,32 @@ def _special_columns(
             special[role] = position
     flagged = {PATIENT_ID, *(role for role, name in named_columns(layout).items() if name)}
     return {role: n for role, n in special.items() if role in flagged or n not in ignored}
+
+
+def _visit_column(
+    table: Table, layout: TableLayout, columns: Columns | None, special: dict[str, int]
+) -> int | None:
+    """The column of visits that the flag names, or else the file itself, or else the model."""
+    # detect names no visits where nobody has two.
+    of_model = columns.visit if columns and DETECT not in dict(table.provenance) else ""
+    name = layout.visit_column or table.visit_column or of_model
+    if not name or _is_none(name):
+        return None
+    if table.find(name) is None and not layout.visit_column:
+        raise InputError(
+            f"The model decides on each visit, and {table.source} has no column {name!r}. Name "
+            "the column of visits with --visit-column, or pass --visit-column none if each "
+            "patient has one visit."
+        )
+    position = _require(table, name, "--visit-column")
+    if PATIENT_ID not in special or position in special.values():
+        raise InputError(
+            f"{table.source}: visits need a column of patient ids, and another of their own. Check "
+            "--patient-column and --visit-column."
+        )
+    if columns and position in map(table.find, columns.names):
+        raise InputError(f"The model learnt from {name!r}, so --visit-column needs another column.")
+    return position
 
 
 def _require(table: Table, name: str, flag: str) -> int:

@@ -39,6 +39,7 @@ class Table:
         numbered: Whether it has no header, so that flags give positions.
         index: Columns that were a DataFrame's index, and so are never features.
         kept: Columns that the file itself marks as kept.
+        visit_column: The one that the file itself marks as naming visits, or "".
         categorical: Columns that the file itself marks as categories.
         nominal: Columns whose type lists their values, so that text among numbers is no mistake.
         missing_values: The codes for a gap that the file itself remembers.
@@ -56,6 +57,7 @@ class Table:
     numbered: bool = False
     index: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()
+    visit_column: str = ""
     categorical: tuple[str, ...] = ()
     nominal: tuple[str, ...] = ()
     missing_values: tuple[str, ...] = ()

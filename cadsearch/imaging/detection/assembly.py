@@ -10,8 +10,9 @@ import pandas as pd
 
 from cadsearch.arrays import UNLABELLED
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort
-from cadsearch.data.parsing.roles import IMAGE_ID, LESION_ID, ROI_XYWH
+from cadsearch.data.parsing.roles import IMAGE_ID, LESION_ID, ROI_XYWH, VISIT
 from cadsearch.data.provenance import DETECT
+from cadsearch.data.visits import Visits
 from cadsearch.imaging.detection.descriptors import NAMES
 from cadsearch.imaging.detection.examination import Examination
 from cadsearch.imaging.detection.regions import ROI_SIDE
@@ -63,7 +64,14 @@ def assemble(name: str, patients: Sequence[Patient], examined: Mapping[str, Exam
         views={FEATURES: features, PIXELS: pixels},
         feature_names=NAMES,
         provenance=((DETECT, VERSION),),
+        schedule=_schedule(patients) if patients[0].visit else None,
     )
+
+
+def _schedule(patients: Sequence[Patient]) -> Visits:
+    names = np.array([patient.visit for patient in patients], object)
+    persons = pd.factorize(np.array([patient.id for patient in patients], object))[0]
+    return Visits(persons, VISIT, names, np.unique(names, return_inverse=True)[1].astype(float))
 
 
 def lesion_name(entry: Entry, position: int) -> str:

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Final
 
+from scipy.cluster.hierarchy import DisjointSet
+
 from cadsearch.errors import InputError
 from cadsearch.imaging.detection import mias
 from cadsearch.imaging.detection.truth import Finding
@@ -18,6 +20,7 @@ _PLACEHOLDER: Final = re.compile(
     re.IGNORECASE,
 )
 _MOST_STUDIES: Final = 60  # more than a lifetime of screening and recalls
+_MOST_IDS_OF_A_STUDY: Final = 8  # one for each view, where the id names the image
 _MOST_SPELLINGS: Final = 2  # of one person's name and birth date
 
 logger = logging.getLogger("cadsearch")
@@ -29,14 +32,15 @@ def find_owners(
     """The patient of each image that has one: the truth file's, or else its own word."""
     owners = {image: _only_patient(image, findings) for image, findings in listed.items()}
     stated = {image: mias.patient_of(image) or header.patient for image, header in headers.items()}
+    unlisted = {stated[image] for image in headers if image not in owners}
+    shared = _shared_ids(headers.values(), unlisted - {""})
+    stated = _joined_by_study(stated, headers, shared)
     # An unlisted image follows its listed siblings, whatever the truth file calls their patient.
     of_id, of_study = defaultdict(set), defaultdict(set)
     for image in owners.keys() & headers.keys():
         of_id[stated[image]].add(owners[image])
         of_study[stated[image], headers[image].study].add(owners[image])
-    unlisted = [image for image in headers if image not in owners and stated[image]]
-    shared = _shared_ids(headers.values(), {stated[image] for image in unlisted})
-    for image in unlisted:
+    for image in [image for image in headers if image not in owners and stated[image]]:
         header, patient = headers[image], stated[image]
         in_study = of_study[patient, header.study] if header.study else set()
         if len(in_study) == 1:
@@ -50,6 +54,30 @@ def find_owners(
                 "for each image."
             )
     return owners
+
+
+def _joined_by_study(
+    stated: Mapping[str, str], headers: Mapping[str, Header], shared: set[str]
+) -> dict[str, str]:
+    """Each image's id, with the first in place of all that have a study in common."""
+    studies = defaultdict(list)
+    for image, header in headers.items():
+        studies[header.study].append(image)
+    ids, stated = DisjointSet(stated.values()), dict(stated)
+    for study, images in studies.items():
+        named = sorted({stated[image] for image in images} - {""})
+        # An anonymiser can also leave one study's UID on everybody's files.
+        if not (study and named) or len(named) > _MOST_IDS_OF_A_STUDY or shared & set(named):
+            continue
+        if len({headers[image].person[1] for image in images} - {""}) > 1:  # dates of birth
+            continue
+        for image in images:
+            stated[image] = stated[image] or named[0]
+            ids.merge(named[0], stated[image])
+    first = {name: min(joined) for joined in ids.subsets() for name in joined}
+    if renamed := sorted(name for name in first if first[name] != name):
+        logger.warning("These ids share a study with another, and join it: %s.", some_of(renamed))
+    return {image: first[name] for image, name in stated.items()}
 
 
 def _shared_ids(headers: Iterable[Header], wanted: set[str]) -> set[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
+from cadsearch.data.visits import UNDATED
 from cadsearch.errors import InputError
 from cadsearch.imaging.detection.owners import find_owners
 from cadsearch.imaging.detection.truth import Finding, Kind
@@ -40,7 +41,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Patient:
-    """A patient and their images.
+    """A patient and their images, or those of one ``visit``.
 
     ``is_named`` is False for an image that stands in for a patient whom nothing names.
     """
@@ -48,6 +49,7 @@ class Patient:
     id: str
     entries: tuple[Entry, ...]
     is_named: bool
+    visit: str = ""
 
     @property
     def views(self) -> list[Entry]:
@@ -116,6 +118,37 @@ def enrol(images: Mapping[str, Path], findings: Sequence[Finding]) -> list[Patie
         [entry.image for patient in present for entry in patient.entries if not entry.path],
     )
     return present
+
+
+def by_visit(patients: Sequence[Patient]) -> list[Patient]:
+    """The patients with each day's studies as a visit, or as they are if nobody has two."""
+    days = [_by_day(patient) for patient in patients]
+    _warn(
+        "Some images of these patients have no study date, so all their studies are one visit",
+        [
+            patient.id
+            for patient, own in zip(patients, days, strict=True)
+            if UNDATED in own and len({entry.header.date for entry in patient.entries}) > 2
+        ],
+    )
+    if all(len(own) == 1 for own in days):
+        return list(patients)
+    return [
+        replace(patient, entries=tuple(own[day]), visit=day)
+        for patient, own in zip(patients, days, strict=True)
+        for day in sorted(own)
+    ]
+
+
+def _by_day(patient: Patient) -> dict[str, list[Entry]]:
+    """A patient's entries by day. An undated view could belong to any, so it makes them one."""
+    images = [entry for entry in patient.entries if entry.skipped_as in ("", RAW, TOMOSYNTHESIS)]
+    if not images or not all(entry.header.date for entry in images):
+        return {UNDATED: list(patient.entries)}
+    days: dict[str, list[Entry]] = {entry.header.date: [] for entry in images}
+    for entry in patient.entries:
+        days.get(entry.header.date, days[max(days)]).append(entry)
+    return days
 
 
 def warn_of_gaps(patients: Sequence[Patient], has_truth: bool) -> None:

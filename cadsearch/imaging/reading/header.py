@@ -1,5 +1,6 @@
 """What a file says of itself: whose it is, and whether it is a mammogram for presentation."""
 
+import datetime
 import re
 import warnings
 from dataclasses import dataclass
@@ -35,7 +36,7 @@ class Header:
     Attributes:
         stated_id: DICOM's ``PatientID``.
         person: The name, birth date and issuer that go with that id.
-        study: The ``StudyInstanceUID``.
+        study, date: The ``StudyInstanceUID``, and the study's day as YYYY-MM-DD.
         breast: ``L`` or ``R``.
         side: The longer one, in pixels.
         is_mammogram: Whether its class is that of digital mammograms for presentation.
@@ -45,6 +46,7 @@ class Header:
     stated_id: str = ""
     person: tuple[str, ...] = ()
     study: str = ""
+    date: str = ""
     breast: str = ""
     side: int = 0
     is_mammogram: bool = False
@@ -78,12 +80,22 @@ def _of_dicom(dicom: Dataset) -> Header:
         stated_id=str(dicom.get("PatientID") or "").strip(),
         person=(name, _text(dicom, "PatientBirthDate"), _text(dicom, "IssuerOfPatientID")),
         study=_text(dicom, "StudyInstanceUID"),
+        date=_study_date(dicom),
         breast=_breast(dicom),
         side=max(dicom.get("Rows") or 0, dicom.get("Columns") or 0),
         is_mammogram=sop_class == uid.DigitalMammographyXRayImageStorageForPresentation,
         is_colour_dicom=_text(dicom, "PhotometricInterpretation").startswith(("RGB", "YBR", "PAL")),
         other_kind=_other_kind(dicom, sop_class) if is_image else NOT_AN_IMAGE,
     )
+
+
+def _study_date(dicom: Dataset) -> str:
+    if _CBIS_ID.search(_text(dicom, "PatientID")):  # its dates are those of scanning each film
+        return ""
+    try:
+        return datetime.date.fromisoformat(_text(dicom, "StudyDate").replace(".", "")).isoformat()
+    except ValueError:
+        return ""
 
 
 def _other_kind(dicom: Dataset, sop_class: uid.UID) -> str:

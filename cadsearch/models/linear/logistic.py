@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from cadsearch.arrays import Floats, Labels, Mask, Matrix
+from cadsearch.data.rows import blocks_of
 from cadsearch.models.cache import Cache
 from cadsearch.models.cost_learner import CostLearner
 from cadsearch.models.linear_algebra import project
@@ -41,7 +42,7 @@ class RegularisedLogistic(CostLearner):
         self.random_state = random_state
 
     def learn(self, training: TrainingSet) -> Self:
-        patients = training.labelled().patients
+        patients = training.labelled().persons
         self._patients = len(np.unique(patients[patients != SYNTHETIC]))
         self._is_embedding = training.is_embedding
         return super().learn(training)
@@ -63,7 +64,8 @@ class RegularisedLogistic(CostLearner):
         return [unconverged] if model.n_iter_[0] >= MOST_ITERATIONS else []
 
     def _score(self, rows: Matrix) -> Floats:
-        return project(_drawn_in(rows), self.coef_) + self.intercept_
+        sums = [project(_drawn_in(block), self.coef_) for block in blocks_of(rows)]
+        return np.concatenate(sums) + self.intercept_
 
     def _shares(self, width: int) -> Floats:
         wide = np.zeros(width, bool) if self._is_embedding is None else self._is_embedding

@@ -1,20 +1,35 @@
 """Contexts, which let a learner see a row beside its patient's other rows, and nobody else's."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 from numba import njit
 
 from cadsearch.arrays import Indices, Matrix
+from cadsearch.data.visits import Visits
 from cadsearch.models.strategies.labelling import balanced
 from cadsearch.models.training_set import TrainingSet
+
+
+class Grouped(Protocol):
+    """Encoded rows with their patients, as a training set has them and as a model scores them."""
+
+    @property
+    def rows(self) -> Matrix: ...
+    @property
+    def patients(self) -> Indices: ...
+    @property
+    def schedule(self) -> Visits | None: ...
+    @property
+    def gap_columns(self) -> int: ...
 
 
 class Alone:
     """The context that leaves each row as it is."""
 
-    def rows(self, rows: Matrix, patients: Indices) -> Matrix:
-        return rows
+    def rows(self, given: Grouped) -> Matrix:
+        return given.rows
 
     def origins(self, patients: Indices) -> Indices:
         """For each row that was given, the row that stands for it."""
@@ -23,13 +38,14 @@ class Alone:
     def prepare(self, training: TrainingSet) -> TrainingSet:
         return training
 
-    def _with_rows(self, training: TrainingSet, copies: int) -> TrainingSet:
+    def _with_rows(self, training: TrainingSet, sources: Indices) -> TrainingSet:
+        """The set in this context. ``sources`` has the column that each new one comes from."""
         name, embedding = type(self).__name__, training.is_embedding
         return replace(
             training,
-            rows=training.cache.get(name, lambda: self.rows(training.rows, training.patients)),
+            rows=training.cache.get(name, lambda: self.rows(training)),
             are_pixels=False,
-            is_embedding=None if embedding is None else np.tile(embedding, copies),
+            is_embedding=None if embedding is None else embedding[sources],
             cache=training.cache.within(name),
         )
 
@@ -37,12 +53,12 @@ class Alone:
 class Relative(Alone):
     """The context that adds each feature's distance from the patient's own median."""
 
-    def rows(self, rows: Matrix, patients: Indices) -> Matrix:
-        groups = _Groups.of(patients)
-        return _beside_distances(rows, groups.order, groups.bounds)
+    def rows(self, given: Grouped) -> Matrix:
+        groups = Groups.of(given.patients)
+        return _beside_distances(given.rows, groups.order, groups.bounds)
 
     def prepare(self, training: TrainingSet) -> TrainingSet:
-        return self._with_rows(training, 2)
+        return self._with_rows(training, _copies(training, 2))
 
 
 class Summary(Alone):
@@ -51,9 +67,9 @@ class Summary(Alone):
     The two classes weigh the same.
     """
 
-    def rows(self, rows: Matrix, patients: Indices) -> Matrix:
-        groups = _Groups.of(patients)
-        return _summaries(rows, groups.order, groups.bounds)
+    def rows(self, given: Grouped) -> Matrix:
+        groups = Groups.of(given.patients)
+        return _summaries(given.rows, groups.order, groups.bounds)
 
     def origins(self, patients: Indices) -> Indices:
         return np.unique(patients, return_inverse=True)[1]
@@ -61,19 +77,27 @@ class Summary(Alone):
     def prepare(self, training: TrainingSet) -> TrainingSet:
         patients, firsts = np.unique(training.patients, return_index=True)
         labels = training.patient_labels[firsts]
-        summarised = replace(self._with_rows(training, 3), patients=patients, patient_labels=labels)
+        summarised = replace(
+            self._with_rows(training, _copies(training, 3)),
+            patients=patients,
+            patient_labels=labels,
+        )
         return balanced(summarised, labels)
 
 
+def _copies(training: TrainingSet, count: int) -> Indices:
+    return np.tile(np.arange(training.rows.shape[1]), count)
+
+
 @dataclass(frozen=True)
-class _Groups:
+class Groups:
     """Rows grouped by patient. Patient p has the rows ``order[bounds[p]:bounds[p + 1]]``."""
 
     order: Indices
     bounds: Indices
 
     @classmethod
-    def of(cls, patients: Indices) -> "_Groups":
+    def of(cls, patients: Indices) -> "Groups":
         counts = np.unique(patients, return_counts=True)[1]
         return cls(np.argsort(patients, kind="stable"), np.append(0, np.cumsum(counts)))
 

@@ -34,9 +34,9 @@ class _Member(NamedTuple):
 
     def stored(self, training: TrainingSet) -> Tree:
         used = np.flatnonzero(self.weights)
-        used = used[np.argsort(training.patients[used], kind="stable")]
+        used = used[np.argsort(training.persons[used], kind="stable")]
         tree = Tree.from_scikit_learn(self.grown.tree_)
-        return pruned(tree, training.rows[used], training.patients[used], self.weights[used])
+        return pruned(tree, training.rows[used], training.persons[used], self.weights[used])
 
 
 class CoForest(PoolLearner):

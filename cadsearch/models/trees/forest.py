@@ -27,7 +27,7 @@ class ForestLearner(CostLearner):
     _patients: Indices | None = None
 
     def learn(self, training: TrainingSet) -> Self:
-        self._patients = training.labelled().patients
+        self._patients = training.labelled().persons
         try:
             return super().learn(training)
         finally:

@@ -2,6 +2,7 @@
 
 A file is held against the sick training patients and the healthy ones, and must be far from both.
 So no mix of the two, however much sicker than training's, is ever taken for a wrong file.
+With visits, it is also held against the first ones and the latest, which can differ from the rest.
 """
 
 from collections.abc import Sequence
@@ -52,7 +53,8 @@ class FileGuard(ArrayRecord):
 
     @classmethod
     def fit(cls, rows: Rows, is_sick_row: Mask) -> Self:
-        classes = [chosen for chosen in (is_sick_row, ~is_sick_row) if chosen.any()]
+        kinds = (is_sick_row, ~is_sick_row, *(each[rows.patients] for each in _judged(rows)))
+        classes = [chosen for chosen in kinds if chosen.any()]
         medians = np.array([_magnitudes(rows, chosen) for chosen in classes])
         pairs = np.array([np.fmin.reduce(medians), np.fmax.reduce(medians)])
         counts, is_sick = rows.per_patient(), rows.owners(is_sick_row)
@@ -75,7 +77,7 @@ class FileGuard(ArrayRecord):
     def lacking_in(rows: Rows, is_sick_row: Mask) -> Floats:
         """The ``shares_lacking`` of these rows, rounded up to whole per cent."""
         lacks, is_sick = lacking(rows), rows.owners(is_sick_row)
-        classes = (is_sick, ~is_sick & (rows.per_patient() > 0))
+        classes = [each & (rows.per_patient() > 0) for each in (is_sick, ~is_sick, *_judged(rows))]
         shares = [
             (lacks[each].sum(axis=0) + 1) / (each.sum() + 2) for each in classes if each.any()
         ]
@@ -143,6 +145,16 @@ class FileGuard(ArrayRecord):
         return None
 
 
+def first_and_latest(rows: Rows) -> tuple[Mask, Mask]:
+    """The visits by which a file is judged: the first ones, and the latest of those who return."""
+    is_first = rows.visits.earlier == 0
+    return is_first, rows.visits.is_latest & ~is_first
+
+
+def _judged(rows: Rows) -> tuple[Mask, ...]:
+    return first_and_latest(rows) if rows.schedule else ()
+
+
 def lacking(rows: Rows) -> Mask:
     """For each patient who has rows and each column, whether they have no value in it."""
     has_rows = rows.per_patient() > 0
@@ -153,7 +165,7 @@ def lacking(rows: Rows) -> Mask:
 
 
 def _magnitudes(rows: Rows, chosen: Mask, quantile: float = 0.5) -> Floats:
-    found, patients = np.full(rows.values.shape[1], np.nan), rows.patients[chosen]
+    found, patients = np.full(rows.values.shape[1], np.nan), rows.by_person.patients[chosen]
     for column in np.flatnonzero(~rows.is_categorical):
         sizes = np.abs(rows.values[chosen, column])
         is_telling = np.isfinite(sizes) & (sizes > 0)

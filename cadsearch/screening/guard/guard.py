@@ -11,7 +11,8 @@ from cadsearch.arrays import POSITIVE, Mask, rows_with
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.rows import Rows, Scaler
 from cadsearch.screening.guard.embeddings import EmbeddingGuard
-from cadsearch.screening.guard.file_guard import FileGuard, lacking
+from cadsearch.screening.guard.file_guard import FileGuard, first_and_latest, lacking
+from cadsearch.screening.guard.history import HistoryGuard
 from cadsearch.screening.guard.images import ImageGuard
 from cadsearch.screening.guard.patient_guard import PatientGuard
 from cadsearch.screening.guard.stops import Cause, Stops
@@ -22,6 +23,8 @@ _FILE_FILE, _EMBEDDING_FILE, _IMAGE_FILE = (
     "embedding_guard.npz",
     "image_guard.npz",
 )
+
+_HISTORY_FILE = "history_guard.npz"
 
 _FEATURES_PER_DOUBT = 5
 _MOST_DOUBTS = 10
@@ -53,15 +56,17 @@ class Guard:
     file: FileGuard
     embedding: EmbeddingGuard | None = None
     image: ImageGuard | None = None
+    history: HistoryGuard | None = None
 
     @classmethod
-    def fit(cls, training: Cohort, view: str) -> Self:
+    def fit(cls, training: Cohort, view: str, *, uses_history: bool = False) -> Self:
         rows, is_sick = Rows.of(training, view), _sick_rows(training)
         return cls(
             PatientGuard.fit(rows, is_sick),
             FileGuard.fit(rows, is_sick),
-            EmbeddingGuard.fit(rows),
-            ImageGuard.fit(rows, is_sick),
+            EmbeddingGuard.fit(rows.by_person),
+            ImageGuard.fit(rows.by_person, is_sick),
+            HistoryGuard.fit(training.visits) if uses_history else None,
         )
 
     @classmethod
@@ -77,12 +82,14 @@ class Guard:
             self,
             patient=self.patient.widened(rows, is_sick),
             file=replace(self.file, shares_lacking=FileGuard.lacking_in(rows, is_sick)),
-            image=self.image and self.image.for_site(rows, is_sick),
+            image=self.image and self.image.for_site(rows.by_person, is_sick),
+            history=self.history and self.history.widened(site.visits),
         )
 
     def used_to(self, cohort: Cohort, view: str, is_unfamiliar: Mask) -> Self:
         """The guard once this cohort has set the threshold. Later files are held against it."""
         lacking = FileGuard.lacking_in(Rows.of(cohort, view), _sick_rows(cohort))
+        is_unfamiliar = cohort.visits.by_person(is_unfamiliar)
         file = replace(
             self.file,
             shares_lacking=np.fmax(self.file.shares_lacking, lacking),
@@ -93,10 +100,12 @@ class Guard:
     def check(self, rows: Rows, names: Sequence[str], stops: Stops, *, as_a_file: bool) -> Doubts:
         """Find the doubtful values, and stop the patients who cannot be scored at their worst.
 
+        The file is judged by its first visits, so that no later one can change a score.
+
         Args:
             as_a_file: Also doubt the gaps of a feature that the file lacks unusually often.
         """
-        is_often_lacking = self.file.often_lacking(rows) & as_a_file
+        is_often_lacking = self.file.often_lacking(_first_visits(rows)) & as_a_file
         is_own = self.patient.doubtful_values(rows)
         file_gaps = (lacking(rows) & is_often_lacking & self.patient.is_used)[rows.patients]
         is_doubtful = is_own | file_gaps
@@ -120,6 +129,9 @@ class Guard:
             stops.stop_rows(self.embedding.are_foreign(rows), lambda _: foreign)
         if objection := self.objection_to(rows, names):
             stops.stop_rows(np.ones_like(stops.rows), lambda _: f"{Cause.WRONG_FILE}: {objection}")
+        if self.history:
+            stops.stop_patients(self.history.follow_a_hole(rows.visits), Cause.NO_HISTORY)
+            _carry_forward(rows, stops, words)
         return Doubts(is_doubtful, is_own, words, objection)
 
     def check_images(self, rows: Rows, stops: Stops) -> tuple[Mask, str | None]:
@@ -130,7 +142,20 @@ class Guard:
 
     def objection_to(self, rows: Rows, names: Sequence[str]) -> str | None:
         """Why a file is wrong as a whole, if it is."""
-        return self.file.objection(rows, names, self.patient)
+        return self.file.objection(_first_visits(rows), names, self.patient)
+
+    def on_later_visits(self, rows: Rows, names: Sequence[str], is_unfamiliar: Mask) -> str | None:
+        """Why the threshold does not hold for a file, if only its later visits show that."""
+        if not (is_latest := first_and_latest(rows)[1]).any():
+            return None
+        latest = rows.of_patients(is_latest)
+        if objection := self.file.objection(latest, names, self.patient):
+            return f"at the latest visits, {objection}"
+        for column in np.flatnonzero(
+            self.file.often_lacking(latest) & self.patient.is_used
+        ).tolist():
+            return f"the latest visits lack {names[column]} far more often than usual"
+        return self.file.other_population(rows.visits.by_person(is_unfamiliar))
 
     def save(self, folder: Path) -> None:
         self.patient.save(folder / PATIENT_FILE)
@@ -139,6 +164,8 @@ class Guard:
             self.embedding.save(folder / _EMBEDDING_FILE)
         if self.image:
             self.image.save(folder / _IMAGE_FILE)
+        if self.history:
+            self.history.save(folder / _HISTORY_FILE)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -148,6 +175,7 @@ class Guard:
             FileGuard.load(folder / _FILE_FILE),
             EmbeddingGuard.load(folder / _EMBEDDING_FILE) if has_embedding else None,
             ImageGuard.load(folder / _IMAGE_FILE) if (folder / _IMAGE_FILE).exists() else None,
+            HistoryGuard.load(file) if (file := folder / _HISTORY_FILE).exists() else None,
         )
 
     def _described(
@@ -168,6 +196,22 @@ class Guard:
         for patient in np.flatnonzero(counts > _MOST_NAMED):
             words[patient] += f" (and {counts[patient] - _MOST_NAMED} more)"
         return causes, words
+
+
+def _first_visits(rows: Rows) -> Rows:
+    return rows.of_patients(first_and_latest(rows)[0])
+
+
+def _carry_forward(rows: Rows, stops: Stops, words: np.ndarray) -> None:
+    """Extend each visit's stop and doubts to the later ones, whose history it is part of."""
+    visits = rows.visits
+    hole = visits.last_chosen(stops.reasons == Cause.NO_HISTORY)
+    stops.stop_patients(hole >= 0, Cause.NO_HISTORY)
+    is_wrong = stops.patients & (rows.per_patient() > 0)  # an exam without a candidate is not
+    stops.stop_patients(visits.last_chosen(is_wrong) >= 0, Cause.BAD_HISTORY)
+    doubted = visits.last_chosen(words != "")
+    inherits = (doubted >= 0) & (words == "")
+    words[inherits] = "at an earlier visit, " + words[doubted[inherits]]
 
 
 def _are_too_many(features: Mask, counted: Mask) -> Mask:

@@ -52,6 +52,7 @@ class PatientGuard(ArrayRecord):
 
     @classmethod
     def fit(cls, rows: Rows, is_sick_row: Mask, units: Floats | None = None) -> Self:
+        counts, rows = rows.per_patient(), rows.by_person
         values, gaps = rows.values, ~np.isfinite(rows.values)
         is_used = rows.used_columns()
         numeric = is_used & ~rows.is_categorical & (not rows.are_pixels)
@@ -70,7 +71,7 @@ class PatientGuard(ArrayRecord):
             for n in np.flatnonzero(numeric).tolist()
         }
         lacking = np.array([rows.owners(column).sum() for column in gaps.T])
-        counts, (usual_columns, usual_values) = rows.per_patient(), _by_column(usual)
+        usual_columns, usual_values = _by_column(usual)
         return cls(
             low,
             high,

@@ -24,6 +24,8 @@ class Cause(StrEnum):
     UNKNOWN_LEVEL = "unknown level"
     UNFAMILIAR_GAP = "unfamiliar gap"
     TOO_FEW_ROWS = "too few rows"
+    NO_HISTORY = "earlier visits are missing"
+    BAD_HISTORY = "an earlier visit could not be judged"
     NO_SCORE = "non-finite score"
 
 
@@ -39,6 +41,7 @@ class Screening(Scores):
         rows: The rows as they were scored, with doubtful values at their worst.
         objection: Why the file is wrong as a whole, which stops everyone.
         other_population: Why the threshold does not hold for this file, which clears nobody.
+        lacks_history: Whether that is because it seems to lack earlier visits.
     """
 
     reasons: np.ndarray
@@ -48,6 +51,7 @@ class Screening(Scores):
     rows: Rows | None = None
     objection: str | None = None
     other_population: str | None = None
+    lacks_history: bool = False
 
     @classmethod
     def of_parts(cls, parts: Sequence[tuple[Mask, Self]], owners: Indices) -> Self:

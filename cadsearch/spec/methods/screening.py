@@ -7,6 +7,8 @@ from pydantic import Field
 from cadsearch.spec.domains import Range
 from cadsearch.spec.methods.method import Abilities, Count, Method, PositiveNumber, TrainingSize
 
+HISTORY = "history"
+
 _Share = Annotated[float, Field(gt=0, le=1)]
 _WITH_GAPS = Abilities(gaps=True)
 _TREES = Abilities(seeded=True, gaps=True, scale="log-odds")
@@ -39,6 +41,7 @@ METHODS: tuple[Method, ...] = (
         needs_candidate_labels=False,
         replaces=("strategy", "pooling"),
     ),
+    Method(HISTORY, "context", "cadsearch.models.patients.history.History", abilities=_WITH_GAPS),
     Method(
         "logistic",
         "learner",

@@ -9,7 +9,7 @@ from statistics import fmean
 
 import numpy as np
 
-from cadsearch.arrays import POSITIVE, Floats
+from cadsearch.arrays import POSITIVE, Floats, Labels
 from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.blending import Blend, blend
 from cadsearch.evaluation.cross_validation import (
@@ -151,11 +151,13 @@ class Builder:
     def _folds(self, trial: Trial) -> tuple[Fold, ...]:
         return self._context.data.part_of(trial.number).folds
 
+    def _labels(self, fold: Fold) -> Labels:
+        return self._context.data.patient_labels[self._context.data.judged(fold)]
+
     def _evidence(self, candidates: Sequence[Trial]) -> Evidence:
-        is_positive = self._context.data.patient_labels == POSITIVE
-        owners = [
-            np.flatnonzero(is_positive & each.validates) for each in self._folds(candidates[0])
-        ]
+        data = self._context.data
+        is_positive = data.patient_labels == POSITIVE
+        owners = [np.flatnonzero(is_positive & data.judged(x)) for x in self._folds(candidates[0])]
         by_patient = np.argsort(np.concatenate(owners).reshape(self._spec.repeats, -1), axis=1)
         placed = np.array(
             [np.concatenate([x.placements for x in self._results[t.number]]) for t in candidates]
@@ -166,7 +168,7 @@ class Builder:
         return Evidence(placed, is_raced, self._spec)
 
     def _blend(self, candidates: Sequence[Trial], evidence: Evidence, most: int) -> Blend:
-        labels = self._context.data.patient_labels
+        labels = np.concatenate([self._labels(fold) for fold in self._folds(candidates[0])])
         families = np.unique([str(family(t.params)) for t in candidates], return_inverse=True)[1]
         wins = np.empty(len(candidates))
         for own in (np.flatnonzero(families == each) for each in np.unique(families)):
@@ -174,7 +176,7 @@ class Builder:
         return blend(
             [np.concatenate([x.scores for x in self._results[t.number]]) for t in candidates],
             [self._gives_votes(trial) for trial in candidates],
-            np.concatenate([labels[x.validates] for x in self._folds(candidates[0])]) == POSITIVE,
+            labels == POSITIVE,
             most,
             families,
             wins,
@@ -194,7 +196,7 @@ class Builder:
         for place, fold in enumerate(self._folds(candidates[0])):
             own = [self._results[trial.number][place] for trial in candidates]
             scores: Floats = chosen.scores([each.scores for each in own])
-            labels = self._context.data.patient_labels[fold.validates]
+            labels = self._labels(fold)
             figures = patient_figures(labels, scores, self._spec.objective)
             results.append(FoldResult(own[0].fit, figures, scores, placements(labels, scores)))
         auc = fmean(each.figures["auc"] for each in results)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cadsearch.arrays import POSITIVE, Floats
+from cadsearch.arrays import Floats
 from cadsearch.errors import NoUsableTrial
+from cadsearch.evaluation.counting import Counted
 from cadsearch.evaluation.holdout import screen_holdout
 from cadsearch.evaluation.records import Comparison, MethodResult, Splits
 from cadsearch.metrics.intervals import percentile_interval, resampled_aucs
@@ -84,7 +85,8 @@ def _run(arm: Arm, session: Session, on_progress: OnProgress | None) -> _ArmResu
         "not_champion_because": result.not_champion_because,
         "seconds": result.seconds,
     }
-    aucs = resampled_aucs(holdout.patient_labels == POSITIVE, scores)
+    counted = Counted.of(holdout.patient_labels, scores, holdout.schedule)
+    aucs = resampled_aucs(counted.is_positive, counted.scores, counted.persons)
     return _ArmResult(method.model_copy(update=figures), result, aucs, standing_of(version))
 
 

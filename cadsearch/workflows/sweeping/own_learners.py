@@ -138,7 +138,7 @@ def _tried(params: Params, trainer: Trainer, fold: Fold) -> list[Caveat]:
 
 
 def _depends_on_the_batch(pipeline: Pipeline, rows: Rows, scores: Floats) -> bool:
-    half = np.isin(np.arange(rows.count), np.unique(rows.patients)[::2])
+    half = np.isin(rows.visits.persons, np.unique(rows.by_person.patients)[::2])
     apart = pipeline.score(rows.of_patients(half)).candidates
     return not _are_alike(apart, scores[half[rows.patients]])
 

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from cadsearch.arrays import NEGATIVE, POSITIVE
 from cadsearch.caveats import Caveat, caveat, from_reading
 from cadsearch.data.audit.leaks import audit, settled
 from cadsearch.data.cohort import Cohort, Columns
@@ -23,8 +24,7 @@ from cadsearch.imaging.cohorts import read_cohort
 from cadsearch.spec.options import OUTER_FOLDS, ImageOptions, SplitOptions
 from cadsearch.workflows.inputs import (
     Data,
-    are_copies,
-    originals_in,
+    on_people,
     require_distinct,
     unfit_to_hold_out,
     unfit_to_test,
@@ -92,10 +92,8 @@ def partition(
         other = "--nested" if split.nested else "--test"
         raise InputError(f"Both --holdout-latest and {other} say who is held out. Give one.")
     cohort = with_people(read_cohort(data, layout, files, images, date_column=latest))
-    caveats, audited = from_reading(cohort.notes), cohort
-    if repeats := int(are_copies(cohort.people_numbers).sum()):
-        caveats.append(caveat("one-person", count=repeats, patients=len(cohort.patients)))
-    if latest and (undated := (patient_values(cohort, latest) == "").sum()):
+    caveats, audited = from_reading(cohort.notes) + on_people(cohort), cohort
+    if latest and (undated := (patient_values(cohort.by_person, latest) == "").sum()):
         caveats.append(caveat("undated", count=int(undated), column=latest))
     rule: float | str
     if split.nested:
@@ -121,8 +119,8 @@ def partition(
 
 def _with_distinct_holdout(sides: Partition) -> Partition:
     if sides.rule == NESTED:
-        if copies := require_distinct(sides.search, "--data", ", or leave out --nested").sum():
-            warning = caveat("negative-copies", count=int(copies))
+        if (copies := require_distinct(sides.search, "--data", ", or leave out --nested")).any():
+            warning = caveat("negative-copies", count=sides.search.visits.count(copies))
             return replace(sides, caveats=(*sides.caveats, warning))
         return sides
     unfit = unfit_to_test if sides.rule == "test file" else unfit_to_hold_out
@@ -150,6 +148,8 @@ def _test_cohort(cohort: Cohort, test: Data, layout: TableLayout, files: ImageOp
     held_out = read_cohort(
         test, TableLayout() if is_read else own_labels, files, images, Columns.of(cohort)
     )
+    if bool(cohort.schedule) != bool(held_out.schedule):
+        raise InputError("Only one of --data and --test has visits. Give both --visit-column.")
     shared = sorted(set(cohort.patient_ids) & set(held_out.patient_ids))
     ids_are_row_numbers = (layout.patient_column or "").casefold() == "none"
     if shared and not ids_are_row_numbers:
@@ -172,15 +172,21 @@ def _one_after_the_other(first: Cohort, second: Cohort) -> Cohort:
         first,
         images=None,
         patients=pd.concat([first.patients, second.patients]),
-        people=np.r_[first.people_numbers, len(first.patients) + originals_in(second)],
+        schedule=first.schedule and first.schedule.followed_by(second.visits),
+        people=np.r_[
+            first.people_numbers, len(first.patients) + with_people(second).people_numbers
+        ],
         candidates=pd.concat([first.candidates, later], ignore_index=True),
         views={name: np.vstack([view, second.views[name]]) for name, view in first.views.items()},
     )
 
 
 def _require_both_classes(sides: Partition, folds: int) -> None:
-    for kind in ("positive", "negative"):
-        search, holdout = (counts[f"{kind}_patients"] for counts in sides.counts().values())
+    for kind, label in (("positive", POSITIVE), ("negative", NEGATIVE)):
+        search, holdout = (
+            side.visits.count(side.patient_labels == label)
+            for side in (sides.search, sides.holdout)
+        )
         if sides.rule == NESTED:  # in the outer fold that has the most, and the one with the fewest
             search, holdout = search - math.ceil(search / OUTER_FOLDS), search // OUTER_FOLDS
         if search < folds or not holdout:

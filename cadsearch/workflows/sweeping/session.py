@@ -215,7 +215,9 @@ def _result(
         trials=count_trials(trials),
         best=winner.trial,
         leaderboard=ranked(trials)[:10],
-        holdout=Holdout(**dict(verdict.assessment), patients=plan.sides.holdout.patient_ids),
+        holdout=Holdout(
+            **dict(verdict.assessment), patients=plan.sides.holdout.by_person.patient_ids
+        ),
         threshold=verdict.threshold,
         outcome=verdict.outcome,
         model_name=plan.model_name,

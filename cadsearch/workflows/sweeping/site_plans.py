@@ -6,7 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from cadsearch.arrays import UNLABELLED, Mask
+from cadsearch.arrays import Mask
 from cadsearch.caveats import Caveat
 from cadsearch.data.audit.leaks import LikelyLeak
 from cadsearch.data.cohort import Cohort
@@ -59,8 +59,7 @@ class SitePlans:
 
     def patients_at(self, site: str) -> Cohort:
         """The site's patients whose label is known."""
-        is_labelled = self.cohort.patient_labels != UNLABELLED
-        return replace(self.cohort.select(self._is_at(site) & is_labelled), name=site)
+        return replace(self.cohort.select(self._is_at(site) & self.cohort.is_labelled), name=site)
 
     def dry_run(self, command: str, caveats: list[Caveat]) -> tuple[Validation, int]:
         """The validation without its figures, and each site's budget. Nothing is written."""

@@ -14,6 +14,7 @@ from cadsearch.data.splits import USUAL_FOLDS
 from cadsearch.errors import InputError, require_extra
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.spec.methods.method import TrainingSize
+from cadsearch.spec.methods.screening import HISTORY
 from cadsearch.spec.objective import tolerated_misses
 from cadsearch.spec.space import Alternative, Space
 from cadsearch.spec.space_schema import Shape, shaped_for
@@ -57,9 +58,15 @@ def fitted_to(space: Space, cohort: Cohort, folds: int) -> tuple[Space, list[Cav
     """The space with its ``auto`` ranges resolved, less what the labels cannot support."""
     labels, owners = cohort.candidate_labels, cohort.patient_labels[cohort.candidate_patients]
     is_mixed = POSITIVE in labels and bool(np.any(labels[owners == POSITIVE] == NEGATIVE))
-    shape = Shape(bool(np.bincount(cohort.candidate_patients).max() > 1), is_mixed)
+    shape = Shape(
+        bool(np.bincount(cohort.candidate_patients).max() > 1),
+        is_mixed,
+        bool(cohort.visits.earlier.any()),
+    )
     space, caveats = shaped_for(space, shape), []
     _require_installed(space)
+    if not cohort.schedule and any(each.method.name == HISTORY for each in space.alternatives):
+        raise InputError(f"The context {HISTORY} needs visits. Name them with --visit-column.")
     if space.input != "numbers":
         _require_unchanged_input(space)
     if POSITIVE not in labels:
@@ -68,7 +75,7 @@ def fitted_to(space: Space, cohort: Cohort, folds: int) -> tuple[Space, list[Cav
             caveats.append(caveat("methods-left-out", methods=", ".join(dropped)))
         space = usable
     share = 1 - 1 / (folds if folds > 1 else USUAL_FOLDS)
-    counts = len(labels), np.sum(labels == POSITIVE), len(cohort.patients)
+    counts = len(labels), np.sum(labels == POSITIVE), cohort.counts()["patients"]
     size = TrainingSize(*(int(share * count) for count in counts))
     return space.sized_for(size), caveats
 
@@ -77,12 +84,12 @@ def require_workable_folds(space: Space, objective: str, data: SearchData) -> No
     needed = tolerated_misses(objective) + 1
     needs_candidates = not any(map(takes_patient_labels, space.combinations()))
     for fold in data.folds:
-        if len(set(data.patient_labels[fold.validates])) < 2:
+        if len(set(data.patient_labels[data.judged(fold)])) < 2:
             raise InputError(
                 "The patients who validate the one fold need both classes. Add patients, mark more "
                 "of them val in the split column, or raise --folds."
             )
-        positives = np.sum(data.patient_labels[fold.validates] == POSITIVE)
+        positives = np.sum(data.patient_labels[data.judged(fold)] == POSITIVE)
         if positives < needed:
             raise InputError(
                 f"{objective} needs {needed} positive patients in each fold, and one has "
@@ -177,7 +184,7 @@ def _on_methods(space: Space, cohort: Cohort, unlabelled_rate: float) -> Iterato
 
 
 def _on_features(cohort: Cohort, *, learns_gaps: bool) -> Iterator[Caveat]:
-    rows, names = Rows.of(cohort, FEATURES), np.array(cohort.feature_names)
+    rows, names = Rows.of(cohort, FEATURES).by_person, np.array(cohort.feature_names)
     gaps = ~np.isfinite(rows.values)
     is_empty = ~rows.used_columns()
     if is_empty.any():

@@ -9,7 +9,7 @@ from cadsearch.evaluation.groups import figures_of
 from cadsearch.evaluation.records import Site, Validation
 from cadsearch.screening.doubts import doubts
 from cadsearch.tracking.sweeps import SideRuns
-from cadsearch.workflows.inputs import are_copies, originals_in
+from cadsearch.workflows.inputs import copies_in
 from cadsearch.workflows.publishing import publish_study
 from cadsearch.workflows.sweeping.progress import OnProgress, as_part
 from cadsearch.workflows.sweeping.session import Session, open_session
@@ -53,13 +53,13 @@ def _validate_at(
     sides = plan.sides.search, plan.sides.holdout
     met = (FingerprintIndex.of(screener.rows_of(side)) for side in sides)
     copies = recognised(screener.rows_of(patients), *met)
-    copies |= are_copies(originals_in(patients))
+    copies |= copies_in(patients)
     cautions = []
     if copies.all():
-        raise _NobodyNew(f"All its {len(copies):,} patients are copies of other sites' patients.")
-    if copies.any():
+        raise _NobodyNew("All its patients are copies of other sites' patients.")
+    if count := patients.visits.count(copies):
         patients = patients.select(~copies)
-        cautions.append(caveat("copies-at-site", count=int(copies.sum())))
+        cautions.append(caveat("copies-at-site", count=count))
     screening = screener.screen(patients)
     cautions += [caveat("unfamiliar-data", text=x) for x in doubts(screener, patients, screening)]
     site = Site(

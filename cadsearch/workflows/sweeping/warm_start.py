@@ -111,7 +111,7 @@ def _held_out_choosers(earlier: Ledger, plan: Plan) -> Mask:
         )
     known = recognised(first.followed_by(second), met.training)
     is_disguised = plan.minhash.roll in HoldoutUses(earlier).rolls() and (
-        2 * known.sum() < then.counts["search"]["patients"]
+        2 * first.followed_by(second).visits.count(known) < then.counts["search"]["patients"]
     )
     if is_disguised or (
         known[first.count :].any() and FingerprintIndex.of(rows_of(search)).is_coarse
@@ -127,8 +127,9 @@ def _held_out_choosers(earlier: Ledger, plan: Plan) -> Mask:
 
 
 def _leaving_out(choosers: Mask, plan: Plan, earlier: str) -> Caveat:
-    count, patients = int(choosers.sum()), len(choosers)
-    if plan.spec.nested or len(set(plan.sides.holdout.patient_labels[~choosers])) < 2:
+    holdout = plan.sides.holdout
+    count, patients = holdout.visits.count(choosers), holdout.counts()["patients"]
+    if plan.spec.nested or len(set(holdout.patient_labels[holdout.is_counted & ~choosers])) < 2:
         raise InputError(
             f"{count:,} of the {patients:,} held-out patients chose the parameters of {earlier!r}, "
             f"which would flatter them. Hold out others, {_OR_AFRESH}"

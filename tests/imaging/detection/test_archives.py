@@ -143,3 +143,43 @@ def test_under_a_shared_id_an_unlisted_image_follows_its_study(studies, tmp_path
 def test_a_shared_id_does_not_matter_where_file_names_give_the_patient(studies):
     images = dict(zip(["mdb001", "mdb002", "mdb003"], studies("ANON", "ABC").values(), strict=True))
     assert [patient.id for patient in enrol(images, [])] == ["P001", "P002"]
+
+
+def test_each_days_studies_are_a_visit_with_its_own_label(archive, phantom, save):
+    tags = {"PatientID": "sick", "Laterality": "L"}
+    save(archive / "sick/cc.dcm", phantom((30, 30)), StudyDate="20220301", **tags)
+    for name in ("old-cc", "old-mlo"):
+        save(archive / f"sick/{name}.dcm", phantom(), StudyDate="20200115", **tags)
+        with (archive / "truth.csv").open("a") as truth:
+            truth.write(f"sick/{name},sick,normal,,,\n")
+    found = run(archive)
+    cohort = load_cohort(found.out)
+
+    assert (found.patients, found.positive_patients, found.visits) == (2, 1, 3)
+    assert cohort.identifiers() == {
+        "patient_id": ["sick", "sick", "well"],
+        "visit": ["2020-01-15", "2022-03-01", "undated"],
+    }
+    assert cohort.patient_labels.tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("ids", "births", "patients"),
+    [
+        (["b", "a", ""], ["", "19500101", ""], ["a"]),
+        (["b", "a"], ["19600101", "19500101"], ["a", "b"]),
+        (list("abcdefghij"), [""] * 10, list("abcdefghij")),
+    ],
+)
+def test_the_files_of_one_study_are_one_patients(tmp_path, save, ids, births, patients):
+    images = {
+        str(n): save(
+            tmp_path / f"{n}.dcm",
+            DOT,
+            PatientID=name,
+            PatientBirthDate=born,
+            StudyInstanceUID="1.2",
+        )
+        for n, (name, born) in enumerate(zip(ids, births, strict=True))
+    }
+    assert [patient.id for patient in enrol(images, [])] == patients

@@ -2,7 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cadsearch.data.visits import Visits
 from cadsearch.models.patients.contexts import Relative, Summary
+from cadsearch.models.patients.history import History
+from cadsearch.screening.preprocessor import Encoded
+
+
+def grouped(rows, patients, **more):
+    return Encoded(rows, np.ones(len(rows), bool), patients, patients.max() + 1, **more)
 
 
 @pytest.fixture
@@ -16,14 +23,16 @@ def table():
 def test_relative_adds_the_distance_from_the_patients_median(table):
     rows, patients = table
     medians = pd.DataFrame(rows).groupby(patients).transform("median")
-    np.testing.assert_allclose(Relative().rows(*table), np.c_[rows, rows - medians], atol=1e-6)
+    np.testing.assert_allclose(
+        Relative().rows(grouped(*table)), np.c_[rows, rows - medians], atol=1e-6
+    )
 
 
 def test_summary_has_each_patients_minima_means_and_maxima(table):
     groups = pd.DataFrame(table[0]).groupby(table[1])
     expected = np.hstack([groups.transform(name) for name in ("min", "mean", "max")])
     np.testing.assert_allclose(
-        Summary().rows(*table)[Summary().origins(table[1])], expected, atol=1e-6
+        Summary().rows(grouped(*table))[Summary().origins(table[1])], expected, atol=1e-6
     )
 
 
@@ -32,3 +41,26 @@ def test_summary_learns_from_patient_labels_alone(make_training):
     summary = Summary().prepare(training)
     assert summary.rows.tolist() == [[7, 7, 7], [1, 2, 3], [5, 5, 5]]
     assert (summary.labels.tolist(), summary.costs.tolist()) == ([0, 1, 0], [0.75, 1.5, 0.75])
+
+
+def test_history_is_what_was_known_by_each_visit(table):
+    rows, visit_of_row = table
+    persons = np.arange(120) // 20
+    marks = np.isnan(rows[:, :1])
+    given = grouped(np.c_[rows, marks], visit_of_row, schedule=Visits(persons), gap_columns=1)
+
+    for row, visit, found in zip(rows, visit_of_row, History().rows(given), strict=True):
+        is_known = (persons[visit_of_row] == persons[visit]) & (visit_of_row <= visit)
+        known = pd.DataFrame(rows[is_known])
+        means = known.groupby(visit_of_row[is_known]).mean()
+        before = means.drop(visit).ffill().tail(1).max()
+        statistics = [
+            pd.Series(row).fillna(means.ffill().iloc[-1]),
+            known.min(),
+            means.mean(),
+            known.max(),
+            row - before,
+            np.log1p(means.count()),
+        ]
+        expected = np.r_[*statistics, np.isnan(row[0]), np.log1p(visit % 20)]
+        np.testing.assert_allclose(found, np.nan_to_num(expected), atol=1e-5)
