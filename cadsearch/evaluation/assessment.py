@@ -89,13 +89,13 @@ def _choices(positives: Floats, negatives: Floats, confidence: float) -> dict[fl
     return choices
 
 
-def guard_counts(screening: Screening) -> dict[str, Any]:
-    """How many patients the guard stopped or doubted, under the names that results give them."""
+def guard_counts(screening: Screening, among: Mask) -> dict[str, Any]:
+    """How many of these the guard stopped or doubted, under the names that results give them."""
     return {
-        "stopped": count_by_cause(screening.reasons),
-        "doubtful": int(screening.is_doubtful.sum()),
-        "doubtful_by_feature": screening.by_feature(screening.is_doubtful),
-        "stopped_by_feature": screening.by_feature(screening.is_stopped),
+        "stopped": count_by_cause(screening.reasons[among]),
+        "doubtful": int(screening.is_doubtful[among].sum()),
+        "doubtful_by_feature": screening.by_feature(screening.is_doubtful & among),
+        "stopped_by_feature": screening.by_feature(screening.is_stopped & among),
     }
 
 
@@ -119,7 +119,7 @@ def assess(cohort: Cohort, scored: Scores, boundary: float = 0.0) -> Assessment:
         visits=counted.visits,
         candidates=candidate_figures(cohort.candidate_labels, scored.candidates, boundary),
         froc=detections.summary() if detections else None,
-        **(guard_counts(scored) if isinstance(scored, Screening) else {}),
+        **(guard_counts(scored, cohort.is_counted) if isinstance(scored, Screening) else {}),
     )
 
 

@@ -79,5 +79,5 @@ def evaluate(
         known_patients=0 if skip_known else known_count,
         warnings=warn([*warnings, *cautions(screener, cohort, screening)]),
         is_other_population=bool(screening.other_population),
-        **guard_counts(screening),
+        **guard_counts(screening, cohort.is_counted),
     )

@@ -48,38 +48,43 @@ def _histories(
 ) -> Matrix:
     marks = _STATISTICS * width
     result = np.zeros((len(rows), marks + rows.shape[1] - width + 1), np.float32)
-    known = np.zeros((width, 5))
+    known = np.zeros((width, 5))  # of each feature: last value, extremes, total, times measured
+    logarithms = np.log1p(np.arange(earlier.max() + 2))
     for visit in range(len(persons)):
         if not visit or persons[visit] != persons[visit - 1]:
             known[:] = 0
-        own = order[bounds[visit] : bounds[visit + 1]]
-        for feature in range(width):
-            before, _, _, _, times_before = known[feature]
-            _learn(known[feature], rows[:, feature], own)
-            last, lowest, highest, total, times = known[feature]
-            for row in own:
-                value, out = rows[row, feature], result[row, feature:marks:width]
-                is_gap = np.isnan(value)
-                out[0] = last if is_gap else value
-                out[1], out[2], out[3] = lowest, total / max(times, 1), highest
-                out[4] = value - before if times_before and not is_gap else 0
-                out[5] = np.log1p(times)
-        for row in own:
-            result[row, marks:-1] = rows[row, width:]
-            result[row, -1] = np.log1p(earlier[visit])
+        own = range(bounds[visit], bounds[visit + 1])
+        for n in range(width):
+            before, was_measured = known[n, 0], known[n, 4] > 0
+            _remember(known, n, rows, order, own)
+            for place in own:
+                row = order[place]
+                is_gap = np.isnan(rows[row, n])
+                result[row, n] = known[n, 0] if is_gap else rows[row, n]
+                result[row, width + n] = known[n, 1]
+                result[row, 2 * width + n] = known[n, 3] / max(known[n, 4], 1)
+                result[row, 3 * width + n] = known[n, 2]
+                if was_measured and not is_gap:
+                    result[row, 4 * width + n] = rows[row, n] - before
+                result[row, 5 * width + n] = logarithms[int(known[n, 4])]
+        for place in own:
+            for mark in range(rows.shape[1] - width):
+                result[order[place], marks + mark] = rows[order[place], width + mark]
+            result[order[place], -1] = logarithms[earlier[visit]]
     return result
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _learn(known: Floats, column: Matrix, own: Indices) -> None:
-    """Add a visit's rows to a feature's last value, extremes, total and times measured."""
-    _, lowest, highest, total, times = known
+def _remember(known: Floats, n: int, rows: Matrix, order: Indices, own: range) -> None:
+    """Add one visit's rows to what is known of feature ``n``."""
     now, count = 0.0, 0
-    for row in own:
-        value = np.float64(column[row])
+    for place in own:
+        value = np.float64(rows[order[place], n])
         if not np.isnan(value):
-            lowest = min(lowest, value) if times or count else value
-            highest = max(highest, value) if times or count else value
+            is_first = not (count or known[n, 4])
+            known[n, 1] = value if is_first else min(known[n, 1], value)
+            known[n, 2] = value if is_first else max(known[n, 2], value)
             now, count = now + value, count + 1
     if count:
-        known[:] = now / count, lowest, highest, total + now / count, times + 1
+        known[n, 0] = now / count
+        known[n, 3], known[n, 4] = known[n, 3] + now / count, known[n, 4] + 1

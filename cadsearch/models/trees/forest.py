@@ -15,6 +15,8 @@ from cadsearch.models.cost_learner import CostLearner
 from cadsearch.models.training_set import TrainingSet
 from cadsearch.models.trees.pruning import LEAF, Tree, pruned
 
+_BLOCK = 256  # rows, which stay in the cache with one tree
+
 
 class ForestLearner(CostLearner):
     """The base class of learners whose trees are stored as one table of nodes."""
@@ -85,13 +87,24 @@ def _sum_of_leaves(
     values: Floats,
 ) -> Floats:
     sums = np.zeros(len(rows))
-    for start in range(0, len(rows), 512):  # a block of rows and one tree stay in the cache
+    nodes, descending = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    for start in range(0, len(rows), _BLOCK):
+        block = rows[start : start + _BLOCK]
         for root in roots:
-            for row in range(start, min(start + 512, len(rows))):
-                node = root
-                while children[node, 0] != LEAF:
-                    value = rows[row, features[node]]
+            for row in range(len(block)):
+                nodes[row], descending[row] = root, row
+            # All rows go down one level at a time, so that none waits for another's memory.
+            count = len(block) if children[root, 0] != LEAF else 0
+            while count:
+                before, count = count, 0
+                for place in range(before):
+                    own = descending[place]
+                    node = nodes[own]
+                    value = block[own, np.uint32(features[node])]
                     right = (value > thresholds[node]) | (np.isnan(value) & gap_goes_right[node])
-                    node = children[node, np.intp(right)]
-                sums[row] += values[node]
+                    child = np.uint32(children[node, np.uint32(right)])
+                    nodes[own], descending[np.uint32(count)] = child, own
+                    count += children[child, 0] != LEAF
+            for row in range(len(block)):
+                sums[start + row] += values[nodes[row]]
     return sums
