@@ -35,7 +35,7 @@ _MODULE_OF = {
     "Deletion": "workflows.delete",
     "Detection": "workflows.detect",
     "Embedding": "workflows.embed",
-    "Evaluation": "workflows.results",
+    "Evaluation": "evaluation.records",
     "Inspection": "workflows.results",
     "Scoring": "workflows.results",
     "Scrubbing": "workflows.scrub",

@@ -9,19 +9,12 @@ from pandas import DataFrame
 from cadsearch import metrics, models
 from cadsearch.data.cohort import Cohort
 from cadsearch.errors import CadsearchError, InputError
-from cadsearch.evaluation.records import Comparison, Trial, Validation
+from cadsearch.evaluation.records import Comparison, Evaluation, Trial, Validation
 from cadsearch.version import __version__
 from cadsearch.workflows.delete import Deletion
 from cadsearch.workflows.detect import Detection
 from cadsearch.workflows.embed import Embedding
-from cadsearch.workflows.results import (
-    Calibration,
-    Evaluation,
-    Inspection,
-    Scoring,
-    SweepListing,
-    SweepResult,
-)
+from cadsearch.workflows.results import Calibration, Inspection, Scoring, SweepListing, SweepResult
 from cadsearch.workflows.scrub import Scrubbing
 
 __all__ = [
@@ -76,6 +69,9 @@ def calibrate(
     out: str | Path | None = None,
     sensitivity: float | None = None,
     confidence: float = 0.95,
+    promise_by: str | None = None,
+    by: str | Sequence[str] = (),
+    prevalence: float | None = None,
     workspace: str | Path = ...,
     tracking_uri: str | None = None,
     trust: bool = False,
@@ -89,6 +85,7 @@ def calibrate(
     negative: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    baseline: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     missing_values: str | int | Sequence[str | int] = (),
     no_header: bool = False,
@@ -124,6 +121,7 @@ def compare(
     nested: bool = False,
     sensitivity: float | None = None,
     confidence: float = 0.95,
+    promise_by: str | None = None,
     in_process: bool = False,
     workers: int | None = None,
     cpus_per_trial: int = 1,
@@ -143,6 +141,7 @@ def compare(
     negative: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    baseline: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     missing_values: str | int | Sequence[str | int] = (),
     no_header: bool = False,
@@ -194,6 +193,7 @@ def embed(
     negative: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    baseline: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     missing_values: str | int | Sequence[str | int] = (),
     no_header: bool = False,
@@ -206,8 +206,10 @@ def evaluate(
     model_uri: str | Path,
     data: str | Path | DataFrame | Cohort,
     *,
-    by: str | None = None,
     skip_known: bool = False,
+    out: str | Path | None = None,
+    by: str | Sequence[str] = (),
+    prevalence: float | None = None,
     workspace: str | Path = ...,
     tracking_uri: str | None = None,
     trust: bool = False,
@@ -221,13 +223,14 @@ def evaluate(
     negative: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    baseline: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     missing_values: str | int | Sequence[str | int] = (),
     no_header: bool = False,
     labels: str | Path | None = None,
     encoding: str | int = "utf-8-sig",
 ) -> Evaluation:
-    """Validate a model on an outside cohort, at its stored threshold."""
+    """Validate a model on an outside cohort, at its stored threshold, and log that under it."""
 
 def export(
     model_uri: str | Path,
@@ -253,6 +256,7 @@ def inspect(
     negative: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    baseline: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     missing_values: str | int | Sequence[str | int] = (),
     no_header: bool = False,
@@ -272,6 +276,7 @@ def load(
     negative: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    baseline: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     missing_values: str | int | Sequence[str | int] = (),
     no_header: bool = False,
@@ -300,13 +305,14 @@ def predict(
     negative: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    baseline: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     missing_values: str | int | Sequence[str | int] = (),
     no_header: bool = False,
     labels: str | Path | None = None,
     encoding: str | int = "utf-8-sig",
 ) -> DataFrame:
-    """``patient_id``, ``score``, ``decision`` and ``reason`` for each patient. Needs no labels."""
+    """``patient_id``, ``score``, ``decision``, ``reason`` and ``probability`` for each patient."""
 
 def promote(model_uri: str, *, workspace: str | Path = ..., tracking_uri: str | None = None) -> str:
     """Give a version the alias ``champion``. Returns the version's URI."""
@@ -317,6 +323,7 @@ def report(
     out: str | Path | None = None,
     hardest: int = 0,
     data: str | Path | DataFrame | Cohort | None = None,
+    prevalence: float | None = None,
     workspace: str | Path = ...,
     tracking_uri: str | None = None,
     trust: bool = False,
@@ -330,6 +337,7 @@ def report(
     negative: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    baseline: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     missing_values: str | int | Sequence[str | int] = (),
     no_header: bool = False,
@@ -345,6 +353,7 @@ def score(
     boundary: float | None = None,
     sensitivity: float | None = None,
     confidence: float = 0.95,
+    promise_by: str | None = None,
     patient_column: str | int | None = None,
     visit_column: str | int | None = None,
     label_column: str | int | None = None,
@@ -353,6 +362,7 @@ def score(
     negative: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    baseline: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     missing_values: str | int | Sequence[str | int] = (),
     no_header: bool = False,
@@ -380,6 +390,7 @@ def scores(
     negative: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    baseline: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     missing_values: str | int | Sequence[str | int] = (),
     no_header: bool = False,
@@ -428,6 +439,9 @@ def sweep(
     nested: bool = False,
     sensitivity: float | None = None,
     confidence: float = 0.95,
+    promise_by: str | None = None,
+    by: str | Sequence[str] = (),
+    prevalence: float | None = None,
     top: int = 1,
     model_name: str | None = None,
     in_process: bool = False,
@@ -449,6 +463,7 @@ def sweep(
     negative: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    baseline: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     missing_values: str | int | Sequence[str | int] = (),
     no_header: bool = False,
@@ -490,6 +505,7 @@ def validate(
     repeats: int = 1,
     sensitivity: float | None = None,
     confidence: float = 0.95,
+    promise_by: str | None = None,
     in_process: bool = False,
     workers: int | None = None,
     cpus_per_trial: int = 1,
@@ -509,6 +525,7 @@ def validate(
     negative: str | int | None = None,
     ignore: str | int | Sequence[str | int] = (),
     keep: str | int | Sequence[str | int] = (),
+    baseline: str | int | Sequence[str | int] = (),
     categorical: str | int | Sequence[str | int] = (),
     missing_values: str | int | Sequence[str | int] = (),
     no_header: bool = False,

@@ -9,10 +9,16 @@ import typer
 import cadsearch
 from cadsearch.cli.flags import DataFlag, ModelOrFolder, with_flags
 from cadsearch.cli.output import AsJson, print_json, print_table, say, tell
-from cadsearch.cli.searching import print_registration
+from cadsearch.cli.searching import print_evidence, print_registration
 from cadsearch.cli.store import print_folder
 from cadsearch.data.layout import TableLayout
-from cadsearch.spec.options import ImageOptions, StoreOptions, ThresholdOptions, TrustOptions
+from cadsearch.spec.options import (
+    EvidenceOptions,
+    ImageOptions,
+    StoreOptions,
+    ThresholdOptions,
+    TrustOptions,
+)
 
 SkipKnown = Annotated[
     bool,
@@ -57,47 +63,51 @@ def predict(
     tell(f"{len(decisions) - cleared:,} {unit} to review, and {cleared:,} clear{whose}.")
 
 
-@with_flags(StoreOptions, TrustOptions, ImageOptions, TableLayout)
+@with_flags(EvidenceOptions, StoreOptions, TrustOptions, ImageOptions, TableLayout)
 def evaluate(
     model_uri: ModelOrFolder,
     data: DataFlag,
-    by: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Also give figures for each of its values.")
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")
     ] = None,
     skip_known: SkipKnown = False,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
-    """Validate a model on an outside cohort, at its stored threshold.
+    """Validate a model on an outside cohort, at its stored threshold, and log that under it.
 
     Example: cadsearch evaluate models:/demo-fpt-adaboost@champion --data other.csv --by site
     """
-    from cadsearch.reporting import groups, sentences, tables
+    from cadsearch.reporting import evidence, groups, sentences, tables
 
-    result = cadsearch.evaluate(model_uri, data, by=by, skip_known=skip_known, **options)
+    result = cadsearch.evaluate(model_uri, data, skip_known=skip_known, out=out, **options)
     if as_json:
         print_json(result.to_dict())
         return
-    say(f"{result.model_uri} on {result.data}, with exact 95% intervals\n", style="bold")
+    say(f"{result.model_uri} on {result.data}, with 95% intervals\n", style="bold")
     print_table(*tables.outcomes("Patients", {"All": result.outcome}))
     say()
-    if by:
-        print_table(*groups.group_table(by, result.breakdown))
-        findings = [groups.PROMISE_EXPLAINED, *groups.group_findings(result.breakdown)]
-        say("\n".join(["", *findings, ""]))
-    if result.simulated:
-        say(sentences.SIMULATED)
-    if result.known_patients:
-        say(f"The model had seen {result.known_patients:,} of these patients, which flatters it.")
-    if result.is_other_population:
-        say("predict would clear none of these patients. The threshold alone would do this:")
-    say(sentences.cut(result.threshold, result.outcome))
-    say(sentences.promise_kept(result.threshold, result.outcome))
-    if result.ranking:
-        say(sentences.ranking(result.ranking, "OSPS"))
+    for column, own in groups.by_column(result.breakdown).items():
+        print_table(*groups.group_table(column, own))
+        say("\n".join([*groups.group_findings(own), ""]))
+    said = [
+        *[groups.PROMISE_EXPLAINED] * bool(result.breakdown),
+        *[sentences.SIMULATED] * result.simulated,
+        *evidence.of_evaluation(result),
+        sentences.cut(result.threshold, result.outcome),
+        sentences.promise_kept(result.threshold, result.outcome),
+        *evidence.of_clearing(result.clearing, result.outcome),
+        *([sentences.ranking(result.ranking, "OSPS")] if result.ranking else []),
+        *evidence.of_baselines(result.baselines),
+        *evidence.of_probabilities(result.probabilities),
+        *[f"Wrote {out}"] * bool(out),
+    ]
+    say("\n".join(said))
 
 
-@with_flags(ThresholdOptions, StoreOptions, TrustOptions, ImageOptions, TableLayout)
+@with_flags(
+    ThresholdOptions, EvidenceOptions, StoreOptions, TrustOptions, ImageOptions, TableLayout
+)
 def calibrate(
     model_uri: ModelOrFolder,
     data: DataFlag,
@@ -132,6 +142,7 @@ def calibrate(
     say(sentences.ranking(result.ranking, f"On {result.data}, OSPS"))
     say(sentences.cut(result.threshold, result.outcome))
     say(sentences.promise(result.threshold))
+    print_evidence(result)
     if result.model_uri.startswith("models:/"):
         print_registration(result, options)
     else:

@@ -61,7 +61,7 @@ def follow_up(words: list[str], options: Mapping[str, Any]) -> str:
     """A command to type next, on the same store."""
     if "tracking_uri" in options:
         words = [*words, "--tracking-uri", without_credentials(options["tracking_uri"])]
-    elif "workspace" in options:
+    if "workspace" in options:
         words = [*words, "--workspace", options["workspace"]]
     return shlex.join(["cadsearch", *words])
 

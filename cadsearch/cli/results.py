@@ -29,13 +29,19 @@ def report(
         str | None,
         typer.Option(metavar="FILE", help="For --hardest: the sweep's data, or its --test file."),
     ] = None,
+    prevalence: Annotated[
+        float | None, typer.Option(help="Say what clearing means where this share is sick.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Write a self-contained HTML report, and log it to MLflow with its figures.
 
     Example: cadsearch report first-try --out report.html
     """
-    say(f"Wrote {cadsearch.report(name, out=out, hardest=hardest, data=data, **options)}")
+    path = cadsearch.report(
+        name, out=out, hardest=hardest, data=data, prevalence=prevalence, **options
+    )
+    say(f"Wrote {path}")
 
 
 @with_flags(StoreOptions, TrustOptions, ImageOptions, TableLayout)

@@ -9,16 +9,18 @@ import typer
 import cadsearch
 from cadsearch.cli.flags import DataFlag, follow_up, with_flags
 from cadsearch.cli.output import AsJson, print_json, print_table, progress_bar, say, tell
+from cadsearch.data.layout import TableLayout
 from cadsearch.errors import CadsearchError
-from cadsearch.spec.options import COMPARE_OPTIONS, SWEEP_OPTIONS, VALIDATE_OPTIONS
-
-if TYPE_CHECKING:
-    from cadsearch.workflows.results import Calibration, SweepResult
+from cadsearch.spec.arguments import Arguments
+from cadsearch.spec.options import COMPARE_OPTIONS, SWEEP_OPTIONS, VALIDATE_OPTIONS, ImageOptions
 
 if TYPE_CHECKING:
     from cadsearch.evaluation.records import Comparison
+    from cadsearch.workflows.results import Calibration, SweepResult
 
 _LEADERS = 5
+_READING = (TableLayout, ImageOptions)
+_TO_READ_ALIKE = ("patient_column", "no_header", "encoding", "images")  # a model knows the rest
 
 
 @with_flags(*SWEEP_OPTIONS)
@@ -47,7 +49,7 @@ def sweep(
 
 
 def _print_result(result: "SweepResult") -> None:
-    from cadsearch.reporting import sentences, tables
+    from cadsearch.reporting import evidence, sentences, tables
 
     counts = ", ".join(f"{count:,} {state}" for state, count in result.trials if count)
     busy = f"; workers {result.utilisation:.0%} busy" if result.utilisation is not None else ""
@@ -71,8 +73,23 @@ def _print_result(result: "SweepResult") -> None:
         say(" ".join(sentences.candidate_level(result.holdout)))
     say(sentences.cut(result.threshold, result.outcome))
     say(" ".join([sentences.promise(result.threshold), *sentences.choices(result.choices)]))
+    print_evidence(result)
+    for sentence in evidence.of_baselines(result.baselines):
+        say(sentence)
     is_nested = result.threshold.is_estimate
     say(sentences.scorings(result.holdout_scorings, result.splits, is_nested=is_nested))
+
+
+def print_evidence(result: "SweepResult | Calibration") -> None:
+    """Print what clearing means, each group's threshold, and where the promise fails."""
+    from cadsearch.reporting import evidence
+
+    if result.threshold.groups:
+        print_table(*evidence.threshold_table(result.threshold))
+    for sentence in evidence.of_clearing(result.clearing, result.outcome):
+        say(sentence)
+    for sentence in evidence.of_failures(result.breakdown):
+        say(sentence, style="bold")
 
 
 def _print_next_steps(result: "SweepResult", options: dict[str, Any]) -> None:
@@ -81,10 +98,12 @@ def _print_next_steps(result: "SweepResult", options: dict[str, Any]) -> None:
     for other in result.runners_up:
         say(f"Trial {other.trial} is {other.model_uri}: hold-out OSPS {other.holdout_osps:.3f}.")
     say("\nNext:")
+    reading = Arguments({x: options[x] for x in _TO_READ_ALIKE if x in options}, *_READING)
+    flags = [*reading.flags(*_READING), *["--trust"] * result.needs_trust]
     for words in (
         ["ui", result.sweep],
         ["report", result.sweep],
-        ["predict", model, "--data", "NEW_PATIENTS.csv"],
+        ["predict", model, "--data", "NEW_PATIENTS.csv", *flags],
     ):
         say(f"  {follow_up(words, options)}")
 

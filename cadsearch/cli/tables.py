@@ -91,7 +91,7 @@ def score(
 
     Example: cadsearch score scores.csv --sensitivity 0.95
     """
-    from cadsearch.reporting import sentences
+    from cadsearch.reporting import evidence, sentences
 
     result = cadsearch.score(scores, tolerate=tolerate, boundary=boundary, **options)
     if as_json:
@@ -104,6 +104,10 @@ def score(
         say(line)
     say(sentences.cut(result.threshold, result.outcome))
     say(sentences.promise(result.threshold))
+    for line in evidence.of_clearing(result.clearing, result.outcome):
+        say(line)
+    for line in evidence.of_baselines(result.baselines):
+        say(line)
     say("That holds only if these patients neither trained nor chose the model.")
 
 

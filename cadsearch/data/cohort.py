@@ -53,6 +53,7 @@ class Cohort:
         missing_values: The codes that were read as missing, as ``--missing-values`` takes them.
         provenance: Keys and values that say what made the features. No part of the fingerprint.
         schedule: The visits, if a column named them. An id then repeats in ``patients``.
+        baselines: The kept columns that hold an existing score, to set beside the model's.
         repeated_ids: The columns that were not learnt from, and evidently name the person behind
             several ids, each with the number of those ids.
         people: A number for each patient, which those who are evidently one person share. A sweep
@@ -72,6 +73,7 @@ class Cohort:
     missing_values: tuple[str, ...] = ()
     provenance: Provenance = ()
     schedule: Visits | None = None
+    baselines: tuple[str, ...] = ()
     repeated_ids: tuple[tuple[str, int], ...] = ()
     people: Indices | None = None
     images: Images | None = None
@@ -248,6 +250,7 @@ class Columns:
         missing_values: The codes for a gap that were declared, as ``--missing-values`` takes them.
         images: The form in which it takes images, if it does.
         visit: The column that named the visits, if one did.
+        group: The column whose groups have thresholds of their own, if one has.
     """
 
     names: tuple[str, ...]
@@ -255,6 +258,7 @@ class Columns:
     missing_values: tuple[str, ...] = ()
     images: ImageFormat | None = None
     visit: str = ""
+    group: str = ""
 
     @classmethod
     def of(cls, cohort: Cohort) -> Self:

@@ -1,22 +1,29 @@
-"""Kept columns as groups of patients, and which of their values may be stored by name."""
+"""Kept columns and features as groups of patients, and which may be stored by name."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Final
 
 import numpy as np
 import pandas as pd
 
 from cadsearch.data.categories import level_key
-from cadsearch.data.cohort import Cohort
+from cadsearch.data.cohort import FEATURES, Cohort
 from cadsearch.data.names import name_key
 from cadsearch.data.parsing.kinds import is_date_or_free_text
-from cadsearch.data.parsing.levels import level_in
+from cadsearch.data.parsing.levels import level_in, number_in
 from cadsearch.data.parsing.roles import LABEL, SPLIT
 from cadsearch.errors import InputError
 
 EMPTY: Final = "(empty)"
 RARE: Final = "(rare values)"
+MIXED: Final = "(several values)"
 FEWEST_PATIENTS: Final = 10  # a value that fewer share could point to one of them
 MOST_GROUPS: Final = 40
+
+_MOST_GRADES: Final = 12
+
+Edges = tuple[float, ...]
 
 
 def kept_columns(cohort: Cohort) -> list[str]:
@@ -24,19 +31,81 @@ def kept_columns(cohort: Cohort) -> list[str]:
 
 
 def patient_values(cohort: Cohort, column: str) -> pd.Series:
-    """Each patient's value in a kept column, as text, or "" where there is none."""
+    """Each patient's value in a kept column or a feature, as text, or "" where there is none.
+
+    Of several rows, a number is their mean, and a category the level that they share.
+    """
     for name, values in cohort.patients.items():
         if name_key(str(name)) == name_key(column):
             return values.astype("string").fillna("")
-    raise InputError(f"{cohort.name} has no kept column {column!r} with one value per patient.")
+    for place, name in enumerate(cohort.feature_names):
+        if name_key(name) == name_key(column):
+            return _feature_values(cohort, place).set_axis(cohort.patients.index)
+    raise InputError(f"{cohort.name} has no feature or kept column {column!r}.")
 
 
-def groups_in(cohort: Cohort, column: str) -> pd.Series:
-    """Each patient's group. As in a category, case and spacing do not tell two apart."""
+def _feature_values(cohort: Cohort, place: int) -> pd.Series:
+    rows = pd.Series(cohort.views[FEATURES][:, place]).groupby(cohort.candidate_patients)
+    everyone = range(len(cohort.patients))
+    for category in cohort.categories:
+        if category.name == cohort.feature_names[place]:
+            levels = rows.min().map(category.level_of_code).astype("string")
+            return levels.mask(rows.nunique() > 1, MIXED).reindex(everyone).fillna("")
+    means = rows.mean().reindex(everyone).astype("string").fillna("")
+    return means.str.removesuffix(".0")
+
+
+def groups_in(cohort: Cohort, column: str, edges: Edges = ()) -> pd.Series:
+    """Each patient's group. As in a category, case and spacing do not tell two apart.
+
+    With ``edges`` it is a band of numbers. Anything beyond them, or no number, counts as empty.
+    """
     values = patient_values(cohort, column)
+    if edges:
+        numbers = numbers_in(values)
+        bands = np.array([EMPTY, *_band_names(edges), EMPTY], object)
+        return pd.Series(bands[np.searchsorted(edges, numbers, "right")], values.index)
     keys = {value: level_key(level_in(value)) for value in sorted(set(values), reverse=True)}
     spellings = {key: value for value, key in keys.items()} | {"": EMPTY}
     return values.map({value: spellings[key] for value, key in keys.items()})
+
+
+def edges_for(cohort: Cohort, column: str) -> Edges:
+    """The round quartiles at which measurements are banded, between two generous ends.
+
+    Any other column has none.
+    """
+    values = patient_values(cohort, column)
+    numbers = numbers_in(values)[(values != "").to_numpy(bool)]
+    is_category = name_key(column) in (name_key(each.name) for each in cohort.categories)
+    if is_category or np.isnan(numbers).any() or len(np.unique(numbers)) <= _MOST_GRADES:
+        return ()
+    if (numbers == np.round(numbers)).all() and storable(groups_in(cohort, column)) is not None:
+        return ()  # the codes of sites, say
+    numbers = numbers[np.isfinite(numbers)]
+    low, middle, high = np.quantile(numbers, [0.25, 0.5, 0.75]).tolist()
+    places = -int(np.floor(np.log10(((high - low) or float(np.std(numbers))) / 4)))
+    least, most = np.quantile(numbers, [0.01, 0.99]).tolist()
+    reach = max(most - least, 2 * 10.0**-places)
+    ends = least - reach, most + reach
+    return tuple(sorted({round(each, places) for each in (*ends, low, middle, high)}))
+
+
+def numbers_in(values: pd.Series) -> np.ndarray:
+    codes, distinct = pd.factorize(values)
+    return np.array([number_in(value) for value in distinct], float)[codes]
+
+
+def in_order(names: Sequence[str], edges: Edges = ()) -> list[str]:
+    """The distinct groups: bands from the lowest, and others by name."""
+    bands = _band_names(edges) if edges else []
+    return [*(band for band in bands if band in names), *sorted(set(names) - set(bands))]
+
+
+def _band_names(edges: Edges) -> list[str]:
+    edges = edges[1:-1]
+    between = (f"{low:g} to under {high:g}" for low, high in pairwise(edges))
+    return [f"under {edges[0]:g}", *between, f"{edges[-1]:g} or over"]
 
 
 def storable(groups: pd.Series) -> pd.Series | None:
@@ -51,4 +120,4 @@ def storable(groups: pd.Series) -> pd.Series | None:
     is_personal = len(sizes) > MOST_GROUPS or 2 * rare.sum() > sizes.sum()
     if is_personal or any(map(is_date_or_free_text, sizes.index)):
         return None
-    return groups.mask(np.isin(groups, rare.index), RARE)
+    return groups.mask(groups.isin(rare.index), RARE)

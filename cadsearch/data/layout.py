@@ -33,6 +33,9 @@ class TableLayout(BaseModel):
     )
     ignore: tuple[str, ...] = Field((), description="Columns to drop, as a,b or 'prefix_*'.")
     keep: tuple[str, ...] = Field((), description="Columns to keep without learning from them.")
+    baseline: tuple[str, ...] = Field(
+        (), description="Columns with an existing score or a reader's call, to compare against."
+    )
     categorical: tuple[str, ...] = Field(
         (), description="Columns to read as categories whatever they hold, such as numeric codes."
     )
@@ -45,7 +48,7 @@ class TableLayout(BaseModel):
     labels: Path | None = Field(None, description="A file of labels, row for row with the data.")
     encoding: str = Field("utf-8-sig", description="The file's text encoding.")
 
-    @field_validator("ignore", "keep", "categorical", "missing_values", mode="before")
+    @field_validator("ignore", "keep", "baseline", "categorical", "missing_values", mode="before")
     @classmethod
     def _listed(cls, value: object) -> object:
         """The items of a list option. One string or number is read as the flag reads it."""

@@ -1,5 +1,6 @@
 """Loading a cohort from a name, a file, a folder or a DataFrame."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Final
@@ -46,6 +47,7 @@ def load_cohort(
     group_column: str | None = None,
     date_column: str | None = None,
     image_column: str | None = None,
+    groups: Sequence[str] = (),
 ) -> Cohort:
     """Read a cohort, in canonical order.
 
@@ -57,8 +59,10 @@ def load_cohort(
         group_column, date_column: To be kept too. Of a patient's dates, the first is.
         image_column: The names of the rows' images, which become ``image_id``. Such a table needs
             no features, and stays in its own order.
+        groups: Columns to group by. Each is kept, unless it is a feature.
     """
-    named = image_column, group_column, date_column
+    groups = [*groups, columns.group] if columns and columns.group else groups
+    named = image_column, group_column, date_column, groups
     if image_column:
         if isinstance(source, Cohort):
             raise InputError(f"--image-column is for tables, and {source.name} is read already.")
@@ -86,10 +90,12 @@ def load_cohort(
 
 
 def load_scores(
-    source: str | Path | pd.DataFrame, layout: TableLayout = _DEFAULT_LAYOUT
+    source: str | Path | pd.DataFrame,
+    layout: TableLayout = _DEFAULT_LAYOUT,
+    groups: Sequence[str] = (),
 ) -> tuple[Cohort, Floats]:
     """Read ``patient_id,label,score``: a cohort, and its candidates' scores, NaN where missing."""
-    cohort, scores = _read(source, layout, Columns(("score",)), True, np.float64)
+    cohort, scores = _read(source, layout, Columns(("score",)), True, np.float64, groups=groups)
     _require_labels(cohort, _described(source))
     cohort = with_observations(without_placeholders(cohort)).in_canonical_order()
     return cohort, scores[cohort.candidates["row"].to_numpy(), 0]
@@ -104,6 +110,7 @@ def _read(
     image_column: str | None = None,
     group_column: str | None = None,
     date_column: str | None = None,
+    groups: Sequence[str] = (),
 ) -> tuple[Cohort, np.ndarray]:
     """The cohort, and the source's numbers at the given precision."""
     if isinstance(source, str | Path):
@@ -115,7 +122,7 @@ def _read(
     try:
         table, layout = open_table(source, layout, expected, need_labels)
         layout = _keeping(table, layout, {"--by": group_column, "--holdout-latest": date_column})
-        roles = assign_roles(table, layout, columns, need_labels, image_column)
+        roles = assign_roles(table, layout, columns, need_labels, image_column, groups)
         contents = read_contents(table, roles, precision)
         if date_column in contents.kept:
             contents = with_first_dates(contents, date_column)
@@ -168,10 +175,13 @@ def reread(cohort: Cohort, layout: TableLayout, columns: Columns | None) -> Coho
     has_kept = set(map(name_key, cohort.patients.columns)) >= set(map(name_key, layout.keep))
     has_visits = name_key(layout.visit_column or "") == name_key(cohort.visits.column or "none")
     harmless = {*_ON_FEATURES, *["keep"] * has_kept, *["visit_column"] * has_visits}
+    harmless |= {"baseline"} if layout.baseline == cohort.baselines else set()
     for field in layout.model_dump(exclude_defaults=True, exclude=harmless):
         raise InputError(f"--{field.replace('_', '-')} is for files, and {cohort.name} is not one.")
     own = Columns.of(cohort)
-    if columns in (None, own) and not any(getattr(layout, field) for field in _ON_FEATURES):
+    if (columns is None or replace(columns, group="") == own) and not any(
+        getattr(layout, field) for field in _ON_FEATURES
+    ):
         return cohort
 
     frame = as_frame(cohort.views[FEATURES], cohort.feature_names, cohort.categories)

@@ -25,6 +25,7 @@ from cadsearch.data.parsing.roles import (
     VISIT,
 )
 
+PROBABILITY: Final = "probability"
 DECISION_COLUMNS: Final = (PATIENT_ID, "score", "decision", "reason")
 EXPLANATION_COLUMNS: Final = ("row", IMAGE_ID, ROI_XYWH, "weighed_most")
 SIDE_COLUMNS: Final = (PATIENT_ID, "side", "fold")  # scores has its kept columns between these two
@@ -35,12 +36,12 @@ _SIMULATED_FEATURE: Final = re.compile(r"feature_\d+")
 
 
 def holds_decisions(path: Path) -> bool:
-    optional = (VISIT, *EXPLANATION_COLUMNS)
+    optional = (VISIT, PROBABILITY, *EXPLANATION_COLUMNS)
     return tuple(name for name in _header(path) if name not in optional) == DECISION_COLUMNS
 
 
 def holds_scores(path: Path) -> bool:
-    names = [name for name in _header(path) if name != VISIT]
+    names = [name for name in _header(path) if name not in (VISIT, PROBABILITY)]
     return (*names[:3], *names[-4:]) == (*SIDE_COLUMNS, *SCORE_COLUMNS)
 
 

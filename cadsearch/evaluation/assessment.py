@@ -8,6 +8,7 @@ import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Indices, Labels, Mask
 from cadsearch.data.cohort import Cohort
+from cadsearch.evaluation.baselines import against_baselines
 from cadsearch.evaluation.counting import Counted
 from cadsearch.evaluation.records import (
     Assessment,
@@ -33,6 +34,7 @@ from cadsearch.metrics.ranking import (
 from cadsearch.metrics.scores import UNSCORABLE, Scores, fail_safe, highest_scores, scores_by_class
 from cadsearch.metrics.threshold import place_threshold, positives_needed
 from cadsearch.screening.guard.stops import Screening, count_by_cause
+from cadsearch.screening.thresholds import cleared_by, set_threshold
 from cadsearch.spec.objective import sensitivity_floor, tolerated_misses
 from cadsearch.spec.options import ThresholdOptions
 
@@ -57,9 +59,21 @@ def judge(
     """
     counted = Counted.of(cohort.patient_labels, scores.patients, cohort.schedule)
     positives, negatives = scores_by_class(counted.is_positive, counted.scores)
-    threshold = place_threshold(positives, guarantee.sensitivity, guarantee.confidence)
-    if is_stored:
-        threshold = rounded_down(threshold, positives, negatives)
+    threshold = set_threshold(cohort, scores, guarantee, is_stored=is_stored)
+    return Verdict(
+        assessment=assess(cohort, scores, boundary),
+        asked_sensitivity=guarantee.sensitivity,
+        threshold=threshold,
+        outcome=counted.outcome(cleared_by(threshold, cohort, scores)),
+        curves=curves_of(cohort, scores, objective),
+        choices={} if threshold.groups else _choices(positives, negatives, guarantee.confidence),
+        baselines=against_baselines(cohort, scores.patients, threshold.sensitivity_bound),
+    )
+
+
+def curves_of(cohort: Cohort, scores: Scores, objective: str = "osps") -> Curves:
+    counted = Counted.of(cohort.patient_labels, scores.patients, cohort.schedule)
+    positives, negatives = scores_by_class(counted.is_positive, counted.scores)
     detections = Detections.of(cohort, scores.candidates)
     exact = {
         "positive_scores": positives,
@@ -69,14 +83,7 @@ def judge(
         "misses": tolerated_misses(objective),
         "floor": round(100 * (sensitivity_floor(objective) or 0)),
     }
-    return Verdict(
-        assessment=assess(cohort, scores, boundary),
-        asked_sensitivity=guarantee.sensitivity,
-        threshold=threshold,
-        outcome=counted.outcome_at(threshold),
-        curves=Curves.model_validate(exact),
-        choices=_choices(positives, negatives, guarantee.confidence),
-    )
+    return Curves.model_validate(exact)
 
 
 def _choices(positives: Floats, negatives: Floats, confidence: float) -> dict[float, float]:

@@ -8,11 +8,12 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from cadsearch.arrays import Floats, Indices, Mask
-from cadsearch.screening.ensemble import Scale
+from cadsearch.screening.ensemble import LOG_ODDS, Scale
 
 _LEAST_SLOPE = 0.01  # per standard deviation, so that a member at chance is not reversed
 _SLOPE_PENALTY = 0.1  # keeps the slope finite where the classes are quite apart
 _PULL_TO_EQUAL = 3.0  # in patients' worth of loss; small cohorts cannot tell weights apart
+_PULL_TO_SLOPE = 10.0  # a prior deviation of about 0.3, for a slope at another site
 _LEAST_WEIGHT = 0.03
 
 
@@ -32,6 +33,11 @@ class Blend:
         return np.sum(
             [weight * scale.log_odds(candidates[n]) for n, scale, weight in parts], axis=0
         )
+
+    def calibrated(self, candidates: Sequence[Floats], is_positive: Mask) -> "Blend":
+        """The same ranking, with scores that are log odds at these patients' prevalence."""
+        last = calibrated(LOG_ODDS, self.scores(candidates), is_positive)
+        return replace(self, scales=tuple(_chained(each, last) for each in self.scales))
 
 
 def blend(
@@ -76,16 +82,30 @@ def blend(
     )
 
 
-class _Loss:
-    """Log loss with balanced classes.
+def calibrated(scale: Scale, scores: Floats, is_positive: Mask, *, is_close: bool = False) -> Scale:
+    """The scale that turns these scores into their patients' log odds (Platt scaling).
 
-    Each class weighs as much as the smaller one has patients, which limits what is known.
+    Args:
+        is_close: The scale was calibrated elsewhere, so few patients change its slope little.
+    """
+    scores, is_positive = scores[np.isfinite(scores)], is_positive[np.isfinite(scores)]
+    if is_positive.all() or not is_positive.any():
+        return scale
+    first = scale if is_close else _standardising(scale, scores)
+    pull = _PULL_TO_SLOPE if is_close else _SLOPE_PENALTY
+    return _chained(first, _fitted_scale(first.log_odds(scores), _Loss(is_positive, False), pull))
+
+
+class _Loss:
+    """Log loss, by default with balanced classes.
+
+    Each class then weighs as much as the smaller one has patients, which limits what is known.
     """
 
-    def __init__(self, is_positive: Mask) -> None:
+    def __init__(self, is_positive: Mask, is_balanced: bool = True) -> None:
         sizes = np.bincount(is_positive)
         self._signs = np.where(is_positive, 1.0, -1.0)
-        self._costs = sizes.min() / sizes[is_positive.astype(int)]
+        self._costs = sizes.min() / sizes[is_positive.astype(int)] if is_balanced else 1.0
 
     def minimised(self, columns: Floats, centre: Floats, pull: float, least: float) -> Floats:
         """The columns' coefficients, pulled towards ``centre``, and then the intercept."""
@@ -108,9 +128,9 @@ def _standardising(scale: Scale, scores: Floats) -> Scale:
     return replace(scale, slope=1 / spread, intercept=-float(values.mean()) / spread)
 
 
-def _fitted_scale(standardised: Floats, loss: _Loss) -> Scale:
+def _fitted_scale(standardised: Floats, loss: _Loss, pull: float = _SLOPE_PENALTY) -> Scale:
     """The slope and the intercept that Platt scaling gives."""
-    fitted = loss.minimised(standardised[np.newaxis], np.ones(1), _SLOPE_PENALTY, _LEAST_SLOPE)
+    fitted = loss.minimised(standardised[np.newaxis], np.ones(1), pull, _LEAST_SLOPE)
     return Scale(False, *fitted.tolist())
 
 

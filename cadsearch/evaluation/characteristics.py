@@ -8,7 +8,14 @@ import pandas as pd
 
 from cadsearch.arrays import Matrix
 from cadsearch.data.cohort import EMBEDDING_PREFIX, FEATURES, Cohort
-from cadsearch.data.groups import EMPTY, FEWEST_PATIENTS, groups_in, kept_columns, storable
+from cadsearch.data.groups import (
+    EMPTY,
+    FEWEST_PATIENTS,
+    edges_for,
+    groups_in,
+    kept_columns,
+    storable,
+)
 from cadsearch.evaluation.records import Characteristic, Summary
 
 MOST_FEATURES = 40
@@ -22,8 +29,11 @@ def characteristics(sides: Mapping[str, Cohort]) -> list[Characteristic]:
     sides = {key: side.by_person for key, side in sides.items()}
     first, found = next(iter(sides.values())), list[Characteristic]()
     for name in kept_columns(first):
-        if all(name in side.patients for side in sides.values()):
-            found += _levels(name, {key: groups_in(side, name) for key, side in sides.items()})
+        if name not in first.baselines and all(name in side.patients for side in sides.values()):
+            edges = edges_for(first, name)
+            found += _levels(
+                name, {key: groups_in(side, name, edges) for key, side in sides.items()}
+            )
     names = [name for name in first.feature_names if not name.startswith(EMBEDDING_PREFIX)]
     for name in names[:MOST_FEATURES]:
         if name in {category.name for category in first.categories}:

@@ -10,7 +10,6 @@ from cadsearch.data.visits import Visits
 from cadsearch.evaluation.records import Outcome, VisitCounts
 from cadsearch.metrics.intervals import Interval, auc_interval, share_interval
 from cadsearch.metrics.scores import UNSCORABLE
-from cadsearch.metrics.threshold import Threshold
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,15 +17,14 @@ class Counted:
     """The scores that count: every healthy visit's, and that of each person's first sick one.
 
     Attributes:
-        persons: Whose each is, if there are visits.
-        later_scores, later_persons: Those of the other sick visits.
+        counts, later: Which of the cohort's entries these are, and which its other sick visits.
     """
 
     is_positive: Mask
     scores: Floats
-    persons: Indices | None
-    later_scores: Floats
-    later_persons: Indices
+    counts: Mask
+    later: Mask
+    schedule: Visits | None
 
     @classmethod
     def of(
@@ -35,9 +33,12 @@ class Counted:
         visits = schedule or Visits.one_each(len(labels))
         counts = visits.counted(labels) & among
         later = (labels != UNLABELLED) & among & ~counts
-        persons = visits.persons[counts] if schedule else None
-        is_positive = labels[counts] == POSITIVE
-        return cls(is_positive, scores[counts], persons, scores[later], visits.persons[later])
+        return cls(labels[counts] == POSITIVE, scores[counts], counts, later, schedule)
+
+    @property
+    def persons(self) -> Indices | None:
+        """Whose each score is, if there are visits."""
+        return self._persons(self.counts)
 
     @property
     def positives(self) -> Floats:
@@ -49,12 +50,12 @@ class Counted:
 
     @property
     def visits(self) -> VisitCounts | None:
-        if self.persons is None:
+        if not self.schedule:
             return None
         return VisitCounts(
-            patients=len(np.union1d(self.persons, self.later_persons)),
-            visits=len(self.scores) + len(self.later_scores),
-            later_positives=len(self.later_scores),
+            patients=self.schedule.count(self.counts | self.later),
+            visits=int(np.sum(self.counts | self.later)),
+            later_positives=int(self.later.sum()),
         )
 
     def auc_interval(self) -> Interval:
@@ -62,17 +63,15 @@ class Counted:
         by_class = None if persons is None else (persons[is_positive], persons[~is_positive])
         return auc_interval(self.positives, self.negatives, by_class)
 
-    def outcome_at(self, threshold: Threshold) -> Outcome:
-        is_clear, is_later_clear = (threshold.clears(x) for x in (self.scores, self.later_scores))
-        is_positive, persons = self.is_positive, self.persons
+    def outcome(self, cleared: Mask) -> Outcome:
+        """The outcome of clearing these of the cohort's entries."""
+        is_clear, is_positive, persons = cleared[self.counts], self.is_positive, self.persons
         sensitivity = _share(~is_clear[is_positive], None)
         specificity = _share(
             is_clear[~is_positive], None if persons is None else persons[~is_positive]
         )
-        saved = _share(
-            np.r_[is_clear, is_later_clear],
-            None if persons is None else np.r_[persons, self.later_persons],
-        )
+        known = self.counts | self.later
+        saved = _share(cleared[known], self._persons(known))
         return Outcome(
             positives=len(self.positives),
             negatives=len(self.negatives),
@@ -86,8 +85,11 @@ class Counted:
             workload_saved_interval=saved[1],
             unscored_positives=int(np.sum(self.positives == UNSCORABLE)),
             visits=self.visits,
-            later_missed=int(is_later_clear.sum()),
+            later_missed=int(cleared[self.later].sum()),
         )
+
+    def _persons(self, chosen: Mask) -> Indices | None:
+        return self.schedule.persons[chosen] if self.schedule else None
 
 
 def _share(is_counted: Mask, persons: Indices | None) -> tuple[float | None, Interval | None]:

@@ -1,72 +1,115 @@
 """A threshold's figures for each site, or for any other group of patients."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
-import pandas as pd
+from scipy.special import bdtr
 
 from cadsearch.arrays import Mask
 from cadsearch.data.cohort import Cohort
-from cadsearch.data.groups import groups_in, kept_columns, storable
+from cadsearch.data.groups import edges_for, groups_in, in_order, kept_columns, storable
+from cadsearch.data.names import name_key
 from cadsearch.evaluation.counting import Counted
 from cadsearch.evaluation.records import Breakdown, Group, Outcome, Promise
 from cadsearch.metrics.ranking import auc
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.screening.guard.stops import Screening, count_by_cause
+from cadsearch.screening.thresholds import cleared_by
 
 FEWEST_FOR_AN_INTERVAL = 5  # patients in each class; with fewer it says nothing
 
-
-def figures_by(
-    groups: pd.Series, cohort: Cohort, screening: Screening, threshold: Threshold
-) -> list[Group]:
-    """The figures of each group. ``groups`` has each patient's."""
-    names = groups.to_numpy(object)
-    return [
-        _group(name, names == name, cohort, screening, threshold) for name in sorted(set(names))
-    ]
+_CHANCE_OF_A_FALSE_ALARM = 0.025  # over all the groups that nobody asked for
 
 
-def figures_of(name: str, cohort: Cohort, screening: Screening, threshold: Threshold) -> Group:
-    return _group(name, np.ones(len(cohort.patients), bool), cohort, screening, threshold)
+@dataclass(frozen=True, eq=False)
+class GroupFigures:
+    """A screened cohort and a threshold, from which the figures of any group are worked out.
 
-
-def breakdowns(holdout: Cohort, screening: Screening, threshold: Threshold) -> list[Breakdown]:
-    """The hold-out's figures by each kept column, in a form that is safe to store.
-
-    They judge no promise, since the patients who set a threshold cannot test it.
+    ``sets_threshold`` says that these patients set it. They can then show only that it fails.
     """
-    found = []
-    for column in kept_columns(holdout):
-        values = storable(groups_in(holdout, column))
-        groups = [] if values is None else figures_by(values, holdout, screening, threshold)
-        untested = [each.model_copy(update={"promised": None, "promise": None}) for each in groups]
-        found.append(Breakdown(column=column, groups=untested))
-    return found
+
+    cohort: Cohort
+    screening: Screening
+    threshold: Threshold
+    sets_threshold: bool = False
+
+    def everyone(self, name: str) -> Group:
+        return self._group(name, np.ones(len(self.cohort.patients), bool))
+
+    def breakdowns(self, asked: Sequence[str], *, is_stored: bool = True) -> list[Breakdown]:
+        """The figures by the columns asked for, and by any category in which the promise fails.
+
+        The kept columns and the threshold's own count as asked for, in the form that is stored.
+        """
+        cohort = self.cohort
+        kept = [name for name in kept_columns(cohort) if name not in cohort.baselines]
+        named = {name_key(x): x for x in (*asked, self.threshold.column, *kept) if x}
+        others = [self.by(x.name) for x in cohort.categories if name_key(x.name) not in named]
+        tests = sum(group.outcome.positives > 0 for each in others for group in each.groups)
+        in_full = set() if is_stored else set(map(name_key, asked))
+        return [
+            *(self.by(name, is_stored=key not in in_full) for key, name in named.items()),
+            *(each for each in others if any(self._surely_fails(x, tests) for x in each.groups)),
+        ]
+
+    def by(self, column: str, *, is_stored: bool = True) -> Breakdown:
+        """One column's groups. If they are stored, rare ones are pooled and personal ones go."""
+        is_own = name_key(column) == name_key(self.threshold.column)
+        edges = self.threshold.edges if is_own else edges_for(self.cohort, column)
+        values = groups_in(self.cohort, column, edges)
+        if (shown := storable(values) if is_stored else values) is None:
+            return Breakdown(column=column, groups=[])
+        names, own = shown.to_numpy(object), self.threshold.groups if is_own else {}
+        groups = [
+            self._group(name, names == name, column, own.get(name))
+            for name in in_order(list(set(names)), edges)
+        ]
+        return Breakdown(column=column, groups=groups)
+
+    @cached_property
+    def _cleared(self) -> Mask:
+        return cleared_by(self.threshold, self.cohort, self.screening)
+
+    def _surely_fails(self, group: Group, tests: int) -> bool:
+        scored = group.outcome.positives - group.outcome.unscored_positives
+        chance = bdtr(scored - group.outcome.missed, scored, self.threshold.bound_for_the_scored)
+        return bool(tests * chance < _CHANCE_OF_A_FALSE_ALARM and group.promise == "failed")
+
+    def _group(
+        self, name: str, members: Mask, column: str = "", own: Threshold | None = None
+    ) -> Group:
+        cohort, screening = self.cohort, self.screening
+        counted = Counted.of(cohort.patient_labels, screening.patients, cohort.schedule, members)
+        outcome, threshold = (
+            counted.outcome(self._cleared),
+            own if own and own.rank else self.threshold,
+        )
+        smaller_class, promise = (
+            min(outcome.positives, outcome.negatives),
+            promise_at(threshold, outcome),
+        )
+        is_judged = promise == "failed" or not self.sets_threshold
+        return Group(
+            name=name,
+            column=column,
+            patients=cohort.visits.count(members),
+            outcome=outcome,
+            auc=auc(counted.is_positive, counted.scores) if smaller_class else None,
+            auc_interval=counted.auc_interval()
+            if smaller_class >= FEWEST_FOR_AN_INTERVAL
+            else None,
+            stopped=count_by_cause(screening.reasons[members]),
+            promised=threshold.sensitivity_bound if is_judged else None,
+            promise=promise if is_judged else None,
+            doubtful=int(screening.is_doubtful[members].sum()),
+        )
 
 
 def promise_at(threshold: Threshold, outcome: Outcome) -> Promise:
     """Whether the promise held for the patients who were scored, by their whole interval."""
     _, (low, high) = outcome.among_the_scored or (None, (0.0, 1.0))
-    if low >= threshold.bound_for_the_scored:
-        return "held"
-    return "failed" if high < threshold.bound_for_the_scored else "cannot be judged"
-
-
-def _group(
-    name: str, members: Mask, cohort: Cohort, screening: Screening, threshold: Threshold
-) -> Group:
-    counted = Counted.of(cohort.patient_labels, screening.patients, cohort.schedule, members)
-    outcome = counted.outcome_at(threshold)
-    smaller_class, interval = min(outcome.positives, outcome.negatives), None
-    if smaller_class >= FEWEST_FOR_AN_INTERVAL:
-        interval = counted.auc_interval()
-    return Group(
-        name=name,
-        patients=cohort.visits.count(members),
-        outcome=outcome,
-        auc=auc(counted.is_positive, counted.scores) if smaller_class else None,
-        auc_interval=interval,
-        stopped=count_by_cause(screening.reasons[members]),
-        promised=threshold.sensitivity_bound,
-        promise=promise_at(threshold, outcome),
-        doubtful=int(screening.is_doubtful[members].sum()),
-    )
+    if low < threshold.bound_for_the_scored:
+        return "failed" if high < threshold.bound_for_the_scored else "cannot be judged"
+    return "held" if outcome.missed or outcome.cleared_negatives else "held, but nobody is cleared"

@@ -1,6 +1,7 @@
 """What evaluation returns. These are stored as JSON, and none holds a patient's id or row."""
 
 import math
+import shlex
 from collections.abc import Iterable
 from statistics import fmean
 from typing import Any, Literal
@@ -17,7 +18,7 @@ from cadsearch.spec.domains import Value
 from cadsearch.spec.specification import Specification
 
 State = Literal["finished", "pruned", "failed"]
-Promise = Literal["held", "failed", "cannot be judged"]
+Promise = Literal["held", "held, but nobody is cleared", "failed", "cannot be judged"]
 Curve = tuple[list[float], list[float]]
 
 _ROC_GRID = (0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -215,12 +216,76 @@ class Outcome(Record):
         return (found / scored, binomial_interval(found, scored)) if scored else None
 
 
+class Clearing(Record):
+    """What being cleared means, among patients of whom ``prevalence`` are sick.
+
+    Attributes:
+        npv: The negative predictive value: the share of the cleared who are healthy.
+        cleared, missed, most_missed: Of 1,000 patients. The last is the 95% interval's upper end.
+        sets_threshold: The figures allow for the patients' having set the threshold.
+    """
+
+    prevalence: float
+    npv: float | None
+    npv_interval: Interval | None
+    cleared: float
+    missed: float
+    most_missed: float
+    sets_threshold: bool
+
+
+class Baseline(Record):
+    """The model beside an existing score or a reader's call, on the patients who have both.
+
+    Each difference is the model's figure less the baseline's. All are None with too few patients.
+
+    Attributes:
+        is_reversed: The baseline is lower for the sick, and is read so.
+        sensitivity: The one at which the specificities are taken.
+    """
+
+    column: str
+    positives: int
+    negatives: int
+    is_reversed: bool = False
+    auc: float | None = None
+    model_auc: float | None = None
+    auc_difference: float | None = None
+    auc_difference_interval: Interval | None = None
+    sensitivity: float | None = None
+    specificity: float | None = None
+    model_specificity: float | None = None
+    specificity_difference: float | None = None
+    specificity_difference_interval: Interval | None = None
+
+
+class Probabilities(Record):
+    """How well the probabilities hold, among the patients who were scored.
+
+    Attributes:
+        slope: Of a logistic regression of the label on their log odds. 1 is ideal.
+        intercept: The same at a slope of 1. 0 is ideal, and it is above 0 if they are too low.
+        uninformed_brier: The Brier score of giving everyone the prevalence.
+        risks, predicted: The probability at each edge of the bands of scores, and each band's mean.
+    """
+
+    slope: float
+    slope_interval: Interval
+    intercept: float
+    intercept_interval: Interval
+    brier: float
+    uninformed_brier: float
+    risks: list[float]
+    predicted: list[float]
+
+
 class Group(Record):
     """The figures of the patients who share a site, or some other value.
 
     Attributes:
         stopped: Those who went to review unscored, by cause.
-        promised, promise: The threshold's bound, and its fate. None if these patients set it.
+        promised, promise: The threshold's bound, and its fate. Patients who set it can show only
+            that it failed, so both are otherwise None for them.
     """
 
     name: str
@@ -232,6 +297,14 @@ class Group(Record):
     promised: float | None
     promise: Promise | None
     doubtful: int = 0
+    column: str = ""
+
+    @property
+    def fate(self) -> Promise | None:
+        """The promise's. Formats 1 and 2 stored a bare "held" where nobody was cleared."""
+        clears_some = self.outcome.missed or self.outcome.cleared_negatives
+        is_idle = self.promise == "held" and not clears_some
+        return "held, but nobody is cleared" if is_idle else self.promise
 
 
 class Breakdown(Record):
@@ -344,6 +417,7 @@ class Verdict(Record):
     Attributes:
         left_out: The places, in the hold-out as it was drawn, of those who do not count.
         choices: The specificity at each usual sensitivity that these positives can promise.
+        leans_on: The features that move scores most, each with its share of all that movement.
     """
 
     assessment: Assessment
@@ -356,6 +430,13 @@ class Verdict(Record):
     left_out: list[int] = []
     may_include_training_patients: bool = False
     choices: dict[float, float] = {}
+    probabilities: Probabilities | None = None
+    baselines: list[Baseline] = []
+    leans_on: dict[str, float] = {}
+
+    @property
+    def groups(self) -> list[Group]:
+        return [group for each in self.breakdowns for group in each.groups]
 
 
 class SweepFacts(WithCaveats):
@@ -379,6 +460,19 @@ class SweepFacts(WithCaveats):
     command: str
     versions: dict[str, str]
     characteristics: list[Characteristic] = []
+
+    def ranges(self, path: str) -> list[dict[str, Any]]:
+        """The ranges that the space gives a parameter, one for each alternative that has it."""
+        step, _, name = path.partition(".")
+        described = self.specification.space[step]
+        alternatives = described if isinstance(described, list) else [described]
+        return [each[name] for each in alternatives if isinstance(each.get(name), dict)]
+
+    @property
+    def has_candidates(self) -> bool:
+        """Whether any patient has several rows at a visit."""
+        counts = self.counts["search"]
+        return counts["candidates"] > counts.get("visits", counts["patients"])
 
 
 class Splits(Record):
@@ -433,6 +527,9 @@ class SweepRecord(Record):
         searches = self.facts.specification.nested or 1
         words = [self.facts.command, f"--trials {math.ceil(len(self.trials) / searches)}"]
         words += [f"--sensitivity {asked}"] if asked else []
+        words += (
+            [f"--promise-by {shlex.quote(by)}"] if (by := self.verdict.threshold.column) else []
+        )
         return " ".join([*words, f"--confidence {confidence}"])
 
 
@@ -513,6 +610,57 @@ class Validation(WithCaveats):
     sites: list[Site]
     skipped: dict[str, str]
     command: str
+
+
+class Evaluation(Record):
+    """A registered model on an outside cohort, at its stored threshold.
+
+    Attributes:
+        ranking: None where the cohort has one class only.
+        breakdown: The figures of each group: in ``by``, and wherever else the promise fails.
+        known_patients: Those who trained the model or set its threshold, and so flatter it.
+        stopped: The patients who went to review unscored, by cause.
+        doubtful: Those who were scored with doubtful values at their worst.
+        is_other_population: Whether ``predict`` would clear none of these patients. The figures
+            are then those of what the threshold would have done.
+        missed_patients: Their ids, which are returned to the caller and never stored.
+        run_id: The MLflow run that it was logged as, if it was.
+    """
+
+    model_uri: str
+    data: str
+    simulated: bool
+    threshold: Threshold
+    outcome: Outcome
+    ranking: Assessment | None
+    missed_patients: list[str]
+    by: str | None
+    known_patients: int
+    warnings: list[str]
+    stopped: dict[str, int] = {}
+    doubtful: int = 0
+    doubtful_by_feature: dict[str, int] = {}
+    stopped_by_feature: dict[str, int] = {}
+    is_other_population: bool = False
+    breakdown: list[Group] = []
+    clearing: Clearing | None = None
+    probabilities: Probabilities | None = None
+    baselines: list[Baseline] = []
+    curves: Curves | None = None
+    run_id: str | None = None
+
+
+class LoggedEvaluation(Record):
+    """One line of a model's record: an evaluation in brief, and the day on which it was logged."""
+
+    run_id: str
+    day: str
+    data: str
+    outcome: Outcome
+    auc: float | None
+    auc_interval: Interval | None
+    promise: Promise
+    remarks: list[str]
 
 
 class Training(WithCaveats):

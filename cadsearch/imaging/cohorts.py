@@ -49,7 +49,7 @@ def read_cohort(
             columns = None
         return with_regions(load_cohort(source, layout, columns=columns, **reading), wanted)
     if not wanted.as_paths:  # the model sees no other column, so none is read or audited
-        columns = Columns((), visit=columns.visit if columns else "")
+        columns = replace(columns or Columns(()), names=(), categorical=())
     cohort = load_cohort(source, layout, columns=columns, image_column=column, **reading)
     beside_the_table = Path(source).parent if isinstance(source, str | Path) else Path()
     folder = (files.images or beside_the_table).expanduser()

@@ -23,6 +23,10 @@ def binomial_interval(count: float, total: float) -> Interval:
     return float(low), float(high)
 
 
+def normal_interval(estimate: float, error: float) -> Interval:
+    return round(estimate - _Z * error, 4), round(estimate + _Z * error, 4)
+
+
 def share_interval(is_counted: Mask, persons: Indices | None = None) -> Interval:
     """The interval of a share. Given ``persons``, one person's visits may be alike.
 
@@ -96,6 +100,7 @@ class WeightedRanking:
     def __init__(self, is_positive: Mask, scores: Floats) -> None:
         order = np.argsort(scores, kind="stable")
         self._positives, self._negatives = order[is_positive[order]], order[~is_positive[order]]
+        self._first_of_tie = np.searchsorted(scores[self._positives], scores[self._positives])
         self._below, self._up_to = (
             np.searchsorted(scores[self._negatives], scores[self._positives], side)
             for side in ("left", "right")
@@ -105,6 +110,25 @@ class WeightedRanking:
         shares = self._shares_of_negatives(copies)
         placed = (shares[self._below] + shares[self._up_to]) / 2
         return float(np.average(placed, weights=copies[self._positives]))
+
+    def nearest_point(self, copies: Indices, sensitivity: float) -> tuple[float, float]:
+        """The sensitivity and specificity of the cut whose odds of a miss are nearest to those.
+
+        A cut that clears no negative is taken only if there is no other.
+        """
+        reached = np.append(0, np.cumsum(copies[self._positives]))
+        missed, total = reached[self._first_of_tie], reached[-1]
+        distances = np.abs(logit((missed + 0.5) / (total + 1)) - logit(1 - sensitivity))
+        cut = np.lexsort((-self._below, distances, self._below == 0))[0]
+        return float(1 - missed[cut] / total), float(
+            self._shares_of_negatives(copies)[self._below[cut]]
+        )
+
+    def specificity(self, copies: Indices, sensitivity: float) -> float:
+        """That of the highest cut which reaches the sensitivity."""
+        reached = np.cumsum(copies[self._positives])
+        cut = np.searchsorted(reached, (1 - sensitivity) * reached[-1] + 1e-9, "right")
+        return float(self._shares_of_negatives(copies)[self._below[min(cut, len(reached) - 1)]])
 
     def _shares_of_negatives(self, copies: Indices) -> Floats:
         reached = np.append(0, np.cumsum(copies[self._negatives]))

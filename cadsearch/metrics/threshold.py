@@ -7,7 +7,7 @@ that the model was neither fitted nor chosen on them.
 
 import math
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,6 +33,9 @@ class Threshold:
         is_estimate: It is cross-fitted, so its bounds are not proven.
         out_of_fold_value: Where it lies among the out-of-fold scores, if that is not ``value``,
             as for a nested sweep of format 2.
+        column, edges, groups: If each group of a column has its own: the column, where its numbers
+            are banded, and their thresholds by name. ``value`` then clears nobody, and the bounds
+            are the least of those of the groups that clear anybody.
     """
 
     value: float
@@ -43,6 +46,13 @@ class Threshold:
     scored_bound: float | None = None
     is_estimate: bool = False
     out_of_fold_value: float | None = None
+    column: str = ""
+    edges: tuple[float, ...] = ()
+    groups: dict[str, "Threshold"] = field(default_factory=dict)
+
+    @property
+    def clears_nobody(self) -> bool:
+        return all(each.value == CLEARS_NOBODY for each in (self, *self.groups.values()))
 
     @property
     def bound_for_the_scored(self) -> float:
@@ -54,7 +64,7 @@ class Threshold:
         return self if own is None else replace(self, value=own)
 
     def clears(self, scores: Floats) -> Mask:
-        """Whether each score is cleared. No other comparison ever clears a patient."""
+        """Whether each score is cleared, whatever its patient's group."""
         return as_ranked(scores) < self.value
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cadsearch.caveats import Caveat
 from cadsearch.evaluation.records import Verdict
-from cadsearch.reporting import sentences
+from cadsearch.reporting import evidence, sentences
 
 
 def of_leaks(caveats: Sequence[Caveat]) -> list[str]:
@@ -21,7 +21,8 @@ def of_sweeps(caveats: Sequence[Caveat]) -> list[str]:
 
 
 def of_model(caveats: Sequence[Caveat], verdict: Verdict) -> list[str]:
-    return [*of_sweeps(caveats), *filter(None, [sentences.chance(verdict.assessment)])]
+    chance = filter(None, [sentences.chance(verdict.assessment)])
+    return [*of_sweeps(caveats), *chance, *evidence.of_failures(verdict.groups)]
 
 
 def claim(caveats: Sequence[Caveat], verdict: Verdict) -> str:

@@ -4,7 +4,7 @@ import copy
 import io
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -134,6 +134,15 @@ def panels(
     for spare in grid[count:]:
         spare.remove()
     return figure, grid[:count]
+
+
+def shares(by_name: Mapping[str, float], title: str, colour: str = BLUE) -> Figure:
+    """A bar for each name, from the top down."""
+    figure, [axes] = panels(1, 0.15 + 0.22 * len(by_name))
+    axes.barh(range(len(by_name)), [*by_name.values()], height=0.6, color=colour)
+    name_rows(axes, [label(name) for name in by_name])
+    axes.set_xlabel(title)
+    return figure
 
 
 def in_batches(items: Sequence[Item], size: int) -> Iterator[tuple[str, Sequence[Item]]]:

@@ -5,20 +5,21 @@ from collections.abc import Iterator
 
 from cadsearch.data.cohort import EMBEDDING_PREFIX
 from cadsearch.data.images import ImageFormat
+from cadsearch.evaluation.clearing import clearing
 from cadsearch.evaluation.records import Origin, Verdict
 from cadsearch.models.external.trust import TRUST
-from cadsearch.reporting import alarms, sentences
+from cadsearch.reporting import alarms, evidence, evidence_sections, sentences
 from cadsearch.reporting.page import Alarm, Block, Command, Lead, Listing, Notice, Page, Section
 from cadsearch.reporting.sentences import counted
 from cadsearch.screening.storage import ModelSummary
 
 EXAMPLE_FILE = "example-request.json"
 
-_USE = f"""cadsearch predict . --data NEW_PATIENTS.csv
-cadsearch evaluate . --data LABELLED.csv
-cadsearch calibrate . --data LABELLED.csv --out ../our-model
+_USE = f"""cadsearch predict . --data NEW_PATIENTS.csv{{flags}}
+cadsearch evaluate . --data LABELLED.csv{{flags}}
+cadsearch calibrate . --data LABELLED.csv --out ../our-model{{flags}}
 
-MLFLOW_DISABLE_TELEMETRY=true mlflow models serve -m . --env-manager local
+{{trust}}MLFLOW_DISABLE_TELEMETRY=true mlflow models serve -m . --env-manager local
 curl http://127.0.0.1:5000/invocations -H 'Content-Type: application/json' -d @{EXAMPLE_FILE}"""
 
 
@@ -42,6 +43,7 @@ def _promise(origin: Origin, summary: ModelSummary, verdict: Verdict) -> Iterato
     yield from map(Alarm, alarms.of_model(caveats, verdict))
     yield Lead(alarms.claim(caveats, verdict))
     yield sentences.promise(verdict.threshold)
+    yield from evidence_sections.thresholds(verdict.threshold)
     if verdict.may_include_training_patients:
         yield Notice(
             "It could not be checked that no training patient helped to set the threshold."
@@ -58,6 +60,12 @@ def _figures(origin: Origin, verdict: Verdict) -> Iterator[Block]:
     yield sentences.cut(verdict.threshold, verdict.outcome)
     yield sentences.ranking(verdict.assessment, title)
     yield sentences.OSPS_EXPLAINED
+    yield from evidence.of_clearing(
+        clearing(verdict.outcome, None, verdict.threshold), verdict.outcome
+    )
+    yield from evidence.of_baselines(verdict.baselines)
+    yield from evidence.of_probabilities(verdict.probabilities)
+    yield from evidence_sections.leaning(verdict.leans_on, with_chart=False)
     if origin.training and not origin.calibrated_on:
         training, is_nested = origin.training, verdict.threshold.is_estimate
         yield sentences.scorings(training.holdout_scorings, training.splits, is_nested=is_nested)
@@ -82,17 +90,11 @@ def _training(origin: Origin, summary: ModelSummary) -> Iterator[Block]:
 
 def _input(summary: ModelSummary) -> Iterator[Block]:
     yield (
-        "A table with patient_id and one row for each candidate, or for each patient. All of a "
+        "A table with patient_id and one row for each candidate, or for each patient. For another "
+        "column of ids, add --patient-column, and name labels with --label-column. All of a "
         "patient's rows must come together. Other columns are ignored."
     )
-    if visit := summary.columns.visit:
-        yield f"The column {visit} names each row's visit, in the same form as in training."
-    if summary.guard.history:
-        yield Notice(
-            "It uses each patient's history, so every file and request must hold their earlier "
-            "visits too. Where those are evidently missing, nobody is cleared. That cannot be seen "
-            "for a few patients whose visits are dated."
-        )
+    yield from _visits_and_groups(summary)
     if images := summary.columns.images:
         yield from _images(images, summary)
         if not summary.columns.names:
@@ -115,6 +117,19 @@ def _input(summary: ModelSummary) -> Iterator[Block]:
         yield f"The features must be made as in training: {made_by}."
     if not summary.guard.file.usual_rows:
         yield Notice("Its guard knows only means and deviations: damaged input may go unnoticed.")
+
+
+def _visits_and_groups(summary: ModelSummary) -> Iterator[Block]:
+    if visit := summary.columns.visit:
+        yield f"The column {visit} names each row's visit, in the same form as in training."
+    if group := summary.columns.group:
+        yield f"The column {group} chooses each patient's threshold."
+    if summary.guard.history:
+        yield Notice(
+            "It uses each patient's history, so every file and request must hold their earlier "
+            "visits too. Where those are evidently missing, nobody is cleared. That cannot be seen "
+            "for a few patients whose visits are dated."
+        )
 
 
 def _images(images: ImageFormat, summary: ModelSummary) -> Iterator[Block]:
@@ -182,13 +197,16 @@ def _stored(summary: ModelSummary, verdict: Verdict) -> Iterator[Block]:
 def _use(summary: ModelSummary) -> Iterator[Block]:
     if code := summary.contents.code:
         yield Notice(
-            f"Loading it runs {', '.join(code)}. If you trust whoever made it, add --trust to the "
-            f"commands, and set {TRUST}=1 for the server."
+            f"Loading it runs {', '.join(code)}. The commands below allow that, with --trust and "
+            f"{TRUST}=1, so run them only if you trust whoever made it."
         )
     extra = "[imaging]" * bool(summary.columns.images)
     own = "cadsearch[embed]" if "finetune" in summary.learners else f"cadsearch{extra}"
     yield f"With {', '.join([own, *summary.contents.packages])} installed, in this folder:"
-    yield Command(_USE)
+    files = " --images IMAGES" * bool(summary.columns.images and summary.columns.images.column)
+    yield Command(
+        _USE.format(flags=files + " --trust" * bool(code), trust=f"{TRUST}=1 " * bool(code))
+    )
     yield (
         "The example request is invented, from rounded means, and shows only the form. Evaluate "
         "the model on your own site's patients before you rely on it."

@@ -12,8 +12,8 @@ from cadsearch.evaluation.records import Comparison, Curve, MethodResult, Verdic
 from cadsearch.reporting import canvas, sentences
 from cadsearch.reporting.canvas import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, SKY, VERMILION, Chart
 from cadsearch.reporting.holdout_figures import patient_roc
-from cadsearch.reporting.importance import is_number
 from cadsearch.reporting.optimism import draw_pairs, holdout_value
+from cadsearch.reporting.search_figures import is_number
 from cadsearch.spec.objective import objective_title
 
 Group = Sequence[MethodResult]
@@ -38,7 +38,7 @@ class ComparisonCharts:
 
     def aucs(self) -> Iterator[Chart]:
         caption = (
-            f"On {self.whom}, with 95% intervals from resampling patients. The dotted line is "
+            f"On {self.whom}, with 95% intervals. The dotted line is "
             "chance. Overlap is no test of a difference: the table of paired differences is."
         )
         lows = [verdict.assessment.auc_interval[0] for verdict in self.verdicts.values()]
@@ -53,7 +53,7 @@ class ComparisonCharts:
         title = objective_title(self.comparison.objective)
         caption = (
             f"Each method's model in the search folds, and on {self.whom}. The search "
-            f"figure picks the leader, and only the {self._side.lower()} one measures performance."
+            f"figure ranks them, and only the {self._side.lower()} one measures performance."
         )
         everyone = self.comparison.methods
         limits = canvas.zoomed(

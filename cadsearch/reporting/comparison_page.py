@@ -45,7 +45,7 @@ def comparison_page(
 
 def _result(comparison: Comparison, caveats: list[Caveat]) -> list[Block]:
     caption = (
-        f"Search {objective_title(comparison.objective)} picks the leader; the others are "
+        f"Search {objective_title(comparison.objective)} ranks the methods; the others are "
         f"{sentences.side(comparison.is_nested).lower()} figures. {sentences.OSPS_EXPLAINED} "
         "It has no interval, and OSPS@1 lets one positive go."
     )
@@ -65,8 +65,8 @@ def _result(comparison: Comparison, caveats: list[Caveat]) -> list[Block]:
 
 def _differences(comparison: Comparison) -> list[Block]:
     caption = (
-        "The leader's patient AUC minus each other method's, on the same resamples of patients. "
-        "The intervals are widened to hold for all of a leader's differences together. One that "
+        "One method's patient AUC less each other's, on the same resamples of patients. "
+        "The intervals are widened to hold for all of its differences together. One that "
         "includes 0 shows no difference."
     )
     table = tables.paired_differences(comparison)

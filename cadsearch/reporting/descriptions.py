@@ -1,16 +1,27 @@
 """Results as paragraphs of Markdown, for the top of a page in MLflow's UI."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from cadsearch.caveats import Caveat
-from cadsearch.evaluation.records import Comparison, MethodResult, Site, SweepRecord, Validation
-from cadsearch.reporting import alarms, sentences
+from cadsearch.evaluation.clearing import clearing
+from cadsearch.evaluation.records import (
+    Comparison,
+    Evaluation,
+    LoggedEvaluation,
+    MethodResult,
+    Site,
+    SweepRecord,
+    Validation,
+)
+from cadsearch.reporting import alarms, evidence, sentences
 from cadsearch.reporting.findings import Rivals, findings, place
 from cadsearch.reporting.groups import estimates, site_findings, skipped_sites
 from cadsearch.reporting.sentences import figure
 
 Links = Mapping[str, str]  # addresses, by title
+
+_LONGEST_RECORD = 10  # a description is short, and evaluate --out lists them all
 
 # MLflow's dialect also makes links of addresses and @names, and pictures of :words:. It honours a
 # backslash before only some of these, and a character reference for all.
@@ -32,7 +43,7 @@ def of_model(sweep: SweepRecord, links: Links) -> list[str]:
     The most important come first, since MLflow limits a description's length.
     """
     facts, verdict, threshold = sweep.facts, sweep.verdict, sweep.verdict.threshold
-    is_nested = threshold.is_estimate
+    is_nested, cleared = threshold.is_estimate, clearing(verdict.outcome, None, threshold)
     others = [str(each) for each in facts.caveats if each.severity in ("caution", "note")]
     return [
         *(f"**{text(alarm)}**" for alarm in alarms.of_model(facts.caveats, verdict)),
@@ -41,6 +52,8 @@ def of_model(sweep: SweepRecord, links: Links) -> list[str]:
         text(f"{sentences.cut(threshold, verdict.outcome)} {sentences.promise(threshold)}"),
         *map(text, sentences.unscored_positives(threshold)),
         _linked(links),
+        *map(text, evidence.of_clearing(cleared, verdict.outcome)),
+        *map(text, evidence.of_baselines(verdict.baselines)),
         text(sentences.ranking(verdict.assessment, sentences.headline(threshold))),
         *(f"**Warning.** {text(warning)}" for warning in others),
         sentences.scorings(sweep.holdout_scorings, sweep.splits, is_nested=is_nested),
@@ -77,6 +90,33 @@ def of_validation(validation: Validation, links: Links, sweeps: Links) -> list[s
         _linked({**links, **without}),
         *map(text, [*site_findings(validation), *skipped_sites(validation)]),
         *map(_site, validation.sites),
+    ]
+
+
+def of_evaluation(result: Evaluation, model_alarms: list[str], links: Links) -> list[str]:
+    threshold, outcome = result.threshold, result.outcome
+    said = [
+        *[sentences.SIMULATED] * result.simulated,
+        f"{sentences.cut(threshold, outcome)} {sentences.promise_kept(threshold, outcome)}",
+        *evidence.of_clearing(result.clearing, outcome),
+        *([sentences.ranking(result.ranking, "OSPS")] if result.ranking else []),
+        *evidence.of_baselines(result.baselines),
+        *evidence.of_probabilities(result.probabilities),
+    ]
+    first = [*model_alarms, *evidence.of_evaluation(result)]
+    return [*(f"**{text(alarm)}**" for alarm in first), _linked(links), *map(text, said)]
+
+
+def of_record(record: Sequence[LoggedEvaluation], pages: Links) -> list[str]:
+    """A list of a version's latest evaluations. ``pages`` has each one's address, by its run."""
+    return [
+        f"- {each.day}, {_linked({each.data: pages[each.run_id]})}: "
+        + text(
+            f"missed {each.outcome.missed:,} of {each.outcome.positives:,}, specificity "
+            f"{figure(each.outcome.specificity)}, AUC {figure(each.auc)}. Promise: "
+            f"{'; '.join([each.promise, *each.remarks])}."
+        )
+        for each in record[: -_LONGEST_RECORD - 1 : -1]
     ]
 
 

@@ -16,12 +16,16 @@ _OVER_CANDIDATES = (
 
 def findings(comparison: Comparison) -> list[str]:
     judged = "Out of fold there are" if comparison.is_nested else "The hold-out has"
-    holdouts = {each.method: each.holdout for each in comparison.methods if each.holdout}
+    holdouts = [each.holdout for each in comparison.methods if each.holdout]
     size = [
         f"{judged} {sentences.classes(holdout)}."
-        f"{sentences.reservations(holdout)} Search figures rank methods, and are not "
-        "their performance."
-        for holdout in [*holdouts.values()][:1]
+        " Search figures rank methods, and are not their performance."
+        for holdout in holdouts[:1]
+    ]
+    reservations = [
+        f"With {', '.join(filter(None, [each.method, sentences.condition(each.condition)]))}:{said}"
+        for each in comparison.methods
+        if each.holdout and (said := sentences.reservations(each.holdout))
     ]
     absent = [
         f"{each.method} has no result: {each.reason}" for each in comparison.methods if each.reason
@@ -30,6 +34,7 @@ def findings(comparison: Comparison) -> list[str]:
         *[sentences.SIMULATED] * comparison.simulated,
         *(_contest(group, comparison) for group in comparison.by_condition()),
         *size,
+        *reservations,
         *[_OVER_CANDIDATES] * (comparison.objective == "gmean"),
         *dict.fromkeys(absent),
         sentences.scorings(
@@ -46,9 +51,13 @@ def place(result: MethodResult, rivals: Rivals) -> str:
     """What a table says beside a method's name, if anything."""
     if result in _tied(rivals):
         return "tie"
-    if not result.is_winner:
+    if not result.is_winner or _is_alone(rivals):
         return ""
     return "winner" if _is_confirmed(result, rivals) else "unconfirmed lead"
+
+
+def _is_alone(rivals: Rivals) -> bool:
+    return sum(bool(each.holdout) for each in rivals) == 1
 
 
 def _tied(rivals: Rivals) -> list[MethodResult]:
@@ -72,6 +81,8 @@ def _contest(rivals: Rivals, comparison: Comparison) -> str:
     if tied := _tied(rivals):
         names = [each.method for each in tied]
         verdict = f"{', '.join(names[:-1])} and {names[-1]} tie on {measure}."
+    elif _is_alone(rivals):
+        verdict = f"Only {winner.method} gave a model, so there is nothing to compare it with."
     elif _is_confirmed(winner, rivals):
         verdict = f"{winner.method} wins by {measure}."
     else:

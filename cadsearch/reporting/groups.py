@@ -33,11 +33,20 @@ def group_table(title: str, groups: Sequence[Group]) -> Table:
             *(_estimate(*each) for each in estimates(group).values()),
             f"{group.doubtful:,}",
             f"{sum(group.stopped.values()):,}",
-            *[f"{group.promise}\n({sentences.per_cent(group.promised or 0)})"] * is_tested,
+            *[_fate(group)] * is_tested,
         ]
         for group in groups
     ]
     return [*header, "Doubtful", "Stopped", *["Promise"] * is_tested], rows
+
+
+def by_column(groups: Sequence[Group]) -> dict[str, list[Group]]:
+    columns = dict.fromkeys(group.column for group in groups)
+    return {name: [group for group in groups if group.column == name] for name in columns}
+
+
+def _fate(group: Group) -> str:
+    return f"{group.fate}\n({sentences.per_cent(group.promised)})" if group.promised else ""
 
 
 def estimates(group: Group) -> dict[str, tuple[float | None, Interval | None]]:
@@ -58,13 +67,14 @@ def group_findings(groups: Sequence[Group]) -> list[str]:
 
 def promises(sites: Sequence[Group]) -> str:
     def at(promise: str) -> str:
-        names = [site.name for site in sites if site.promise == promise]
+        names = [site.name for site in sites if site.fate == promise]
         return f"{promise} at {len(names)} ({', '.join(names)})" if names else f"{promise} at none"
 
+    idle = [site.name for site in sites if site.fate == "held, but nobody is cleared"]
     return (
         f"Of {counted(len(sites), 'site')}, the promised sensitivity {at('failed')}, {at('held')} "
         f"and {at('cannot be judged')}."
-    )
+    ) + f" At {', '.join(idle)} it was kept only by clearing nobody." * bool(idle)
 
 
 def site_findings(validation: Validation) -> list[str]:

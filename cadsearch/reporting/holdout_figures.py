@@ -6,12 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from cadsearch.arrays import Floats
 from cadsearch.evaluation.records import Curve, Verdict
 from cadsearch.metrics.ranking import KDD_WINDOW
 from cadsearch.metrics.threshold import CLEARS_NOBODY
-from cadsearch.reporting import canvas, sentences
-from cadsearch.reporting.canvas import BLUE, GREY, INK, VERMILION, WASH, Chart
+from cadsearch.reporting import canvas
+from cadsearch.reporting.canvas import BLUE, INK, VERMILION, WASH, Chart
 from cadsearch.reporting.sentences import counted, figure
 
 _MISSES_SHOWN = 20
@@ -29,7 +28,8 @@ def score_chart(verdict: Verdict, whom: str) -> Chart:
     caption = f"Each class's scores, for {whom}. A band holds several patients, and the outer ones "
     caption += "also hold the most extreme. "
     if verdict.threshold.value == CLEARS_NOBODY:
-        caption += "No threshold is drawn, since it clears nobody."
+        why = "each group has its own" if verdict.threshold.groups else "it clears nobody"
+        caption += f"No threshold is drawn, since {why}."
     else:
         caption += "The threshold was placed on these patients. A patient on the line is reviewed."
         if verdict.threshold.out_of_fold_value is not None:
@@ -49,8 +49,10 @@ def tolerance_chart(verdict: Verdict, whom: str) -> Chart:
     return Chart("tolerated-misses", "Specificity against tolerated misses", caption, drawing)
 
 
-def curve_chart(verdict: Verdict, whom: str) -> Chart:
+def curve_chart(verdict: Verdict, whom: str, *, has_candidates: bool = True) -> Chart:
     curves, assessment, outcome = verdict.curves, verdict.assessment, verdict.outcome
+    if not has_candidates:
+        curves = curves.model_copy(update={"candidate_roc": None, "froc": None})
     count = 1 + bool(curves.candidate_roc) + bool(curves.froc)
     drawing, grid = canvas.panels(count, 2.0 if count == 3 else 2.6)
     axes = grid.pop(0)
@@ -67,16 +69,12 @@ def curve_chart(verdict: Verdict, whom: str) -> Chart:
             f"Their labelled candidates are {each.positives:,} positive and "
             f"{each.negatives:,} negative."
         )
-    else:
-        caption.append("A candidate ROC needs labelled candidates of both classes.")
     if curves.froc and assessment.froc:
         _draw_froc(grid.pop(0), curves.froc)
         caption.append(
             f"FROC is over {counted(assessment.froc.images, 'image')}, and counts a patient as "
             "found only by a positive candidate. The band is 0.2 to 0.3 false positives per image."
         )
-    else:
-        caption.append("There is no FROC, which needs image ids and positive candidates.")
     return Chart("roc", "ROC and FROC" if curves.froc else "ROC", " ".join(caption), drawing)
 
 
@@ -126,7 +124,7 @@ def draw_tolerance(axes: Axes, verdict: Verdict) -> None:
     misses = [k for k in sorted(verdict.curves.specificities) if k <= most]
     shown = [verdict.curves.specificities[k] for k in misses]
     axes.plot(misses, shown, color=BLUE, marker="o", markersize=3.5, linewidth=1)
-    if verdict.threshold.value != CLEARS_NOBODY:
+    if not verdict.threshold.clears_nobody:
         specificity = outcome.cleared_negatives / outcome.negatives
         words = f"Threshold: {outcome.missed} missed, specificity {figure(specificity)}"
         axes.plot(outcome.missed, specificity, label=words, **_THRESHOLD_MARK)
@@ -154,47 +152,3 @@ def _draw_froc(axes: Axes, curve: Curve) -> None:
     axes.set(xlim=(0.01, end), ylim=(-0.02, 1.02), title="FROC", box_aspect=1)
     axes.set(xlabel="False positives per image", ylabel="Patient sensitivity")
     canvas.log_x(axes)
-
-
-def net_benefit(sensitivity: float, specificity: float, prevalence: float, risks: Floats) -> Floats:
-    """The net benefit per patient, at each risk.
-
-    That is the sick patients reviewed, less the healthy ones weighed by the odds of the risk.
-    """
-    return sensitivity * prevalence - (1 - specificity) * (1 - prevalence) * risks / (1 - risks)
-
-
-def decision_chart(verdict: Verdict, whom: str) -> Chart:
-    outcome, threshold = verdict.outcome, verdict.threshold
-    prevalence = outcome.positives / (outcome.positives + outcome.negatives)
-    specificity = outcome.cleared_negatives / outcome.negatives
-    highest = min(max(1.5 * prevalence, 0.1), 0.6)
-    risks = np.linspace(highest / 200, highest, 200)
-    everyone = net_benefit(1, 0, prevalence, risks)
-    found, promised = 1 - outcome.missed / outcome.positives, threshold.sensitivity_bound
-    status = "estimated" if threshold.is_estimate else "promised"
-    strategies = {
-        "Model, as measured": (net_benefit(found, specificity, prevalence, risks), BLUE, "-"),
-        f"Model, as {status}": (net_benefit(promised, specificity, prevalence, risks), BLUE, "--"),
-        "Review all": (everyone, GREY, "-"),
-        "Review none": (np.zeros_like(risks), INK, ":"),
-    }
-    drawing, (benefit, avoided) = canvas.panels(2, 2.3)
-    for name, (values, colour, line) in strategies.items():
-        benefit.plot(risks, values, color=colour, linestyle=line, label=name)
-        spared = 100 * (values - everyone) * (1 - risks) / risks
-        avoided.plot(risks, spared, color=colour, linestyle=line)
-    benefit.set(ylim=(-0.1 * prevalence, 1.05 * prevalence), ylabel="Net benefit")
-    most = max(110 * specificity * (1 - prevalence), 10)
-    avoided.set(ylim=(-0.2 * most, most), ylabel="Net reviews avoided per 100")
-    for axes in (benefit, avoided):
-        axes.set(xlim=(0, highest), xlabel="Risk at which a review is worth it")
-        axes.grid(axis="y")
-    canvas.legend_above(drawing, list(zip(strategies, benefit.lines, strict=True)))
-    caption = (
-        f"The model's decisions at its one threshold, on {whom}. It helps at risks where it lies "
-        "above both other policies. These patients set the threshold, so the measured sensitivity "
-        f"flatters it: the dashed line takes the {status} {sentences.bound(threshold)} instead. "
-        f"Both hold only where {prevalence:.0%} of patients are positive, as here."
-    )
-    return Chart("decision-curve", "Decision curve", caption, drawing)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -13,26 +14,32 @@ from cadsearch.errors import InputError
 from cadsearch.imaging.reading.files import read_image
 from cadsearch.imaging.reading.folder import ImageNames, find_images
 from cadsearch.imaging.reading.raster import PHOTO_SUFFIXES
-from cadsearch.screening.explanation import RowLocation
+from cadsearch.screening.explanation import Explanation, RowLocation
 
 _SIDE = 256
+_MOST_UNMARKED = 4
 _SURROUNDINGS = 3  # a close-up is this many times as wide as its region
 _BOX = re.compile(r"(-?\d{1,6}),(-?\d{1,6}),([1-9]\d{0,5}),([1-9]\d{0,5})")  # it may overhang
 
 Box = tuple[int, int, int, int]
 
 
+class Mark(NamedTuple):
+    """A region's rank, and its left, top, width and height: in pixels, or in a view in per cent."""
+
+    rank: int
+    box: tuple[float, ...]
+    is_doubtful: bool
+
+
 @dataclass(frozen=True)
 class View:
-    """A small JPEG of an image or a part of it, with its marked regions.
-
-    ``marks`` has each region's rank, and its left, top, width and height in per cent.
-    """
+    """A small JPEG of an image or a part of it, with its marked regions."""
 
     caption: str
     jpeg: bytes = b""
     size: tuple[int, int] = (0, 0)
-    marks: tuple[tuple[int, tuple[float, ...]], ...] = ()
+    marks: tuple[Mark, ...] = ()
 
 
 class Images:
@@ -43,17 +50,17 @@ class Images:
         self._names = ImageNames(self._paths, named_in="the data")
         self.failures = 0
 
-    def views(self, places: list[RowLocation]) -> list[View]:
-        """The views of the images that these rows lie in.
+    def views(self, explanation: Explanation) -> list[View]:
+        """The views of the images that the telling rows lie in, or else of the patient's first.
 
         An image that cannot be shown gives a caption that says why.
         """
-        regions: dict[str, dict[int, str | None]] = defaultdict(dict)
+        regions: dict[str, dict[int, RowLocation]] = defaultdict(dict)
         views = []
-        for rank, place in enumerate(places, start=1):
+        for rank, place in enumerate(explanation.places, start=1):
             if place.image_id:
-                regions[place.image_id][rank] = place.roi_xywh
-        for name, own in regions.items():
+                regions[place.image_id][rank] = place
+        for name, own in (regions or {x: {} for x in explanation.images[:_MOST_UNMARKED]}).items():
             try:
                 views += self._views_of(name, own)
             except InputError as error:
@@ -61,19 +68,23 @@ class Images:
                 views.append(View(f"{name} is not shown: {error}"))
         return views
 
-    def _views_of(self, name: str, regions: dict[int, str | None]) -> list[View]:
+    def _views_of(self, name: str, regions: dict[int, RowLocation]) -> list[View]:
         if not (path := self._paths.get(self._names.id_of(name))):
             raise InputError("it is not in the folder")
         image = _as_viewed(path)
-        boxes = {rank: _box(text, image) for rank, text in regions.items() if text}
-        whole = _view(name, image, (0, 0, *image.size), boxes)
-        if 1 not in boxes:
+        marks = [
+            Mark(rank, _box(place.roi_xywh, image), place.is_doubtful)
+            for rank, place in regions.items()
+            if place.roi_xywh
+        ]
+        whole = _view(name, image, (0, 0, *image.size), marks)
+        if not marks or marks[0].rank != 1:
             return [whole]
-        left, top, width, height = boxes[1]
+        left, top, width, height = map(int, marks[0].box)
         side = min(_SURROUNDINGS * max(width, height), *image.size)
         left = min(max(left + (width - side) // 2, 0), image.width - side)
         top = min(max(top + (height - side) // 2, 0), image.height - side)
-        return [whole, _view("Region 1, enlarged", image, (left, top, side, side), {1: boxes[1]})]
+        return [whole, _view("Region 1, enlarged", image, (left, top, side, side), marks[:1])]
 
 
 def _as_viewed(path: Path) -> Image.Image:
@@ -92,14 +103,12 @@ def _box(text: str, image: Image.Image) -> Box:
     return left, top, width, height
 
 
-def _view(caption: str, image: Image.Image, window: Box, boxes: dict[int, Box]) -> View:
+def _view(caption: str, image: Image.Image, window: Box, marks: list[Mark]) -> View:
     left, top, width, height = window
     scale = _SIDE / max(width, height)
     size = max(round(scale * width), 1), max(round(scale * height), 1)
     small = image.resize(size, box=(left, top, left + width, top + height), reducing_gap=2)
     small.save(jpeg := BytesIO(), "JPEG", quality=80)
-    marks = tuple(
-        (rank, tuple(100 * np.subtract(box, (left, top, 0, 0)) / (width, height, width, height)))
-        for rank, box in boxes.items()
-    )
-    return View(caption, jpeg.getvalue(), size, marks)
+    corner, whole = (left, top, 0, 0), (width, height, width, height)
+    placed = (x._replace(box=tuple(100 * np.subtract(x.box, corner) / whole)) for x in marks)
+    return View(caption, jpeg.getvalue(), size, tuple(placed))

@@ -17,6 +17,10 @@ _LONGEST_UNWRAPPED = 28
 _CHARACTERS_ON_A_PHONE = 46
 
 
+def now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+
+
 @dataclass(frozen=True)
 class Listing:
     """A table with its caption."""
@@ -93,7 +97,7 @@ class Page:
     subtitle: str
     sections: Sequence[Section]
     is_brief: bool = False
-    written: str = field(default_factory=lambda: f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC")
+    written: str = field(default_factory=now)
 
     @property
     def charts(self) -> list[Chart]:

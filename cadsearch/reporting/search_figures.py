@@ -1,6 +1,6 @@
 """How the search went. Its figures rank trials, and are never shown as performance."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ from matplotlib.ticker import MaxNLocator
 from cadsearch.evaluation.records import SweepRecord, Trial, ranked
 from cadsearch.reporting import canvas
 from cadsearch.reporting.canvas import BLUE, GREY, INK, ORANGE, VERMILION, Chart
-from cadsearch.reporting.importance import LEAST_EXPLAINED, Importances, is_number, tried_values
 from cadsearch.reporting.sentences import counted, parameter
+from cadsearch.spec.domains import Value
 from cadsearch.spec.objective import objective_title
 
 _MOST_CATEGORIES = 8
 _PANELS_PER_FIGURE = 12
+_TRIALS_PER_PARAMETER = 10
 _MARKS: dict[str, dict[str, Any]] = {
     "Finished": {"marker": "o", "color": BLUE, "alpha": 0.7, "markeredgewidth": 0},
     "Pruned": {"marker": "o", "color": GREY, "fillstyle": "none", "markeredgewidth": 0.7},
@@ -82,23 +83,15 @@ def parameter_charts(sweep: SweepRecord) -> Iterator[Chart]:
         yield Chart(f"parameters{suffix}", f"{title} by parameter", caption, drawing)
 
 
-def importance_chart(found: Importances, objective: str) -> Chart:
-    drawing, [axes] = canvas.panels(1, 0.15 + 0.25 * len(found.by_path))
-    shares = np.maximum([*found.by_path.values()], 0)
-    axes.barh(range(len(shares)), shares, height=0.6, color=BLUE if found.is_telling else GREY)
-    canvas.name_rows(axes, [canvas.label(path) for path in found.by_path])
-    axes.set(xlim=(0, max(1, 1.05 * shares.max())), xlabel="Rise in squared error ÷ variance")
+def importance_chart(found: Mapping[str, float], sweep: SweepRecord) -> Chart:
+    finished, needed = len(ranked(sweep.trials)), _TRIALS_PER_PARAMETER * len(found)
     caption = (
-        f"A random forest predicts search {objective_title(objective)} from the parameters of "
-        f"{counted(found.trials, 'finished trial')}. A bar is how much its error on unseen trials "
-        f"rises when that parameter is shuffled. The forest's R² there is {found.explained:.2f}. "
+        f"Optuna's PED-ANOVA over {counted(finished, 'finished trial')}: how far each parameter's "
+        "values in the best trials differ from those in all. The shares add up to 1 even where no "
+        "parameter matters, and hold only for the values that were tried."
     )
-    if found.trials < found.trials_needed:
-        caption += f"With fewer than {found.trials_needed} trials, these bars mean little."
-    elif not found.is_telling:
-        caption += f"That is under {LEAST_EXPLAINED:g}, so these bars are noise."
-    else:
-        caption += "The bars hold for the values that were tried, not for the method in general."
+    caption += f" With fewer than {needed} trials, they mean little." * (finished < needed)
+    drawing = canvas.shares(found, "Share of the importance", GREY if finished < needed else BLUE)
     return Chart("importances", "Parameter importances", caption, drawing)
 
 
@@ -138,7 +131,7 @@ def _draw_trials(
 
 def _draw_parameter(axes: Axes, sweep: SweepRecord, path: str) -> dict[str, Artist]:
     trials = [trial for trial in sweep.trials if path in trial.params]
-    values, ranges = tried_values(trials, path), _ranges(sweep, path)
+    values, ranges = tried_values(trials, path), sweep.facts.ranges(path)
     axes.set_xlabel(canvas.label(path))
     if all(map(is_number, values)) and (ranges or len(values) > _MOST_CATEGORIES):
         is_log = bool(ranges) and all(each.get("log") for each in ranges)
@@ -163,9 +156,11 @@ def _draw_parameter(axes: Axes, sweep: SweepRecord, path: str) -> dict[str, Arti
     return marks
 
 
-def _ranges(sweep: SweepRecord, path: str) -> list[dict[str, Any]]:
-    """The ranges that the space gives a parameter, one for each alternative that has it."""
-    step, _, name = path.partition(".")
-    described = sweep.facts.specification.space[step]
-    alternatives = described if isinstance(described, list) else [described]
-    return [each[name] for each in alternatives if isinstance(each.get(name), dict)]
+def tried_values(trials: Sequence[Trial], path: str) -> list[Value]:
+    """Numbers in rising order, then the rest by name."""
+    values = {trial.params[path] for trial in trials if path in trial.params}
+    return sorted(values, key=lambda v: (0, v, "") if is_number(v) else (1, 0, str(v)))
+
+
+def is_number(value: Value) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)

@@ -22,7 +22,7 @@ _LARGE_GAP = 0.03
 
 
 def figure(value: float | None) -> str:
-    return "–" if value is None else f"{value:.3f}"
+    return "–" if value is None else f"{value:z.3f}"
 
 
 def with_interval(value: float | None, interval: Interval | None) -> str:
@@ -36,7 +36,7 @@ def interval(ends: Interval) -> str:
 def span(ends: Interval, between: str = " to ") -> str:
     """An interval's ends. A lower end that is below 1 is never rounded up to it."""
     low = min(ends[0], 0.999) if ends[0] < 1 else ends[0]
-    return f"{low:.3f}{between}{ends[1]:.3f}"
+    return f"{low:z.3f}{between}{ends[1]:z.3f}"
 
 
 def parameter(value: Value) -> str:
@@ -71,7 +71,7 @@ def side(is_nested: bool) -> str:
 
 def plain_result(threshold: Threshold, outcome: Outcome) -> str:
     """The result in words, for a reader who knows neither OSPS nor order statistics."""
-    if threshold.value == CLEARS_NOBODY:
+    if threshold.clears_nobody:
         return "This model clears nobody: every patient would still need to be reviewed."
     finds = "is estimated to find" if threshold.is_estimate else "finds"
     tried = (
@@ -88,7 +88,7 @@ def plain_result(threshold: Threshold, outcome: Outcome) -> str:
         f"nobody need review them, and miss {outcome.missed:,} of the {outcome.positives:,} {sick}"
         ". Its threshold was placed on those same patients, so it can miss more elsewhere: among "
         f"new patients like them, it {finds} at least {bound(threshold)} of the sick, with "
-        f"{100 * threshold.confidence:g}% confidence.{_among_the_scored(threshold)}"
+        f"{100 * threshold.confidence:g}% confidence.{_provisos(threshold)}"
     )
 
 
@@ -229,12 +229,14 @@ def choices(specificities: Mapping[float, float]) -> list[str]:
 
 def threshold_value(threshold: Threshold) -> str:
     """The threshold as text. It is rounded down, since someone may apply the printed number."""
+    if threshold.groups:
+        return f"one for each {threshold.column}"
     value = Context(prec=6, rounding=ROUND_FLOOR).create_decimal(repr(threshold.value))
     return "clears nobody" if threshold.value == CLEARS_NOBODY else f"{value:g}"
 
 
 def cut(threshold: Threshold, outcome: Outcome) -> str:
-    if threshold.value == CLEARS_NOBODY:
+    if threshold.clears_nobody:
         return "The threshold clears nobody: too few positive patients have a finite score."
     precision = (
         f", {interval(outcome.specificity_interval)}" if outcome.specificity_interval else ""
@@ -257,21 +259,28 @@ def promise(threshold: Threshold) -> str:
         return (
             f"With {100 * threshold.confidence:g}% confidence its sensitivity is estimated at "
             f"{bound(threshold)} or more, provided that new patients resemble the "
-            f"{counted(threshold.positives, 'positive')} who set it.{_among_the_scored(threshold)} "
+            f"{counted(threshold.positives, 'positive')} who set it.{_provisos(threshold)} "
             "The threshold is cross-fitted, so that is an estimate and not a proven bound."
         )
     return (
         f"With {100 * threshold.confidence:g}% confidence its sensitivity is at least "
         f"{bound(threshold)}, provided that new patients resemble the "
-        f"{counted(threshold.positives, 'positive')} who set it.{_among_the_scored(threshold)} No "
+        f"{counted(threshold.positives, 'positive')} who set it.{_provisos(threshold)} No "
         "sample can promise 100%."
     )
 
 
-def _among_the_scored(threshold: Threshold) -> str:
-    if threshold.scored_bound is None:
-        return ""
-    return f" Among patients who can be scored, it is at least {per_cent(threshold.scored_bound)}."
+def _provisos(threshold: Threshold) -> str:
+    """What else must be said of a promise: of those who can be scored, and of its groups."""
+    scored = per_cent(threshold.bound_for_the_scored)
+    idle = [name for name, each in threshold.groups.items() if each.clears_nobody]
+    return (
+        f" Among patients who can be scored, it is at least {scored}."
+        * bool(threshold.scored_bound)
+        + f" That holds for each {threshold.column} by itself." * bool(threshold.groups)
+        + f" Too few positives set one for {listed(idle, 10)}, so nobody there is cleared."
+        * bool(idle)
+    )
 
 
 def unscored_positives(threshold: Threshold) -> list[str]:
@@ -302,6 +311,8 @@ def promise_kept(threshold: Threshold, outcome: Outcome) -> str:
         return f"{text}, and this cohort breaks that promise. Do not use this threshold here."
     if found < promised:
         return f"{text}. This cohort falls short of that, though chance could explain the gap."
+    if not (outcome.missed or outcome.cleared_negatives):
+        return f"{text}. It keeps that here only by clearing nobody."
     return f"{text}, and this cohort is consistent with that."
 
 

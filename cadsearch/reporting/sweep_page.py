@@ -1,13 +1,21 @@
-"""A sweep's report: the result first, then the evidence, then how to get it again."""
+"""A sweep's report: the decision first, then its evidence, and the search in an appendix."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 
-from cadsearch.evaluation.records import SweepRecord, Verdict, ranked
-from cadsearch.reporting import alarms, holdout_figures, search_figures, sentences, tables
+from cadsearch.evaluation.clearing import clearing
+from cadsearch.evaluation.records import Clearing, SweepRecord, Verdict, ranked
+from cadsearch.reporting import (
+    alarms,
+    evidence,
+    evidence_sections,
+    holdout_figures,
+    search_figures,
+    sentences,
+    tables,
+)
 from cadsearch.reporting.canvas import house_style, mark_as_simulated
-from cadsearch.reporting.holdout_figures import decision_chart
-from cadsearch.reporting.importance import FEWEST_TRIALS, importances
 from cadsearch.reporting.optimism import optimism_chart
 from cadsearch.reporting.page import (
     Alarm,
@@ -36,25 +44,35 @@ _MOST_LEADERBOARD_PARAMETERS = 6
 
 
 @house_style()
-def sweep_page(sweep: SweepRecord, *, has_finished: bool = True, is_brief: bool = False) -> Page:
+def sweep_page(
+    sweep: SweepRecord,
+    *,
+    has_finished: bool = True,
+    is_brief: bool = False,
+    prevalence: float | None = None,
+    importances: Mapping[str, float] = {},
+) -> Page:
     """A sweep's report, which holds no patient's id.
 
     A brief one has all the words, and only the first figures.
     """
     facts, verdict = sweep.facts, sweep.verdict
     whom = sentences.holdout_patients(verdict, facts.simulated)
-    evidence = "Out of fold" if verdict.threshold.is_estimate else "On the hold-out"
-    groups = by_kept_columns(verdict.breakdowns, with_charts=not is_brief)
+    found = verdict.probabilities, verdict.curves, verdict.outcome, whom
+    risks = evidence.of_probabilities(found[0]) if is_brief else evidence_sections.risks(*found)
+    ranking = "Out of fold" if verdict.threshold.is_estimate else "On the hold-out"
     sections = [
-        Section("Result", _result(sweep, has_finished)),
-        Section(evidence, _evidence(verdict, whom, is_brief)),
-        Section("By group", groups),
-        Section("The model", makeup(sweep)),
-        Section("The search", _search(sweep, whom, is_brief)),
+        Section("Result", _result(sweep, has_finished, prevalence)),
+        Section("Against the baselines", evidence.of_baselines(verdict.baselines)),
+        Section("By group", by_kept_columns(verdict.breakdowns, with_charts=not is_brief)),
+        Section(ranking, _ranking(sweep, whom, is_brief)),
+        Section("Probabilities and net benefit", risks),
+        Section("The model", evidence_sections.leaning(verdict.leans_on, with_chart=not is_brief)),
         Section("Patients", patients(facts)),
-        Section("Warnings", _warnings(sweep)),
-        Section("Reproducing it", provenance(sweep)),
-        Section("For a paper", tripod_of_sweep(sweep)),
+        Section("Warnings", [*map(Notice, facts.warnings)]),
+        Section("Appendix: the search", _search(sweep, whom, is_brief, importances)),
+        Section("Appendix: reproducing it", [*makeup(sweep), *provenance(sweep)]),
+        Section("Appendix: for a paper", tripod_of_sweep(sweep)),
     ]
     data = facts.data + " (simulated)" * facts.simulated
     subtitle = f"A sweep of {facts.space} on {data} · {sweep.model_uri}"
@@ -75,7 +93,7 @@ def with_hardest(page: Page, patients: Table) -> Page:
     return replace(page, sections=[page.sections[0], hardest, *page.sections[1:]])
 
 
-def _result(sweep: SweepRecord, has_finished: bool) -> list[Block]:
+def _result(sweep: SweepRecord, has_finished: bool, prevalence: float | None) -> list[Block]:
     facts, verdict = sweep.facts, sweep.verdict
     notices = sentences.cautions(facts.simulated, len(facts.warnings))
     notices += sentences.unscored_positives(verdict.threshold)
@@ -85,22 +103,22 @@ def _result(sweep: SweepRecord, has_finished: bool) -> list[Block]:
             "model it had registered by then, and finishing the sweep may replace that model."
         )
     notices += better_trials(sweep)
+    cleared = [
+        clearing(verdict.outcome, x, verdict.threshold) for x in dict.fromkeys([None, prevalence])
+    ]
     version = sentences.which_version(sweep.model_uri, sweep.champion_uri)
     is_champion = sweep.champion_uri == sweep.model_uri
     return [
         *map(Alarm, alarms.of_model(facts.caveats, verdict)),
         *map(Notice, notices + [version] * (not is_champion)),
         Lead(alarms.claim(facts.caveats, verdict)),
-        _highlights(verdict),
-        sentences.OSPS_EXPLAINED
-        + " "
-        + sentences.ranking(verdict.assessment, sentences.headline(verdict.threshold)),
+        _highlights(verdict, cleared[-1]),
+        *(said for each in cleared for said in evidence.of_clearing(each, verdict.outcome)),
         sentences.cut(verdict.threshold, verdict.outcome)
         + " "
         + sentences.promise(verdict.threshold),
+        *evidence_sections.thresholds(verdict.threshold),
         *sentences.choices(verdict.choices),
-        "The specificity's interval holds for this threshold only. OSPS has none: other patients "
-        "would have another lowest positive, and could give a very different figure.",
         sentences.scorings(
             sweep.holdout_scorings, sweep.splits, is_nested=verdict.threshold.is_estimate
         ),
@@ -108,33 +126,41 @@ def _result(sweep: SweepRecord, has_finished: bool) -> list[Block]:
     ]
 
 
-def _evidence(verdict: Verdict, whom: str, is_brief: bool) -> list[Block]:
-    scores = holdout_figures.score_chart(verdict, whom)
-    tolerance = holdout_figures.tolerance_chart(verdict, whom)
-    candidates = sentences.candidate_level(verdict.assessment)
-    if is_brief:
-        return [scores, tolerance, *candidates]
-    curves = holdout_figures.curve_chart(verdict, whom)
-    return [scores, tolerance, curves, *candidates, decision_chart(verdict, whom)]
+def _ranking(sweep: SweepRecord, whom: str, is_brief: bool) -> list[Block]:
+    verdict, has_candidates = sweep.verdict, sweep.facts.has_candidates
+    blocks: list[Block] = [
+        f"{sentences.OSPS_EXPLAINED} "
+        f"{sentences.ranking(verdict.assessment, sentences.headline(verdict.threshold))} OSPS has "
+        "no interval: other patients would have another lowest positive, and could give a very "
+        "different figure.",
+        holdout_figures.score_chart(verdict, whom),
+        holdout_figures.tolerance_chart(verdict, whom),
+    ]
+    if not is_brief:
+        blocks.append(holdout_figures.curve_chart(verdict, whom, has_candidates=has_candidates))
+    return [*blocks, *sentences.candidate_level(verdict.assessment) * has_candidates]
 
 
-def _highlights(verdict: Verdict) -> Highlights:
+def _highlights(verdict: Verdict, cleared: Clearing | None) -> Highlights:
     assessment, threshold, outcome = verdict.assessment, verdict.threshold, verdict.outcome
     lowest = f"set by the lowest of {counted(assessment.positives, 'positive')}"
     sensitivity = f"{'Estimated' if threshold.is_estimate else 'Promised'} sensitivity"
     confidence = f"at least, with {100 * threshold.confidence:g}% confidence"
-    cleared = sentences.interval(outcome.specificity_interval or (0, 1))
+    precision = sentences.interval(outcome.specificity_interval or (0, 1))
     return Highlights(
         [
-            (sentences.headline(threshold), figure(assessment.osps), lowest),
-            ("Specificity", figure(outcome.specificity), f"at this threshold; {cleared}"),
             (sensitivity, sentences.bound(threshold), confidence),
+            ("Specificity", figure(outcome.specificity), f"at this threshold; {precision}"),
+            *evidence_sections.npv_highlight(cleared),
             ("Patient AUC", figure(assessment.auc), sentences.interval(assessment.auc_interval)),
+            (sentences.headline(threshold), figure(assessment.osps), lowest),
         ]
     )
 
 
-def _search(sweep: SweepRecord, whom: str, is_brief: bool) -> list[Block]:
+def _search(
+    sweep: SweepRecord, whom: str, is_brief: bool, importances: Mapping[str, float]
+) -> list[Block]:
     facts, trials, winner = sweep.facts, sweep.trials, sweep.winner
     objective = facts.specification.objective
     states = ", ".join(f"{n:,} {state}" for state, n in Counter(t.state for t in trials).items())
@@ -152,33 +178,17 @@ def _search(sweep: SweepRecord, whom: str, is_brief: bool) -> list[Block]:
         caption, leaders = "The leading trials", ranked(trials)[:_LEADERS]
     caption += ", by their figures over the search folds."
     listing = Listing(caption, tables.leaderboard(leaders, objective, shown))
+    said = tables.trial_remarks(trials)
+    remarks = [Listing("The commonest errors and notes of the trials.", said)] * bool(said[1])
     if is_brief:
-        return [summary, history, listing]
+        return [summary, history, listing, *remarks]
     return [
         summary,
         optimism_chart(sweep, whom),
         history,
         listing,
+        *remarks,
         *search_figures.parameter_charts(sweep),
-        _importances(sweep),
+        *([search_figures.importance_chart(importances, sweep)] if importances else []),
         timeline_chart(trials),
     ]
-
-
-def _importances(sweep: SweepRecord) -> Block:
-    if not sweep.facts.searched:
-        return "The space fixes every parameter, so there is none to plot or to rank."
-    if found := importances(sweep.trials, sweep.facts.searched):
-        return search_figures.importance_chart(found, sweep.facts.specification.objective)
-    return (
-        f"Parameter importances are left out. They need at least {FEWEST_TRIALS} finished trials, "
-        "which differ in their parameters and in their results."
-    )
-
-
-def _warnings(sweep: SweepRecord) -> list[Block]:
-    blocks: list[Block] = [*map(Notice, sweep.facts.warnings)]
-    blocks = blocks or ["Reading and auditing the data gave no warning."]
-    if (remarks := tables.trial_remarks(sweep.trials))[1]:
-        blocks.append(Listing("The commonest errors and notes of the trials.", remarks))
-    return blocks

@@ -13,8 +13,8 @@ from cadsearch.evaluation.records import (
     Trial,
     ranked,
 )
-from cadsearch.reporting import groups, tables
-from cadsearch.reporting.groups import forest_chart
+from cadsearch.reporting import tables
+from cadsearch.reporting.evidence_sections import by_group
 from cadsearch.reporting.page import Block, Command, Listing, Notice
 from cadsearch.reporting.sentences import figure, parameter
 from cadsearch.spec.specification import Specification
@@ -27,7 +27,7 @@ _CAPTION = (
     "The items of the TRIPOD+AI checklist (BMJ 2024;385:e078378) that this report supplies, in "
     "whole or in part. All others are the authors' to write."
 )
-_UNCALIBRATED = "Reasons for them. Scores are not probabilities, so calibration is not assessed"
+_UNCALIBRATED = ". Calibration is not assessed"
 
 
 def by_kept_columns(breakdowns: Sequence[Breakdown], *, with_charts: bool = True) -> list[Block]:
@@ -41,18 +41,10 @@ def by_kept_columns(breakdowns: Sequence[Breakdown], *, with_charts: bool = True
             )
             continue
         caption = (
-            "These patients set the threshold, which flatters the sensitivity, and others from the "
-            "same groups trained the model. For a site that it never saw, use cadsearch validate."
+            "These patients set the threshold, so they can show only that a promise fails. Others "
+            "from the same groups trained the model: for a new site, use cadsearch validate."
         )
-        explained = f"By {each.column}, with 95% intervals. {groups.STOPPED_EXPLAINED}"
-        title = f"By {each.column}"
-        blocks += [
-            *groups.group_findings(each.groups),
-            forest_chart(f"groups-{number}", title, caption, each.groups)
-            if with_charts
-            else caption,
-            Listing(explained, groups.group_table(each.column, each.groups)),
-        ]
+        blocks += by_group(number, each.column, each.groups, caption, with_chart=with_charts)
     return blocks
 
 
@@ -145,8 +137,8 @@ def makeup(sweep: SweepRecord) -> list[Block]:
         "Each outer fold chose its own model, without seeing its own patients. The registered "
         "model is all of them together."
         if is_nested
-        else f"The model is a weighted mean of these trials, {each_one}, on a common log-odds "
-        "scale. The weights were chosen in the search folds."
+        else f"The model is a weighted mean of these trials, {each_one}, on the scale of log "
+        "odds. The weights were chosen in the search folds."
     )
     header = [*["Outer fold"] * is_nested, "Trial", "Weight", "Parameters"]
     return [said, Listing("The model's members.", (header, rows))]
@@ -212,14 +204,15 @@ def _trials_that_give_it(sweep: SweepRecord) -> list[Trial]:
 def tripod_of_sweep(sweep: SweepRecord) -> list[Block]:
     is_described = bool(sweep.facts.characteristics)
     has_groups = any(each.groups for each in sweep.verdict.breakdowns)
+    is_uncalibrated = not sweep.verdict.probabilities
     is_split = is_described and not sweep.facts.specification.nested
-    performance: Item = ("23a", "Performance with intervals", "Subgroups: name them with --keep")
+    performance: Item = ("23a", "Performance with intervals", "Subgroups: name them with --by")
     if has_groups:
-        performance = ("23a", "Performance with intervals, also by each kept column", "")
+        performance = ("23a", "Performance with intervals, also by group", "")
     return _listed(
         ("12a", "How the patients were divided", "Why there are enough of them"),
         ("12c", "The tuning and the internal validation", "Why these kinds of model"),
-        ("12e", "The measures and plots", _UNCALIBRATED),
+        ("12e", "The measures and plots", "Reasons for them" + _UNCALIBRATED * is_uncalibrated),
         ("15", "The output, and how its threshold was placed", "Why that sensitivity"),
         *[("20b", "Features and their gaps", "Dates, treatments and follow-up")] * is_described,
         *[("20c", "Development and evaluation patients side by side", "")] * is_split,

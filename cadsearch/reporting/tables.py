@@ -8,7 +8,14 @@ from collections.abc import Sequence
 import pandas as pd
 
 from cadsearch.arrays import NEGATIVE, POSITIVE
-from cadsearch.evaluation.records import Comparison, MethodResult, Outcome, SweepFacts, Trial
+from cadsearch.evaluation.records import (
+    Comparison,
+    LoggedEvaluation,
+    MethodResult,
+    Outcome,
+    SweepFacts,
+    Trial,
+)
 from cadsearch.reporting.findings import place, winner_of
 from cadsearch.reporting.sentences import (
     bound,
@@ -69,7 +76,11 @@ def trial_remarks(trials: Sequence[Trial], most: int = 10) -> Table:
 def splits(facts: SweepFacts) -> Table:
     sides = [facts.counts["search"], facts.counts["holdout"]]
     rows: dict[str, list[int]] = {}
-    for unit in (unit for unit in ("patients", "visits", "candidates") if unit in sides[0]):
+    for unit in [
+        "patients",
+        *["visits"] * ("visits" in sides[0]),
+        *["candidates"] * facts.has_candidates,
+    ]:
         totals, positives, negatives = (
             [side[kind + unit] for side in sides] for kind in ("", "positive_", "negative_")
         )
@@ -100,6 +111,26 @@ def outcomes(title: str, groups: dict[str, Outcome]) -> Table:
     ]
 
 
+def record(evaluations: Sequence[LoggedEvaluation]) -> Table:
+    return ["Logged", "Cohort", "Missed", "Sensitivity", "Specificity", "AUC", "Promise"], [
+        [
+            each.day,
+            each.data,
+            f"{each.outcome.missed:,} of {each.outcome.positives:,}",
+            *(
+                with_interval(*pair).replace(" (", "\n(").replace(" to ", "–")
+                for pair in [
+                    (each.outcome.sensitivity, each.outcome.sensitivity_interval),
+                    (each.outcome.specificity, each.outcome.specificity_interval),
+                    (each.auc, each.auc_interval),
+                ]
+            ),
+            "; ".join([each.promise, *each.remarks]),
+        ]
+        for each in evaluations
+    ]
+
+
 def comparison_table(comparison: Comparison) -> Table:
     """A table of each method's figures under each condition.
 
@@ -122,7 +153,7 @@ def comparison_table(comparison: Comparison) -> Table:
 
 
 def paired_differences(comparison: Comparison) -> Table:
-    return ["Leader", "Against", *_varied(comparison), "AUC difference (95%)"], [
+    return ["Method", "Less", *_varied(comparison), "AUC difference (95%)"], [
         [
             winner.method,
             each.method,

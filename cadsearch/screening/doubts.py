@@ -3,6 +3,7 @@
 import numpy as np
 
 from cadsearch.data.cohort import Cohort
+from cadsearch.data.parsing.observations import is_on_gaps
 from cadsearch.data.provenance import check_provenance
 from cadsearch.data.rows import Scaler
 from cadsearch.errors import listed
@@ -47,6 +48,12 @@ def doubts(screener: Screener, cohort: Cohort, screening: Screening) -> list[str
     images = f"Patients who go to review for an unreadable, blank or inverted image: {unusable:,}."
     found = [screening.objection and wrong, doubtful.any() and scored, _shift(screener, cohort)]
     return [each for each in found if isinstance(each, str)] + [images] * bool(unusable)
+
+
+def notes_on(screener: Screener, cohort: Cohort) -> list[str]:
+    """What the reader said of the cohort, as far as it bears on this model."""
+    learns_gaps = screener.model.pipelines()[0].preprocessor.learns_gaps
+    return [note for note in cohort.notes if not (learns_gaps and is_on_gaps(note))]
 
 
 def differences_of_origin(screener: Screener, cohort: Cohort) -> list[str]:

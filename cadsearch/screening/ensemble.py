@@ -35,6 +35,9 @@ class Scale:
         return fail_safe(self.slope * unbounded + self.intercept)
 
 
+LOG_ODDS = Scale(is_vote=False)  # for scores that are log odds already
+
+
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """A weighted mean of pipelines' log odds. The weights are positive, and add up to 1."""

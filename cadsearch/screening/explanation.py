@@ -25,6 +25,7 @@ from cadsearch.spec.methods.screening import HISTORY
 _MOST_LEVELS = 12
 
 _MOST_ROWS = _MOST_FEATURES = 3
+_MOST_TURNS = 400  # a patient with more rows has several left out at a time
 _NEGLIGIBLE = 1e-6
 
 
@@ -109,6 +110,7 @@ class RowLocation:
     row: int
     image_id: str | None
     roi_xywh: str | None
+    is_doubtful: bool = False
 
 
 @dataclass(frozen=True)
@@ -126,13 +128,14 @@ class Influence:
 class Explanation:
     """The rows and the features that account for one patient's score.
 
-    ``places`` are the highest-scoring rows, or those that the guard stopped. The first decided.
-
-    There are none where no row stands out, as under a model of whole patients.
+    ``places`` are the highest-scoring rows, or those that the guard stopped. Under a model of whole
+    patients they are the regions without which the score falls most, and other rows have none.
+    ``images`` are all of the patient's.
     """
 
     places: list[RowLocation]
     influences: list[Influence]
+    images: list[str]
 
 
 def explanations_of(
@@ -147,6 +150,11 @@ def explanations_of(
     scores = screening.candidates
     if rows.images is None:  # a network is slow to ask again
         scores = np.where(is_scored[rows.patients], row_scores(screener.model, rows), scores)
+    is_of_rows = contexts_of(screener.model) != {"summary"}
+    if not is_of_rows and IMAGE_ID in cohort.candidates:
+        is_asked = is_scored & wanted
+        scores = np.where(is_asked[rows.patients], _falls(screener.model, rows, is_asked), scores)
+        is_of_rows = True
     # A cohort's rows are in an order that its file's order cannot change, so ties fall alike.
     order = np.lexsort((-scores, rows.patients))
     ranked = np.split(order, np.cumsum(rows.per_patient())[:-1])
@@ -154,8 +162,7 @@ def explanations_of(
         [ranked[patient][0] for patient in np.flatnonzero(is_scored & wanted)], np.intp
     )
     weighed = iter(weights(screener.model, rows, firsts, parts))
-    is_of_rows = contexts_of(screener.model) != {"summary"}
-    words, explanations = _Words(cohort), {}
+    words, explanations = _Words(cohort, screening), {}
     for patient in np.flatnonzero(np.broadcast_to(wanted, rows.count)).tolist():
         own = ranked[patient]
         if is_scored[patient]:
@@ -164,8 +171,22 @@ def explanations_of(
         else:
             is_to_blame = (scores[own] == UNSCORABLE) & (screening.objection is None)
             telling, influences = own[is_to_blame][:_MOST_ROWS], []
-        explanations[patient] = Explanation([words.place(row) for row in telling], influences)
+        places = [words.place(row) for row in telling]
+        explanations[patient] = Explanation(places, influences, words.images(own))
     return explanations
+
+
+def _falls(model: Model, rows: Rows, asked: Mask) -> Floats:
+    """For each row of the patients asked for, how far their score falls without it."""
+    sizes, falls = rows.per_patient(), np.zeros(len(rows.patients))
+    places = np.arange(len(falls)) - (np.cumsum(sizes) - sizes)[rows.patients]
+    turns, whole = places % _MOST_TURNS, model.score(rows.of_patients(asked)).patients
+    for turn in np.unique(turns[(asked & (sizes > 1))[rows.patients]]):
+        is_left_out = (turns == turn) & (asked & (sizes > 1))[rows.patients]
+        without = model.score(rows.select(rows.owners(is_left_out)[rows.patients] & ~is_left_out))
+        owners = rows.patients[is_left_out]
+        falls[is_left_out] = whole[owners] - without.patients[owners]
+    return np.where(np.isfinite(falls), falls, 0)
 
 
 def with_explanations(decisions: pd.DataFrame, why: dict[int, Explanation]) -> pd.DataFrame:
@@ -190,7 +211,8 @@ def _cells(places: list[RowLocation]) -> tuple[object, object, object]:
 class _Words:
     """A cohort's rows and values, as its file gave them."""
 
-    def __init__(self, cohort: Cohort) -> None:
+    def __init__(self, cohort: Cohort, screening: Screening) -> None:
+        self._is_doubted = screening.is_doubted
         self._values = cohort.views[FEATURES]
         self._levels = {category.name: category.level_of_code for category in cohort.categories}
         self._lines = cohort.candidates["row"].to_numpy()
@@ -198,7 +220,12 @@ class _Words:
         self._texts = texts.astype(object).where(texts.notna(), None).to_numpy()
 
     def place(self, row: int) -> RowLocation:
-        return RowLocation(int(self._lines[row]) + 1, *self._texts[row])
+        image, region = self._texts[row]
+        is_doubtful = self._is_doubted is not None and bool(self._is_doubted[row])
+        return RowLocation(int(self._lines[row]) + 1, image, region, is_doubtful)
+
+    def images(self, rows: Indices) -> list[str]:
+        return sorted(set(self._texts[rows, 0]) - {None})
 
     def influences(
         self, parts: list[FeatureGroup], weighed: Floats, rows: Indices

@@ -5,8 +5,9 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
-from cadsearch.arrays import Mask, rows_with
+from cadsearch.arrays import Floats, Mask, rows_with
 from cadsearch.data.cohort import (
     FEATURES,
     IMAGES,
@@ -20,11 +21,12 @@ from cadsearch.data.cohort import (
 from cadsearch.data.rows import Rows, Scaler
 from cadsearch.errors import InputError
 from cadsearch.metrics.scores import UNSCORABLE
-from cadsearch.metrics.threshold import UNSET, Threshold
-from cadsearch.screening.ensemble import CrossFitted, Ensemble
+from cadsearch.metrics.threshold import CLEARS_NOBODY, UNSET, Threshold
+from cadsearch.screening.ensemble import CrossFitted, Ensemble, Scale
 from cadsearch.screening.guard.guard import Guard
 from cadsearch.screening.guard.stops import Cause, Screening, Stops, are_unfamiliar
 from cadsearch.screening.pipeline import Pipeline
+from cadsearch.screening.thresholds import cleared_by, cuts_for
 from cadsearch.screening.worst_case import at_their_worst, either_way_up
 from cadsearch.spec.methods.screening import HISTORY
 
@@ -44,6 +46,7 @@ class Screener:
 
     Attributes:
         scaler: The statistics against which a shift is measured: training's, or a calibration's.
+        calibration: From a patient's score to their log odds. Formats 1 and 2 had none.
         threshold: It clears nobody until ``with_threshold`` has set it.
         trained_on, threshold_set_on: Each names a whole cohort, whose patients' fingerprints are
             in the private folder.
@@ -59,6 +62,7 @@ class Screener:
     threshold: Threshold = UNSET
     trained_on: str = ""
     threshold_set_on: str = ""
+    calibration: Scale | None = None
 
     @classmethod
     def of(cls, model: Model, training: Cohort, view: str, taught: Mask) -> Self:
@@ -97,6 +101,7 @@ class Screener:
         return replace(
             self,
             threshold=threshold,
+            columns=replace(self.columns, group=threshold.column),
             guard=self.guard.used_to(set_on, self.view, screening.is_unfamiliar),
             threshold_set_on=index_key(set_on, self.view),
         )
@@ -136,9 +141,10 @@ class Screener:
             before, scores = scores, either_way_up(self.model.score, rows, scores, may_be_inverted)
             doubts.words[scores.patients > before.patients] = "an image may be inverted"
         stops.stop_patients(scores.patients == UNSCORABLE, Cause.NO_SCORE)
+        by_patient = np.where(stops.patients, UNSCORABLE, scores.patients)
         return Screening(
             np.where(stops.rows, UNSCORABLE, scores.candidates),
-            np.where(stops.patients, UNSCORABLE, scores.patients),
+            by_patient,
             stops.reasons,
             doubts.words,
             rows.by_patient(doubts.values | (is_unusable & self.guard.patient.is_used)),
@@ -147,7 +153,14 @@ class Screener:
             doubts.objection,
             unlike,
             bool(no_history),
+            stops.rows | rows_with(doubts.values),
+            self.probabilities(by_patient),
         )
+
+    def probabilities(self, scores: Floats) -> Floats | None:
+        if not self.calibration:
+            return None
+        return np.where(np.isfinite(scores), expit(self.calibration.log_odds(scores)), np.nan)
 
     def _other_embeddings(self, rows: Rows) -> str | None:
         """Why the threshold does not hold here, if most of the embedding's means have moved."""
@@ -201,9 +214,12 @@ def _scaler_of(rows: Rows) -> Scaler:
 
 
 def decide(cohort: Cohort, screening: Screening, threshold: Threshold) -> pd.DataFrame:
-    """Each patient's score, decision and reason, in the cohort's order."""
-    is_clear = threshold.clears(screening.patients)
+    """Each patient's score, decision, reason and probability, in the cohort's order."""
+    is_clear = cleared_by(threshold, cohort, screening)
     reasons = np.where(is_clear, _BELOW, _ABOVE).astype(object)
+    if threshold.groups:
+        lacks_one = cuts_for(threshold, cohort, screening) == CLEARS_NOBODY
+        reasons[lacks_one] = f"no threshold is set for this {threshold.column}"
     if screening.other_population:
         reasons[is_clear] = _NO_HISTORY if screening.lacks_history else _UNCALIBRATED
         is_clear[:] = False
@@ -211,13 +227,19 @@ def decide(cohort: Cohort, screening: Screening, threshold: Threshold) -> pd.Dat
         "; doubtful: " if screening.other_population else ", with doubtful values at their worst: "
     )
     reasons[screening.is_doubtful] += lead + screening.doubts[screening.is_doubtful]
-    return pd.DataFrame(
+    decisions = pd.DataFrame(
         {
             **cohort.identifiers(),
             "score": screening.patients,
             "decision": np.where(is_clear, CLEAR, REVIEW),
             "reason": np.where(screening.is_stopped, screening.reasons, reasons).astype(str),
         }
+    )
+    if screening.probabilities is None:
+        return decisions
+    # A calibration no more holds for another population than a threshold does.
+    return decisions.assign(
+        probability=np.nan if screening.other_population else screening.probabilities
     )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from cadsearch.arrays import Floats
 from cadsearch.data.cohort import PIXELS, Columns
@@ -14,7 +15,7 @@ from cadsearch.data.rows import Scaler
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.models.external.storage import ModelContents, contents
 from cadsearch.models.external.trust import Untrusted, trusting
-from cadsearch.screening.ensemble import CrossFitted, Ensemble
+from cadsearch.screening.ensemble import CrossFitted, Ensemble, Scale
 from cadsearch.screening.guard.guard import Guard
 from cadsearch.screening.guard.ranges import rounded
 from cadsearch.screening.pipeline import Pipeline, load_learner
@@ -43,6 +44,7 @@ def save_screener(screener: Screener, folder: Path) -> None:
         "provenance": dict(screener.provenance),
         "simulated": screener.simulated,
         "threshold": asdict(screener.threshold),
+        "calibration": screener.calibration and asdict(screener.calibration),
         "has_guard": True,
         "trained_on": screener.trained_on,
         "threshold_set_on": screener.threshold_set_on,
@@ -79,7 +81,8 @@ def _load_screener(folder: Path) -> Screener:
             guard=_load_guard(folder, description, scaler),
             simulated=description["simulated"],
             provenance=tuple(description.get("provenance", {}).items()),
-            threshold=Threshold(**description["threshold"]),
+            threshold=TypeAdapter(Threshold).validate_python(description["threshold"]),
+            calibration=(stored := description.get("calibration")) and Scale(**stored),
             trained_on=description.get("trained_on", ""),
             threshold_set_on=description.get("threshold_set_on", ""),
         )
@@ -96,7 +99,8 @@ def columns_in(description: dict[str, Any]) -> Columns:
     keys, images = ("feature_names", "categorical", "missing_values"), description.get("images")
     names, categorical, missing_values = (tuple(description.get(key, ())) for key in keys)
     form = images and ImageFormat(**{**images, "shape": tuple(images["shape"])})
-    return Columns(names, categorical, missing_values, form, description.get("visit_column", ""))
+    visit, group = description.get("visit_column", ""), description["threshold"].get("column", "")
+    return Columns(names, categorical, missing_values, form, visit, group)
 
 
 def _load_guard(folder: Path, description: dict[str, Any], scaler: Scaler) -> Guard:
@@ -154,7 +158,10 @@ class ModelSummary:
         values = rounded(self.means, np.zeros_like(self.means))
         values = np.where(self.guard.patient.is_graded, np.rint(values), values)
         numbers = [None if np.isnan(value) else float(f"{value:.6g}") for value in values]
-        keys = {"patient_id": "example", **dict.fromkeys(filter(None, [self.columns.visit]), "0")}
+        keys = {
+            "patient_id": "example",
+            **dict.fromkeys(filter(None, [self.columns.visit, self.columns.group]), "0"),
+        }
         if self.reads_pixels:
             return {**keys, "roi": numbers}
         row: dict[str, Any] = dict(zip(self.columns.names, numbers, strict=True))

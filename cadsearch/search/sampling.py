@@ -62,7 +62,7 @@ class Study:
                 if isinstance(domain, Range | tuple):
                     name = _inner_name(step, index, parameter)
                     values[name] = params[f"{step}.{parameter}"]
-                    distributions[name] = _distribution(domain)
+                    distributions[name] = distribution_of(domain)
         self._study.add_trial(
             optuna.trial.create_trial(
                 state=TrialState.RUNNING, params=values, distributions=distributions
@@ -94,7 +94,7 @@ class Study:
             params[f"{step}.name"] = alternative.method.name
             for parameter, domain in sorted(alternative.domains.items()):
                 params[f"{step}.{parameter}"] = (
-                    _suggest(asked, _inner_name(step, index, parameter), _distribution(domain))
+                    _suggest(asked, _inner_name(step, index, parameter), distribution_of(domain))
                     if isinstance(domain, Range | tuple)
                     else domain
                 )
@@ -109,7 +109,7 @@ def _inner_name(step: Step, alternative: int, parameter: str) -> str:
     return f"{step}.{alternative}.{parameter}"
 
 
-def _distribution(domain: Range | tuple[Value, ...]) -> BaseDistribution:
+def distribution_of(domain: Range | tuple[Value, ...]) -> BaseDistribution:
     if isinstance(domain, tuple):
         return CategoricalDistribution(domain)
     if domain.is_whole:

@@ -142,6 +142,19 @@ class ThresholdOptions(Options):
         "calibrate as the model did).",
     )
     confidence: Probability = Field(0.95, description="The confidence of that promise.")
+    promise_by: Name | None = Field(
+        None, description="Set a threshold for each group in this column, which may be a feature."
+    )
+
+    @property
+    def columns(self) -> list[str]:
+        """The column to set thresholds by, as a list, which may be empty."""
+        return [self.promise_by] if self.promise_by else []
+
+    @field_validator("promise_by")
+    @classmethod
+    def _none_is_no_column(cls, value: str | None) -> str | None:
+        return None if (value or "").casefold() == "none" else value
 
     @property
     def terms(self) -> dict[str, Any]:
@@ -151,6 +164,26 @@ class ThresholdOptions(Options):
         """
         first = self.model_dump(include={"sensitivity", "confidence"})
         return first | self.model_dump(exclude_defaults=True)
+
+
+class EvidenceOptions(Options):
+    """What a result is also stated for. None of this changes the model."""
+
+    model_config = ConfigDict(title="Evidence")
+
+    by: tuple[str, ...] = Field(
+        (), description="Also give the figures of each group in these columns, as sex,race."
+    )
+    prevalence: Probability | None = Field(
+        None, description="Say what clearing means where this share of the patients is sick."
+    )
+
+    @field_validator("by", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        if value is None or isinstance(value, str):
+            return [name.strip() for name in (value or "").split(",") if name.strip()]
+        return value
 
 
 class RegistryOptions(Options):
@@ -248,6 +281,7 @@ SWEEP_OPTIONS = (
     SearchOptions,
     SplitOptions,
     ThresholdOptions,
+    EvidenceOptions,
     RegistryOptions,
     ComputeOptions,
     StoreOptions,
@@ -255,5 +289,5 @@ SWEEP_OPTIONS = (
     TableLayout,
 )
 IDENTIFYING_OPTIONS = (TableLayout, ImageOptions, SplitOptions, SearchOptions)  # a sweep, that is
-COMPARE_OPTIONS = tuple(group for group in SWEEP_OPTIONS if group is not RegistryOptions)
+COMPARE_OPTIONS = tuple(x for x in SWEEP_OPTIONS if x not in (RegistryOptions, EvidenceOptions))
 VALIDATE_OPTIONS = tuple(FoldOptions if each is SplitOptions else each for each in COMPARE_OPTIONS)

@@ -29,7 +29,7 @@ VERDICT_FILE = "verdict.json"
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # the latter for an alias
 _MODEL_URI = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+)|/(?P<number>\d{1,9}|latest))")
 
-_PROMISE = {"sensitivity", "confidence"}
+_PROMISE = {"sensitivity", "confidence", "promise by"}
 _MOST_LOSS = 0.02  # of sensitivity
 _MOST_EXTRA_MISSES = 0.25  # as a share of those that the champion's bound allows
 
@@ -167,7 +167,7 @@ class Registry:
 
 def _shown_figures(verdict: Verdict) -> dict[str, str]:
     assessment, threshold = verdict.assessment, verdict.threshold
-    figures = {
+    figures: dict[str, object] = {
         "holdout_osps": assessment.osps,
         "holdout_auc": assessment.auc,
         "holdout_positives": assessment.positives,
@@ -176,6 +176,8 @@ def _shown_figures(verdict: Verdict) -> dict[str, str]:
         tags.BOUND: threshold.sensitivity_bound,
         "confidence": threshold.confidence,
     }
+    if threshold.groups:
+        figures["threshold"] = f"one for each {threshold.column}"
     members = {"ensemble": described(verdict.ensemble)} if verdict.ensemble else {}
     return {name: str(value) for name, value in figures.items()} | members
 
@@ -216,7 +218,9 @@ def _objection(version: ModelVersion, champion: ModelVersion | None) -> str | No
     if tags.CONTEST not in champion.tags or tags.CONTEST not in version.tags:
         return f"{holder} has no search figure in common with it"
     theirs, ours = (json.loads(each.tags[tags.CONTEST]) for each in (champion, version))
-    changed = [name.replace("_", " ") for name in ours if ours[name] != theirs.get(name)]
+    changed = [
+        name.replace("_", " ") for name in ours | theirs if ours.get(name) != theirs.get(name)
+    ]
     # Whoever repeats the champion's own sweep with another promise wants that promise in use.
     is_restated = version.tags["sweep"] == champion.tags["sweep"] and set(changed) <= _PROMISE
     if changed and is_restated and standing_of(version) >= standing_of(champion):

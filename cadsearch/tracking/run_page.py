@@ -17,6 +17,8 @@ REPORT_FOLDER = "report"
 
 _DESCRIPTION = "mlflow.note.content"
 _LONGEST = 5000
+_RECORD = "**Its record on other cohorts**"
+_BEFORE_THE_RECORD = 4
 _CUT_SHORT = "There is more in the report."
 _SIGNATURE = "*Written by cadsearch on {:%Y-%m-%d at %H:%M} UTC. Notes below this line are kept.*"
 _OURS = re.compile(r"\A.*?^\*Written by cadsearch on [^\n]*", re.DOTALL | re.MULTILINE)
@@ -45,8 +47,27 @@ class RunPage:
 
     @retried
     def describe_version(self, version: ModelVersion, paragraphs: Sequence[str]) -> None:
-        description = _above_notes(paragraphs, version.description)
-        self.store.client.update_model_version(version.name, version.version, description)
+        self._rewrite(version, paragraphs, None)
+
+    @retried
+    def show_record(self, version: ModelVersion, lines: Sequence[str]) -> None:
+        """List a version's evaluations in its description, under its first paragraphs."""
+        self._rewrite(version, None, "\n".join([_RECORD, *lines]))
+
+    def _rewrite(
+        self, version: ModelVersion, paragraphs: Sequence[str] | None, record: str | None
+    ) -> None:
+        client = self.store.client
+        before = client.get_model_version(version.name, version.version).description or ""
+        ours = found[0].split("\n\n")[:-1] if (found := _OURS.match(before)) else []
+        record = record or next((each for each in ours if each.startswith(_RECORD)), None)
+        others = [x for x in paragraphs or ours if x != _CUT_SHORT and not x.startswith(_RECORD)]
+        whole = [
+            *others[:_BEFORE_THE_RECORD],
+            *filter(None, [record]),
+            *others[_BEFORE_THE_RECORD:],
+        ]
+        client.update_model_version(version.name, version.version, _above_notes(whole, before))
 
     @retried
     def remove_report(self) -> None:

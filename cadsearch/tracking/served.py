@@ -27,7 +27,7 @@ from cadsearch.data.names import name_key
 from cadsearch.data.parsing.roles import LABEL, PATIENT_LABEL, ROI, SPLIT
 from cadsearch.errors import InputError
 from cadsearch.imaging.cohorts import read_for
-from cadsearch.screening.doubts import differences_of_origin, doubts, reservations
+from cadsearch.screening.doubts import differences_of_origin, doubts, notes_on, reservations
 from cadsearch.screening.screener import Screener, decide, in_source_order
 from cadsearch.screening.storage import load_screener, save_screener
 from cadsearch.spec.options import ImageOptions
@@ -67,9 +67,14 @@ class ServedScreener:
             raise RefusedRequest(str(error)) from None
         decisions = in_source_order(decide(cohort, screening, self.screener.threshold), cohort)
         # A server's log is out of its client's sight, so a warning travels with the answer.
-        if warning := " ".join([*cohort.notes, *origin, *doubts(screener, cohort, screening)]):
+        if warning := " ".join(
+            [*notes_on(screener, cohort), *origin, *doubts(screener, cohort, screening)]
+        ):
             log.warning(warning)
             decisions["warning"] = warning
+        if "probability" in decisions:  # JSON has no NaN
+            risks = decisions["probability"]
+            decisions["probability"] = risks.astype(object).where(risks.notna(), None)
         # JSON has no infinity, and a null would compare as below the threshold in most languages.
         return decisions.assign(score=decisions["score"].clip(upper=sys.float_info.max))
 
@@ -118,7 +123,7 @@ def save_pyfunc(screener: Screener, folder: Path) -> None:
             str(folder),
             loader_module=__name__,
             data_path=str(data),
-            signature=_signature(has_visits=bool(screener.columns.visit)),
+            signature=_signature(),
             pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in needed],
         )
 
@@ -130,15 +135,16 @@ def renew_signature(folder: Path) -> None:
     model.save(folder / "MLmodel")
 
 
-def _signature(*, has_visits: bool = False) -> ModelSignature:
+def _signature() -> ModelSignature:
     """The model's MLflow signature, which describes its output only.
 
     Given an input schema, MLflow would drop a renamed column before the reader could match it.
     """
-    outputs = {"patient_id": "string", **({"visit": "string"} if has_visits else {})}
-    outputs |= {"score": "double", "decision": "string", "reason": "string"}
+    outputs = {"patient_id": "string", "score": "double", "decision": "string", "reason": "string"}
     answer = [ColSpec(kind, name) for name, kind in outputs.items()]
-    return ModelSignature(outputs=Schema([*answer, ColSpec("string", "warning", required=False)]))
+    kinds = {"visit": "string", "probability": "double", "warning": "string"}
+    optional = [ColSpec(kind, name, required=False) for name, kind in kinds.items()]
+    return ModelSignature(outputs=Schema([*answer, *optional]))
 
 
 class RefusedRequest(MlflowException, InputError):

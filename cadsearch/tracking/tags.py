@@ -25,6 +25,10 @@ SCORED_MODEL = "cadsearch.scored_model"
 SCORED_SKETCH = "cadsearch.scored_sketch"
 SCORED_WITH_SKETCH = "cadsearch.scored_with_sketch"
 
+# An evaluation's run
+EVALUATED = "cadsearch.evaluated"
+EVALUATION = "cadsearch.evaluation"
+
 # A model version
 KEY = "cadsearch.key"
 CONTEST = "cadsearch.contest"

@@ -2,22 +2,34 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.layout import TableLayout
 from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import judge
+from cadsearch.evaluation.blending import calibrated
+from cadsearch.evaluation.clearing import clearing
+from cadsearch.evaluation.counting import Counted
+from cadsearch.evaluation.groups import GroupFigures
 from cadsearch.evaluation.records import Origin, Verdict
 from cadsearch.imaging.cohorts import read_for
 from cadsearch.private_folder import NO_RUN, run_folder, unless_unwritable
 from cadsearch.reporting.sentences import interval, unscored_positives
-from cadsearch.screening.doubts import differences_of_origin
-from cadsearch.screening.ensemble import CrossFitted
+from cadsearch.screening.doubts import differences_of_origin, notes_on
+from cadsearch.screening.ensemble import LOG_ODDS, CrossFitted
+from cadsearch.screening.guard.stops import Screening
 from cadsearch.screening.known_patients import KnownPatients, remember
 from cadsearch.screening.screener import Screener
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import checked_model_name, model_name_from
-from cadsearch.spec.options import ImageOptions, StoreOptions, ThresholdOptions, TrustOptions
+from cadsearch.spec.options import (
+    EvidenceOptions,
+    ImageOptions,
+    StoreOptions,
+    ThresholdOptions,
+    TrustOptions,
+)
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import tags
 from cadsearch.tracking.registry import ModelVersion, Registry, challenge, uri_of
@@ -35,7 +47,7 @@ from cadsearch.workflows.signatures import public
 from cadsearch.workflows.stored_model import opened, unchecked, warn, without_known
 
 
-@public(ThresholdOptions, StoreOptions, TrustOptions, ImageOptions, TableLayout)
+@public(ThresholdOptions, EvidenceOptions, StoreOptions, TrustOptions, ImageOptions, TableLayout)
 def calibrate(
     model_uri: str | Path,
     data: Data,
@@ -47,8 +59,8 @@ def calibrate(
 ) -> Calibration:
     """Set a model's threshold on a new site's patients, and register that as the site's model.
 
-    The guard learns the site's ranges, levels and gaps. ``sensitivity`` and ``confidence`` stay
-    those of the model's own threshold, unless they are given.
+    The guard learns the site's ranges, levels and gaps, and the probabilities are adjusted to it.
+    ``sensitivity``, ``confidence`` and ``promise_by`` stay the model's own, unless they are given.
 
     Args:
         model_name: By default, the model's name followed by the data's, and by a short
@@ -57,10 +69,14 @@ def calibrate(
         out: Write it to this folder, and register nothing. An exported model's always goes to a
             folder, by default one of the model's name.
     """
+    evidence = options[EvidenceOptions]
     with opened(model_uri, options) as source:
         guarantee, met = _guarantee(source.verdict(), options), source.known_patients()
         with source.scrubbed() as clean:
             screener = _by_log_odds(clean.screener(options))
+        screener = replace(
+            screener, columns=replace(screener.columns, group=guarantee.promise_by or "")
+        )
         cohort, warnings = _calibration_cohort(screener, met, data, options, skip_known)
         name = checked_model_name(model_name or model_name_from(source.name, cohort.name))
         if name == source.name:
@@ -78,6 +94,13 @@ def calibrate(
                 f"{verdict.assessment.auc:.3f}, {interval(verdict.assessment.auc_interval)}), so "
                 "no threshold is set. Are the labels inverted? See --positive and --negative."
             )
+        groups = GroupFigures(cohort, screening, verdict.threshold, sets_threshold=True)
+        added = {
+            "breakdowns": groups.breakdowns(evidence.by),
+            "leans_on": source.verdict().leans_on,
+        }
+        verdict = verdict.model_copy(update=added)
+        screener = _recalibrated(screener, cohort, screening)
         screener = screener.with_threshold(verdict.threshold, cohort, screening)
         if source.registered and out is None:
             registry, original = source.registered
@@ -111,13 +134,29 @@ def calibrate(
             outcome=verdict.outcome,
             not_champion_because=objection,
             warnings=warn([*warnings, *unscored_positives(verdict.threshold)]),
+            clearing=clearing(verdict.outcome, evidence.prevalence, verdict.threshold),
+            breakdown=verdict.groups,
         )
 
 
 def _guarantee(before: Verdict, options: Arguments) -> ThresholdOptions:
     """What was asked of the model's own threshold, with whatever is asked now in its place."""
-    asked = {"sensitivity": before.asked_sensitivity, "confidence": before.threshold.confidence}
+    asked: dict[str, Any] = {
+        "sensitivity": before.asked_sensitivity,
+        "confidence": before.threshold.confidence,
+    }
+    asked["promise_by"] = before.threshold.column or None
     return ThresholdOptions(**asked | options[ThresholdOptions].model_dump(exclude_unset=True))
+
+
+def _recalibrated(screener: Screener, site: Cohort, screening: Screening) -> Screener:
+    """The screener with probabilities that hold at the site. Its scores stay as they are."""
+    own, before = (
+        Counted.of(site.patient_labels, screening.patients, site.schedule),
+        screener.calibration,
+    )
+    after = calibrated(before or LOG_ODDS, own.scores, own.is_positive, is_close=bool(before))
+    return replace(screener, calibration=after)
 
 
 def _by_log_odds(screener: Screener) -> Screener:
@@ -133,7 +172,8 @@ def _by_log_odds(screener: Screener) -> Screener:
 def _calibration_cohort(
     screener: Screener, met: KnownPatients, data: Data, options: Arguments, skip_known: bool
 ) -> tuple[Cohort, list[str]]:
-    cohort = read_for(screener.columns, data, options[TableLayout], options[ImageOptions])
+    layout, files, by = options[TableLayout], options[ImageOptions], options[EvidenceOptions].by
+    cohort = read_for(screener.columns, data, layout, files, groups=by)
     cohort, left_out = with_known_labels(cohort)
     warnings = [*map(str, left_out), *differences_of_origin(screener, cohort)]
     warnings += [unchecked("the model's training patients")] * (met.training is None)
@@ -150,7 +190,7 @@ def _calibration_cohort(
     else:
         copies = require_distinct(cohort, cohort.name, ", or add --skip-known")
     cohort, left_out = without_copies(cohort, copies, cohort.name)
-    return cohort, [*cohort.notes, *warnings, *map(str, left_out)]
+    return cohort, [*notes_on(screener, cohort), *warnings, *map(str, left_out)]
 
 
 def _key(

@@ -83,7 +83,7 @@ def compare(
     searched = [load_space(each.space, _overrides(each, changes)) for each in preset.entries]
     arguments = with_folds_of(searched, arguments)
     reading = arguments[TableLayout], arguments[SplitOptions], accept, arguments[ImageOptions]
-    sides = partition(data, *reading, image_format(searched))
+    sides = partition(data, *reading, image_format(searched), arguments[ThresholdOptions].columns)
     require_reachable_guarantee(sides, arguments[ThresholdOptions])
     with open_executor(arguments[ComputeOptions]) as executor:
         arms = [

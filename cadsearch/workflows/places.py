@@ -10,6 +10,7 @@ from tempfile import TemporaryFile
 
 from cadsearch.data import outputs
 from cadsearch.data.formats.folders import is_read_from
+from cadsearch.data.writing import replacing
 from cadsearch.errors import InputError
 
 
@@ -76,6 +77,11 @@ def claim_page(kind: Output, target: str | Path) -> Path:
     if not path.parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
     return kind.claim(path)
+
+
+def write_page(html: str, path: Path) -> None:
+    with replacing(path) as draft:
+        draft.write_text(html, encoding="utf-8")
 
 
 def prepare_folder(folder: Path) -> None:

@@ -9,16 +9,17 @@ import pandas as pd
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.parsing.roles import IMAGE_ID
-from cadsearch.data.writing import replacing, write_table
+from cadsearch.data.writing import write_table
 from cadsearch.errors import InputError, require_extra
 from cadsearch.imaging.cohorts import read_for
 from cadsearch.metrics.threshold import Threshold
+from cadsearch.screening.doubts import doubts
 from cadsearch.screening.explanation import Explanation, explanations_of, with_explanations
 from cadsearch.screening.screener import decide, in_source_order
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import ImageOptions, StoreOptions, TrustOptions
 from cadsearch.workflows.inputs import Data
-from cadsearch.workflows.places import DECISIONS, WORKLIST, claim_page
+from cadsearch.workflows.places import DECISIONS, WORKLIST, claim_page, write_page
 from cadsearch.workflows.signatures import public
 from cadsearch.workflows.stored_model import cautions, opened, warn
 
@@ -35,9 +36,9 @@ def predict(
     page: str | Path | None = None,
     options: Arguments,
 ) -> pd.DataFrame:
-    """``patient_id``, ``score``, ``decision`` and ``reason`` for each patient. Needs no labels.
+    """``patient_id``, ``score``, ``decision``, ``reason`` and ``probability`` for each patient.
 
-    With visits there is a row for each, which ``visit`` names.
+    It needs no labels. With visits there is a row for each, which ``visit`` names.
 
     Args:
         out: Also write the table here, as CSV, TSV or Parquet.
@@ -61,6 +62,8 @@ def predict(
         worklist.check(cohort)
     screening = screener.screen(cohort)
     warnings = warn([*alarms, *cautions(screener, cohort, screening)])
+    if screening.objection or screening.other_population:
+        alarms += doubts(screener, cohort, screening)[:1]
     decisions, is_latest = decide(cohort, screening, threshold), cohort.visits.is_latest
     why = {}
     if explain or worklist:
@@ -75,7 +78,8 @@ def predict(
             data=cohort.name,
             model_uri=uri,
             threshold=threshold,
-            warnings=warnings,
+            alarms=alarms,
+            warnings=[warning for warning in warnings if warning not in alarms],
         )
     return table
 
@@ -106,15 +110,15 @@ class WorklistFile:
         data: str,
         model_uri: str,
         threshold: Threshold,
+        alarms: Sequence[str],
         warnings: Sequence[str],
     ) -> None:
         from cadsearch.reporting.worklist import Worklist  # loads matplotlib
 
         worklist, views = Worklist.of(decisions, explanations), {}
         if images := self._images:
-            views = {e.patient: images.views(e.explanation.places) for e in worklist.pictured}
+            views = {e.patient: images.views(e.explanation) for e in worklist.pictured}
             if images.failures:
                 log.warning(f"Images that are not shown: {images.failures:,}. The page says why.")
-        with replacing(self._path) as draft:
-            draft.write_text(worklist.html(data, model_uri, threshold, warnings, views), "utf-8")
+        write_page(worklist.html(data, model_uri, threshold, alarms, warnings, views), self._path)
         log.info(f"Wrote {self._path}, which holds patient data.")

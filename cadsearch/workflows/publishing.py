@@ -7,10 +7,11 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from cadsearch.caveats import distinct
-from cadsearch.evaluation.records import Comparison, SweepRecord, Trial
+from cadsearch.evaluation.records import Comparison, Evaluation, SweepRecord, Trial
 from cadsearch.reporting import descriptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import views
+from cadsearch.tracking.evaluations import Evaluations
 from cadsearch.tracking.holdout_uses import HoldoutUses
 from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.registry import ModelVersion, Registry, uri_of
@@ -48,6 +49,18 @@ def publish_study(store: Store, study: Study, run_id: str) -> None:
         return study_page(store, study, is_brief=True)
 
     _publish(RunPage(store, run_id), study.to_dict(), brief_report)
+
+
+def publish_evaluation(
+    evaluations: Evaluations, run_id: str, result: Evaluation, alarms: list[str]
+) -> None:
+    """Describe an evaluation's run, and add it to the record on its model version's page."""
+    store, version, record = evaluations.store, evaluations.version, evaluations.all()
+    links = {result.model_uri: views.version_page(result.model_uri)}
+    RunPage(store, run_id).describe(descriptions.of_evaluation(result, alarms, links))
+    experiment = store.client.get_run(run_id).info.experiment_id
+    pages = {each.run_id: views.run_page(experiment, each.run_id) for each in record}
+    RunPage(store, run_id).show_record(version, descriptions.of_record(record, pages))
 
 
 def describe_sweep(

@@ -89,7 +89,13 @@ def _read(
     spec = facts.specification
     named = columns if columns.names else None
     cohort = read_cohort(
-        source, layout, files, columns.images, named, date_column=spec.holdout_latest
+        source,
+        layout,
+        files,
+        columns.images,
+        named,
+        date_column=spec.holdout_latest,
+        groups=[columns.group] * bool(columns.group),
     )
     cohort = with_people(cohort) if spec.keeps_people_together else cohort
     found: dict[Side, Cohort]

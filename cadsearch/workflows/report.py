@@ -8,19 +8,19 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.evaluation.holdout import holdout_decisions
 from cadsearch.evaluation.records import SweepRecord
-from cadsearch.reporting.page import Page
 from cadsearch.reporting.sweep_page import sweep_page, with_hardest
 from cadsearch.reporting.tables import Table, hardest_patients
+from cadsearch.search.importance import importances
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import model_name_from
-from cadsearch.spec.options import ImageOptions, StoreOptions, TrustOptions
+from cadsearch.spec.options import EvidenceOptions, ImageOptions, StoreOptions, TrustOptions
 from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.registry import Registry
 from cadsearch.tracking.run_page import RunPage
 from cadsearch.tracking.store import Store, open_store
 from cadsearch.workflows.inputs import Data
 from cadsearch.workflows.lookup import find, kind_of, record_of
-from cadsearch.workflows.places import REPORT, claim_page
+from cadsearch.workflows.places import REPORT, claim_page, write_page
 from cadsearch.workflows.publishing import log_page, study_page
 from cadsearch.workflows.recovery import left_out, recover
 from cadsearch.workflows.signatures import public
@@ -35,6 +35,7 @@ def report(
     out: str | Path | None = None,
     hardest: int = 0,
     data: Data | None = None,
+    prevalence: float | None = None,
     options: Arguments,
 ) -> Path:
     """Write the report of a sweep, comparison or validation as one HTML file, and log it.
@@ -43,8 +44,10 @@ def report(
         out: By default ``NAME.html``, in the current folder.
         hardest: List this many of the lowest-scoring hold-out positives, in the local file only.
         data: For ``hardest``: the sweep's data, or its ``test`` file if it had one.
+        prevalence: Also say what clearing means where this share of the patients is sick.
     """
     _require_both_or_neither(hardest, data)
+    Arguments({"prevalence": prevalence}, EvidenceOptions)  # refuses what is no share
     path = _destination(name, out)
     with open_store(options[StoreOptions]) as store:
         subject = find(store, name)
@@ -52,13 +55,19 @@ def report(
             sweep, run_id, patients = record_of(subject), subject.run_id, None
             if data is not None:
                 patients = _hardest(store, sweep, data, options, hardest)
-            page = sweep_page(sweep, has_finished=subject.status == "FINISHED")
-            _write(with_hardest(page, patients) if patients else page, path)
-        elif hardest:
-            raise InputError(f"--hardest is for a sweep, and {name!r} is a {kind_of(subject[0])}.")
+            page = sweep_page(
+                sweep,
+                has_finished=subject.status == "FINISHED",
+                prevalence=prevalence,
+                importances=importances(sweep.trials, sweep.facts),
+            )
+            write_page((with_hardest(page, patients) if patients else page).html(), path)
+        elif hardest or prevalence:
+            flag = "--hardest" if hardest else "--prevalence"
+            raise InputError(f"{flag} is for a sweep, and {name!r} is a {kind_of(subject[0])}.")
         else:
             study, run_id = subject
-            _write(page := study_page(store, study), path)
+            write_page((page := study_page(store, study)).html(), path)
         try:
             log_page(RunPage(store, run_id), page)
         except (CadsearchError, OSError) as error:
@@ -89,10 +98,3 @@ def _hardest(store: Store, sweep: SweepRecord, data: Data, options: Arguments, c
     )
     holdout = sides["holdout"].select(left_out(sweep, sides) == "")
     return hardest_patients(holdout_decisions(screener, holdout, facts.specification), count)
-
-
-def _write(page: Page, path: Path) -> None:
-    try:
-        path.write_text(page.html(), encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from None

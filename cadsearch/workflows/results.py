@@ -7,10 +7,13 @@ from pydantic import Field
 from cadsearch.caveats import Caveat
 from cadsearch.evaluation.records import (
     Assessment,
+    Baseline,
+    Clearing,
     Group,
     Member,
     Outcome,
     Outlook,
+    Probabilities,
     Record,
     Splits,
     Trial,
@@ -61,6 +64,10 @@ class SweepResult(Record):
         caveats: The kind, severity and evidence of each warning that was raised before the search.
         ensemble: The model's members, if it has several. ``best`` is then only the best trial.
         choices: The hold-out's specificity at each usual sensitivity that it can promise.
+        clearing: The negative predictive value, and what becomes of 1,000 patients.
+        breakdown: The hold-out's figures in each group.
+        leans_on: The features that move scores most, each with its share.
+        needs_trust: The model holds code, so using it takes ``trust``.
     """
 
     sweep: str
@@ -90,6 +97,12 @@ class SweepResult(Record):
     outlook: Outlook | None = None
     choices: dict[float, float] = Field(default_factory=dict)
     splits: Splits = Splits()
+    clearing: Clearing | None = None
+    probabilities: Probabilities | None = None
+    baselines: list[Baseline] = Field(default_factory=list)
+    breakdown: list[Group] = Field(default_factory=list)
+    leans_on: dict[str, float] = Field(default_factory=dict)
+    needs_trust: bool = False
 
 
 class SweepListing(Record):
@@ -110,37 +123,6 @@ class SweepListing(Record):
     model_uri: str | None
 
 
-class Evaluation(Record):
-    """A registered model on an outside cohort, at its stored threshold.
-
-    Attributes:
-        ranking: None where the cohort has one class only.
-        breakdown: The figures for each value of the column ``by``, as ``validate`` gives them.
-        known_patients: Those who trained the model or set its threshold, and so flatter it.
-        stopped: The patients who went to review unscored, by cause.
-        doubtful: Those who were scored with doubtful values at their worst.
-        is_other_population: Whether ``predict`` would clear none of these patients. The figures
-            are then those of what the threshold would have done.
-    """
-
-    model_uri: str
-    data: str
-    simulated: bool
-    threshold: Threshold
-    outcome: Outcome
-    ranking: Assessment | None
-    missed_patients: list[str]
-    by: str | None
-    known_patients: int
-    warnings: list[str]
-    stopped: dict[str, int] = Field(default_factory=dict)
-    doubtful: int = 0
-    doubtful_by_feature: dict[str, int] = Field(default_factory=dict)
-    stopped_by_feature: dict[str, int] = Field(default_factory=dict)
-    is_other_population: bool = False
-    breakdown: list[Group] = Field(default_factory=list)
-
-
 class Calibration(Record):
     """A model with its threshold set on another site's patients."""
 
@@ -154,6 +136,8 @@ class Calibration(Record):
     outcome: Outcome
     not_champion_because: str | None
     warnings: list[str]
+    clearing: Clearing | None = None
+    breakdown: list[Group] = Field(default_factory=list)
 
 
 class Scoring(Assessment):
@@ -171,6 +155,8 @@ class Scoring(Assessment):
     threshold: Threshold
     outcome: Outcome
     warnings: list[str]
+    clearing: Clearing | None = None
+    baselines: list[Baseline] = Field(default_factory=list)
 
 
 class FeatureSummary(Record):

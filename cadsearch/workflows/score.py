@@ -9,6 +9,7 @@ import pandas as pd
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_scores
 from cadsearch.evaluation.assessment import judge
+from cadsearch.evaluation.clearing import clearing
 from cadsearch.metrics.ranking import osps
 from cadsearch.metrics.scores import Scores, as_ranked, patient_scores
 from cadsearch.reporting.sentences import unscored_positives
@@ -35,7 +36,7 @@ def score(
         tolerate: K, for an OSPS@K beside those for 0, 1 and 2.
         boundary: Where G-mean is taken. By default 0.5 if all scores lie in [0, 1], else 0.
     """
-    everyone, values = load_scores(scores, options[TableLayout])
+    everyone, values = load_scores(scores, options[TableLayout], options[ThresholdOptions].columns)
     cohort, left_out = with_known_labels(everyone)
     warnings = [*map(str, left_out)]
     values = values[everyone.candidates["row"].isin(cohort.candidates["row"])]
@@ -61,4 +62,6 @@ def score(
         threshold=verdict.threshold,
         outcome=verdict.outcome,
         warnings=warnings,
+        clearing=clearing(verdict.outcome, None, verdict.threshold),
+        baselines=verdict.baselines,
     )

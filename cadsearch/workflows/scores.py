@@ -11,7 +11,7 @@ from cadsearch.data.cohort import Cohort
 from cadsearch.data.groups import kept_columns
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.names import name_key
-from cadsearch.data.outputs import SCORE_COLUMNS, SIDE_COLUMNS
+from cadsearch.data.outputs import PROBABILITY, SCORE_COLUMNS, SIDE_COLUMNS
 from cadsearch.data.writing import write_table
 from cadsearch.errors import InputError
 from cadsearch.evaluation.folds import SearchData
@@ -89,8 +89,9 @@ def _tabulated(sweep: SweepRecord, screener: Screener, sides: dict[Side, Cohort]
         parts.append(_rows("search", search, out_of_fold(screener, search, spec)))
     table = pd.concat(parts, ignore_index=True).astype({"fold": "Int64"})
     leading = dict.fromkeys([*search.identifiers(), *SIDE_COLUMNS])
-    kept = [name for name in table if name not in (*leading, *SCORE_COLUMNS)]
-    return table[[*leading, *kept, *SCORE_COLUMNS]]
+    trailing = [*SCORE_COLUMNS, *[PROBABILITY] * bool(screener.calibration)]
+    kept = [name for name in table if name not in (*leading, *trailing)]
+    return table[[*leading, *kept, *trailing]]
 
 
 def _rows(side: str, cohort: Cohort, decisions: pd.DataFrame | None) -> pd.DataFrame:
@@ -99,7 +100,7 @@ def _rows(side: str, cohort: Cohort, decisions: pd.DataFrame | None) -> pd.DataF
     A patient of unknown label is in no fold and no figure, and has no score.
     """
     keys = cohort.identifiers()
-    taken = {*keys, *SIDE_COLUMNS, *SCORE_COLUMNS}
+    taken = {*keys, *SIDE_COLUMNS, *SCORE_COLUMNS, PROBABILITY}
     kept = cohort.patients[kept_columns(cohort)].rename(
         columns=lambda name: f"kept_{name}" if name_key(name) in taken else name
     )

@@ -80,7 +80,7 @@ def _with_round_threshold(verdict: Verdict, positives: Floats, negatives: Floats
     labels = (np.arange(len(scores)) < len(positives)).astype(np.int8)
     changes = {
         "threshold": replace(threshold, **{field: lower.value}),  # type: ignore[arg-type]
-        "outcome": Counted.of(labels, scores, None).outcome_at(lower),
+        "outcome": Counted.of(labels, scores, None).outcome(lower.clears(scores)),
     }
     return verdict.model_copy(update=changes)
 

@@ -14,7 +14,7 @@ from cadsearch.errors import InputError
 from cadsearch.evaluation.records import Origin, Verdict
 from cadsearch.private_folder import NO_RUN, run_folder
 from cadsearch.reporting import alarms
-from cadsearch.screening.doubts import differences_of_origin, doubts, reservations
+from cadsearch.screening.doubts import differences_of_origin, doubts, notes_on, reservations
 from cadsearch.screening.guard.stops import Screening
 from cadsearch.screening.known_patients import KnownPatients
 from cadsearch.screening.screener import Screener
@@ -54,14 +54,14 @@ class StoredModel:
         return Verdict.model_validate_json((self.files / VERDICT_FILE).read_bytes())
 
     def alarms(self) -> list[str]:
-        """What its sweep found that can void its promise, whether or not that was accepted."""
+        """What can void its result: a leak, accepted or not, or an AUC that may be chance."""
         if self.registered:
             caveats = caveats_of(self.registered[0].store, self.registered[1])
         else:
             training = origin_in(self.files).training
             caveats = training.caveats if training else []
         leaks = [each for each in caveats if each.kind != STORED_ROWS]
-        return [*alarms.of_leaks(leaks), *alarms.accepted(leaks)]
+        return alarms.of_model(leaks, self.verdict())
 
     @contextmanager
     def scrubbed(self) -> Iterator["StoredModel"]:
@@ -125,7 +125,12 @@ def without_known(cohort: Cohort, known: Mask, warnings: list[str]) -> Cohort:
 
 def cautions(screener: Screener, cohort: Cohort, screening: Screening) -> list[str]:
     origin = differences_of_origin(screener, cohort)
-    return [*cohort.notes, *reservations(screener), *origin, *doubts(screener, cohort, screening)]
+    return [
+        *notes_on(screener, cohort),
+        *reservations(screener),
+        *origin,
+        *doubts(screener, cohort, screening),
+    ]
 
 
 def warn(warnings: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import (
     SWEEP_OPTIONS,
     ComputeOptions,
+    EvidenceOptions,
     ImageOptions,
     SearchOptions,
     SplitOptions,
@@ -56,7 +57,8 @@ def sweep(
     searched = load_space(space, options[SearchOptions].set)
     options, accept = with_folds_of([searched], options), options[SearchOptions].accept
     reading = options[TableLayout], options[SplitOptions], accept, options[ImageOptions]
-    sides = partition(data, *reading, image_format([searched]))
+    groups = [*options[EvidenceOptions].by, *options[ThresholdOptions].columns]
+    sides = partition(data, *reading, image_format([searched]), groups)
     require_reachable_guarantee(sides, options[ThresholdOptions])
     with open_executor(options[ComputeOptions]) as executor:
         plan = plan_sweep(searched, sides, options, sweep_command(space, data, options), executor)

@@ -59,6 +59,7 @@ def validate(
         arguments[ImageOptions],
         image_format([searched]),
         group_column=by,
+        groups=arguments[ThresholdOptions].columns,
         date_column=arguments[SplitOptions].holdout_latest,
     )
     cohort, sites, caveats = _with_sites(cohort, by)

@@ -7,7 +7,7 @@ from scipy.stats import norm
 from cadsearch.data.visits import Visits
 from cadsearch.evaluation.counting import Counted
 from cadsearch.metrics.intervals import percentile_interval, resampled_aucs
-from cadsearch.metrics.threshold import Threshold, place_threshold
+from cadsearch.metrics.threshold import place_threshold
 
 COHORTS = 400
 LIKENESS = 0.95  # the share of a score's deviation that is its patient's own
@@ -36,15 +36,16 @@ def test_the_bound_holds_with_its_confidence_where_counting_every_visit_would_no
 
 
 def test_intervals_cover_the_truth_where_counting_visits_as_patients_would_not():
-    random, threshold = np.random.default_rng(1), Threshold(0.0, 0.9, 0.95, 1, 29)
+    random = np.random.default_rng(1)
     covered = []
     for _ in range(COHORTS):
-        own = Counted.of(*cohort(random))
+        labels, scores, visits = cohort(random)
+        own = Counted.of(labels, scores, visits)
         naive = Counted.of(own.is_positive.astype(np.int8), own.scores, None)
         intervals = [
-            (own.outcome_at(threshold).specificity_interval, 0.5),
+            (own.outcome(scores < 0).specificity_interval, 0.5),
             (own.auc_interval(), norm.cdf(0.5**0.5)),
-            (naive.outcome_at(threshold).specificity_interval, 0.5),
+            (naive.outcome(own.scores < 0).specificity_interval, 0.5),
         ]
         covered.append([low <= truth <= high for (low, high), truth in intervals])
     specificity, auc, by_visit = np.mean(covered, axis=0)

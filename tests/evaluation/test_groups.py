@@ -14,7 +14,8 @@ from tests.tables import ward
 @pytest.mark.parametrize(
     ("positives", "missed", "promise"),
     [
-        (36, 0, "held"),  # 0.025 ** (1 / 36) is 0.903
+        (36, 0, "held, but nobody is cleared"),
+        (400, 1, "held"),  # 0.025 ** (1 / 36) is 0.903
         (35, 0, "cannot be judged"),
         (0, 0, "cannot be judged"),
         (20, 5, "cannot be judged"),
@@ -25,7 +26,10 @@ def test_only_a_whole_interval_settles_a_promise(positives, missed, promise):
     threshold = Threshold(0.0, 0.9, 0.95, 1, 29)
     scores = np.where(np.arange(positives) < missed, -1.0, 1.0)
     assert (
-        promise_at(threshold, Counted.of(np.ones(positives), scores, None).outcome_at(threshold))
+        promise_at(
+            threshold,
+            Counted.of(np.ones(positives), scores, None).outcome(threshold.clears(scores)),
+        )
         == promise
     )
 

@@ -1,23 +1,41 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 
-from cadsearch.reporting.holdout_figures import decision_chart
+from cadsearch.evaluation.counting import Counted
+from cadsearch.evaluation.probabilities import assess_probabilities
+from cadsearch.reporting.risk_figures import calibration_chart, decision_chart
+from cadsearch.screening.ensemble import LOG_ODDS
 from tests.reporting.records import verdict_on
 
 
-def test_the_lines_are_net_benefits_counted_from_the_decisions():
+@pytest.fixture(scope="module")
+def patients():
     random = np.random.default_rng(0)
-    positives, negatives = random.normal(1.5, size=60), random.normal(size=90)
-    verdict = verdict_on(positives, negatives, sensitivity=0.8)
-    found, alarms = (np.sum(each >= verdict.threshold.value) for each in (positives, negatives))
-    assert found < 60
+    odds = random.normal(-1, 1.5, 3000)
+    is_sick = random.random(3000) < expit(odds)
+    verdict = verdict_on(odds[is_sick], odds[~is_sick], sensitivity=0.8)
+    counted = Counted.of(is_sick.astype(np.int8), odds, None)
+    return odds, is_sick, verdict, assess_probabilities(counted, LOG_ODDS, verdict.curves.edges)
 
-    benefit, avoided = decision_chart(verdict, "them").figure.axes
-    measured, promised, everyone, nobody = (line.get_ydata() for line in benefit.lines)
-    odds = 1 / (1 / benefit.lines[0].get_xdata() - 1)
-    assert measured == pytest.approx((found - alarms * odds) / 150)
-    assert everyone == pytest.approx((60 - 90 * odds) / 150)
-    assert (promised < measured).all()
-    assert not nobody.any()
-    spared = (90 - alarms - (60 - found) / odds) / 1.5
-    assert avoided.lines[0].get_ydata() == pytest.approx(spared)
+
+def test_the_lines_are_net_benefits_counted_from_the_patients(patients):
+    odds, is_sick, verdict, found = patients
+    [axes] = decision_chart(found, verdict.curves, verdict.outcome, "them").figure.axes
+    policies = [
+        lambda risk: expit(odds) >= risk,
+        lambda _: odds >= verdict.threshold.value,
+        lambda _: np.ones(3000, bool),
+        lambda _: np.zeros(3000, bool),
+    ]
+    for line, reviews in zip(axes.lines, policies, strict=True):
+        for risk, benefit in line.get_xydata():
+            gains = np.where(is_sick, 1, -risk / (1 - risk))
+            assert benefit == pytest.approx(np.mean(gains * reviews(risk)))
+
+
+def test_true_probabilities_lie_on_the_diagonal(patients):
+    *_, verdict, found = patients
+    points = calibration_chart(found, verdict.curves, "them").figure.axes[0].lines[1].get_xydata()
+    assert 6 <= len(points) <= 10
+    assert points[:, 1] == pytest.approx(points[:, 0], abs=0.07)

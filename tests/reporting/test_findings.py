@@ -4,7 +4,7 @@ from cadsearch.evaluation.records import Comparison, MethodResult
 from cadsearch.reporting.comparison_page import comparison_page
 from cadsearch.reporting.findings import findings
 from cadsearch.reporting.tables import comparison_table
-from tests.reporting.records import Reading, random_verdict
+from tests.reporting.records import Reading, random_verdict, verdict_on
 
 VERDICTS = {"a": random_verdict(0), "b": random_verdict(1)}
 
@@ -57,3 +57,21 @@ def test_the_report_has_the_paired_difference_and_each_threshold_with_its_bound(
     assert f"{difference:.3f} (-0.100 to 0.200)" in text
     assert text.count("at least 90.4%") == 2  # 0.05 ** (1 / 30)
     assert all(f"{each.threshold.value:f}"[:5] in text for each in VERDICTS.values())
+
+
+def test_a_method_without_a_rival_wins_nothing():
+    alone = contest(0.8, None, {"a": VERDICTS["a"]})
+    assert findings(alone)[0].startswith("Only a gave a model")
+    assert comparison_table(alone)[1][0][0] == "a"
+
+
+def test_a_tie_has_no_leader_and_no_negative_zero():
+    tie = contest(0.9, (-1e-9, 1e-9), dict.fromkeys("ab", VERDICTS["a"]))
+    text = Reading(comparison_page(tie, dict.fromkeys("ab", VERDICTS["a"]), []).html()).text
+    assert not [word for word in ("leader", "wins", "-0.000") if word in text.casefold()]
+
+
+def test_each_method_has_its_own_count_of_the_unscored():
+    stopped = verdict_on([1.0] * 20, [0.0] * 20 + [float("nan")] * 3)
+    said = findings(contest(0.8, (0.1, 0.2), {"a": VERDICTS["a"], "b": stopped}))
+    assert [text[:18] for text in said if "unscored" in text] == ["With b: 3 patients"]

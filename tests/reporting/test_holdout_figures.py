@@ -49,8 +49,8 @@ def test_the_area_under_the_drawn_roc_is_nearly_scikit_learns():
     ("options", "panels", "said"),
     [
         ({"images": True}, 3, "FROC is over 120 images"),
-        ({}, 2, "There is no FROC"),
-        ({"images": True, "candidate_labels": False}, 1, "A candidate ROC needs"),
+        ({}, 2, "Their labelled candidates"),
+        ({"images": True, "candidate_labels": False}, 1, "The diamond is the threshold"),
     ],
 )
 def test_only_the_curves_that_the_labels_allow_are_drawn(options, panels, said):

@@ -29,12 +29,12 @@ def test_an_ensemble_shows_its_members_and_the_budget_that_gave_them():
     page = sweep_page(
         record_of(trials, verdict, searched=[]).model_copy(update={"chosen_among": 4})
     )
-    [listing] = blocks(page, "The model", Listing)
+    [listing] = blocks(page, "Appendix: reproducing it", Listing)
     assert listing.table[1] == [
         ["2", "0.750", "learner svm, C 2.5"],
         ["1", "0.250", "learner svm, C 1.5"],
     ]
-    assert "--trials 4 " in blocks(page, "Reproducing it", Command)[0].text
+    assert "--trials 4 " in blocks(page, "Appendix: reproducing it", Command)[0].text
     stars = chart(page, "search-history").figure.axes[0].lines[1]
     assert list(stars.get_xdata()) == [1, 2]
     assert "the whole ensemble" in chart(page, "search-against-holdout").caption
@@ -63,10 +63,12 @@ def test_a_nested_sweep_speaks_of_no_hold_out_and_promises_nothing(nested):
 
 def test_a_nested_sweep_counts_each_patient_once_and_has_a_winner_for_each_fold(nested):
     assert blocks(nested, "Patients", Listing)[0].table[1][0] == ["Patients", "100"]
-    assert [row[0] for row in blocks(nested, "The search", Listing)[0].table[1]] == [*"56789"]
-    assert "--trials 2 " in blocks(nested, "Reproducing it", Command)[0].text
-    assert not blocks(nested, "Reproducing it", Notice)
+    assert [row[0] for row in blocks(nested, "Appendix: the search", Listing)[0].table[1]] == [
+        *"56789"
+    ]
+    assert "--trials 2 " in blocks(nested, "Appendix: reproducing it", Command)[0].text
+    assert not blocks(nested, "Appendix: reproducing it", Notice)
 
 
 def test_outer_folds_that_were_cut_short_unevenly_have_no_exact_command():
-    assert blocks(nested_page(8), "Reproducing it", Notice)
+    assert blocks(nested_page(8), "Appendix: reproducing it", Notice)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from cadsearch.reporting.sweep_page import sweep_page, with_hardest
+from cadsearch.search.importance import importances
 from tests.reporting.records import (
     HOSTILE,
     Reading,
@@ -22,7 +23,8 @@ def words(page):
 
 @pytest.fixture(scope="module")
 def large():
-    return sweep_page(record_of(mixed_trials(2000), random_verdict(images=True)))
+    sweep = record_of(mixed_trials(2000), random_verdict(images=True))
+    return sweep_page(sweep, importances=importances(sweep.trials, sweep.facts))
 
 
 def test_a_large_sweep_has_every_figure_in_one_small_file(large):
@@ -74,7 +76,7 @@ def test_one_trial_of_a_fixed_space_that_can_score_nobody():
     verdict = verdict_on([np.nan], [np.nan] * 3, images=True)
     text = Reading(sweep_page(record_of([trial(0, 0.0)], verdict, searched=[])).html()).text
     assert "This model clears nobody" in text
-    assert "fixes every parameter" in text
+    assert "Parameter importances" not in text
 
 
 @pytest.mark.parametrize(("objective", "title"), [("gmean", "G-mean"), ("osps@2", "OSPS@2")])

@@ -67,7 +67,7 @@ def test_predict_and_the_served_model_decide_on_each_visit_without_a_flag(swept,
     cli, new = swept[0], admissions(300, seed=1).sample(frac=1, random_state=0)
     found = cadsearch.predict(MODEL, new, workspace=cli.folder)
 
-    assert list(found) == ["patient_id", "visit", "score", "decision", "reason"]
+    assert list(found) == ["patient_id", "visit", "score", "decision", "reason", "probability"]
     assert found["visit"].tolist() == new["day"].astype(str).tolist()
     assert found["patient_id"].tolist() == new["patient_id"].tolist()
     assert set(found["decision"]) == {"clear", "review"}

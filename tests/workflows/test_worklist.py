@@ -51,7 +51,7 @@ def test_the_page_lists_reviews_first_and_marks_each_region_where_it_is(table, t
     decided = cadsearch.predict(MODEL, table, page=page, images=tmp_path / "images")
     html = page.read_text()
     assert "holds patient data" in html
-    assert "<script" not in html
+    assert html.count("<script") == 1
     shown = [
         text.replace("&lt;", "<").replace("&gt;", ">")
         for text in re.findall("<bdi>(.*?)</bdi>", html)
@@ -60,7 +60,7 @@ def test_the_page_lists_reviews_first_and_marks_each_region_where_it_is(table, t
     review, clear = (
         list(ranked.query(f"decision == '{d}'")["patient_id"]) for d in ("review", "clear")
     )
-    assert shown == [*review[1:], "nothing found", *clear]
+    assert shown == ["nothing found", *review[1:], *clear]
 
     marked = re.findall(r'base64,([^"]+)"><i class="mark[^"]*" style="([^"]+)"', html)
     assert len(marked) >= 2 * len(review[1:]) > 0
@@ -104,3 +104,23 @@ def test_a_page_replaces_only_a_page_and_images_need_one(table, tmp_path):
     page.write_text("<p>mine")
     with pytest.raises(InputError, match="not a worklist"):
         cadsearch.predict(MODEL, table, page=page)
+
+
+def test_a_model_of_summaries_marks_its_telling_region_and_a_doubtful_one_differently(tmp_path):
+    random, rows = np.random.default_rng(0), np.arange(1200)
+    is_lesion = (rows % 4 == 2) & (rows // 4 % 3 == 0)
+    table = pd.DataFrame(random.normal(10, 1, (1200, 6))).add_prefix("f")
+    table = table.assign(f0=table["f0"] + 5 * is_lesion, patient_id=rows // 4, label=is_lesion)
+    table = table.assign(image_id="one", roi_xywh=[f"{20 * (row % 4)},5,10,10" for row in rows])
+    options = {"workspace": tmp_path}
+    space = {"context": "summary", "learner": "logistic"}
+    model = cadsearch.sweep(space, table, trials=1, in_process=True, **options).model_uri
+    (tmp_path / "images").mkdir()
+    Image.new("L", (100, 30), 90).save(tmp_path / "images/one.png")
+    new = table.query("patient_id in (0, 3)").copy()
+    new.loc[14, "f1"] = -999
+    options |= {"page": tmp_path / "list.html", "images": tmp_path / "images", "explain": True}
+
+    assert cadsearch.predict(model, new, **options)["roi_xywh"].tolist() == ["40,5,10,10"] * 2
+    marks = re.findall(r'class="mark (\w+)" style="left:40', (tmp_path / "list.html").read_text())
+    assert sorted(marks) == ["doubtful", "first"]

@@ -14,6 +14,7 @@ from cadsearch.data.audit.persons import repeated_ids
 from cadsearch.data.cohort import FEATURES, PIXELS, SIMULATED_ID_PREFIX, Cohort
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.limits import require_memory
+from cadsearch.data.parsing.baselines import read_baseline
 from cadsearch.data.parsing.cells import as_pixels, as_text, is_blank, restore
 from cadsearch.data.parsing.dates import first_dates
 from cadsearch.data.parsing.features import FeatureReader, Features
@@ -152,7 +153,11 @@ def assemble(name: str, contents: Contents, layout: TableLayout, need_labels: bo
         notes.append("The labels or the split could not be read, and are not used.")
 
     for kept, column in contents.kept.items():
-        patient_table[kept] = patients.values(column, "values in this kept column")
+        patient_table[kept] = (
+            read_baseline(column, patients, layout, contents.gaps)
+            if kept in layout.baseline
+            else patients.values(column, "values in this kept column")
+        )
     candidates = candidates.assign(**_image_and_lesion_ids(columns, candidates[LABEL].to_numpy()))
 
     views = {FEATURES: _single_precision(contents.numbers)}
@@ -170,6 +175,7 @@ def assemble(name: str, contents: Contents, layout: TableLayout, need_labels: bo
         contents.features.categories,
         contents.gaps.declared,
         schedule=visits,
+        baselines=layout.baseline,
         repeated_ids=repeated_ids(contents.unused, persons, views[FEATURES]) if need_labels else (),
     )
 

@@ -58,6 +58,11 @@ def _difference(one: str, other: str) -> str:
     return next(causes, "spelling")
 
 
+def is_on_gaps(note: str) -> bool:
+    """Whether it is the count of gaps, which is no warning to a model that learns from them."""
+    return "Missing values: " in note
+
+
 def with_observations(cohort: Cohort) -> Cohort:
     return replace(cohort, notes=(*cohort.notes, *_on_values(cohort), *_on_patients(cohort)))
 

@@ -36,6 +36,7 @@ _FLAGS: Final = {
     LABEL: "--label-column",
     PATIENT_LABEL: "--patient-label-column",
 }
+_GROUP: Final = "--by or --promise-by"
 _MOST_UNUSED: Final = 20
 _ROLE_KEYS: Final = frozenset(map(name_key, ROLES))
 
@@ -72,10 +73,12 @@ def assign_roles(
     columns: Columns | None,
     need_labels: bool,
     image_column: str | None = None,
+    groups: Sequence[str] = (),
 ) -> Roles:
     """The role of each column of a table.
 
-    Without a model's ``columns``, every column that has no other role is a feature.
+    Without a model's ``columns``, every column that has no other role is a feature. Each
+    of ``groups`` that is not a feature is kept.
     """
     ignored = named_by(table, layout.ignore, "--ignore", required=columns is None)
     special = _special_columns(table, layout, ignored, need_labels)
@@ -84,9 +87,13 @@ def assign_roles(
     if image_column:
         special[IMAGE_ID] = _require(table, image_column, "--image-column")
     kept = {name: _require(table, name, "--keep") for name in layout.keep}
+    baselines = {name: _require(table, name, "--baseline") for name in layout.baseline}
+    if unfit := [name for name, at in baselines.items() if at in special.values()]:
+        raise InputError(f"--baseline {unfit[0]} is an id or a label. Name a score or a call.")
+    kept = {name: at for name, at in kept.items() if at not in baselines.values()} | baselines
     for name in table.kept:
         if (position := table.find(name)) is not None and position not in ignored:
-            kept.setdefault(name, position)
+            kept |= {} if position in kept.values() else {name: position}
     kept = {name: position for name, position in kept.items() if name_key(name) not in _ROLE_KEYS}
 
     taken = {*special.values(), *kept.values(), *ignored}
@@ -97,6 +104,9 @@ def assign_roles(
         if position not in taken and (is_index_name(name) or name_key(name) in reserved)
     }
     roles = feature_roles(table, layout, columns, taken | barred.keys())
+    for name in groups:
+        position = roles.features[name] if name in roles.features else _require(table, name, _GROUP)
+        kept |= {} if position in (*roles.features.values(), *kept.values()) else {name: position}
     notes = roles.notes if columns else tuple(barred.values())
     return replace(
         roles,

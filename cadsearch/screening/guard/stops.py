@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cadsearch.arrays import Indices, Mask
+from cadsearch.arrays import Floats, Indices, Mask
 from cadsearch.data.rows import Rows
 from cadsearch.metrics.scores import Scores
 
@@ -38,6 +38,8 @@ class Screening(Scores):
         doubts: Each patient's doubtful values in words, or "".
         features: For each patient and each of the ``names``, whether it has a doubtful value, or
             one that is missing where the model cannot do without it.
+        is_doubted: For each row, whether it was stopped or has a doubtful value.
+        probabilities: Each patient's risk, or NaN. None for a model that has no calibration.
         rows: The rows as they were scored, with doubtful values at their worst.
         objection: Why the file is wrong as a whole, which stops everyone.
         other_population: Why the threshold does not hold for this file, which clears nobody.
@@ -52,6 +54,8 @@ class Screening(Scores):
     objection: str | None = None
     other_population: str | None = None
     lacks_history: bool = False
+    is_doubted: Mask | None = None
+    probabilities: Floats | None = None
 
     @classmethod
     def of_parts(cls, parts: Sequence[tuple[Mask, Self]], owners: Indices) -> Self:
@@ -60,7 +64,8 @@ class Screening(Scores):
         rows = np.argsort(np.concatenate([np.flatnonzero(mask[owners]) for mask, _ in parts]))
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for _, part in parts])[patients]
-            for name in ("patients", "reasons", "doubts", "features")
+            for name in ("patients", "reasons", "doubts", "features", "probabilities")
+            if getattr(parts[0][1], name) is not None
         }
         return cls(
             candidates=np.concatenate([part.candidates for _, part in parts])[rows],

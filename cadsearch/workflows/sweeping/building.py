@@ -9,9 +9,9 @@ from statistics import fmean
 
 import numpy as np
 
-from cadsearch.arrays import POSITIVE, Floats, Labels
+from cadsearch.arrays import POSITIVE, Floats, Labels, Mask
 from cadsearch.errors import CadsearchError
-from cadsearch.evaluation.blending import Blend, blend
+from cadsearch.evaluation.blending import Blend, blend, calibrated
 from cadsearch.evaluation.cross_validation import (
     FoldResult,
     Trainer,
@@ -25,7 +25,7 @@ from cadsearch.evaluation.worker_context import WorkerContext
 from cadsearch.metrics.placements import placements
 from cadsearch.models.external.trust import trusting
 from cadsearch.models.steps import abilities_of
-from cadsearch.screening.ensemble import CrossFitted, Ensemble
+from cadsearch.screening.ensemble import LOG_ODDS, CrossFitted, Ensemble, Scale
 from cadsearch.screening.pipeline import Pipeline
 from cadsearch.screening.screener import Model
 from cadsearch.search.executor import Executor
@@ -50,6 +50,7 @@ class FittedModel:
     model: Model
     standing: tuple[float, float]
     members: tuple[Member, ...] = ()
+    calibration: Scale = LOG_ODDS
 
 
 def contenders(trials: Iterable[Trial], spec: Specification) -> list[Trial]:
@@ -78,9 +79,11 @@ class Builder:
     def single(self, trial: Trial) -> FittedModel | None:
         if self._spec.refit:
             self._obtain([trial])
-            return next(
-                (FittedModel(x, standing(trial)) for x in self._pipelines[trial.number]), None
-            )
+            if self._has_failed(trial):
+                return None
+            self._load_results([trial])
+            scale = calibrated(Scale(self._gives_votes(trial)), *self._out_of_fold(trial))
+            return FittedModel(self._pipelines[trial.number][0], standing(trial), (), scale)
         built = self.ensemble([trial], 1)
         return built and FittedModel(built.model, standing(trial))
 
@@ -168,19 +171,19 @@ class Builder:
         return Evidence(placed, is_raced, self._spec)
 
     def _blend(self, candidates: Sequence[Trial], evidence: Evidence, most: int) -> Blend:
-        labels = np.concatenate([self._labels(fold) for fold in self._folds(candidates[0])])
+        scores, (is_positive, *_) = zip(*map(self._out_of_fold, candidates), strict=True)
         families = np.unique([str(family(t.params)) for t in candidates], return_inverse=True)[1]
         wins = np.empty(len(candidates))
         for own in (np.flatnonzero(families == each) for each in np.unique(families)):
             wins[own] = evidence.wins(own)
-        return blend(
-            [np.concatenate([x.scores for x in self._results[t.number]]) for t in candidates],
-            [self._gives_votes(trial) for trial in candidates],
-            labels == POSITIVE,
-            most,
-            families,
-            wins,
-        )
+        are_votes = [self._gives_votes(trial) for trial in candidates]
+        chosen = blend(scores, are_votes, is_positive, most, families, wins)
+        return chosen.calibrated(scores, is_positive)
+
+    def _out_of_fold(self, trial: Trial) -> tuple[Floats, Mask]:
+        """The trial's scores in all its folds, and which of them are positives'."""
+        labels = np.concatenate([self._labels(fold) for fold in self._folds(trial)])
+        return np.concatenate([x.scores for x in self._results[trial.number]]), labels == POSITIVE
 
     def _gives_votes(self, trial: Trial) -> bool:
         """Whether its patients' scores lie within -1 and 1, which soft pooling undoes."""

@@ -1,7 +1,7 @@
 """Dividing the patients, before anything learns from them."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -81,17 +81,23 @@ def partition(
     accept: Collection[str] = (),
     files: ImageOptions = _NO_FILES,
     images: ImageFormat | None = None,
+    groups: Sequence[str] = (),
 ) -> Partition:
     """Read the data and divide its patients. A likely leak is refused, unless it is accepted.
 
     Args:
         files, images: Where the images are, and the form in which the learners take them.
+        groups: The columns that figures or thresholds are wanted by.
     """
     latest = split.holdout_latest
     if latest and (split.nested or split.test is not None):
         other = "--nested" if split.nested else "--test"
         raise InputError(f"Both --holdout-latest and {other} say who is held out. Give one.")
-    cohort = with_people(read_cohort(data, layout, files, images, date_column=latest))
+    cohort = with_people(
+        read_cohort(data, layout, files, images, date_column=latest, groups=groups)
+    )
+    for column in groups:
+        patient_values(cohort, column)  # refuses one that is not there
     caveats, audited = from_reading(cohort.notes) + on_people(cohort), cohort
     if latest and (undated := (patient_values(cohort.by_person, latest) == "").sum()):
         caveats.append(caveat("undated", count=int(undated), column=latest))
@@ -104,7 +110,11 @@ def partition(
         search, holdout = cohort.select(~held_out), cohort.select(held_out)
         rule = "split column" if "split" in cohort.patients else split.holdout
     else:
-        search, holdout, rule = cohort, _test_cohort(cohort, split.test, layout, files), "test file"
+        search, holdout, rule = (
+            cohort,
+            _test_cohort(cohort, split.test, layout, files, groups),
+            "test file",
+        )
         origin = check_provenance(search.provenance, holdout.provenance, search.feature_names)
         caveats += [each.within("In --test") for each in from_reading([*holdout.notes, *origin])]
         audited = _one_after_the_other(search, holdout)
@@ -136,7 +146,9 @@ def _require_no_other_holdout(cohort: Cohort, split: SplitOptions) -> None:
         raise InputError(f"--nested holds out every patient in turn. Leave it out, or {remedy}.")
 
 
-def _test_cohort(cohort: Cohort, test: Data, layout: TableLayout, files: ImageOptions) -> Cohort:
+def _test_cohort(
+    cohort: Cohort, test: Data, layout: TableLayout, files: ImageOptions, groups: Sequence[str]
+) -> Cohort:
     if "split" in cohort.patients and (cohort.patients["split"] == "test").any():
         raise InputError(
             "Both --test and the split column name hold-out patients. Leave out --test, or add "
@@ -146,7 +158,12 @@ def _test_cohort(cohort: Cohort, test: Data, layout: TableLayout, files: ImageOp
     is_read = isinstance(test, Cohort)
     images = None if cohort.images is None else cohort.images.format
     held_out = read_cohort(
-        test, TableLayout() if is_read else own_labels, files, images, Columns.of(cohort)
+        test,
+        TableLayout() if is_read else own_labels,
+        files,
+        images,
+        Columns.of(cohort),
+        groups=groups,
     )
     if bool(cohort.schedule) != bool(held_out.schedule):
         raise InputError("Only one of --data and --test has visits. Give both --visit-column.")

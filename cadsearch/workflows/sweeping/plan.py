@@ -12,6 +12,7 @@ from importlib.metadata import version
 from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.audit.leaks import STORED_ROWS
 from cadsearch.data.cohort import Cohort
+from cadsearch.data.parsing.observations import is_on_gaps
 from cadsearch.data.rows import Rows
 from cadsearch.data.splits import USUAL_FOLDS, validation_patients
 from cadsearch.errors import InputError
@@ -19,7 +20,8 @@ from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.minhash import SplitMinHash
 from cadsearch.evaluation.records import SweepFacts
 from cadsearch.evaluation.worker_context import WorkerContext
-from cadsearch.metrics.threshold import positives_needed, sensitivity_bound, threshold_rank
+from cadsearch.metrics.threshold import positives_needed, sensitivity_bound
+from cadsearch.screening.thresholds import require_reachable
 from cadsearch.search.executor import Executor
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
@@ -181,7 +183,10 @@ def plan_sweep(
         searched=space.searched_paths(),
         counts=sides.counts(),
         characteristics=sides.characteristics,
-        caveats=[*sides.caveats, *caveats],
+        caveats=[
+            *(x for x in sides.caveats if not (data.learns_gaps and is_on_gaps(str(x)))),
+            *caveats,
+        ],
         command=command,
         versions=_versions(space),
     )
@@ -215,11 +220,11 @@ def require_stored_rows_accepted(learner: str, search: SearchOptions) -> None:
 def require_reachable_guarantee(sides: Partition, guarantee: ThresholdOptions) -> None:
     positives = sides.holdout.counts()["positive_patients"]
     try:
-        threshold_rank(positives, guarantee.sensitivity, guarantee.confidence)
+        require_reachable(sides.holdout, guarantee)
     except InputError as error:
         everyone = positives + sides.search.counts()["positive_patients"]
         needed = positives_needed(guarantee.sensitivity or 0.5, guarantee.confidence)
-        if isinstance(sides.rule, float) and everyone >= needed:
+        if isinstance(sides.rule, float) and positives < needed <= everyone:
             raise InputError(
                 f"{error} With --nested all {everyone} positives count, which would do."
             ) from None

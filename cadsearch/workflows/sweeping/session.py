@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cadsearch.errors import InputError
+from cadsearch.evaluation.clearing import clearing
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.records import Outlook, Trial, ranked
 from cadsearch.models.external.trust import Untrusted
@@ -21,7 +22,7 @@ from cadsearch.search.fold_store import FoldStore
 from cadsearch.search.proposals import Searches
 from cadsearch.search.scheduler import TimeLimits, TrialScheduler
 from cadsearch.spec.arguments import Arguments
-from cadsearch.spec.options import ComputeOptions, SearchOptions, StoreOptions
+from cadsearch.spec.options import ComputeOptions, EvidenceOptions, SearchOptions, StoreOptions
 from cadsearch.tracking.curves import CurveLog
 from cadsearch.tracking.holdout_uses import HoldoutUses
 from cadsearch.tracking.ledger import Ledger, ProgressMetrics
@@ -202,7 +203,7 @@ def _result(
     outlook: Outlook | None,
 ) -> SweepResult:
     (winner, *others), facts = winners, plan.facts
-    verdict = winner.verdict
+    verdict, prevalence = winner.verdict, plan.arguments[EvidenceOptions].prevalence
     return SweepResult(
         sweep=facts.name,
         space=facts.space,
@@ -240,4 +241,10 @@ def _result(
         ensemble=verdict.ensemble,
         outlook=outlook,
         choices=verdict.choices,
+        clearing=clearing(verdict.outcome, prevalence, verdict.threshold),
+        probabilities=verdict.probabilities,
+        baselines=verdict.baselines,
+        breakdown=verdict.groups,
+        leans_on=verdict.leans_on,
+        needs_trust=any(each.kind == "stored-code" for each in facts.caveats),
     )

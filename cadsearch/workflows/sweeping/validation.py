@@ -5,7 +5,7 @@ import logging
 from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.duplicates.index import FingerprintIndex, recognised
 from cadsearch.errors import NoUsableTrial
-from cadsearch.evaluation.groups import figures_of
+from cadsearch.evaluation.groups import GroupFigures
 from cadsearch.evaluation.records import Site, Validation
 from cadsearch.screening.doubts import doubts
 from cadsearch.tracking.sweeps import SideRuns
@@ -63,7 +63,7 @@ def _validate_at(
     screening = screener.screen(patients)
     cautions += [caveat("unfamiliar-data", text=x) for x in doubts(screener, patients, screening)]
     site = Site(
-        **dict(figures_of(name, patients, screening, screener.threshold)),
+        **dict(GroupFigures(patients, screening, screener.threshold).everyone(name)),
         sweep=result.sweep,
         model_uri=result.model_uri,
         threshold=screener.threshold,

@@ -10,13 +10,16 @@ from functools import partial
 
 from cadsearch.errors import NoUsableTrial
 from cadsearch.evaluation.assessment import judge
-from cadsearch.evaluation.groups import breakdowns
+from cadsearch.evaluation.counting import Counted
+from cadsearch.evaluation.groups import GroupFigures
 from cadsearch.evaluation.holdout import screen_holdout
+from cadsearch.evaluation.probabilities import assess_probabilities
 from cadsearch.evaluation.records import Trial, Verdict, ranked
 from cadsearch.private_folder import run_folder, unless_unwritable
 from cadsearch.screening.known_patients import remember
+from cadsearch.screening.reliance import leans_on
 from cadsearch.screening.screener import Screener
-from cadsearch.spec.options import RegistryOptions, SearchOptions, ThresholdOptions
+from cadsearch.spec.options import EvidenceOptions, RegistryOptions, SearchOptions, ThresholdOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import tags
 from cadsearch.tracking.holdout_uses import HoldoutUses
@@ -72,6 +75,8 @@ def register_winners(
     terms = plan.arguments[ThresholdOptions].terms
     if plan.sides.drawn:  # a version that counted everyone promised too much
         terms |= {"holdout": plan.sides.holdout.fingerprint}
+    asked = {"by": plan.arguments[EvidenceOptions].by, "baselines": plan.sides.holdout.baselines}
+    terms |= {name: columns for name, columns in asked.items() if columns}  # its verdict has more
     winners: list[Winner] = []
     for entry in _entries(plan, trials, builder, top):
         key = short_hash([plan.model_name, ledger.run_id, entry.identity, terms])
@@ -144,6 +149,7 @@ def _judged(plan: Plan, built: FittedModel) -> tuple[Screener, Verdict]:
     screener = Screener.of(
         built.model, plan.sides.search, plan.spec.view, plan.context.data.taught()
     )
+    screener = replace(screener, calibration=built.calibration)
     screening = screen_holdout(screener, plan.sides.search, holdout, plan.spec)
     if screening.objection:
         log.warning(f"Held-out patients were stopped as a whole: {screening.objection}.")
@@ -151,10 +157,13 @@ def _judged(plan: Plan, built: FittedModel) -> tuple[Screener, Verdict]:
     threshold = replace(verdict.threshold, is_estimate=bool(plan.spec.nested))
     if verdict.assessment.auc_interval[1] < 0.5:
         log.warning("The hold-out is ranked worse than chance. Are its labels inverted?")
-    by_group = breakdowns(holdout, screening, threshold)
+    groups = GroupFigures(holdout, screening, threshold, sets_threshold=True)
+    counted = Counted.of(holdout.patient_labels, screening.patients, holdout.schedule)
     added = {
         "ensemble": list(built.members),
-        "breakdowns": by_group,
+        "breakdowns": groups.breakdowns(plan.arguments[EvidenceOptions].by),
+        "probabilities": assess_probabilities(counted, built.calibration, verdict.curves.edges),
+        "leans_on": leans_on(screener, screener.rows_of(holdout), screening),
         "left_out": plan.sides.left_out,
     }
     verdict = verdict.model_copy(update={"threshold": threshold, **added})

@@ -1,0 +1,46 @@
+"""Reading an existing score, or a reader's call, as one number for each patient."""
+
+import numpy as np
+import pandas as pd
+
+from cadsearch.arrays import UNLABELLED
+from cadsearch.data.layout import TableLayout
+from cadsearch.data.parsing.gaps import GapCodes
+from cadsearch.data.parsing.labels import read_labels
+from cadsearch.data.parsing.levels import as_levels, number_in
+from cadsearch.data.parsing.patients import Patients
+from cadsearch.data.parsing.table import TextColumn
+from cadsearch.errors import InputError
+
+_CALLS = TableLayout(
+    positive="1,true,yes,positive,malignant,abnormal,suspicious,recall,review",
+    negative="0,false,no,negative,benign,normal,no recall,clear",
+)
+
+
+def read_baseline(
+    column: TextColumn, patients: Patients, layout: TableLayout, gaps: GapCodes
+) -> np.ndarray:
+    """Each patient's highest value as text, or "". A call is 1 or 0."""
+    column = as_levels(column, gaps.at(column.position))
+    numbers = [number_in(value) if value else np.nan for value in column.values]
+    if None in numbers:
+        calls = _calls(column, layout, gaps, column.values[numbers.index(None)])
+        by_row = np.where(calls == UNLABELLED, np.nan, calls)
+    else:
+        by_row = np.array(numbers)[column.codes]
+    highest = pd.Series(by_row).groupby(patients.of_row).max().astype("string").fillna("")
+    return np.asarray(highest.str.removesuffix(".0"), object)
+
+
+def _calls(column: TextColumn, layout: TableLayout, gaps: GapCodes, word: str) -> np.ndarray:
+    for words in (_CALLS, layout):
+        try:
+            return read_labels(column, words, gaps)
+        except InputError:
+            continue
+    raise column.error(
+        column.first_row(word),
+        "a baseline holds numbers, or calls such as yes and no, or the label's own words. Write "
+        "grades as numbers, or declare a gap with --missing-values.",
+    )

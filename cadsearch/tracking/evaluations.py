@@ -1,0 +1,89 @@
+"""A model version's record: a run for each outside cohort that it was evaluated on."""
+
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from mlflow.entities import Metric, RunTag
+from mlflow.entities.model_registry import ModelVersion
+
+from cadsearch.evaluation.groups import promise_at
+from cadsearch.evaluation.records import Evaluation, LoggedEvaluation
+from cadsearch.spec.specification import short_hash
+from cadsearch.tracking import tags
+from cadsearch.tracking.registry import uri_of
+from cadsearch.tracking.store import Store, retried
+from cadsearch.version import FORMAT_VERSION
+
+_FILE = "evaluation.json"
+
+
+@dataclass(frozen=True)
+class Evaluations:
+    """The evaluations of one version. Their runs are children of the run that holds it."""
+
+    store: Store
+    version: ModelVersion
+
+    @retried
+    def all(self) -> list[LoggedEvaluation]:
+        """Oldest first."""
+        texts = (tags.joined(tags.EVALUATION, run.data.tags) for run in self.store.runs(self._own))
+        return [LoggedEvaluation.model_validate_json(text) for text in texts if text]
+
+    @retried
+    def log(self, result: Evaluation, fingerprint: str) -> str:
+        """Log a result, in place of any on the same patients, and return its run's id."""
+        client, holder = self.store.client, self.store.client.get_run(str(self.version.run_id))
+        identity = self._own | {tags.COHORT: fingerprint}
+        run = next(iter(self.store.runs(identity)), None) or client.create_run(
+            holder.info.experiment_id,
+            run_name=f"{uri_of(self.version)} on {result.data}",
+            tags={**identity, tags.PARENT: holder.info.run_id, tags.FORMAT: str(FORMAT_VERSION)},
+        )
+        run_id, now = run.info.run_id, int(1000 * time.time())
+        brief = _in_brief(result, run_id, datetime.fromtimestamp(run.info.start_time / 1000, UTC))
+        shown = {"model": uri_of(self.version), "data": result.data, "promise": brief.promise}
+        shown |= tags.spread(tags.EVALUATION, brief.model_dump_json())
+        client.log_text(run_id, result.model_dump_json(), _FILE)
+        client.log_batch(
+            run_id,
+            [Metric(name, value, now, 0) for name, value in _metrics(result).items()],
+            tags=[RunTag(*each) for each in shown.items()],
+        )
+        client.set_terminated(run_id)
+        return run_id
+
+    @property
+    def _own(self) -> dict[str, str]:
+        # A deleted model's name and numbers can be used again.
+        subject = short_hash([uri_of(self.version), self.version.tags[tags.KEY]])
+        return {tags.KIND: "evaluation", tags.EVALUATED: subject}
+
+
+def _in_brief(result: Evaluation, run_id: str, began: datetime) -> LoggedEvaluation:
+    failed = sum(group.promise == "failed" for group in result.breakdown)
+    remarks = {
+        "simulated": result.simulated,
+        "another population": result.is_other_population,
+        f"{result.known_patients:,} known patients": result.known_patients,
+        f"fails in {failed} of its groups": failed,
+    }
+    return LoggedEvaluation(
+        run_id=run_id,
+        day=f"{began:%Y-%m-%d}",
+        data=result.data,
+        outcome=result.outcome,
+        auc=result.ranking.auc if result.ranking else None,
+        auc_interval=result.ranking.auc_interval if result.ranking else None,
+        promise=promise_at(result.threshold, result.outcome),
+        remarks=[remark for remark, applies in remarks.items() if applies],
+    )
+
+
+def _metrics(result: Evaluation) -> dict[str, float]:
+    figures = result.outcome.model_dump(
+        include={"positives", "negatives", "missed", "sensitivity", "specificity"}
+    )
+    figures |= result.ranking.model_dump(include={"auc", "osps"}) if result.ranking else {}
+    return {name: float(value) for name, value in figures.items() if value is not None}
