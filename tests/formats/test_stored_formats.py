@@ -29,8 +29,6 @@ each_format = pytest.mark.parametrize("stored", FORMATS, ids=lambda folder: fold
 def test_a_model_decides_as_it_did(stored):
     model = mlflow.pyfunc.load_model(str(stored / "model"))
     decisions = model.predict(pd.read_csv(stored / "cohort.csv"))
-    if stored.name != "v1":
-        assert "Missing values" in decisions.pop("warning")[0]
     pd.testing.assert_frame_equal(decisions, pd.read_csv(stored / "decisions.csv"))
 
 

@@ -77,10 +77,11 @@ def test_any_model_points_to_the_planted_row_and_feature_whoever_else_is_in_the_
     assert list(map(str, alone.influences)) == list(map(str, together["3"].influences))
 
 
-def test_a_model_of_whole_patients_blames_no_row():
+def test_a_model_of_whole_patients_points_to_the_row_that_tells_most():
     screener = screener_for(candidates(), **{"context.name": "summary"})
-    why = explained(screener, candidates(12, seed=1))["3"]
-    assert (why.places, why.influences[0].feature) == ([], "sign")
+    why = explained(screener, new := candidates(12, seed=1))["3"]
+    assert (why.places[0].image_id, why.influences[0].feature) == ("view 12", "sign")
+    assert new.set_index("image_id")["label"]["view 12"] == 1
 
 
 def test_levels_and_gaps_are_named_and_a_stopped_patient_has_the_row_that_stopped_them():

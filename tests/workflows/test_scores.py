@@ -80,7 +80,7 @@ def test_the_sweeps_own_flags_give_back_every_patient_and_its_figures(cli, plain
     table = scores(cli, plain)
     assert list(table) == [
         *("patient_id", "side", "fold", "kept_side", "seen"),
-        *("label", "score", "decision", "reason"),
+        *("label", "score", "decision", "reason", "probability"),
     ]
     assert sorted(table["patient_id"]) == sorted(export()["mrn"])
     assert set(table["kept_side"]) == {"'=left", "right"}

@@ -114,7 +114,9 @@ def test_a_model_of_summaries_marks_its_telling_region_and_a_doubtful_one_differ
     table = table.assign(image_id="one", roi_xywh=[f"{20 * (row % 4)},5,10,10" for row in rows])
     options = {"workspace": tmp_path}
     space = {"context": "summary", "learner": "logistic"}
-    model = cadsearch.sweep(space, table, trials=1, in_process=True, **options).model_uri
+    model = cadsearch.sweep(
+        space, table, trials=1, in_process=True, accept="f0", **options
+    ).model_uri
     (tmp_path / "images").mkdir()
     Image.new("L", (100, 30), 90).save(tmp_path / "images/one.png")
     new = table.query("patient_id in (0, 3)").copy()
