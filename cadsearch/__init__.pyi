@@ -44,6 +44,7 @@ __all__ = [
     "export",
     "inspect",
     "load",
+    "logs",
     "metrics",
     "models",
     "predict",
@@ -54,6 +55,7 @@ __all__ = [
     "scrub",
     "simulate",
     "spaces",
+    "stop",
     "sweep",
     "sweeps",
     "trials",
@@ -102,6 +104,7 @@ def compare(
     on_progress: Callable[[int, int, str], None] | None = None,
     trials: int | None = None,
     timeout: float | None = None,
+    retry_failed: bool = False,
     seed: int = 0,
     objective: str | None = None,
     missing: Literal["review", "learn"] | None = None,
@@ -285,6 +288,11 @@ def load(
 ) -> Cohort:
     """Read a table once, to pass to several calls."""
 
+def logs(
+    sweep: str, trial: int, *, workspace: str | Path = ..., tracking_uri: str | None = None
+) -> str:
+    """What a trial printed, with any traceback. It is in the driver's private folder alone."""
+
 def predict(
     model_uri: str | Path,
     data: str | Path | DataFrame | Cohort,
@@ -412,6 +420,11 @@ def simulate(
 def spaces() -> dict[str, str]:
     """The description of each built-in space, by name."""
 
+def stop(
+    sweep: str, *, workspace: str | Path = ..., tracking_uri: str | None = None
+) -> SweepListing:
+    """Ask a sweep's driver, on any host, to register the best so far and end, and wait for that."""
+
 def sweep(
     space: str | Path | Mapping[str, Any],
     data: str | Path | DataFrame | Cohort = "demo",
@@ -420,6 +433,7 @@ def sweep(
     on_progress: Callable[[int, int, str], None] | None = None,
     trials: int | None = None,
     timeout: float | None = None,
+    retry_failed: bool = False,
     seed: int = 0,
     objective: str | None = None,
     missing: Literal["review", "learn"] | None = None,
@@ -488,6 +502,7 @@ def validate(
     on_progress: Callable[[int, int, str], None] | None = None,
     trials: int | None = None,
     timeout: float | None = None,
+    retry_failed: bool = False,
     seed: int = 0,
     objective: str | None = None,
     missing: Literal["review", "learn"] | None = None,

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+UNSUPPORTED = "cadsearch supports Linux only. On Windows use WSL 2, and on macOS a Linux container."
+
 
 def usable_cores() -> int:
     """The cores that this process may use, as ``taskset``, Slurm or a container limits them."""

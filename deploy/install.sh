@@ -12,6 +12,7 @@ venv/bin/pip install --quiet --constraint constraints.txt "./${wheel}[$1]"
 # pip keeps what it has when a rebuilt wheel carries the same version.
 venv/bin/pip install --quiet --force-reinstall --no-deps "./$wheel"
 
-# The launcher's shells find ray through ~/.bashrc.
-activation=". $PWD/venv/bin/activate"
-grep -qsxF "$activation" ~/.bashrc || printf '\n%s\n' "$activation" >>~/.bashrc
+# The launcher's shells, and yours, find ray and its TLS settings through ~/.bashrc.
+for line in ". $PWD/venv/bin/activate" "[ ! -f $PWD/tls/settings ] || . $PWD/tls/settings"; do
+    grep -qsxF "$line" ~/.bashrc || printf '\n%s\n' "$line" >>~/.bashrc
+done

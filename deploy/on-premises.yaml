@@ -27,10 +27,14 @@ setup_commands:
 # - Ray posts one usage report even when told not to, hence the dead address. It asks no cloud
 #   metadata service, because the launcher leaves ~/ray_bootstrap_config.yaml on the head.
 # - Ray's newer autoscaler mistakes this head for a worker, and leaves one host unstarted.
-# - Each node uses the address at which SSH reached it.
+# - Each node uses the address at which SSH reached it, and makes its TLS certificate for that.
 head_start_ray_commands:
   - ray stop
+  - &certify >-
+    python -m cadsearch.search.on_ray.tls ~/cadsearch-node/tls
+    "$(echo $SSH_CONNECTION | cut -d ' ' -f 3)"
   - >-
+    . ~/cadsearch-node/tls/settings &&
     RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
     RAY_enable_autoscaler_v2=0
     ray start --head --port=6379 --num-cpus=0 --dashboard-host=127.0.0.1
@@ -39,7 +43,9 @@ head_start_ray_commands:
 
 worker_start_ray_commands:
   - ray stop
+  - *certify
   - >-
+    . ~/cadsearch-node/tls/settings &&
     RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
     ray start --address="$RAY_HEAD_IP:6379"
     --node-ip-address="$(echo $SSH_CONNECTION | cut -d ' ' -f 3)"

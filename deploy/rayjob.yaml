@@ -69,3 +69,17 @@ spec:
                 resources:
                   requests: {cpu: "4", memory: 8Gi}
                   limits: {cpu: "4", memory: 8Gi}
+
+  submitterPodTemplate:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      securityContext: *not-root
+      containers:
+        - name: ray-job-submitter
+          image: *image
+          securityContext: *unprivileged
+          env: *no-usage-report
+          resources:
+            requests: {cpu: 500m, memory: 200Mi}
+            limits: {cpu: "1", memory: 1Gi}

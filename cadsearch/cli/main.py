@@ -5,6 +5,7 @@ import errno
 import gc
 import logging
 import os
+import sys
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -14,6 +15,7 @@ import typer
 
 from cadsearch.cli import applying, images, results, searching, store, tables
 from cadsearch.cli.output import Messages, say, tell
+from cadsearch.environment import UNSUPPORTED
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.signals import interruptible
 from cadsearch.version import __version__
@@ -85,7 +87,9 @@ for _command in (
     store.export,
     store.promote,
     store.sweeps,
+    store.stop,
     store.trials,
+    store.logs,
     store.delete,
     store.scrub,
     store.spaces,
@@ -99,6 +103,8 @@ for _command in (
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit(f"Error: {UNSUPPORTED}")
     # Searching Ray's and MLflow's modules for garbage, as they load and at exit, takes seconds.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

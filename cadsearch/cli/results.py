@@ -77,7 +77,7 @@ def scores(
 def ui(
     name: Annotated[
         str | None,
-        typer.Argument(help="A sweep, comparison or validation (default: the latest sweep)."),
+        typer.Argument(help="A sweep, comparison or validation (default: the latest)."),
     ] = None,
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="Default: 5000, or any that is free.")

@@ -1,5 +1,6 @@
-"""The commands that list and manage things: sweeps, trials, spaces, promote, export and delete."""
+"""The commands that list and manage sweeps, their trials and their models."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,10 +9,13 @@ from rich.filesize import decimal
 
 import cadsearch
 from cadsearch.cli.flags import ModelOrFolder, ModelUri, follow_up, with_flags
-from cadsearch.cli.output import AsJson, print_json, print_table, say
+from cadsearch.cli.output import AsJson, print_json, print_table, say, tell
+from cadsearch.errors import CadsearchError
 from cadsearch.spec.objective import objective_title
 from cadsearch.spec.options import StoreOptions
 from cadsearch.spec.space_files import descriptions, space_text
+
+SweepName = Annotated[str, typer.Argument(help="The sweep's name (see sweeps).")]
 
 
 @with_flags(StoreOptions)
@@ -29,18 +33,50 @@ def sweeps(as_json: AsJson = False, **options: Any) -> None:
             each.name,
             each.data + " (simulated)" * each.simulated,
             each.status,
-            str(sum(count for _, count in each.trials)),
+            f"{sum(count for _, count in each.trials)}" + f" of {each.budget}" * bool(each.budget),
+            each.host or "",
+            "" if each.seconds_left is None else str(timedelta(seconds=each.seconds_left)),
             "" if each.value is None else f"{objective_title(each.objective)} {each.value:.3f}",
             each.model_uri or "",
         ]
         for each in listings
     ]
-    print_table(["Sweep", "Data", "Status", "Trials", "Best search figure", "Model"], rows)
+    header = ["Sweep", "Data", "Status", "Trials", "Host", "Time left"]
+    print_table([*header, "Best search figure", "Model"], rows)
+
+
+@with_flags(StoreOptions)
+def stop(sweep: SweepName, **options: Any) -> None:
+    """End a running sweep in order, from any host, and register the best so far.
+
+    Example: cadsearch stop first-try
+    """
+    found = cadsearch.stop(sweep, **options)
+    if found.status != "finished":
+        raise CadsearchError(f"The sweep's status is {found.status}. Run its command to resume it.")
+    done = sum(count for _, count in found.trials)
+    say(f"It ended at {done} of {found.budget} trials, and its model is {found.model_uri}.")
+
+
+@with_flags(StoreOptions)
+def logs(
+    sweep: SweepName,
+    trial: Annotated[int, typer.Argument(help="The trial's number (see trials).")],
+    **options: Any,
+) -> None:
+    """Show what a trial printed, and its traceback. They may quote patients' values.
+
+    Example: cadsearch logs first-try 7
+    """
+    if output := cadsearch.logs(sweep, trial, **options):
+        say(output.rstrip())
+    else:
+        tell(f"Trial {trial} printed nothing.")
 
 
 @with_flags(StoreOptions)
 def trials(
-    sweep: Annotated[str, typer.Argument(help="The sweep's name (see sweeps).")],
+    sweep: SweepName,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
@@ -54,7 +90,12 @@ def trials(
     if as_json:
         print_json([trial.to_dict() for trial in ended])
     else:
-        print_table(*trial_table(ended))
+        table, remarks = trial_table(ended)
+        print_table(*table)
+        for number, remark in enumerate(remarks, 1):
+            say(f"\n[{number}] {remark}")
+        for trial in [each for each in ended if each.state == "failed"][:1]:
+            tell(f"\nFor a traceback: {follow_up(['logs', sweep, str(trial.number)], options)}")
 
 
 def spaces(
@@ -100,15 +141,16 @@ def export(
 
 
 def print_folder(folder: Path) -> None:
-    from cadsearch.workflows.model_folder import CARD_FILE
+    from cadsearch.workflows.model_folder import CARD_FILE, flags_for
 
     say(f"Wrote {folder}. Before you share it, read in {folder / CARD_FILE} what it stores.")
-    say(f"\nNext:\n  {follow_up(['predict', str(folder), '--data', 'NEW_PATIENTS.csv'], {})}")
+    words = ["predict", str(folder), "--data", "NEW_PATIENTS.csv", *flags_for(folder)]
+    say(f"\nNext:\n  {follow_up(words, {})}")
 
 
 @with_flags(StoreOptions)
 def delete(
-    sweep: Annotated[str, typer.Argument(help="The sweep's name (see sweeps).")],
+    sweep: SweepName,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
     champion: Annotated[
         bool, typer.Option("--champion", help="Also delete a version that has an alias.")

@@ -4,8 +4,9 @@ import os
 import re
 import socket
 import time
+import traceback
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.assessment import candidate_figures
 from cadsearch.evaluation.epochs import Curve, Epoch, JobTimer, rung_epochs
 from cadsearch.evaluation.folds import Fold, FoldPreparer
+from cadsearch.evaluation.output import Capture, copied
 from cadsearch.evaluation.records import Fit
 from cadsearch.evaluation.worker_context import WorkerContext
 from cadsearch.metrics.placements import placements
@@ -41,6 +43,7 @@ class FoldResult:
         model: The packed pipeline, unless the sweep's model will be a refit.
         curve: The epochs that have been trained, out of ``epochs``.
         checkpoint: What training goes on from, if it has paused. It then has no figures yet.
+        output: What the fit printed, with any traceback. It may quote patients.
     """
 
     fit: Fit
@@ -53,6 +56,7 @@ class FoldResult:
     curve: Curve = ()
     epochs: int = 0
     checkpoint: bytes = b""
+    output: str = ""
 
     @property
     def is_paused(self) -> bool:
@@ -62,8 +66,8 @@ class FoldResult:
 class Trainer:
     """What a job works with: one sweep's folds, on which it fits and validates configurations."""
 
-    def __init__(self, context: WorkerContext) -> None:
-        self.context, self._preparer = context, FoldPreparer(context.data)
+    def __init__(self, context: WorkerContext, capture: Capture = copied) -> None:
+        self.context, self._preparer, self._capture = context, FoldPreparer(context.data), capture
 
     def run_fold(
         self,
@@ -80,6 +84,18 @@ class Trainer:
             rungs: The shares of its epochs at which it pauses, as it also does from time to time.
                 With None it runs to its end.
         """
+        with self._capture() as printed:
+            result = self._run_fold(trial, params, fold, paused, rungs)
+        return replace(result, output=printed.getvalue() + result.output)
+
+    def _run_fold(
+        self,
+        trial: int,
+        params: Params,
+        fold: int,
+        paused: FoldResult | None,
+        rungs: Sequence[float] | None,
+    ) -> FoldResult:
         started, own = time.time(), self.context.data.part_of(trial).folds[fold]
         before = paused or FoldResult(Fit(started=started, seconds=0))
         curve, epochs = list(before.curve), 0
@@ -112,7 +128,7 @@ class Trainer:
         except NothingToLearn as reason:
             return result(notes=(str(reason),))
         except Exception as error:
-            return result(error=describe_error(error))
+            return result(error=describe_error(error), output=traceback.format_exc())
         placed = placements(self.context.data.patient_labels[self.context.data.judged(own)], scores)
         return result(
             figures=figures, scores=scores, placements=placed, notes=pipeline.notes, model=model

@@ -468,6 +468,10 @@ class SweepFacts(WithCaveats):
         alternatives = described if isinstance(described, list) else [described]
         return [each[name] for each in alternatives if isinstance(each.get(name), dict)]
 
+    def is_logarithmic(self, path: str) -> bool:
+        ranges = self.ranges(path) if path in self.searched else []
+        return bool(ranges) and all(each.get("log") for each in ranges)
+
     @property
     def has_candidates(self) -> bool:
         """Whether any patient has several rows at a visit."""

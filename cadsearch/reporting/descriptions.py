@@ -1,7 +1,9 @@
 """Results as paragraphs of Markdown, for the top of a page in MLflow's UI."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from cadsearch.caveats import Caveat
 from cadsearch.evaluation.clearing import clearing
@@ -11,6 +13,7 @@ from cadsearch.evaluation.records import (
     LoggedEvaluation,
     MethodResult,
     Site,
+    SweepFacts,
     SweepRecord,
     Validation,
 )
@@ -18,6 +21,7 @@ from cadsearch.reporting import alarms, evidence, sentences
 from cadsearch.reporting.findings import Rivals, findings, place
 from cadsearch.reporting.groups import estimates, site_findings, skipped_sites
 from cadsearch.reporting.sentences import figure
+from cadsearch.spec.objective import metric_name, objective_title
 
 Links = Mapping[str, str]  # addresses, by title
 
@@ -33,8 +37,63 @@ _SYNTAX = re.compile(
 def of_sweep(sweep: SweepRecord, links: Links) -> list[str]:
     objective, winner = sweep.facts.specification.objective, sweep.winner
     search = sentences.search_figure(objective, winner.value, winner.number, sweep.verdict.ensemble)
-    version = sentences.which_version(sweep.model_uri, sweep.champion_uri)
-    return [*of_model(sweep, links), text(search), text(version)]
+    return [*of_model(sweep, links), text(search)]
+
+
+class SweepLine(NamedTuple):
+    """What a list of sweeps says of one. ``run`` and ``model`` each hold one link."""
+
+    facts: SweepFacts
+    metrics: Mapping[str, float]
+    run: Links
+    model: Links
+
+    @property
+    def search_figure(self) -> float:
+        return self.metrics.get(f"best_search_{metric_name(self.facts.specification.objective)}", 0)
+
+
+def of_experiment(sweeps: Sequence[SweepLine], links: Links) -> list[str]:
+    """A list for each set of sweeps whose search figures can be compared, best first."""
+    contests = defaultdict(list)
+    for each in sorted(sweeps, key=lambda each: -each.search_figure):
+        contests[repr(each.facts.specification.comparable_terms)].append(each)
+    lists = [
+        "\n".join([_contest_title(rivals[0].facts), *map(_sweep_line, rivals[:_LONGEST_RECORD])])
+        for rivals in sorted(contests.values(), key=len, reverse=True)
+    ]
+    caution = "Search figures rank sweeps, and are not performance. Never choose by hold-out ones."
+    return [*lists[:1], f"{_linked(links)} · {caution}", *lists[1:]]
+
+
+def _contest_title(facts: SweepFacts) -> str:
+    spec, patients = facts.specification, facts.counts["search"]["patients"]
+    data = f"{patients:,} patients of {facts.data}{' (simulated)' * facts.simulated}"
+    return f"**{text(f'By search {objective_title(spec.objective)}, on {data}')}**"
+
+
+def _sweep_line(each: SweepLine) -> str:
+    metrics, bound = each.metrics, sentences.per_cent(each.metrics.get("sensitivity_bound", 0))
+    result = (
+        f"{sentences.side(bool(each.facts.specification.nested))} AUC "
+        f"{figure(metrics.get('holdout_auc'))}, OSPS {figure(metrics.get('holdout_osps'))}, "
+        f"sensitivity at least {bound}."
+    )
+    leak = " **It may be void.**" * bool(alarms.of_sweeps(each.facts.caveats))
+    links = f"{_linked(each.run)}: {figure(each.search_figure)}. {_linked(each.model)}."
+    return f"1. {links} {text(result)}{leak}"
+
+
+def of_registered_model(facts: SweepFacts, links: Links) -> list[str]:
+    return [
+        text(
+            f"Decides between review and clear. Its latest sweep searched {facts.space} on "
+            f"{facts.data}{' (simulated)' * facts.simulated}."
+        ),
+        "The alias champion marks the best of this model's own versions, and not the best model of "
+        "its cohort. Each version's page gives its threshold and its result.",
+        _linked(links),
+    ]
 
 
 def of_model(sweep: SweepRecord, links: Links) -> list[str]:
@@ -47,17 +106,29 @@ def of_model(sweep: SweepRecord, links: Links) -> list[str]:
     others = [str(each) for each in facts.caveats if each.severity in ("caution", "note")]
     return [
         *(f"**{text(alarm)}**" for alarm in alarms.of_model(facts.caveats, verdict)),
+        f"{text(_in_a_line(sweep))} {_linked(links)}",
         *[sentences.SIMULATED] * facts.simulated,
         text(alarms.claim(facts.caveats, verdict)),
         text(f"{sentences.cut(threshold, verdict.outcome)} {sentences.promise(threshold)}"),
         *map(text, sentences.unscored_positives(threshold)),
-        _linked(links),
         *map(text, evidence.of_clearing(cleared, verdict.outcome)),
         *map(text, evidence.of_baselines(verdict.baselines)),
         text(sentences.ranking(verdict.assessment, sentences.headline(threshold))),
         *(f"**Warning.** {text(warning)}" for warning in others),
         sentences.scorings(sweep.holdout_scorings, sweep.splits, is_nested=is_nested),
     ]
+
+
+def _in_a_line(sweep: SweepRecord) -> str:
+    """The result, for the few lines that MLflow shows before the rest is unfolded."""
+    threshold, verdict = sweep.verdict.threshold, sweep.verdict
+    return (
+        f"{'Simulated data. ' * sweep.facts.simulated}Threshold "
+        f"{sentences.threshold_value(threshold)}: specificity "
+        f"{figure(verdict.outcome.specificity)}, sensitivity "
+        f"{'estimated at ' * threshold.is_estimate}{sentences.bound(threshold)} or more, AUC "
+        f"{figure(verdict.assessment.auc)}."
+    )
 
 
 def of_comparison(

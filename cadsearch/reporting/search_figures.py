@@ -134,8 +134,7 @@ def _draw_parameter(axes: Axes, sweep: SweepRecord, path: str) -> dict[str, Arti
     values, ranges = tried_values(trials, path), sweep.facts.ranges(path)
     axes.set_xlabel(canvas.label(path))
     if all(map(is_number, values)) and (ranges or len(values) > _MOST_CATEGORIES):
-        is_log = bool(ranges) and all(each.get("log") for each in ranges)
-        is_log = is_log and np.min(np.array(values)) > 0
+        is_log = sweep.facts.is_logarithmic(path) and np.min(np.array(values)) > 0
         axes.set_xscale("log" if is_log else "linear")
         axes.update_datalim([(r[end], 0) for r in ranges for end in ("low", "high")], updatey=False)
         marks = _draw_trials(axes, sweep, trials, lambda trial: trial.params[path])

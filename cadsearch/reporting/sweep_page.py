@@ -82,6 +82,14 @@ def sweep_page(
     return page
 
 
+def with_champion(page: Page, sweep: SweepRecord) -> Page:
+    """The same page, saying which version is the champion. In MLflow that would go out of date."""
+    result, *others = page.sections
+    said = sentences.which_version(sweep.model_uri, sweep.champion_uri)
+    last = said if sweep.champion_uri == sweep.model_uri else Notice(said)
+    return replace(page, sections=[replace(result, blocks=[*result.blocks, last]), *others])
+
+
 def with_hardest(page: Page, patients: Table) -> Page:
     """The same page with patients' ids in it, which must never be logged."""
     caption = (
@@ -106,11 +114,9 @@ def _result(sweep: SweepRecord, has_finished: bool, prevalence: float | None) ->
     cleared = [
         clearing(verdict.outcome, x, verdict.threshold) for x in dict.fromkeys([None, prevalence])
     ]
-    version = sentences.which_version(sweep.model_uri, sweep.champion_uri)
-    is_champion = sweep.champion_uri == sweep.model_uri
     return [
         *map(Alarm, alarms.of_model(facts.caveats, verdict)),
-        *map(Notice, notices + [version] * (not is_champion)),
+        *map(Notice, notices),
         Lead(alarms.claim(facts.caveats, verdict)),
         _highlights(verdict, cleared[-1]),
         *(said for each in cleared for said in evidence.of_clearing(each, verdict.outcome)),
@@ -122,7 +128,6 @@ def _result(sweep: SweepRecord, has_finished: bool, prevalence: float | None) ->
         sentences.scorings(
             sweep.holdout_scorings, sweep.splits, is_nested=verdict.threshold.is_estimate
         ),
-        *[version] * is_champion,
     ]
 
 

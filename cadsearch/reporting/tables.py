@@ -49,21 +49,25 @@ def leaderboard(trials: Sequence[Trial], objective: str, paths: Sequence[str]) -
     ]
 
 
-def trial_table(trials: Sequence[Trial]) -> Table:
-    """Every trial, with the parameters that differ between them and what each had to say."""
+def trial_table(trials: Sequence[Trial]) -> tuple[Table, list[str]]:
+    """Every trial with the parameters that differ, and the remarks that its last column numbers."""
+    said = [trial.error or " ".join(trial.notes) for trial in trials]
+    remarks = list(dict.fromkeys(filter(None, said)))
     paths = dict.fromkeys(path for trial in trials for path in trial.params)
     varying = [path for path in paths if len({trial.params.get(path) for trial in trials}) > 1]
-    return ["Trial", "State", "Search value", *_short_names(varying), "Seconds", "Notes"], [
+    rows = [
         [
             str(trial.number),
             trial.state,
             figure(trial.value),
             *(parameter(trial.params.get(path, "")) for path in varying),
             f"{trial.seconds:.1f}",
-            trial.error or " ".join(trial.notes),
+            f"[{remarks.index(remark) + 1}]" if remark else "",
         ]
-        for trial in trials
+        for trial, remark in zip(trials, said, strict=True)
     ]
+    header = ["Trial", "State", "Search value", *_short_names(varying), "Seconds", "Note"]
+    return (header, rows), remarks
 
 
 def trial_remarks(trials: Sequence[Trial], most: int = 10) -> Table:

@@ -56,6 +56,21 @@ class FoldStore:
         """The fold's result at its latest checkpoint, if it has one."""
         return _read(self._files(trial, fold)[2], params)
 
+    def add_output(self, trial: int, fold: int, result: FoldResult) -> None:
+        if result.output:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with self._output_file(trial).open("a", encoding="utf-8", errors="replace") as file:
+                place = f" on {result.fit.host}" * bool(result.fit.host)
+                file.write(f"--- Fold {fold}{place} ---\n{result.output.rstrip()}\n")
+
+    def output(self, trial: int) -> str:
+        """What a trial's folds have printed, with any traceback."""
+        file = self._output_file(trial)
+        return file.read_text("utf-8") if file.exists() else ""
+
+    def _output_file(self, trial: int) -> Path:
+        return self.folder / f"output-{trial}.txt"
+
     def drop_checkpoints(self, trial: int) -> None:
         for file in self.folder.glob(f"checkpoint-{trial}-*"):
             file.unlink()

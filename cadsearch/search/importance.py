@@ -41,5 +41,5 @@ def _tried(
     ranges, numbers = facts.ranges(path), [x for x in values if isinstance(x, int | float)]
     if not ranges or len(numbers) < len(values):
         return distribution_of(values)
-    is_log = all(each.get("log") for each in ranges) and min(numbers) > 0
+    is_log = facts.is_logarithmic(path) and min(numbers) > 0
     return distribution_of(Range(float(min(numbers)), float(max(numbers)), is_log))

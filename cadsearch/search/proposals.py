@@ -36,10 +36,18 @@ class Proposal:
 
 
 class Proposer:
-    """One search, which proposes in order the trials below ``budget`` that have not ended."""
+    """One search, which proposes in order the trials below ``budget`` that have not ended.
+
+    Those that are to be run ``again`` keep their parameters.
+    """
 
     def __init__(
-        self, space: Space, spec: Specification, budget: int, ended: Iterable[Trial]
+        self,
+        space: Space,
+        spec: Specification,
+        budget: int,
+        ended: Iterable[Trial],
+        again: Iterable[Trial] = (),
     ) -> None:
         self.ended = {trial.number: trial for trial in ended}
         self._spec, self._budget = spec, budget
@@ -47,7 +55,8 @@ class Proposer:
         grid = _shuffled_grid(space, spec.seed) if spec.sampler == "grid" else []
         first = spec.inherited_trials
         first = [*first, *(params for params in spec.first_trials if params not in first)]
-        self._listed: list[Params] = [*first, *(params for params in grid if params not in first)]
+        listed = [*first, *(params for params in grid if params not in first)]
+        self._listed = dict(enumerate(listed)) | {trial.number: trial.params for trial in again}
         # Grid and random proposals ignore results, so only pruning makes them wait.
         self._waits = spec.overlap != "none" and (spec.sampler == "tpe" or spec.prune)
         self.next_number = 0
@@ -74,7 +83,7 @@ class Proposer:
             self._untold.remove(number)
             self._reveal(self.ended[number])
         number = self.next_number
-        params = self._listed[number] if number < len(self._listed) else self._study.ask(number)
+        params = self._listed.get(number) or self._study.ask(number)
         self._advance(params)
         self._skip_ended()
         return Proposal(number, params, self._bars(params) if self._spec.prune else {})
@@ -126,16 +135,18 @@ class Searches:
     """
 
     def __init__(
-        self, space: Space, spec: Specification, budget: int, ended: Collection[Trial]
+        self,
+        space: Space,
+        spec: Specification,
+        budget: int,
+        ended: Collection[Trial],
+        again: Collection[Trial] = (),
     ) -> None:
         self.spec, self._count = spec, spec.nested or 1
         self.ended = {trial.number: trial for trial in ended}
         self._proposers = [
             Proposer(
-                space,
-                spec,
-                budget // self._count,
-                [self._renumbered(trial) for trial in ended if trial.number % self._count == place],
+                space, spec, budget // self._count, self._own(ended, place), self._own(again, place)
             )
             for place in range(self._count)
         ]
@@ -173,6 +184,9 @@ class Searches:
     def tell(self, trial: Trial) -> None:
         self.ended[trial.number] = trial
         self._proposers[trial.number % self._count].tell(self._renumbered(trial))
+
+    def _own(self, trials: Collection[Trial], place: int) -> list[Trial]:
+        return [self._renumbered(trial) for trial in trials if trial.number % self._count == place]
 
     def _renumbered(self, trial: Trial) -> Trial:
         return trial.model_copy(update={"number": trial.number // self._count})

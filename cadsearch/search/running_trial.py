@@ -39,7 +39,7 @@ class RunningTrial:
         self.latest: dict[int, FoldResult] = {}
 
     def take(self, fold: int, result: FoldResult) -> None:
-        self.latest[fold] = replace(result, model=b"", checkpoint=b"")
+        self.latest[fold] = replace(result, model=b"", checkpoint=b"", output="")
         self.waiting = sorted(
             {*self.waiting, fold} if result.is_paused else {*self.waiting} - {fold}
         )

@@ -34,10 +34,12 @@ class TimeLimits:
         search: From the first trial's start. After it no other starts, and one that would overrun
             it is given up if there is a finished one to build a model from.
         trial: For the sum of a trial's folds.
+        is_stopped: Whether someone has asked for the search's time to end now.
     """
 
     search: float | None = None
     trial: float | None = None
+    is_stopped: Callable[[], bool] = lambda: False
 
 
 class TrialScheduler:
@@ -92,6 +94,7 @@ class TrialScheduler:
     def on_result(self, job: Job, result: FoldResult) -> None:
         trial, fold = self._jobs.pop(job)
         self._latest_fold_seconds = result.fit.seconds
+        self._store.add_output(trial.number, fold, result)
         limit = self._limits.trial
         if limit and trial.seconds_beside(fold) + result.fit.seconds > limit:
             error = f"It outlived the --trial-timeout of {limit:g} s."
@@ -109,7 +112,7 @@ class TrialScheduler:
         before = trial.latest.get(fold) or FoldResult(Fit(started=0, seconds=0))
         seconds += before.fit.seconds
         fit = Fit(started=time.time() - seconds, seconds=seconds)
-        self.on_result(job, replace(before, fit=fit, error=error))
+        self.on_result(job, replace(before, fit=fit, error=error, output=f"{error}\n"))
 
     @property
     def _may_start_trials(self) -> bool:
@@ -118,7 +121,7 @@ class TrialScheduler:
 
     @property
     def _seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+        return 0 if self._limits.is_stopped() else self._deadline - time.monotonic()
 
     def _trial_with_a_ready_fold(self) -> RunningTrial | None:
         for trial in [each for each in self._running.values() if each.has_a_ready_fold]:

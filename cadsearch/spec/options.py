@@ -23,6 +23,7 @@ Name = Annotated[str, Field(min_length=1, max_length=200)]
 ModelName = Annotated[Name, AfterValidator(checked_model_name)]
 
 OUTER_FOLDS = 5
+BUDGET_OPTIONS = {"trials", "timeout", "retry_failed"}  # which may change from start to start
 
 _USUAL_WAIT = 120.0
 
@@ -42,6 +43,7 @@ class SearchOptions(Options):
         None, ge=1, description="Trials to have run in all (default: as the space says)."
     )
     timeout: Seconds | None = Field(None, description="Start no trial after this many seconds.")
+    retry_failed: bool = Field(False, description="Run the sweep's failed trials again.")
     seed: Seed = Field(0, description="Seeds the sampler and the fits, but not the split.")
     objective: str | None = Field(
         None, description="osps, osps@K, pauc, auc or gmean (default: as the space says)."

@@ -4,6 +4,7 @@ Each is imported where it is used, so that a rename there cannot stop a stored m
 """
 
 import copy
+import glob
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
@@ -30,16 +31,42 @@ def is_database(uri: str) -> bool:
     return uri.startswith(tuple(DATABASE_ENGINES))
 
 
-def create_tables(database: Path) -> None:
-    """Run MLflow's migrations in memory, where their many commits wait for no disk."""
-    from mlflow.store.db.utils import _initialize_tables
+def is_outdated(database: sqlite3.Connection) -> bool:
+    """Whether an earlier MLflow made the tables."""
+    found = database.execute("SELECT name FROM sqlite_master WHERE name = 'alembic_version'")
+    if not found.fetchall():
+        return False
+    [(revision,)] = database.execute("SELECT version_num FROM alembic_version").fetchall()
+    from mlflow.store.db.utils import _get_latest_schema_revision
 
-    with closing(sqlite3.connect(":memory:")) as memory, closing(sqlite3.connect(database)) as file:
+    return is_known_schema(revision) and revision != _get_latest_schema_revision()
+
+
+def is_known_schema(revision: str) -> bool:
+    from mlflow.store import db_migrations
+
+    return any(Path(db_migrations.__file__).parent.glob(f"versions/{glob.escape(revision)}_*.py"))
+
+
+def migrate(database: sqlite3.Connection) -> None:
+    """Run MLflow's migrations on a copy in memory, which then replaces the tables in one commit."""
+    from mlflow.store.db.utils import _initialize_tables, _upgrade_db
+
+    with closing(sqlite3.connect(":memory:")) as memory:
+        database.backup(memory)
         engine = sqlalchemy.create_engine(
             "sqlite://", creator=lambda: memory, poolclass=sqlalchemy.StaticPool
         )
-        _initialize_tables(engine)
-        memory.backup(file)
+        is_new = not memory.execute("SELECT name FROM sqlite_master").fetchall()
+        (_initialize_tables if is_new else _upgrade_db)(engine)
+        memory.backup(database)
+
+
+def server_app() -> Any:
+    """The ASGI application that ``mlflow server`` runs."""
+    from mlflow.server.fastapi_app import app
+
+    return app
 
 
 def create_default_experiment(uri: str, artifact_root: str) -> None:

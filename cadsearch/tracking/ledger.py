@@ -15,11 +15,14 @@ from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.records import Member, Outlook, SweepFacts, Trial, ranked
 from cadsearch.spec.objective import metric_name
 from cadsearch.tracking import internals, tags
+from cadsearch.tracking.lease import Lease
 from cadsearch.tracking.outages import short_timeout, with_retries
 from cadsearch.tracking.store import Store, ignoring, retried
 from cadsearch.version import require_readable
 
 log = logging.getLogger(__name__)
+
+RANK, IN_MODEL, SEARCH_FIGURE = "rank", "weight_in_model", "search_figure"
 
 _LONGEST_TAG = 5000
 _STATUS = {"finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
@@ -39,6 +42,8 @@ class Ledger:
         self.status: str = run.info.status
         self.started = run.info.start_time / 1000
         self.facts = SweepFacts.model_validate_json(tags.joined(tags.FACTS, run.data.tags))
+        self.lease = Lease(store, self.run_id, self.facts.name)
+        self.ended = (run.info.end_time or run.info.start_time) / 1000
         self.model_uri: str | None = run.data.tags.get(tags.MODEL_URI)
         outlook = run.data.tags.get(tags.OUTLOOK)
         self.outlook = Outlook.model_validate_json(outlook) if outlook else None
@@ -71,6 +76,13 @@ class Ledger:
 
     @retried
     def record(self, trial: Trial) -> None:
+        """Record a trial, in place of any earlier run of it."""
+        self.lease.require_held()
+        if self._unconfirmed is not trial and (earlier := self.trial_runs.get(trial.number)):
+            with ignoring("RESOURCE_DOES_NOT_EXIST"):  # members of a team may not delete runs
+                self.store.client.delete_tag(earlier, tags.NUMBER)
+            self.store.client.set_tag(earlier, "state", "retried")
+            del self.trial_runs[trial.number]
         self._write(trial)
 
     @contextmanager
@@ -104,8 +116,23 @@ class Ledger:
     def set_model(self, model_uri: str, members: Sequence[Member] = ()) -> None:
         if members:
             self.store.client.set_tag(self.run_id, "ensemble", described(members))
+        self.store.client.set_tag(self.run_id, "model", model_uri)
         self.store.client.set_tag(self.run_id, tags.MODEL_URI, model_uri)
         self.model_uri = model_uri
+
+    @retried
+    def show_standings(self, trials: Sequence[Trial], members: Mapping[int, float]) -> None:
+        """Give each finished trial its rank, and the model's members their weight."""
+        ranks = {trial.number: place for place, trial in enumerate(ranked(trials), 1)}
+        now = int(1000 * time.time())
+        for run in self.children({"state": "finished"}):
+            number, run_id = int(run.data.tags.get(tags.NUMBER, -1)), run.info.run_id
+            weight = f"{members[number]:.2f}" if number in members else ""
+            shown = run.data.metrics.get(RANK), run.data.tags.get(IN_MODEL, "")
+            if number in ranks and shown != (ranks[number], weight):
+                with internals.one_transaction(self.store.client, run_id) as client:
+                    rank = Metric(RANK, ranks[number], now, 0)
+                    client.log_batch(run_id, [rank], tags=[RunTag(IN_MODEL, weight)])
 
     @retried
     def set_outlook(self, outlook: Outlook) -> None:
@@ -158,6 +185,8 @@ class Ledger:
         self._unconfirmed = None
 
     def _abandon(self, status: str) -> None:
+        if self.lease.is_lost:
+            return
         if self._unconfirmed:
             self._write(self._unconfirmed)
         self.store.client.set_terminated(self.run_id, status)
@@ -169,9 +198,19 @@ class Ledger:
         metrics = [
             Metric(name, value, ended, step) for name, value, step in _metrics(trial, objective)
         ]
+        metrics += [
+            Metric(logarithm_of(path), math.log10(value), ended, 0)
+            for path, value in trial.params.items()
+            if self.facts.is_logarithmic(path) and isinstance(value, int | float) and value > 0
+        ]
         with internals.one_transaction(self.store.client, run_id) as client:
             client.log_batch(run_id, metrics, as_params(trial.params))
             client.set_terminated(run_id, _STATUS[trial.state], ended)
+
+
+def logarithm_of(path: str) -> str:
+    """The metric that stands for a parameter in a chart, since MLflow's axes are all linear."""
+    return f"log10 {path}"
 
 
 def _is_half_written(run: Run) -> bool:
@@ -214,7 +253,7 @@ class ProgressMetrics:
 
     def __init__(self, ledger: Ledger, budget: int) -> None:
         self.store, self._ledger, self._budget = ledger.store, ledger, budget
-        self._written = -math.inf
+        self._written, self._charted = -math.inf, set[int]()
 
     def update(self, ended: Collection[Trial]) -> None:
         """Write them if it is time to. This is cheap enough to call after every trial."""
@@ -227,10 +266,16 @@ class ProgressMetrics:
         best = f"best_search_{metric_name(ledger.facts.specification.objective)}"
         figures = {"trials_done": float(done), "trials_budget": float(max(self._budget, done))}
         if leaders := ranked(ended):
-            figures[best] = leaders[0].value or 0.0
+            figures[best] = figures[SEARCH_FIGURE] = leaders[0].value or 0.0
         if not figures.items() <= ledger.metrics.items():
             now = int(1000 * time.time())
             metrics = [Metric(name, value, now, done) for name, value in figures.items()]
+            # A table of runs loads a hundred at a time, and this one chart has every trial.
+            new = [trial for trial in leaders if trial.number not in self._charted]
+            metrics += [
+                Metric("each_trial", x.value or 0.0, int(1000 * x.started), x.number) for x in new
+            ]
             self.store.client.log_batch(ledger.run_id, metrics)
+            self._charted |= {trial.number for trial in new}
             ledger.metrics |= figures
         self._written = time.monotonic()

@@ -1,4 +1,4 @@
-"""A SQLite store on this machine: creating it safely, and following it when its folder moves."""
+"""A SQLite store on this machine: creating and upgrading it, and following its folder."""
 
 import logging
 import os
@@ -63,7 +63,8 @@ def _write_empty_tables(database: Path) -> None:
     if os.access(_EMPTY_TABLES, os.R_OK):
         shutil.copyfile(_EMPTY_TABLES, database)
         return
-    internals.create_tables(database)
+    with closing(sqlite3.connect(database)) as empty:
+        internals.migrate(empty)
     with suppress(OSError):
         _EMPTY_TABLES.parent.mkdir(exist_ok=True)
         with _EMPTY_TABLES.with_suffix(f".{uuid.uuid4().hex}").open("wb") as unfinished:
@@ -71,6 +72,17 @@ def _write_empty_tables(database: Path) -> None:
             unfinished.flush()
             os.fsync(unfinished)
         Path(unfinished.name).replace(_EMPTY_TABLES)
+
+
+def upgrade(database: Path) -> None:
+    """Bring the tables of an earlier MLflow up to date. A kill leaves them as they were."""
+    with closing(sqlite3.connect(database, timeout=30)) as stored:
+        if not internals.is_outdated(stored):
+            return
+        with FileLock(private_folder(database.parent) / "store.lock"):
+            if internals.is_outdated(stored):
+                log.info(f"Upgrading {database} for MLflow {mlflow.__version__}.")
+                internals.migrate(stored)
 
 
 def follow_move(database: Path) -> None:

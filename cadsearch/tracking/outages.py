@@ -17,6 +17,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from cadsearch.environment import environment
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.spec.names import without_credentials
+from cadsearch.tracking import internals
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ _USUAL_PATIENCE = "90"
 _STORE_ERRORS = (MlflowException, SQLAlchemyError, sqlite3.Error, OSError)
 _PASSING = re.compile(
     r"API request to .* failed with (timeout )?exception|Connection broken|Read timed out"
-    r"|database is locked|psycopg2\.OperationalError",
+    r"|database is locked|psycopg2\.OperationalError|Could not connect to the endpoint",
     re.DOTALL,
 )
 _SERVER_ERROR = re.compile(r"error code 5\d\d|5\d\d Server Error|too many 5\d\d error")
@@ -40,6 +41,10 @@ _EXPLANATIONS = {
     r"disk is full|No space left|Disk quota exceeded": (
         "The disk is full, under the store at {store} or under the temporary folder. What was "
         "recorded is safe: free some space, then run the same command."
+    ),
+    r"No module named 'boto|import of boto": (
+        "MLflow at {store} keeps its files on S3. In cadsearch's source folder, run: pip install "
+        "'.[s3]'"
     ),
     r"Invalid Host header": (
         "MLflow at {store} does not accept that host name. Add the address to the server's "
@@ -77,7 +82,9 @@ def with_retries(uri: str, work: Callable[[], Result], patience: float | None = 
     while True:
         try:
             result = work()
-        except _STORE_ERRORS as error:
+        except Exception as error:
+            if not (isinstance(error, _STORE_ERRORS) or _is_of_s3(error)):
+                raise
             trouble = _passing_trouble(error)
             if not (patience and trouble):
                 raise CadsearchError(_explain(uri, error)) from None
@@ -94,6 +101,11 @@ def with_retries(uri: str, work: Callable[[], Result], patience: float | None = 
             if deadline is not None:
                 log.info(f"MLflow at {shown} is back.")
             return result
+
+
+def _is_of_s3(error: Exception) -> bool:
+    source = error.name if isinstance(error, ModuleNotFoundError) else type(error).__module__
+    return str(source).startswith("boto")
 
 
 def _chosen_patience() -> int:
@@ -115,6 +127,12 @@ def _passing_trouble(error: Exception) -> str | None:
 
 def _explain(uri: str, error: Exception) -> str:
     shown = without_credentials(uri)
+    schema = re.search(r"out-of-date database schema \(found version (\w+)", str(error))
+    if schema and not internals.is_known_schema(schema[1]):  # MLflow's advice would be backwards
+        return (
+            f"A later MLflow than this one has upgraded the store at {shown}, which cannot be "
+            "undone. Open it with that MLflow, and a release of cadsearch that supports it."
+        )
     for symptom, explanation in _EXPLANATIONS.items():
         if re.search(symptom, f"{getattr(error, 'error_code', '')} {error}"):
             return explanation.format(store=shown)

@@ -94,6 +94,9 @@ class Removal:
         for artifacts, path in contents.folders:
             internals.delete_artifacts(artifacts, path, self.store.uri)
         for run in contents.runs:
+            for output in run.outputs.model_outputs if run.outputs else ():
+                with ignoring("RESOURCE_DOES_NOT_EXIST"):
+                    client.delete_logged_model(output.model_id)
             client.delete_run(run.info.run_id)
 
     def _runs(self, name: str, versions: list[ModelVersion]) -> list[Run]:

@@ -1,5 +1,6 @@
 """What people read in MLflow's UI: descriptions and reports. Nothing here is a record."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,15 +8,17 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 from pathlib import Path
 
+from mlflow.entities import LoggedModelOutput
 from mlflow.entities.model_registry import ModelVersion
 from requests import HTTPError
 
 from cadsearch.tracking import internals, tags
-from cadsearch.tracking.store import Store, retried
+from cadsearch.tracking.store import Store, ignoring, retried
 
 REPORT_FOLDER = "report"
 
 _DESCRIPTION = "mlflow.note.content"
+_VERSIONS = "mlflow.modelVersions"
 _LONGEST = 5000
 _RECORD = "**Its record on other cohorts**"
 _BEFORE_THE_RECORD = 4
@@ -68,6 +71,36 @@ class RunPage:
             *others[_BEFORE_THE_RECORD:],
         ]
         client.update_model_version(version.name, version.version, _above_notes(whole, before))
+
+    @retried
+    def describe_model(self, name: str, paragraphs: Sequence[str]) -> None:
+        before = self.store.client.get_registered_model(name).description
+        self.store.client.update_registered_model(name, _above_notes(paragraphs, before))
+
+    @retried
+    def describe_experiment(self, experiment_id: str, paragraphs: Sequence[str]) -> None:
+        before = self.store.client.get_experiment(experiment_id).tags.get(_DESCRIPTION)
+        with ignoring("PERMISSION_DENIED"):
+            self.store.client.set_experiment_tag(
+                experiment_id, _DESCRIPTION, _above_notes(paragraphs, before)
+            )
+
+    @retried
+    def link_model(self, experiment_id: str, version: ModelVersion) -> None:
+        """Name a version in the run's own field for models. Its files are in a trial's run.
+
+        MLflow fills that field from the run's logged models, so this logs one without files.
+        """
+        client, listed = (
+            self.store.client,
+            json.dumps([{"name": version.name, "version": int(version.version)}]),
+        )
+        if (outputs := client.get_run(self.run_id).outputs) and outputs.model_outputs:
+            client.set_logged_model_tags(outputs.model_outputs[0].model_id, {_VERSIONS: listed})
+            return
+        model = client.create_logged_model(experiment_id, "model", self.run_id, {_VERSIONS: listed})
+        client.finalize_logged_model(model.model_id, "READY")
+        client.log_outputs(self.run_id, [LoggedModelOutput(model.model_id, 0)])
 
     @retried
     def remove_report(self) -> None:

@@ -30,6 +30,8 @@ from cadsearch.tracking.outages import short_timeout, with_retries
 
 log = logging.getLogger(__name__)
 
+ARTIFACT_ROOT = "MLFLOW_DEFAULT_ARTIFACT_ROOT"
+
 _FIRST_CONTACT_SECONDS = 5
 _CHATTY_LOGGERS = ("mlflow", "alembic", "sqlalchemy", "urllib3")
 
@@ -64,7 +66,8 @@ class Store:
         experiment = self.client.get_experiment_by_name(data_name)
         if experiment is None:
             root = local_store.artifact_root(self.database) if self.database else None
-            location = root and f"{root}/{short_hash(data_name)}"
+            shared = root or self._shared_root()
+            location = shared and f"{shared}/{short_hash(data_name)}"
             tags = {"mlflow.experimentKind": "custom_model_development"}
             with ignoring("RESOURCE_ALREADY_EXISTS"):
                 tags |= {local_store.ROOT_TAG: root} if root else {}
@@ -79,6 +82,32 @@ class Store:
                 f"mlflow experiments restore -x {experiment.experiment_id}"
             )
         return experiment.experiment_id
+
+    def _shared_root(self) -> str | None:
+        """Where a database's files go. A server knows that, and MLflow alone would use ./mlruns."""
+        if not internals.is_database(self.uri):
+            return None
+        root = os.environ.get(ARTIFACT_ROOT, "").rstrip("/")
+        if "://" not in root and not (Path(root).is_absolute() and Path(root).is_dir()):
+            raise InputError(
+                "A database holds no files, so models need a place that all of its users can "
+                f"reach. Set {ARTIFACT_ROOT} to s3://BUCKET/PREFIX, or to the whole path of a "
+                "shared folder that exists. Or use an MLflow server."
+            )
+        return root
+
+    def require_writable(self, run_id: str, command: str) -> None:
+        """Upload a sweep's first file, so that no trial runs whose model could not be stored."""
+
+        def upload() -> None:
+            place = self.client.get_run(run_id).info.artifact_uri
+            # On a host that lacks the folder, MLflow would make it where nobody else can see it.
+            root = None if self.database or "://" in place else Path(place).parents[2]
+            if root and not root.is_dir():
+                raise InputError(f"This experiment's files go to {root}, which this host lacks.")
+            self.client.log_text(run_id, f"{command}\n", "command.txt")
+
+        with_retries(self.uri, upload)
 
     def runs(
         self, tags: Mapping[str, str], experiment: str | None = None, *, deleted_too: bool = False
@@ -149,6 +178,7 @@ def _connect(uri: str, database: Path | None) -> MlflowClient:
     if database:
         if not database.exists():
             local_store.create_database(database)
+        local_store.upgrade(database)
         local_store.follow_move(database)
     elif internals.is_database(uri):
         _try_database(uri)
@@ -217,6 +247,8 @@ def tracking_uri(options: StoreOptions) -> str:
     if not options.tracking_uri and "workspace" in options.model_fields_set:
         log.warning("MLFLOW_TRACKING_URI is set, and names the store instead of --workspace.")
     scheme, separator, rest = uri.partition("://")
+    if scheme.startswith("databricks"):
+        raise InputError("Databricks is not supported. Name an MLflow server or a database.")
     if not separator or scheme == "file":
         raise InputError(
             "The tracking URI must name a server or a database, such as http://HOST:5000 or "

@@ -2,20 +2,24 @@
 
 import json
 import logging
+import random
 import shlex
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from filelock import Timeout
-from mlflow.entities import Param, Run
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run
 
 from cadsearch.errors import CadsearchError, InputError, suggestion
 from cadsearch.evaluation.records import Comparison, SweepFacts, Validation
 from cadsearch.spec.space_files import built_in_spaces
 from cadsearch.spec.specification import HASH_LENGTH, differences, short_hash
 from cadsearch.tracking import tags
-from cadsearch.tracking.ledger import Ledger, as_params
+from cadsearch.tracking.lease import Lease
+from cadsearch.tracking.ledger import SEARCH_FIGURE, Ledger, as_params
+from cadsearch.tracking.outages import with_retries
 from cadsearch.tracking.store import Store, retried
 from cadsearch.tracking.views import save_leaderboard_view
 from cadsearch.version import FORMAT_VERSION, require_readable
@@ -80,18 +84,29 @@ class Sweeps:
     @contextmanager
     def writing(self, facts: SweepFacts) -> Iterator[Ledger]:
         """The sweep's ledger, new or resumed, for this process alone."""
-        with self.locked(facts.name):
-            yield self._open(facts)
+        with self._locked_here(facts.name):
+            run_id = self._run_for(facts).info.run_id
+            with (lease := Lease(self.store, run_id, facts.name)).held():
+                (ledger := self._open(run_id)).lease = lease
+                yield ledger
 
     @contextmanager
     def locked(self, name: str) -> Iterator[None]:
+        """Refuse a sweep that is running anywhere, and keep this host from starting it."""
+        with self._locked_here(name):
+            for run in with_retries(self.store.uri, lambda: self._runs_named(name)):
+                Lease(self.store, run.info.run_id, name).require_free()
+            yield
+
+    @contextmanager
+    def _locked_here(self, name: str) -> Iterator[None]:
         lock = self.store.lock(f"sweep {name}")
         try:
             lock.acquire(timeout=0)
         except Timeout:
             raise CadsearchError(
-                f"The sweep {name!r} is already running on this machine. Wait for it, or "
-                "stop it and run this command again."
+                f"The sweep {name!r} is already running on this machine. Wait for it, or end it "
+                "with cadsearch stop, and then run this command again."
             ) from None
         try:
             yield
@@ -99,9 +114,14 @@ class Sweeps:
             lock.release()
 
     @retried
-    def _open(self, facts: SweepFacts) -> Ledger:
-        runs = self._runs_named(facts.name)
-        run = runs[0] if runs else self._create(facts)
+    def _run_for(self, facts: SweepFacts) -> Run:
+        while not (runs := self._runs_named(facts.name)):
+            own = self._create(facts).info.run_id
+            if len(self._runs_named(facts.name)) > 1:  # another host has just created it too
+                self.store.client.set_tag(own, tags.KIND, "withdrawn")
+                self.store.client.set_terminated(own, "KILLED")
+                time.sleep(random.random())
+        run = runs[0]
         ledger = Ledger(self.store, run)
         before, now = (each.specification.model_dump() for each in (ledger.facts, facts))
         if changes := differences(before, now):
@@ -109,9 +129,16 @@ class Sweeps:
                 f"The sweep {facts.name!r} was started differently: {'; '.join(changes)}. "
                 "Undo the change to resume it, or choose another --name."
             )
-        if not run.data.params:
+        return run
+
+    @retried
+    def _open(self, run_id: str) -> Ledger:
+        """The ledger as the last driver left it."""
+        ledger = Ledger(self.store, run := self.store.client.get_run(run_id))
+        if "seed" not in run.data.params:
             save_leaderboard_view(ledger)
-            self.store.client.log_batch(ledger.run_id, params=_shown_params(ledger.facts))
+            self.store.client.log_inputs(run_id, [_dataset(ledger.facts)])
+            self.store.client.log_batch(run_id, params=_shown_params(ledger.facts))
         return ledger
 
     def _create(self, facts: SweepFacts) -> Run:
@@ -148,6 +175,13 @@ def _is_same_call(earlier: SweepFacts, now: SweepFacts) -> bool:
     return shlex.split(now.command)[2] in built_in_spaces() and call(earlier) == call(now)
 
 
+def _dataset(facts: SweepFacts) -> DatasetInput:
+    """The cohort in MLflow's own field: its name, fingerprint and counts, and no path."""
+    digest, profile = facts.specification.search_data, json.dumps(facts.counts)
+    cohort = Dataset(facts.data, digest, "code", json.dumps({"tags": {}}), profile=profile)
+    return DatasetInput(cohort, [InputTag("mlflow.data.context", "training")])
+
+
 def _shown_params(facts: SweepFacts) -> list[Param]:
     counts = {
         f"{side}.{name}": count
@@ -182,6 +216,39 @@ class SideRuns:
         run_id = self.ensure(kind, study.name, study.data)
         self.store.client.log_text(run_id, study.model_dump_json(), f"{kind}.json")
         return run_id
+
+    @retried
+    def latest_study(self) -> tuple[float, str] | None:
+        """When the latest comparison or validation ended, and its name."""
+        runs = (run for kind in _STUDIES for run in self.store.runs({tags.KIND: kind}))
+        return max((((x.info.end_time or 0) / 1000, x.info.run_name) for x in runs), default=None)
+
+    @retried
+    def list_methods(self, comparison: Comparison, run_id: str) -> None:
+        """Give each method a child run with the comparison's own figures, which stay as they are.
+
+        Its sweep's would change if that were extended.
+        """
+        client, experiment = self.store.client, self.store.experiment_for(comparison.data)
+        own, now = {tags.KIND: "method", tags.PARENT: run_id}, int(1000 * time.time())
+        earlier = self.store.runs(own, experiment)
+        for run in earlier:
+            client.set_tag(run.info.run_id, tags.KIND, "withdrawn")
+        for place, each in enumerate(comparison.methods):
+            if not (each.holdout and each.threshold):
+                continue
+            shown = {"sweep": str(each.sweep), "model": str(each.model_uri)}
+            name = " ".join([each.method, *(f"{x}={y}" for x, y in each.condition.items())])
+            child = client.create_run(experiment, now + place, own | shown, name).info.run_id
+            figures = {
+                SEARCH_FIGURE: each.search_value or 0.0,
+                "holdout_osps": each.holdout.osps,
+                "holdout_auc": each.holdout.auc,
+                "sensitivity_bound": each.threshold.sensitivity_bound,
+                "trials_done": each.trials,
+            }
+            client.log_batch(child, [Metric(x, y, now, 0) for x, y in figures.items()])
+            client.set_terminated(child)
 
     @retried
     def study(self, name: str) -> tuple[Study, str] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+HIDDEN = "mlflow."  # the UI leaves out tags that begin so, as it should records in JSON
 PARENT = "mlflow.parentRunId"
 
 # A sweep's run
@@ -10,11 +11,12 @@ FORMAT = "cadsearch.format"
 NAME_HASH = "cadsearch.name_hash"
 FACTS = "cadsearch.facts"
 MODEL_URI = "cadsearch.model_uri"
-OUTLOOK = "cadsearch.outlook"
+OUTLOOK = f"{HIDDEN}cadsearch.outlook"
 CODE = "cadsearch.code"
 SCRUBBED = "cadsearch.scrubbed"
 SHOWN = "cadsearch.shown"
-COMPARED = "cadsearch.compared"
+HEARTBEAT = f"{HIDDEN}cadsearch.heartbeat"
+STOP = f"{HIDDEN}cadsearch.stop"
 
 # A trial's run
 NUMBER = "cadsearch.number"
@@ -44,9 +46,12 @@ _LENGTH = 5000
 def spread(key: str, text: str) -> dict[str, str]:
     """The text as numbered tags, since MLflow cuts long ones."""
     starts = range(0, len(text), _LENGTH)
-    return {f"{key}.{part}": text[start : start + _LENGTH] for part, start in enumerate(starts)}
+    return {
+        f"{HIDDEN}{key}.{part}": text[start : start + _LENGTH] for part, start in enumerate(starts)
+    }
 
 
 def joined(key: str, tags: Mapping[str, str]) -> str:
+    key = HIDDEN + key if f"{HIDDEN}{key}.0" in tags else key  # formats 1 and 2 showed them
     parts = sum(name.startswith(f"{key}.") for name in tags)
     return "".join(tags[f"{key}.{part}"] for part in range(parts))

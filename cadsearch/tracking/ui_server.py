@@ -55,7 +55,7 @@ def _start(store: Store, port: int, output: IO[bytes]) -> subprocess.Popen[bytes
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     return subprocess.Popen(
-        [*command, "--workers=1"],
+        [*command, "--workers=1", "--app-name=cadsearch"],
         env=os.environ | settings,
         cwd=store.database and store.database.parent,
         stdout=output,

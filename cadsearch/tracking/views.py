@@ -1,17 +1,23 @@
 """Where things are in MLflow's UI, and the saved views that it needs to show them well."""
 
 import json
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
 from typing import Any
 
 from cadsearch.evaluation.records import SweepFacts
 from cadsearch.spec.methods import CATALOGUE
 from cadsearch.spec.objective import metric_name
 from cadsearch.tracking import tags
-from cadsearch.tracking.ledger import Ledger
+from cadsearch.tracking.ledger import IN_MODEL, RANK, SEARCH_FIGURE, Ledger, logarithm_of
 from cadsearch.tracking.store import Store, ignoring
 
 _MODE = "workflowType=machine_learning"  # or else the UI opens on its pages for language models
+_SWEEPS_VIEW = "sweeps"
+_RESULT = [
+    f"metrics.`{name}`"
+    for name in (SEARCH_FIGURE, "holdout_osps", "holdout_auc", "sensitivity_bound", "trials_done")
+]
 _LONGEST_VIEW = 5000
 _LONGEST_NAME = 100
 
@@ -34,14 +40,24 @@ def view_page(experiment_id: str, run_id: str) -> str:
     return f"#/experiments/{experiment_id}/runs?{_MODE}&viewStateShareKey={run_id}"
 
 
+def sweeps_page(experiment_id: str) -> str:
+    return view_page(experiment_id, _SWEEPS_VIEW)
+
+
+def progress_page(experiment_id: str, run_id: str) -> str:
+    """The address of a run's charts, which MLflow keeps refreshing."""
+    return run_page(experiment_id, run_id, "/model-metrics")
+
+
 def charts_page(experiment_id: str, run_id: str) -> str:
     return f"{view_page(experiment_id, run_id)}&compareRunsMode=CHART"
 
 
-def save_leaderboard_view(ledger: Ledger) -> None:
+def save_leaderboard_view(ledger: Ledger, *, is_ranked: bool = False) -> None:
+    """Save the view of a sweep's trials. They have ranks, which break ties, once it has ended."""
     facts = ledger.facts
     objective = f"cv_{metric_name(facts.specification.objective)}"
-    labels = ["outer_fold", "state"] if facts.specification.nested else ["state"]
+    labels = [IN_MODEL, *["outer_fold"] * bool(facts.specification.nested)]
     groups = [*enumerate(parameter_groups(facts))]
     sections = [
         {"uuid": f"s{number}", "name": title, "display": True, "columns": 1, "cardHeight": 420}
@@ -51,18 +67,19 @@ def save_leaderboard_view(ledger: Ledger) -> None:
         {
             "uuid": f"c{number}",
             "type": "PARALLEL",
-            "selectedParams": paths,
-            "selectedMetrics": [objective],
+            "selectedParams": [path for path in paths if not facts.is_logarithmic(path)],
+            "selectedMetrics": [*map(logarithm_of, filter(facts.is_logarithmic, paths)), objective],
             "metricSectionId": f"s{number}",
         }
         for number, (_, paths) in groups
     ]
     view = {
         "searchFilter": f"tags.`{tags.PARENT}` = '{ledger.run_id}'",
-        "orderByKey": f"metrics.`{objective}`",
-        "orderByAsc": False,
+        "orderByKey": f"metrics.`{RANK if is_ranked else objective}`",
+        "orderByAsc": is_ranked,
+        "autoRefreshEnabled": True,
         "selectedColumns": [
-            *(f"metrics.`{name}`" for name in dict.fromkeys([objective, "cv_osps", "cv_auc"])),
+            *(f"metrics.`{name}`" for name in [*[RANK] * is_ranked, objective]),
             *(f"tags.`{name}`" for name in labels),
             *(f"params.`{path}`" for path in facts.searched),
         ],
@@ -75,21 +92,30 @@ def save_leaderboard_view(ledger: Ledger) -> None:
     _save(ledger.store, ledger.experiment_id, ledger.run_id, name, ledger.started, view)
 
 
-def save_comparison_view(store: Store, run_id: str, name: str, sweeps: Sequence[Ledger]) -> None:
-    """Save a view that lists a comparison's sweeps.
+def save_sweeps_view(ledger: Ledger) -> None:
+    """Save the view of all the sweeps in that one's experiment, by search figure."""
+    view = {
+        "searchFilter": f"tags.`{tags.KIND}` = 'sweep'",
+        "orderByKey": f"metrics.`{SEARCH_FIGURE}`",
+        "orderByAsc": False,
+        "selectedColumns": ["attributes.`Dataset`", *_RESULT, "params.`objective`", "tags.`model`"],
+    }
+    _save(ledger.store, ledger.experiment_id, _SWEEPS_VIEW, "Sweeps", ledger.started, view)
+
+
+def save_comparison_view(store: Store, experiment_id: str, run_id: str, name: str) -> None:
+    """Save a view that lists a comparison's methods.
 
     They are in the order in which they ran, since hold-out figures must choose nothing.
     """
-    columns = ["holdout_osps", "holdout_auc", "sensitivity_bound", "trials_done"]
     view = {
-        "searchFilter": f"tags.`{tags.COMPARED}.{run_id}` = 'true'",
+        "searchFilter": f"tags.`{tags.PARENT}` = '{run_id}' and tags.`{tags.KIND}` = 'method'",
         "orderByKey": "attributes.start_time",
         "orderByAsc": True,
-        "selectedColumns": [f"metrics.`{column}`" for column in columns],
+        "selectedColumns": [*_RESULT, "tags.`sweep`", "tags.`model`"],
+        "runsExpanded": {run_id: True},
     }
-    for sweep in sweeps:
-        store.client.set_tag(sweep.run_id, f"{tags.COMPARED}.{run_id}", "true")
-    _save(store, sweeps[0].experiment_id, run_id, f"Methods of {name}", sweeps[0].started, view)
+    _save(store, experiment_id, run_id, f"Methods of {name}", time.time(), view)
 
 
 def parameter_groups(facts: SweepFacts) -> Iterator[tuple[str, list[str]]]:

@@ -7,6 +7,7 @@ from cadsearch.tracking.registry import uri_of
 from cadsearch.tracking.removal import Removal
 from cadsearch.tracking.store import open_store
 from cadsearch.tracking.sweeps import Sweeps
+from cadsearch.workflows.publishing import describe_experiment
 from cadsearch.workflows.signatures import public
 
 
@@ -37,7 +38,10 @@ def delete(
         removal = Removal(store)
         found = removal.contents(sweep, champion_too=champion)
         if yes:
+            ledgers = [each for each in Sweeps(store).all() if each.facts.name == sweep]
             removal.remove(found)
+            for ledger in ledgers:
+                describe_experiment(ledger)
     return Deletion(
         sweep=sweep,
         deleted=yes,

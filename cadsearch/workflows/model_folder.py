@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from cadsearch.errors import InputError
 from cadsearch.evaluation.records import Origin, Verdict
+from cadsearch.models.external.storage import contents
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.storage import ModelSummary
 from cadsearch.tracking.registry import VERDICT_FILE, save_model
@@ -26,6 +27,11 @@ def origin_in(folder: Path) -> Origin:
     if not (folder / _MANIFEST).is_file():
         return Origin(name=folder.resolve().name)
     return Origin(**json.loads((folder / _MANIFEST).read_text())["origin"])
+
+
+def flags_for(folder: Path) -> list[str]:
+    """The flags without which the folder's model cannot be used."""
+    return ["--trust"] * bool(contents(folder / SCREENER_FOLDER).code)
 
 
 def claim_folder(target: str | Path, command: str, source: Path) -> Path:

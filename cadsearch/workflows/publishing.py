@@ -1,6 +1,7 @@
 """Keeping a run's description and report in step with its result."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,10 +15,10 @@ from cadsearch.tracking import views
 from cadsearch.tracking.evaluations import Evaluations
 from cadsearch.tracking.holdout_uses import HoldoutUses
 from cadsearch.tracking.ledger import Ledger
-from cadsearch.tracking.registry import ModelVersion, Registry, uri_of
+from cadsearch.tracking.registry import ModelVersion, uri_of
 from cadsearch.tracking.run_page import RunPage
 from cadsearch.tracking.store import Store
-from cadsearch.tracking.sweeps import Study
+from cadsearch.tracking.sweeps import SideRuns, Study, Sweeps
 from cadsearch.workflows.lookup import record_of_version, sweeps_of, verdicts_of
 
 if TYPE_CHECKING:  # matplotlib is imported only when there is something to draw
@@ -38,9 +39,9 @@ def publish_sweep(ledger: Ledger, trials: list[Trial], versions: Sequence[ModelV
 
         return sweep_page(sweep, is_brief=True)
 
-    champion = Registry(ledger.store).champion(versions[0].name)
-    models = [(uri_of(each), each.creation_timestamp) for each in (*versions, champion) if each]
-    _publish(RunPage(ledger.store, ledger.run_id), [models, len(trials)], brief_report)
+    models = [(uri_of(each), each.creation_timestamp) for each in versions]
+    states = Counter(trial.state for trial in trials)
+    _publish(RunPage(ledger.store, ledger.run_id), [models, states], brief_report)
 
 
 def publish_study(store: Store, study: Study, run_id: str) -> None:
@@ -74,12 +75,39 @@ def describe_sweep(
         "Report": views.report_page(*run),
         "Trials": views.view_page(*run),
         "Parameters": views.charts_page(*run),
+        "Other sweeps": views.sweeps_page(ledger.experiment_id),
     }
     run_page.describe(descriptions.of_sweep(records[0], links))
     origin = {f"The sweep {ledger.facts.name}": views.run_page(*run)}
     for version, sweep in zip(versions, records, strict=True):
         run_page.describe_version(version, descriptions.of_model(sweep, origin))
+    run_page.describe_model(
+        versions[0].name, descriptions.of_registered_model(ledger.facts, origin)
+    )
+    run_page.link_model(ledger.experiment_id, versions[0])
+    members = {each.trial: each.weight for each in records[0].verdict.ensemble}
+    ledger.show_standings(trials, members or {records[0].winner.number: 1.0})
+    views.save_leaderboard_view(ledger, is_ranked=True)
+    describe_experiment(ledger)
     return records[0]
+
+
+def describe_experiment(ledger: Ledger) -> None:
+    """List the sweeps that have a model in that one's experiment, by search figure."""
+    sweeps = [
+        descriptions.SweepLine(
+            each.facts,
+            each.metrics,
+            {each.facts.name: views.run_page(each.experiment_id, each.run_id)},
+            {each.model_uri: views.version_page(each.model_uri)},
+        )
+        for each in Sweeps(ledger.store).all()
+        if each.model_uri and each.experiment_id == ledger.experiment_id
+    ]
+    views.save_sweeps_view(ledger)
+    links = {"All sweeps, as a table": views.sweeps_page(ledger.experiment_id)}
+    paragraphs = descriptions.of_experiment(sweeps, links)
+    RunPage(ledger.store, ledger.run_id).describe_experiment(ledger.experiment_id, paragraphs)
 
 
 def describe_study(store: Store, study: Study, run_id: str) -> None:
@@ -90,7 +118,8 @@ def describe_study(store: Store, study: Study, run_id: str) -> None:
         RunPage(store, run_id).describe(descriptions.of_validation(study, links, pages))
         return
     if sweeps:
-        views.save_comparison_view(store, run_id, study.name, sweeps)
+        SideRuns(store).list_methods(study, run_id)
+        views.save_comparison_view(store, *run, study.name)
         links["Methods side by side"] = views.view_page(*run)
     caveats = distinct(each for sweep in sweeps for each in sweep.facts.caveats)
     RunPage(store, run_id).describe(descriptions.of_comparison(study, caveats, links, pages))

@@ -8,7 +8,7 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.evaluation.holdout import holdout_decisions
 from cadsearch.evaluation.records import SweepRecord
-from cadsearch.reporting.sweep_page import sweep_page, with_hardest
+from cadsearch.reporting.sweep_page import sweep_page, with_champion, with_hardest
 from cadsearch.reporting.tables import Table, hardest_patients
 from cadsearch.search.importance import importances
 from cadsearch.spec.arguments import Arguments
@@ -61,7 +61,8 @@ def report(
                 prevalence=prevalence,
                 importances=importances(sweep.trials, sweep.facts),
             )
-            write_page((with_hardest(page, patients) if patients else page).html(), path)
+            local = with_champion(page, sweep)
+            write_page((with_hardest(local, patients) if patients else local).html(), path)
         elif hardest or prevalence:
             flag = "--hardest" if hardest else "--prevalence"
             raise InputError(f"{flag} is for a sweep, and {name!r} is a {kind_of(subject[0])}.")

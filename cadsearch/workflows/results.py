@@ -109,6 +109,11 @@ class SweepListing(Record):
     """One sweep in the list of a store's sweeps.
 
     ``value`` is the best trial's search figure, which is not the model's performance.
+
+    Attributes:
+        status: ``running``, ``finished``, ``killed`` or ``failed``; or ``dead``, if its driver gave
+            no word of ending, and no longer answers.
+        host: Its latest driver's.
     """
 
     name: str
@@ -121,6 +126,9 @@ class SweepListing(Record):
     trials: TrialCounts
     value: float | None
     model_uri: str | None
+    budget: int | None = None
+    host: str | None = None
+    seconds_left: float | None = None
 
 
 class Calibration(Record):

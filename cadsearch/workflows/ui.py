@@ -13,7 +13,7 @@ from cadsearch.tracking.ledger import Ledger
 from cadsearch.tracking.registry import Registry
 from cadsearch.tracking.run_page import RunPage
 from cadsearch.tracking.store import Store, open_store
-from cadsearch.tracking.sweeps import Study, Sweeps
+from cadsearch.tracking.sweeps import SideRuns, Study, Sweeps
 from cadsearch.tracking.ui_server import serving
 from cadsearch.workflows.lookup import find, sweeps_of
 from cadsearch.workflows.publishing import describe_study, describe_sweep
@@ -42,8 +42,8 @@ def show_ui(
 
 
 def pages_of(store: Store, name: str | None) -> dict[str, str]:
-    """The addresses of a result's pages, by title. Without a name, those of the latest sweep."""
-    subject = find(store, name) if name else next(reversed(Sweeps(store).all()), None)
+    """The addresses of a result's pages, by title. Without a name, those of the latest."""
+    subject = find(store, name) if name else _latest(store)
     if subject is None:
         return {"MLflow": ""}
     try:
@@ -51,6 +51,17 @@ def pages_of(store: Store, name: str | None) -> dict[str, str]:
     except CadsearchError as error:
         log.warning(f"Its page in MLflow will not state its result. {error}")
     return _sweep_pages(subject) if isinstance(subject, Ledger) else _study_pages(store, *subject)
+
+
+def _latest(store: Store) -> Ledger | tuple[Study, str] | None:
+    """The sweep that began or ended last, unless a comparison or validation has ended since."""
+    sweep = max(Sweeps(store).all(), key=lambda each: each.ended, default=None)
+    study = SideRuns(store).latest_study()
+    return (
+        SideRuns(store).study(study[1])
+        if study and not (sweep and sweep.ended > study[0])
+        else sweep
+    )
 
 
 def _describe_if_released(store: Store, subject: Ledger | tuple[Study, str]) -> None:
@@ -64,14 +75,14 @@ def _describe_if_released(store: Store, subject: Ledger | tuple[Study, str]) -> 
     if not isinstance(subject, Ledger):
         describe_study(store, *subject)
     elif subject.model_uri:
-        views.save_leaderboard_view(subject)
         describe_sweep(subject, subject.trials(), [Registry(store).resolve(subject.model_uri)])
 
 
 def _sweep_pages(ledger: Ledger) -> dict[str, str]:
     run, is_done = (ledger.experiment_id, ledger.run_id), ledger.status == "FINISHED"
+    title, page = ("result", views.run_page) if is_done else ("progress", views.progress_page)
     pages = {
-        f"The {'result' if is_done else 'progress'} of {ledger.facts.name}": views.run_page(*run),
+        f"The {title} of {ledger.facts.name}": page(*run),
         "Its trials, by search figures, which are not performance": views.view_page(*run),
     }
     if ledger.facts.searched:

@@ -14,6 +14,7 @@ from cadsearch.imaging.cohorts import read_cohort
 from cadsearch.search.backends import open_executor
 from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.options import (
+    BUDGET_OPTIONS,
     IDENTIFYING_OPTIONS,
     SWEEP_OPTIONS,
     VALIDATE_OPTIONS,
@@ -64,7 +65,7 @@ def validate(
     )
     cohort, sites, caveats = _with_sites(cohort, by)
     words = ["cadsearch", "validate", space_word(space), "--data", source_word(data), "--by", by]
-    flags = arguments.flags(*IDENTIFYING_OPTIONS, without={"trials", "timeout"})
+    flags = arguments.flags(*IDENTIFYING_OPTIONS, without=BUDGET_OPTIONS)
     command = shlex.join(words + flags)
     flags = arguments.flags(*IDENTIFYING_OPTIONS, ThresholdOptions)
     with open_executor(arguments[ComputeOptions]) as executor:

@@ -1,5 +1,7 @@
 """A user's own learner, whose fits a test can hold up on the host where they run."""
 
+import os
+import socket
 import time
 import traceback
 from pathlib import Path
@@ -9,7 +11,8 @@ from sklearn.linear_model import LogisticRegression
 
 class Gated(LogisticRegression):
     def fit(self, X, y, sample_weight=None):
-        home = Path.home()
+        shared = os.environ.get("GATES")  # where a job gives its nodes another home
+        home = Path(shared, socket.gethostname()) if shared else Path.home()
         (home / "fitted").touch()
         # The check before the search, and the final fit, are not held up.
         is_fold = any(frame.name == "run_fold" for frame in traceback.extract_stack())

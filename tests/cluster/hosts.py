@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -25,6 +26,7 @@ ADDRESSES = {
 PATIENCE = 400
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_TLS = "cadsearch-node/tls/settings"  # which a login shell reads through ~/.bashrc
 _NAMESPACES = ["--net", "--pid", "--uts", "--mount", "--ipc"]
 _SETTINGS = {
     "PIP_NO_INDEX": "1",
@@ -39,6 +41,14 @@ AuthorizedKeysFile /tmp/key.pub
 PasswordAuthentication no
 StrictModes no
 SetEnv PIP_NO_INDEX=1 PYTHONDONTWRITEBYTECODE=1 RAY_worker_niceness=0
+"""
+_LISTENER = """
+import os, select, socket
+cable = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(3))
+cable.bind(("head", 0))
+with open("overheard", "wb") as file:
+    while (ready := select.select([cable], [], [], 0.01)[0]) or os.path.exists("listen.py"):
+        file.write(cable.recv(1 << 17) if ready else b"")
 """
 
 
@@ -121,7 +131,7 @@ class Host:
         inside = ["nsenter", f"--target={self.pid}", *_NAMESPACES]
         path = f"{HOME}/cadsearch-node/venv/bin:{_PATH}"
         command = Command(
-            [*inside, "bash", "-ec", f"cd; {script}"],
+            [*inside, "bash", "-ec", f"cd; [ ! -f {_TLS} ] || . {_TLS}; {script}"],
             {"PATH": path, "HOME": str(HOME), "LANG": "C.UTF-8", **_SETTINGS},
             self.disk / f"command-{len(self._commands)}.log",
         )
@@ -183,3 +193,16 @@ def connect(switch, hosts):
         )
         switch.run(f"ip link set dev {host.name} master lan up")
         host.run(f"ip address add {host.address}/24 dev eth0; ip link set eth0 up")
+
+
+@contextmanager
+def overhearing(switch):
+    """Yields what the head sends and receives, which is there once the block has ended."""
+    heard, file = bytearray(), switch.home / "overheard"
+    (switch.home / "listen.py").write_text(_LISTENER)
+    listener = switch.start("python listen.py")
+    listener.until(file.exists, "the listener")
+    yield heard
+    (switch.home / "listen.py").unlink()
+    listener.ends()
+    heard += file.read_bytes()

@@ -48,6 +48,9 @@ class Site:
     def join(self, host):
         """By hand, as docs/clusters.md says."""
         shutil.copytree(self.head.home / ".ray", host.home / ".ray", dirs_exist_ok=True)
+        tls = self.head.home / "cadsearch-node/venv/lib"  # the host may have no cadsearch yet
+        shutil.copy(next(tls.glob("*/site-packages/cadsearch/search/on_ray/tls.py")), host.disk)
+        host.run(f"python /tmp/tls.py cadsearch-node/tls {host.address}")
         start_ray(host, f"ray start --address={self.head.address}:6379 --num-cpus=1")
 
     def install(self, host):

@@ -117,10 +117,12 @@ def test_the_rayjob_is_private_unprivileged_and_current():
     assert cluster["autoscalerOptions"]["version"] == "v2"
     assert cluster["headGroupSpec"]["serviceType"] == "ClusterIP"
     assert f"ray=={cluster['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
-    for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
-        pod = group["template"]["spec"]
+    groups = (cluster["headGroupSpec"], *cluster["workerGroupSpecs"])
+    submitter = read("rayjob.yaml")["spec"]["submitterPodTemplate"]
+    for pod in (each["spec"] for each in (submitter, *(group["template"] for group in groups))):
         [container] = pod["containers"]
         assert pod["securityContext"]["runAsNonRoot"]
+        assert not container["securityContext"]["allowPrivilegeEscalation"]
         assert container["image"].endswith(f":{__version__}")
         assert {each["name"]: each["value"] for each in container["env"]} == NO_USAGE_REPORT
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from cadsearch import __version__
-from tests.cluster.hosts import HOME, until, why_hosts_cannot_run
+from tests.cluster.hosts import HOME, overhearing, until, why_hosts_cannot_run
 from tests.cluster.premises import (
     GATED,
     GATED_SPACE,
@@ -18,6 +18,7 @@ from tests.cluster.premises import (
     sweep,
     trials_of,
 )
+from tests.running import small_cohort
 
 pytestmark = pytest.mark.slow
 
@@ -114,9 +115,21 @@ def test_a_wrong_token_is_named(site):
     assert f"The cluster at {site.head.address}:6379 refused this node's token" in said
 
 
-def test_a_gpu_that_the_cluster_lacks_is_an_error(site):
-    said = refusal(site.head.start(sweep("gpu", "--address auto --gpus-per-trial 1")), status=2)
-    assert "GPU" in said
+def test_a_worker_with_a_gpu_is_awaited_as_any_other(site):
+    said = refusal(site.head.start(sweep("gpu", "--address auto --gpus-per-trial 1 --wait 3")))
+    assert "Waiting for a worker with a GPU. Giving up after 3 s" in said
+    assert "No worker with a GPU came up in 3 s" in said
+
+
+def test_no_patients_value_crosses_the_network_in_the_clear(site):
+    with overhearing(site.laptop) as heard:
+        site.head.run(sweep("overheard", "--address auto --trials 2 --wait 400"))
+        site.head.run(f"cat clinic.csv >/dev/tcp/{site.first.address}/22 || true")
+    features = small_cohort().views["features"]
+    assert len(heard) > features.nbytes
+    assert b"patient_id" in heard  # the listener does hear what is sent in the clear
+    assert not any(row.tobytes() in heard for row in features[::10])
+    assert not any(column[:8].tobytes() in heard for column in features.T)
 
 
 def test_a_cluster_that_is_not_there_is_awaited_for_the_stated_time(site):

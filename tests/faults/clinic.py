@@ -134,7 +134,9 @@ class Recorded:
                 "name": run.info.run_name,
                 "status": run.info.status,
                 "params": run.data.params,
-                "metrics": {k: v for k, v in run.data.metrics.items() if k != "seconds"},
+                "metrics": {
+                    k: v for k, v in run.data.metrics.items() if k not in ("seconds", "rank")
+                },
             }
             for run in self.trial_runs(name)
         ]

@@ -47,3 +47,8 @@ def test_a_damaged_database_is_named_and_left_as_it_is(tmp_path):
 
     assert f"{database}: file is not a database" in message
     assert database.read_text() == "not a database" * 100
+
+
+@pytest.mark.parametrize("uri", ["databricks", "databricks://profile", "databricks-uc"])
+def test_databricks_is_refused_by_name(uri):
+    assert "Databricks is not supported" in refusal(InputError, tracking_uri=uri)

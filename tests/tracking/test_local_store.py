@@ -21,7 +21,7 @@ def test_a_store_whether_migrated_or_copied_is_the_one_that_mlflow_makes(tmp_pat
     monkeypatch.setattr(local_store, "_EMPTY_TABLES", kept := tmp_path / "cache" / "empty")
 
     local_store.create_database(migrated)
-    monkeypatch.delattr(internals, "create_tables")
+    monkeypatch.delattr(internals, "migrate")
     local_store.create_database(copied)
 
     assert contents(migrated) == contents(copied) == contents(theirs)
@@ -36,3 +36,16 @@ def test_an_installation_that_cannot_be_written_to_still_makes_stores(tmp_path, 
     local_store.create_database(database := tmp_path / "mlflow.db")
 
     assert any("'Default'" in line for line in contents(database))
+
+
+def test_a_store_of_a_later_mlflow_is_named_and_left_as_it_is(cli):
+    local_store.create_database(database := cli.folder / "mlflow.db")
+    with closing(sqlite3.connect(database)) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = 'ffffffffffff'")
+    before = contents(database)
+
+    said = " ".join(cli.run("sweeps", status=1).stderr.split())
+
+    assert "A later MLflow than this one has upgraded the store" in said
+    assert "db upgrade" not in said
+    assert contents(database) == before

@@ -1,5 +1,6 @@
 """The links that ``cadsearch ui`` prints, and the reports, in one browser on one server."""
 
+import re
 import shutil
 import signal
 from contextlib import chdir, suppress
@@ -80,9 +81,34 @@ def test_a_plain_sweep_and_the_way_back_to_its_leaderboard(tab, printed):
     tab.locator(".ag-row a", has_text="trial ").first.click()
     expect(tab.get_by_text("About this run")).to_be_visible()
     tab.go_back()
-    tab.get_by_test_id("saved-views-trigger").click()
-    tab.get_by_role("menu").get_by_text("Trials of first").click()
     expect(tab.get_by_role("columnheader", name="cv_osps").first).to_be_visible()
+    tab.reload()
+    for column in ("rank", "cv_osps", "weight_in_model", "strategy.gamma"):
+        expect(tab.get_by_role("columnheader", name=column).first).to_be_visible()
+
+
+def test_the_front_page_leads_to_the_best_model_and_the_assistant_is_off(tab, printed):
+    address = printed[0].partition("#")[0]
+    tab.goto("about:blank")
+    tab.goto(address)
+    tab.get_by_role("link", name="clinic", exact=True).first.click()
+    expect(tab.locator("body")).to_contain_text("By search OSPS")
+    expect(tab.get_by_text("Assistant").locator("visible=true")).to_have_count(0)
+    assert tab.request.get(f"{address}ajax-api/3.0/mlflow/assistant/config").status == 403
+
+
+def test_the_progress_of_a_sweep_on_ray_refreshes_itself(tab, printed, cli):
+    words = ("sweep", "quick.yaml", "--data=clinic.csv", "--name=long", "--trials=9000")
+    with ended_afterwards(cli.start(*words, "--workers=1")) as driver:
+        next(line for line in driver.stderr if re.match("Trials [1-9]", line))
+        tab.goto(links_of("long", printed)[0])
+        chart = tab.get_by_test_id("experiment-view-compare-runs-card").filter(
+            has_text="trials_done"
+        )
+        expect(chart.locator(".plot-container")).to_be_attached()
+        expect(chart).not_to_have_text(chart.text_content())
+        assert "of 9000 trials, and its model is" in cli.run("stop", "long").stdout
+        assert driver.wait(300) == 0
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import sys
 import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import decode_source, find_spec
 from pathlib import Path
 from types import ModuleType
@@ -37,8 +38,20 @@ def is_users_file(path: str) -> bool:
     A notebook's cell counts, whose name may be in angle brackets.
     """
     is_python = path.endswith((".py", ">")) and not path.startswith("<frozen")
-    is_installed = path.startswith(_LIBRARY_FOLDERS) or f"site-packages{os.sep}" in path
-    return is_python and not is_installed
+    is_in_a_library_folder = path.startswith(_LIBRARY_FOLDERS) or f"site-packages{os.sep}" in path
+    return is_python and not is_in_a_library_folder and not _was_installed(Path(path))
+
+
+def _was_installed(file: Path) -> bool:
+    """Whether an installer put the file where it is, as in a cluster's module on PYTHONPATH."""
+    folders = (folder for folder in file.parents if str(folder) in sys.path)
+    return any(file.relative_to(each).as_posix() in _installed_in(each) for each in folders)
+
+
+@cache
+def _installed_in(folder: Path) -> frozenset[str]:
+    records = (file.read_text("utf-8") for file in folder.glob("*.dist-info/RECORD"))
+    return frozenset(line.partition(",")[0] for each in records for line in each.splitlines())
 
 
 def is_users_module(name: str | None) -> bool:

@@ -1,15 +1,20 @@
 """The executor that runs jobs on Ray. Ray is imported and started only once it is needed."""
 
+import logging
+import sys
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Self
 
-from cadsearch.environment import usable_cores
+from cadsearch.environment import UNSUPPORTED, usable_cores
+from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.worker_context import WorkerContext
 from cadsearch.search.executor import Executor, Scheduler, Usage
 from cadsearch.spec.options import ComputeOptions
 
 if TYPE_CHECKING:
     from cadsearch.search.on_ray.dispatch import Dispatcher
+
+log = logging.getLogger(__name__)
 
 
 class OnRay(Executor):
@@ -38,6 +43,10 @@ class OnRay(Executor):
         from cadsearch.search.on_ray.tuning import worker_pool
 
         if self._dispatcher is None:
+            if sys.platform == "win32":
+                raise CadsearchError(UNSUPPORTED)
+            if sys.platform != "linux":
+                log.warning(f"{UNSUPPORTED} If Ray fails here, add --in-process.")
             with ExitStack() as stack:
                 can_grow = stack.enter_context(ray_runtime(self._compute))
                 if self._compute.gpus_per_trial:

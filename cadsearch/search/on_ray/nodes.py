@@ -1,19 +1,20 @@
 """What a cluster's nodes offer, and whether they can run this sweep."""
 
+import logging
 import math
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-from ruamel.yaml import YAML
 
 from cadsearch.errors import CadsearchError, InputError
-from cadsearch.search.on_ray.internals import Node
+from cadsearch.search.on_ray.internals import Node, living_nodes
 from cadsearch.spec.options import ComputeOptions
 from cadsearch.version import __version__
+
+log = logging.getLogger(__name__)
 
 
 def capacity(nodes: Sequence[Node], compute: ComputeOptions) -> int:
@@ -24,14 +25,6 @@ def capacity(nodes: Sequence[Node], compute: ComputeOptions) -> int:
         by_cpu = node.resources.get("CPU", 0) // compute.cpus_per_trial
         fitting += min(by_cpu, node.resources.get("GPU", 0) * per_gpu) if per_gpu else by_cpu
     return int(fitting)
-
-
-def can_launch_gpus() -> bool:
-    """Whether the autoscaler starts GPU nodes on demand, by the file that `ray up` gave it."""
-    file = Path.home() / "ray_bootstrap_config.yaml"
-    launcher = YAML(typ="safe").load(file) if file.exists() else None
-    kinds = (launcher or {}).get("available_node_types", {}).values()
-    return any(kind.get("max_workers") and kind.get("resources", {}).get("GPU") for kind in kinds)
 
 
 def require_usable_gpu(compute: ComputeOptions) -> None:
@@ -50,13 +43,17 @@ def require_usable_gpu(compute: ComputeOptions) -> None:
         return None
 
     needs = {"num_cpus": compute.cpus_per_trial, "num_gpus": compute.gpus_per_trial}
+    if not capacity(living_nodes(), compute):  # the request makes an autoscaler start one
+        log.warning(
+            f"Waiting for a worker with a GPU. Giving up after {compute.wait:g} s (--wait)."
+        )
     pending = ray.remote(**needs)(find_fault).remote()  # type: ignore[call-overload]
     try:
         fault = ray.get(pending, timeout=compute.wait)
     except ray.exceptions.RayError:
         ray.cancel(pending)
         raise CadsearchError(
-            f"No worker came up in {compute.wait:g} s to try its GPU. Add a node or raise "
+            f"No worker with a GPU came up in {compute.wait:g} s. Add a node or raise "
             "--wait, then run the same command."
         ) from None
     if fault:

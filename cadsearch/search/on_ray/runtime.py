@@ -23,7 +23,6 @@ from cadsearch.environment import environment, silenced, usable_cores
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.search.on_ray import internals
 from cadsearch.search.on_ray.head import await_head, watching_head
-from cadsearch.search.on_ray.nodes import can_launch_gpus
 from cadsearch.signals import handling, uninterrupted
 from cadsearch.spec.options import ComputeOptions
 
@@ -49,7 +48,7 @@ def ray_runtime(compute: ComputeOptions) -> Iterator[bool]:
             stack.enter_context(internals.without_worker_logs())
             stack.enter_context(_embedded(compute) if is_embedded else _joined(compute))
         gpus = ray.cluster_resources().get("GPU", 0)
-        if compute.gpus_per_trial > gpus and (is_embedded or not can_launch_gpus()):
+        if is_embedded and compute.gpus_per_trial > gpus:
             raise InputError(
                 f"Each trial asks for {compute.gpus_per_trial:g} GPU, and Ray sees {gpus:g}. "
                 "Leave out --gpus-per-trial, or join a cluster that has one."
@@ -108,7 +107,10 @@ def _joined(compute: ComputeOptions) -> Iterator[None]:
                 "a copy of the head's token file."
             ) from None
         except (ConnectionError, RuntimeError) as error:
-            raise CadsearchError(f"Cannot join the cluster at {address}: {error}") from None
+            raise CadsearchError(
+                f"Cannot join the cluster at {address}. If it uses TLS, this shell needs the same "
+                f"RAY_USE_TLS and RAY_TLS_* settings as its nodes. Ray said: {error}"
+            ) from None
         yield
 
 

@@ -16,6 +16,7 @@ from ray import tune
 
 from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.cross_validation import Trainer, describe_error
+from cadsearch.evaluation.output import diverted
 from cadsearch.search.executor import Job
 from cadsearch.version import __version__
 
@@ -102,7 +103,7 @@ class Worker(tune.Trainable):
 
     def _load(self, shared: SharedContext) -> None:
         if shared != self._shared:
-            self._trainer = Trainer(ray.get(shared.reference))
+            self._trainer = Trainer(ray.get(shared.reference), diverted)
             self._thread_limit.close()
             self._thread_limit.enter_context(self._trainer.context.limited_threads())
             self._shared = shared

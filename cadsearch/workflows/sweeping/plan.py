@@ -27,6 +27,7 @@ from cadsearch.spec.arguments import Arguments, source_word
 from cadsearch.spec.domains import Value
 from cadsearch.spec.names import model_name_from
 from cadsearch.spec.options import (
+    BUDGET_OPTIONS,
     IDENTIFYING_OPTIONS,
     OUTER_FOLDS,
     ComputeOptions,
@@ -253,7 +254,7 @@ def _most_promised(positives: int) -> float:
 
 
 def sweep_command(space: Source, data: Data, arguments: Arguments) -> str:
-    flags = arguments.flags(*IDENTIFYING_OPTIONS, without={"trials", "timeout"})
+    flags = arguments.flags(*IDENTIFYING_OPTIONS, without=BUDGET_OPTIONS)
     return shlex.join(
         ["cadsearch", "sweep", space_word(space), "--data", source_word(data), *flags]
     )

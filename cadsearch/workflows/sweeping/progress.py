@@ -1,5 +1,7 @@
 """Telling the caller how far a sweep has come."""
 
+import math
+import time
 from collections.abc import Callable, Collection
 
 from cadsearch.evaluation.records import Trial, ranked
@@ -17,7 +19,14 @@ class ProgressCounter:
         self._done = sum(trial.number < budget for trial in ended)
         self._best = ranked(ended)[:1]
         self._budget, self._title, self._listener = budget, objective_title(objective), listener
+        self._began, self._done_before = time.monotonic(), self._done
         self._tell()
+
+    def seconds_left(self, timeout: float | None) -> float:
+        """The time that the other trials will take at the pace so far. One must have ended."""
+        spent = time.monotonic() - self._began
+        needed = spent * (self._budget - self._done) / (self._done - self._done_before)
+        return round(max(min(needed, (timeout or math.inf) - spent), 0))
 
     def count(self, trial: Trial) -> None:
         self._done += 1

@@ -13,6 +13,7 @@ from cadsearch.errors import InputError
 from cadsearch.evaluation.clearing import clearing
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.records import Outlook, Trial, ranked
+from cadsearch.metrics.threshold import CLEARS_NOBODY
 from cadsearch.models.external.trust import Untrusted
 from cadsearch.private_folder import private_folder, run_folder, unless_unwritable
 from cadsearch.reporting.sentences import unscored_positives
@@ -67,11 +68,16 @@ class Session:
             builder = Builder(plan.context, plan.spec, self.executor, folds)
             ended = self._complete_trials(plan, ledger, folds, on_progress)
             trials = [trial for trial in ended if trial.number < plan.budget or not in_study]
+            ledger.lease.require_held()
             winners = register_winners(plan, trials, ledger, builder)
             self._latest = {uri_of(winners[0].version): winners[0].screener}
             objection = challenge(self.registry, winners[0].version)
             outlook = ledger.outlook
-            if not outlook or outlook.trials != len(trials):
+            if (
+                not outlook
+                or outlook.trials != len(trials)
+                or plan.arguments[SearchOptions].retry_failed
+            ):
                 outlook = builder.outlook(trials)
             if len(trials) == len(ended) or not ledger.model_uri:
                 if outlook:
@@ -146,9 +152,14 @@ class Session:
     ) -> list[Trial]:
         trials, metrics = ledger.trials(mend=True), ProgressMetrics(ledger, plan.budget)
         metrics.write(trials)
+        search = plan.arguments[SearchOptions]
+        failed = [each for each in trials if each.state == "failed" and each.number < plan.budget]
+        again = {each.number: each for each in failed if search.retry_failed}
+        trials = [each for each in trials if each.number not in again]
         done = sum(trial.number < plan.budget for trial in trials)
         if done == plan.budget:
             return trials
+        self.store.require_writable(ledger.run_id, plan.facts.command)
         simulated = " (simulated)" if plan.facts.simulated else ""
         start = (
             f"Resuming {plan.facts.name} at {done} of" if done else f"Starting {plan.facts.name}:"
@@ -161,20 +172,25 @@ class Session:
             trials.append(trial)
             metrics.update(trials)
             counter.count(trial)
+            again.pop(trial.number, None)
+            ledger.lease.seconds_left = counter.seconds_left(search.timeout)
 
         limits = TimeLimits(
-            search=plan.arguments[SearchOptions].timeout,
+            search=search.timeout,
             trial=plan.arguments[ComputeOptions].trial_timeout,
+            is_stopped=lambda: ledger.lease.is_asked_to_stop,
         )
-        searches = Searches(plan.space, plan.spec, plan.budget, trials)
+        searches = Searches(plan.space, plan.spec, plan.budget, trials, [*again.values()])
         curves, by_epochs = CurveLog(ledger), plan.epoch_learners
         scheduler = TrialScheduler(searches, folds, record, limits, by_epochs, curves.log)
         with curves.writing() if by_epochs else nullcontext():
             usage = self.executor.run(plan.context, scheduler)
+        trials += again.values()
         ledger.log_metrics({_UTILISATION: usage.utilisation})
         metrics.write(trials)
         if (done := sum(trial.number < plan.budget for trial in trials)) < plan.budget:
-            log.info(f"--timeout ended the search at {done} of {plan.budget} trials.")
+            cause = "cadsearch stop" if ledger.lease.is_asked_to_stop else "--timeout"
+            log.info(f"{cause} ended the search at {done} of {plan.budget} trials.")
         return sorted(trials, key=lambda trial: trial.number)
 
 
@@ -185,12 +201,14 @@ def open_session(arguments: Arguments, executor: Executor) -> Iterator[Session]:
 
 
 def _headline(winner: Winner) -> dict[str, float]:
-    assessment = winner.verdict.assessment
+    assessment, threshold = winner.verdict.assessment, winner.verdict.threshold
     return {
         "holdout_osps": assessment.osps,
         "holdout_auc": assessment.auc,
-        "sensitivity_bound": winner.verdict.threshold.sensitivity_bound,
+        "sensitivity_bound": threshold.sensitivity_bound,
         "best_trial": winner.trial.number,
+        "holdout_specificity": winner.verdict.outcome.specificity or 0.0,
+        **({} if threshold.value == CLEARS_NOBODY else {"threshold": threshold.value}),
     }
 
 

@@ -62,8 +62,9 @@ def _validate_at(
         cautions.append(caveat("copies-at-site", count=count))
     screening = screener.screen(patients)
     cautions += [caveat("unfamiliar-data", text=x) for x in doubts(screener, patients, screening)]
+    figures = GroupFigures(patients, screening, screener.threshold).everyone(name)
     site = Site(
-        **dict(GroupFigures(patients, screening, screener.threshold).everyone(name)),
+        **dict(figures) | {"column": plans.by},
         sweep=result.sweep,
         model_uri=result.model_uri,
         threshold=screener.threshold,

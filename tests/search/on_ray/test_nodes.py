@@ -1,9 +1,7 @@
-import json
-
 import pytest
 
 from cadsearch.search.on_ray.internals import Node
-from cadsearch.search.on_ray.nodes import can_launch_gpus, capacity
+from cadsearch.search.on_ray.nodes import capacity
 from cadsearch.spec.options import ComputeOptions
 
 NODES = [
@@ -18,15 +16,3 @@ NODES = [
 )
 def test_a_trial_fits_on_one_node_and_one_gpu(cpus, gpus, fitting):
     assert capacity(NODES, ComputeOptions(cpus_per_trial=cpus, gpus_per_trial=gpus)) == fitting
-
-
-@pytest.mark.parametrize(("gpus", "most", "expected"), [(1, 2, True), (1, 0, False), (0, 2, False)])
-def test_gpus_can_be_launched_if_a_group_has_them_and_may_grow(
-    monkeypatch, tmp_path, gpus, most, expected
-):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    assert not can_launch_gpus()
-    group = {"max_workers": most, "resources": {"CPU": 4, "GPU": gpus}}
-    launcher = json.dumps({"available_node_types": {"workers": group}})
-    (tmp_path / "ray_bootstrap_config.yaml").write_text(launcher)
-    assert can_launch_gpus() == expected

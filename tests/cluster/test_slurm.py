@@ -1,0 +1,147 @@
+"""deploy/slurm.sbatch on a real Slurm, with two nodes that share only their workspace."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.cluster.hosts import Host, connect, until, why_hosts_cannot_run
+from tests.cluster.premises import GATED, GATED_SPACE, ROOT
+from tests.running import write_quick_inputs
+
+pytestmark = pytest.mark.slow
+
+SETTINGS = """
+ClusterName=test
+SlurmctldHost=laptop
+SlurmUser=root
+AuthType=auth/none
+CredType=cred/none
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+StateSaveLocation=/tmp/slurm
+SlurmdSpoolDir=/tmp/slurm
+SlurmdParameters=config_overrides
+MessageTimeout=100
+ReturnToService=2
+NodeName=first,second CPUs=1
+PartitionName=all Nodes=ALL Default=YES
+"""
+SWEEP = "sweep gated.yaml --data clinic.csv --trials 8 --no-prune"
+
+
+class Slurm:
+    def __init__(self, login, nodes, shared):
+        self.login, self.nodes, self.shared = login, nodes, shared
+        self._enter = (
+            f"cd {shared}; export SLURM_CONF=$PWD/slurm.conf PATH=$PWD/bin:$PATH PYTHONPATH=$PWD "
+            "GATES=$PWD/gates;"
+        )
+        for host, daemon in [(login, "slurmctld"), *((node, "slurmd") for node in nodes)]:
+            host.start(f"{self._enter} mkdir /tmp/slurm; {daemon} -D")
+        until(lambda: self.run("sinfo -h -t idle -o %D || true").strip() == "2", "the nodes")
+
+    def run(self, script):
+        return self.login.run(f"{self._enter} {script}")
+
+    def says(self, text):
+        until(lambda: text in self.output or self.state() not in ("PENDING", "RUNNING"), text)
+        assert text in self.output, self.output
+
+    @property
+    def output(self):
+        return "".join(file.read_text() for file in self.shared.glob("slurm-1.out"))
+
+    def state(self):
+        found = self.run("squeue -h -j 1 -t all -o %T").strip()
+        return "RUNNING" if found == "COMPLETING" else found
+
+    def holds_a_fold_on_each_node(self):
+        for stale in self.shared.glob("gates/*/at-gate"):
+            stale.unlink()
+        waiting = self.shared.glob
+        until(lambda: len([*waiting("gates/*/at-gate")]) == 2 or self.state() == "FAILED", "folds")
+        assert self.state() == "RUNNING", self.output
+
+    def starts_again(self):
+        until(lambda: self.run("squeue -h -j 1 -o %T").strip() == "PENDING", "the requeue")
+        self.run("scontrol update JobId=1 StartTime=now")  # Slurm would wait two minutes
+
+    def trials(self, name):
+        trials = json.loads(self.run(f"cadsearch trials {name} --json"))
+        hosts = {fit["host"] for trial in trials for fit in trial["fits"]}
+        return [[each[key] for key in ("number", "params", "folds")] for each in trials], hosts
+
+
+@pytest.fixture
+def slurm(tmp_path, tmp_path_factory):
+    if reason := why_hosts_cannot_run() or (not shutil.which("sbatch") and "Slurm is missing"):
+        pytest.skip(reason)
+    subprocess.run(
+        ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True
+    )
+    with ExitStack() as stack:
+        shared = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
+        fill(shared)
+        hosts = []
+        for name in ("laptop", "first", "second"):
+            hosts.append(Host(name, tmp_path, tmp_path / "key", tmp_path_factory.getbasetemp()))
+            stack.callback(hosts[-1].cut_power)
+        connect(hosts[0], hosts[1:])
+        yield Slurm(hosts[0], hosts[1:], shared)
+
+
+def fill(shared):
+    shutil.copytree(ROOT / "cadsearch", shared / "cadsearch")
+    shutil.copytree(ROOT / "search_spaces", shared / "cadsearch/search_spaces")
+    shutil.copy(ROOT / "deploy/slurm.sbatch", shared)
+    shutil.copy(GATED, shared)
+    write_quick_inputs(shared)
+    (shared / "gated.yaml").write_text(GATED_SPACE)
+    (shared / "slurm.conf").write_text(SETTINGS)
+    (shared / "bin").mkdir()
+    shutil.copy(Path(sys.executable).with_name("cadsearch"), shared / "bin")
+    for node in ("laptop", "first", "second"):
+        (shared / "gates" / node).mkdir(parents=True)
+
+
+def test_a_job_resumes_after_a_requeue_and_near_its_time_limit(slurm):
+    gates = [slurm.shared / "gates" / node.name / "gate" for node in slurm.nodes]
+    for gate in gates:
+        gate.touch()
+    slurm.run(f"sbatch --nodes=2 slurm.sbatch {SWEEP} --name queued")
+    slurm.holds_a_fold_on_each_node()
+    for node in slurm.nodes:
+        settings = node.run("tr '\\0' '\\n' < /proc/$(pidof raylet)/environ").split()
+        assert {"RAY_USE_TLS=1", "RAY_AUTH_MODE=token"} <= set(settings)
+    gates[1].unlink()
+    slurm.says("Trials 2/8")
+    gates[1].touch()
+
+    slurm.run("scontrol requeue 1")
+    slurm.starts_again()
+    slurm.says("Resuming queued at")
+    slurm.holds_a_fold_on_each_node()
+    slurm.run("scancel --batch --signal=USR1 1")  # as Slurm does two minutes before the limit
+    slurm.says("The time limit is near")
+    for gate in gates:
+        gate.unlink()
+    slurm.starts_again()
+    slurm.says("Registered as models:/clinic-gated/1")
+    until(lambda: slurm.state() != "RUNNING", "the end of the job")
+
+    assert slurm.state() == "COMPLETED"
+    assert "Traceback" not in slurm.output
+    slurm.run(f"cadsearch {SWEEP} --name alone --in-process")
+    assert slurm.trials("queued") == (slurm.trials("alone")[0], {"first", "second"})
+    for node in slurm.nodes:
+        assert (
+            node.run("pidof raylet gcs_server || true; ls -d /tmp/cs.* 2>/dev/null || true") == ""
+        )

@@ -1,0 +1,83 @@
+"""What trials print, and running the failed ones again."""
+
+import os
+from pathlib import Path
+
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import cadsearch
+from tests.running import write_quick_inputs
+
+LONG_ERROR = "The licence server refused the request. " * 4
+SPACE = """
+trials: 4
+learner: {name: tests.workflows.test_logs.Talkative, C: [1.0, 2.0, 3.0, 4.0]}
+"""
+SWEEP = ("sweep", "talk.yaml", "--data=clinic.csv", "--name=talk", "--sampler=grid", "--no-prune")
+
+
+class Talkative(LogisticRegression):
+    def fit(self, X, y):
+        print(f"C is {self.C}, said", "at length " * 1000, "to the end")
+        os.write(2, b"from native code\n")
+        if self.C in (2, 3) and Path(os.environ["BROKEN"]).exists():
+            raise RuntimeError(LONG_ERROR)
+        return super().fit(X, y)
+
+
+@pytest.fixture
+def broken(cli):
+    write_quick_inputs(cli.folder)
+    (cli.folder / "talk.yaml").write_text(SPACE)
+    (file := cli.folder / "broken").touch()
+    root = str(Path(__file__).parents[2])
+    cli.environment = {
+        "BROKEN": str(file),
+        "PYTHONPATH": root,
+        "CADSEARCH_TRUSTED_PACKAGES": "tests",
+    }
+    return file
+
+
+def numbered(cli):
+    return {
+        each.params["learner.C"]: each for each in cadsearch.trials("talk", workspace=cli.folder)
+    }
+
+
+def test_failed_trials_are_explained_once_and_can_be_run_again(cli, broken):
+    cli.run(*SWEEP, "--in-process")
+    before = numbered(cli)
+    assert [before[c].state for c in (1, 2, 3, 4)] == ["finished", "failed", "failed", "finished"]
+    assert " ".join(cli.run("trials", "talk").stdout.split()).count(LONG_ERROR.strip()) == 1
+    output = cli.run("logs", "talk", before[2].number).stdout
+    assert "Traceback (most recent call last)" in output
+    assert "raise RuntimeError(LONG_ERROR)" in output
+    assert cadsearch.logs("talk", before[1].number, workspace=cli.folder).count("at length") == 5000
+    assert "No trial 9" in cli.run("logs", "talk", 9, status=2).stderr
+
+    outside = [*(cli.folder / "mlartifacts").rglob("*.*"), cli.folder / "mlflow.db"]
+    assert not any(
+        b"at length at length" in file.read_bytes() for file in outside if file.is_file()
+    )
+
+    broken.unlink()
+    cli.run(*SWEEP, "--in-process")
+    assert numbered(cli) == before
+    cli.run(*SWEEP, "--in-process", "--retry-failed")
+    after = numbered(cli)
+    assert {c: (x.number, x.state) for c, x in after.items()} == {
+        c: (x.number, "finished") for c, x in before.items()
+    }
+    assert (after[1], after[4]) == (before[1], before[4])
+
+
+@pytest.mark.slow
+def test_a_workers_output_reaches_the_driver_from_native_code_too(cli, broken):
+    assert "at length" not in cli.run_apart(*SWEEP, "--workers=1").stderr
+    trials = numbered(cli)
+    output = cadsearch.logs("talk", trials[4].number, workspace=cli.folder)
+    assert (output.count("C is 4.0"), output.count("from native code")) == (5, 5)
+    assert "C is 1.0" not in output
+    assert "Traceback" in cadsearch.logs("talk", trials[3].number, workspace=cli.folder)
