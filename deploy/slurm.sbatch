@@ -52,9 +52,10 @@ run_node() {
     else
         until (: <"/dev/tcp/$head_address/$port") 2>/dev/null; do sleep 1; done
     fi
-    trap : TERM # Slurm signals Ray too, and the folder must go once that has ended
+    trap 'rm -rf "$folder"' TERM # Slurm may kill this shell before Ray has ended
     ray start --block "${role[@]}" --node-ip-address="$address" --num-cpus="$SLURM_CPUS_ON_NODE" \
-        --temp-dir="$folder/ray" --min-worker-port=0 --max-worker-port=0 >/dev/null
+        --temp-dir="$folder/ray" --min-worker-port=0 --max-worker-port=0 >/dev/null &
+    wait $! || wait $!
 }
 export -f address_of enter_private_folder run_node
 
@@ -66,16 +67,16 @@ driver=$!
 
 is_out_of_time=false
 trap 'is_out_of_time=true; kill "$driver"' USR1
-trap 'kill "$driver"' TERM
+trap 'kill "$driver"; rm -rf "$folder"' TERM
 status=0
 while kill -0 "$driver" 2>/dev/null; do # a signal ends the wait, and not yet the driver
     wait "$driver" && status=0 || status=$?
 done
 
+scancel --signal=TERM "$SLURM_JOB_ID" 2>/dev/null || true # to the nodes' step, and not this shell
+wait "$nodes" || true
 if $is_out_of_time && ((status && ${SLURM_RESTART_COUNT:-0} < most_restarts)); then
     echo "The time limit is near, so the job goes back into the queue."
     scontrol requeue "$SLURM_JOB_ID"
 fi
-scancel --signal=TERM "$SLURM_JOB_ID" 2>/dev/null || true # to the nodes' step, and not this shell
-wait "$nodes" || true
 exit "$status"

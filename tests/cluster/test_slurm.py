@@ -34,7 +34,7 @@ ReturnToService=2
 NodeName=first,second CPUs=1
 PartitionName=all Nodes=ALL Default=YES
 """
-SWEEP = "sweep gated.yaml --data clinic.csv --trials 8 --no-prune"
+SWEEP = "sweep gated.yaml --data clinic.csv --trials 8 --overlap 3 --no-prune"
 
 
 class Slurm:
@@ -122,7 +122,7 @@ def test_a_job_resumes_after_a_requeue_and_near_its_time_limit(slurm):
         settings = node.run("tr '\\0' '\\n' < /proc/$(pidof raylet)/environ").split()
         assert {"RAY_USE_TLS=1", "RAY_AUTH_MODE=token"} <= set(settings)
     gates[1].unlink()
-    slurm.says("Trials 2/8")
+    slurm.says("Trials 1/8")
     gates[1].touch()
 
     slurm.run("scontrol requeue 1")
