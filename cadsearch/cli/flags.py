@@ -50,6 +50,7 @@ def with_flags(*groups: type[BaseModel]) -> Callable[[Command], Command]:
 
         own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
         added = [_parameter(name, group) for group in groups for name in group.model_fields]
+        added.sort(key=lambda each: bool(fields[each.name].title))  # their panel comes last
         run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
         run.__annotations__ = {p.name: p.annotation for p in [*own, *added]}
         return run
@@ -76,7 +77,7 @@ def _parameter(name: str, group: type[BaseModel]) -> inspect.Parameter:
         help=_help(field),
         metavar=None if is_switch else _metavar(name, field),
         show_default=False,
-        rich_help_panel=group.model_config.get("title") or "Reading the table",
+        rich_help_panel=field.title or group.model_config.get("title") or "Reading the table",
     )
     default = field.default if is_switch else None
     return inspect.Parameter(

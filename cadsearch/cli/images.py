@@ -10,6 +10,7 @@ from cadsearch.cli.flags import with_flags
 from cadsearch.cli.output import AsJson, print_json, progress_bar, say
 from cadsearch.data.layout import TableLayout
 from cadsearch.errors import CadsearchError
+from cadsearch.spec.options import FOR_THE_PAPERS
 
 
 def detect(
@@ -33,6 +34,7 @@ def detect(
         typer.Option(
             "--exclude-calcifications",
             help="Leave out patients whose only abnormalities are calcifications.",
+            rich_help_panel=FOR_THE_PAPERS,
         ),
     ] = False,
     skip_tomosynthesis: Annotated[
@@ -100,7 +102,10 @@ def detect(
 @with_flags(TableLayout)
 def embed(
     source: Annotated[
-        str, typer.Argument(help="A cohort with roi, a MedMNIST file, or a table of image files.")
+        str,
+        typer.Argument(
+            help="A cohort with roi, a MedMNIST file, a table of files, or class folders."
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The Parquet file to write.")],
     images: Annotated[Path | None, typer.Option(help="The folder of the table's images.")] = None,

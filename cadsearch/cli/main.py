@@ -74,32 +74,17 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (
-    searching.sweep,
-    searching.compare,
-    searching.validate,
-    results.report,
-    results.scores,
-    results.ui,
-    applying.predict,
-    applying.evaluate,
-    applying.calibrate,
-    store.export,
-    store.promote,
-    store.sweeps,
-    store.stop,
-    store.trials,
-    store.logs,
-    store.delete,
-    store.scrub,
-    store.spaces,
-    tables.inspect,
-    tables.score,
-    tables.simulate,
-    images.detect,
-    images.embed,
-):
-    app.command()(_with_exit_status(_command))
+_COMMANDS_BY_JOB: dict[str, list[Callable[..., None]]] = {
+    "Prepare the data": [tables.inspect, tables.simulate, images.detect, images.embed],
+    "Find a model": [searching.sweep, searching.compare, searching.validate, store.spaces],
+    "Read the result": [results.report, results.ui, results.scores, tables.score],
+    "Use a model": [applying.predict, applying.evaluate, applying.calibrate, store.export],
+    "Follow a sweep": [store.sweeps, store.trials, store.logs, store.stop],
+    "Look after the store": [store.promote, store.delete, store.scrub],
+}
+for _job, _commands in _COMMANDS_BY_JOB.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_job)(_with_exit_status(_command))
 
 
 def main() -> None:

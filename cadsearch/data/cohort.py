@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Final, Self
 
@@ -251,6 +251,7 @@ class Columns:
         images: The form in which it takes images, if it does.
         visit: The column that named the visits, if one did.
         group: The column whose groups have thresholds of their own, if one has.
+        levels: The codes of the levels that it knows, for each categorical column.
     """
 
     names: tuple[str, ...]
@@ -259,13 +260,16 @@ class Columns:
     images: ImageFormat | None = None
     visit: str = ""
     group: str = ""
+    levels: Mapping[str, Collection[float]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, cohort: Cohort) -> Self:
-        categorical = tuple(category.name for category in cohort.categories)
-        return cls(
-            cohort.feature_names, categorical, cohort.missing_values, visit=cohort.visits.column
-        )
+        levels = {category.name: set(category.level_of_code) for category in cohort.categories}
+        names, visit = cohort.feature_names, cohort.visits.column
+        return cls(names, tuple(levels), cohort.missing_values, visit=visit, levels=levels)
+
+    def knows(self, other: Self) -> bool:
+        return all(set(codes) <= set(self.levels.get(x, ())) for x, codes in other.levels.items())
 
 
 def identifying_view(view: str) -> str:

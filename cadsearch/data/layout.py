@@ -29,7 +29,8 @@ class TableLayout(BaseModel):
     )
     positive: str | None = Field(None, description="The label value that means positive.")
     negative: str | None = Field(
-        None, description="The label value that means negative, where all others are positive."
+        None,
+        description="The label value that means negative. Alone, it makes other grades positive.",
     )
     ignore: tuple[str, ...] = Field((), description="Columns to drop, as a,b or 'prefix_*'.")
     keep: tuple[str, ...] = Field((), description="Columns to keep without learning from them.")

@@ -13,11 +13,13 @@ from cadsearch.arrays import UNLABELLED, Floats
 from cadsearch.data.categories import as_frame
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort, Columns
 from cadsearch.data.datasets.built_in import BUILT_IN
+from cadsearch.data.formats.class_folders import class_folders_table, is_image_folder
 from cadsearch.data.formats.frames import frame_table
 from cadsearch.data.formats.sources import name_of, open_table
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.names import name_key
 from cadsearch.data.parsing.assembly import (
+    Contents,
     assemble,
     read_contents,
     with_first_dates,
@@ -119,11 +121,23 @@ def _read(
         raise InputError(f"Data must be a path or a DataFrame, not a {type(source).__name__}.")
     expected = [name or role for role, name in named_columns(layout).items()]
     expected += columns.names if columns else ()
-    try:
-        table, layout = open_table(source, layout, expected, need_labels)
+
+    def read(
+        layout: TableLayout, as_text: tuple[str, ...] = ()
+    ) -> tuple[Table, TableLayout, Contents]:
+        if image_column and isinstance(source, Path) and is_image_folder(source):
+            table = class_folders_table(source, layout, image_column, need_labels)
+        else:
+            table, layout = open_table(source, layout, expected, need_labels)
+        table = replace(table, categorical=(*table.categorical, *as_text))
         layout = _keeping(table, layout, {"--by": group_column, "--holdout-latest": date_column})
         roles = assign_roles(table, layout, columns, need_labels, image_column, groups)
-        contents = read_contents(table, roles, precision)
+        return table, layout, read_contents(table, roles, precision)
+
+    try:
+        table, layout, contents = read(layout)
+        if spelled := contents.features.with_numbers:  # only as text do 0231 and 231 differ
+            table, layout, contents = read(layout, spelled)
         if date_column in contents.kept:
             contents = with_first_dates(contents, date_column)
         if layout.labels:
@@ -179,9 +193,8 @@ def reread(cohort: Cohort, layout: TableLayout, columns: Columns | None) -> Coho
     for field in layout.model_dump(exclude_defaults=True, exclude=harmless):
         raise InputError(f"--{field.replace('_', '-')} is for files, and {cohort.name} is not one.")
     own = Columns.of(cohort)
-    if (columns is None or replace(columns, group="") == own) and not any(
-        getattr(layout, field) for field in _ON_FEATURES
-    ):
+    is_as_wanted = columns is None or (replace(columns, group="") == own and columns.knows(own))
+    if is_as_wanted and not any(getattr(layout, field) for field in _ON_FEATURES):
         return cohort
 
     frame = as_frame(cohort.views[FEATURES], cohort.feature_names, cohort.categories)

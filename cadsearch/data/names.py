@@ -18,7 +18,7 @@ def name_key(name: str) -> str:
     ``Patient ID``, ``patientID`` and ``patient_id`` have the same key.
     """
     # Spacing between digits does tell names apart: glcm_1_11 is not glcm_11_1.
-    pieces = re.split(r"(?<=\d)[\s_]+(?=\d)", name.casefold())
+    pieces = re.split(r"(?<=\d)[\s_]+(?=\d)", unicodedata.normalize("NFC", name.casefold()))
     return "_".join(_SPACING.sub("", piece) for piece in pieces)
 
 

@@ -24,6 +24,7 @@ from cadsearch.metrics.ranking import auc, osps, smooth_partial_auc
 from cadsearch.metrics.scores import UNSCORABLE, Scores
 from cadsearch.models.base import EpochLearner, NothingToLearn
 from cadsearch.models.steps import build, prepared, takes_gaps
+from cadsearch.models.training_set import TrainingSet
 from cadsearch.screening.pipeline import Pipeline
 from cadsearch.screening.preprocessor import Preprocessor, Tabulator
 from cadsearch.spec.domains import Params
@@ -159,6 +160,12 @@ class Trainer:
 
     def _begin(self, params: Params, fold: Fold, checkpoint: bytes) -> tuple[Pipeline, int]:
         """The pipeline, and the number of epochs that its learner needs to be fitted."""
+        pipeline, training = self.unfitted(params, fold)
+        epochs = pipeline.learner.begin(training, checkpoint)
+        return replace(pipeline, notes=(*training.notes, *pipeline.learner.notes())), epochs
+
+    def unfitted(self, params: Params, fold: Fold) -> tuple[Pipeline, TrainingSet]:
+        """The pipeline before its learner has begun, and what that is to learn from."""
         context, preparer = self.context, self._preparer
         seed = int(np.random.SeedSequence([context.seed, fold.number]).generate_state(1)[0])
         factory = context.factories.get(str(params["learner.name"]))
@@ -171,9 +178,7 @@ class Trainer:
             preprocessor = preparer.preprocessor(fold)
         training = prepared(params, training, seed, context.device)
         learner = build("learner", params, seed, context.device, factory, context.backbones)
-        epochs = learner.begin(training, checkpoint)
-        notes = (*training.notes, *learner.notes())
-        return Pipeline(params, preprocessor, learner, keep_gaps, notes), epochs
+        return Pipeline(params, preprocessor, learner, keep_gaps), training
 
     def _measured(self, pipeline: Pipeline, fold: Fold) -> tuple[dict[str, float], Floats]:
         """The figures of the fold's own patients, and their scores."""

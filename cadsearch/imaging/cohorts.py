@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from cadsearch.data.cohort import Cohort, Columns
+from cadsearch.data.formats.class_folders import FILE_COLUMN, is_image_folder
 from cadsearch.data.images import ImageFormat
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
@@ -41,6 +42,8 @@ def read_cohort(
     from cadsearch.imaging.stacking import with_files, with_regions
 
     columns = columns and replace(columns, images=None)
+    if is_image_folder(source):
+        files = ImageOptions(images=source, image_column=wanted.column or FILE_COLUMN)
     column = files.image_column or (wanted.column if files.images or wanted.as_paths else None)
     if column is None:
         if wanted.as_paths or (files.images and not wanted.shape):

@@ -64,6 +64,14 @@ class Screener:
     threshold_set_on: str = ""
     calibration: Scale | None = None
 
+    def __post_init__(self) -> None:
+        names, patient = self.columns.names, self.guard.patient
+        levels = {
+            name: set(patient.level_codes[patient.level_columns == names.index(name)].tolist())
+            for name in self.columns.categorical
+        }
+        object.__setattr__(self, "columns", replace(self.columns, levels=levels))
+
     @classmethod
     def of(cls, model: Model, training: Cohort, view: str, taught: Mask) -> Self:
         """The model behind a guard, which learns from the patients whose labels ``taught`` it."""

@@ -1,13 +1,39 @@
 """The values that one parameter may take: a fixed value, a tuple of choices, or a range."""
 
+import ast
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+from cadsearch.errors import InputError
 
 Value = bool | int | float | str | None
 Params = Mapping[str, Value]  # one configuration, by path: {"learner.depth": 2, ...}
 
 GRID_POINTS = 5
+
+_LITERAL = "literal:"
+
+
+def as_value(written: Any) -> Any:
+    """A tuple, list or dict as text, which is all that Optuna and MLflow keep whole."""
+    if not isinstance(written, tuple | list | dict):
+        return written
+    try:
+        ast.literal_eval(repr(written))
+    except (ValueError, SyntaxError):
+        raise InputError(
+            f"only numbers, text, true, false and null can be stored; got {written!r}. Set it in a "
+            "function that makes the model."
+        ) from None
+    return f"{_LITERAL}{written!r}"
+
+
+def as_written(value: Any) -> Any:
+    """The inverse of ``as_value``."""
+    is_literal = isinstance(value, str) and value.startswith(_LITERAL)
+    return ast.literal_eval(value.removeprefix(_LITERAL)) if is_literal else value
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ Name = Annotated[str, Field(min_length=1, max_length=200)]
 ModelName = Annotated[Name, AfterValidator(checked_model_name)]
 
 OUTER_FOLDS = 5
+FOR_THE_PAPERS = "The papers' experiments"  # the title of an option that serves only them
 BUDGET_OPTIONS = {"trials", "timeout", "retry_failed"}  # which may change from start to start
 
 _USUAL_WAIT = 120.0
@@ -63,7 +64,11 @@ class SearchOptions(Options):
         {}, description="Change the space, as in learner.depth=2. May be repeated."
     )
     unlabelled_rate: float = Field(
-        0.0, ge=0, lt=1, description="Hide the labels of this share of the training patients."
+        0.0,
+        ge=0,
+        lt=1,
+        title=FOR_THE_PAPERS,
+        description="Hide the labels of this share of the training patients.",
     )
     accept: tuple[str, ...] = Field(
         (),

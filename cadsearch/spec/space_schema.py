@@ -10,7 +10,7 @@ from typing import Any, get_args
 from pydantic import TypeAdapter, ValidationError
 
 from cadsearch.errors import InputError, suggestion
-from cadsearch.spec.domains import Domain, Range, Value
+from cadsearch.spec.domains import Domain, Range, Value, as_value
 from cadsearch.spec.methods import find_method
 from cadsearch.spec.methods.method import STEPS, Method, Step
 from cadsearch.spec.methods.screening import HISTORY
@@ -36,6 +36,8 @@ DEFAULT_TRIALS = 40
 MOST_MEMBERS = 20
 IMAGE_SIZES = range(16, 2049)
 MOST_STEPS_IN_A_RANGE = 100_000
+
+_RANGE_KEYS = {"low", "high", "log", "step"}
 
 
 @dataclass
@@ -68,7 +70,8 @@ class Origins:
                 for key, each in written.items()
             }
         if isinstance(written, list | tuple | range):
-            return list(map(self.as_document, written))
+            items = list(map(self.as_document, written))
+            return tuple(items) if isinstance(written, tuple) else items
         return written
 
     def _named(self, written: Any) -> Any:
@@ -164,7 +167,7 @@ def _require_a_use_for_each(steps: Mapping[Step, tuple[Alternative, ...]]) -> No
 def step_entries(step: Step, written: Any) -> list[dict[str, Any]]:
     """One mapping per alternative, from a name, a mapping, a list of either, or a list of names."""
     entries = []
-    for entry in written if isinstance(written, list) else [written]:
+    for entry in written if isinstance(written, list | tuple) else [written]:
         entry = {"name": entry} if isinstance(entry, str) else entry
         names = entry.get("name") if isinstance(entry, Mapping) else None
         if not names:
@@ -196,18 +199,26 @@ def _domain(method: Method, parameter: str, written: Any) -> Domain:
     kind = TypeAdapter(method.parameters.get(parameter, Value))
     if written == AUTO and parameter in method.automatic_ranges:
         return AUTO
-    if isinstance(written, Mapping):
+    is_range = isinstance(written, Mapping) and not (
+        method.is_own and _RANGE_KEYS.isdisjoint(written)
+    )
+    if is_range:
         return _range(kind, written)
-    if not isinstance(written, list):
-        return _value(kind, written)
-    choices = tuple(dict.fromkeys(_value(kind, choice) for choice in written))
+    is_list = isinstance(written, list) or (isinstance(written, tuple) and not method.is_own)
+    values = [
+        _value(kind, as_value(each) if method.is_own else each)
+        for each in (written if is_list else [written])
+    ]
+    choices = tuple(dict.fromkeys(values))
+    if len(choices) < len({(type(each), each) for each in values}):
+        raise InputError(f"equal choices of different types cannot be told apart; got {written!r}.")
     if not choices:
         raise InputError("the list of choices is empty.")
     return choices if len(choices) > 1 else choices[0]
 
 
 def _range(kind: TypeAdapter[Any], written: Mapping[str, Any]) -> Domain:
-    _require_known_keys(written, ("low", "high", "log", "step"), "a range")
+    _require_known_keys(written, sorted(_RANGE_KEYS), "a range")
     log, step = written.get("log", False), written.get("step")
     numbers = [written.get("low"), written.get("high"), 1 if step is None else step]
     if any(type(number) not in (int, float) for number in numbers) or type(log) is not bool:

@@ -102,7 +102,8 @@ class Store:
         def upload() -> None:
             place = self.client.get_run(run_id).info.artifact_uri
             # On a host that lacks the folder, MLflow would make it where nobody else can see it.
-            root = None if self.database or "://" in place else Path(place).parents[2]
+            is_folder = not self.database and place.startswith("/")
+            root = Path(place).parents[2] if is_folder else None
             if root and not root.is_dir():
                 raise InputError(f"This experiment's files go to {root}, which this host lacks.")
             self.client.log_text(run_id, f"{command}\n", "command.txt")

@@ -10,6 +10,7 @@ import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
 from cadsearch.data.cohort import EMBEDDING_PREFIX, FEATURES, Cohort
+from cadsearch.data.formats.class_folders import FILE_COLUMN, is_image_folder
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import NoKnownLabel, load_cohort
 from cadsearch.data.parsing.roles import NoLabelColumn
@@ -73,7 +74,8 @@ def embed(
     logged and listed in the result, and its patient can never be cleared.
 
     Args:
-        source: A cohort with ``roi``, a MedMNIST file, or a table that names image files.
+        source: A cohort with ``roi``, a MedMNIST file, a table that names image files, or a folder
+            with a folder of images for each class.
         out: The Parquet file to write. It keeps the source's features.
         images: The folder of those files.
         image_column: The table's column of their names.
@@ -85,6 +87,8 @@ def embed(
     require_extra("embed", "embed")
     from cadsearch.imaging.sources import Files, Regions, Source
 
+    if isinstance(source, str | Path) and is_image_folder(source):
+        images, image_column = source, FILE_COLUMN
     if (images is None) != (image_column is None):
         raise InputError("--images and --image-column go together. Give both, or neither.")
     if size is not None and size not in _SIZES:

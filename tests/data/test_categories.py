@@ -90,9 +90,12 @@ def test_numbers_with_stray_text_are_never_a_category(monkeypatch, cells):
             load_cohort(frame_of(c=cells).sort_values("c", ascending=ascending))
 
 
-def test_a_nominal_type_allows_text_among_numbers_and_leaves_numbers_alone():
+def test_a_nominal_type_allows_text_among_numbers_and_makes_numbers_names():
     frame = frame_of(a=["0", "1", "many"], b=[0, 1, 2]).astype({"a": "category", "b": "category"})
-    assert load_cohort(frame).categories == (Category("a", ("0", "1", "many")),)
+    assert load_cohort(frame).categories == (
+        Category("a", ("0", "1", "many")),
+        Category("b", ("0", "1", "2")),
+    )
 
 
 @pytest.mark.parametrize(

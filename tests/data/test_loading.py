@@ -108,7 +108,7 @@ def test_ids_that_may_merge_or_split_patients_are_refused(read, other, message):
         ("P12", "P 12", "spaces or dashes"),
         ("P-12", "P12", "spaces or dashes"),
         ("P12", "p12", "case"),
-        ("R\u00c9F", "RE\u0301F", "Unicode form"),
+        ("P12", "P\uff11\uff12", "Unicode form"),
         ("P007", "p 7", "spelling"),
     ],
 )

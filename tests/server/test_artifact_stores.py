@@ -19,9 +19,8 @@ ROOT = "MLFLOW_DEFAULT_ARTIFACT_ROOT"
 @pytest.fixture
 def database(postgres):
     postgres.run("createdb", "mlflow")
-    return (
-        f"postgresql://mlflow:{quote(DATABASE_PASSWORD, safe='')}@127.0.0.1:{postgres.port}/mlflow"
-    )
+    password = quote(DATABASE_PASSWORD, safe="")
+    return f"postgresql+psycopg2://mlflow:{password}@127.0.0.1:{postgres.port}/mlflow"
 
 
 @pytest.fixture

@@ -15,7 +15,8 @@ _PLAIN_CODES: Final = (
     *(997, 998, 9997, 9998, 999.9, -999.9, 999.99, -99, -88, -77, -99.9),
 )
 _SMALL_CODES: Final = (9, 99, 88, 98, 99.9, -9, -8, -7, -1)  # each is often an honest value
-_CODES: Final = np.array([*_PLAIN_CODES, *_SMALL_CODES], np.float32)
+_ROUND_CODES: Final = (*range(200, 1000, 100), 1000, 10000)  # as for an age that is masked
+_CODES: Final = np.array([*_PLAIN_CODES, *_SMALL_CODES, *_ROUND_CODES], np.float32)
 _FEWEST_ROWS: Final = 20
 _FEWEST_REPEATS: Final = 3
 _MANY_VALUES: Final = 10
@@ -61,6 +62,8 @@ def _stands_apart(code: float, rows: int, rest: np.ndarray) -> bool:
     """Whether a code lies apart from ``rest``, the column's other distinct values, sorted."""
     low, high = float(rest[0]), float(rest[-1])
     gap, is_repeated = max(low - code, code - high), rows >= _FEWEST_REPEATS
+    if code in _ROUND_CODES:
+        return is_repeated and len(rest) >= _MANY_VALUES and code - high >= high - low
     if np.float32(code) not in np.array(_SMALL_CODES, np.float32):
         return gap > (high - low) / (2 if is_repeated else 1) or code < 0 <= low
     if code < 0 <= low and len(rest) >= _MANY_VALUES:

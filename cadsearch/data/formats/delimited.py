@@ -5,14 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Final
 
 from cadsearch.data.formats.grid import COMMENT_MARKS, HEAD_ROWS, Row, grid_table
 from cadsearch.data.formats.lines import Line, read_lines
-from cadsearch.data.formats.regular import regular_batch
 from cadsearch.data.names import name_key
 from cadsearch.data.parsing.table import Table
 from cadsearch.errors import InputError
@@ -34,25 +32,22 @@ def delimited_table(path: Path, encoding: str, expected: Collection[str] | None)
     sample = (sample or [text for _, text in head])[len(sample) // 2 :]  # below any title
     delimiter = _delimiter_of_header(head, expected or ()) or _sniffed_delimiter(sample)
     rows = _rows(chain(head, lines), delimiter, path)
-    table = grid_table(
-        str(path),
-        rows,
-        expected,
-        may_name_rows=_start_as_in_r(sample, delimiter),
-        shortcut=partial(regular_batch, lines, delimiter),
-    )
+    table = grid_table(str(path), rows, expected, may_name_rows=_may_name_rows(sample, delimiter))
     count = path.stat().st_size // max(map(len, sample))
     return replace(table, rows=count, semicolons=delimiter == ";")
 
 
-def _start_as_in_r(sample: list[str], delimiter: str) -> bool:
-    """Whether every line starts as R writes it, with a quoted name or a row number.
+def _may_name_rows(sample: list[str], delimiter: str) -> bool:
+    """Whether a cell too many in every row would be R's row name, and not part of another cell."""
 
-    Between commas only a quoted name counts, because an extra cell is more likely part of a
-    decimal.
-    """
-    start = '"[^"]*"' if delimiter == "," else r'("[^"]*"|\d+)'
-    return all(re.match(start + re.escape(delimiter), text) for text in sample)
+    def start_with(pattern: str) -> bool:
+        return all(re.match(pattern + re.escape(delimiter), text) for text in sample)
+
+    if delimiter not in (",", _SPACES) or start_with('"[^"]*"'):
+        return True
+    # Otherwise the comma could be a decimal one, or part a surname from a first name.
+    is_plain = re.search(r"\d\.\d", text := "".join(sample)) and ", " not in text
+    return start_with(r"\d+") and (delimiter == _SPACES or bool(is_plain))
 
 
 def _head(lines: Iterator[Line]) -> list[Line]:
@@ -93,27 +88,30 @@ def _sniffed_delimiter(sample: list[str]) -> str:
 
 
 def _rows(lines: Iterator[Line], delimiter: str, path: Path) -> Iterator[Row]:
-    for number, text in lines:
-        text = text.strip() if delimiter == _SPACES else text.rstrip("\n")
-        if '"' in text and not (text.startswith(COMMENT_MARKS) and text.count('"') % 2):
-            yield number, _quoted_cells(number, text, lines, delimiter, path)
-        elif delimiter == _SPACES:
-            yield number, (f"#{text[2:]}" if text.startswith("# ") else text).split()
-        else:
-            yield number, text.split(delimiter)
+    """Each row with its first line. A quoted cell may run on over the lines that follow."""
+    first = 0
 
+    def texts() -> Iterator[str]:
+        nonlocal first
+        for number, text in lines:
+            is_new, first = not first, first or number
+            yield _tidied(text, delimiter) if is_new else text
 
-def _quoted_cells(
-    number: int, text: str, lines: Iterator[Line], delimiter: str, path: Path
-) -> list[str]:
-    """The cells of a row with quotes. A quoted cell may run on over the lines that follow."""
-    if delimiter != _SPACES and '" ' in text:
-        text = re.sub(f'" +(?=[{delimiter}]|$)', '"', text)  # csv skips padding only before a cell
-    record = chain([f"{text}\n"], (more for _, more in lines))
     try:
-        return next(csv.reader(record, delimiter=delimiter, skipinitialspace=True, strict=True))
+        for cells in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True, strict=True):
+            yield first, cells
+            first = 0
     except csv.Error as error:
         raise InputError(
-            f"{path}, line {number}: a quoted cell does not end where it should ({error}). "
+            f"{path}, line {first}: a quoted cell does not end where it should ({error}). "
             "Close the quote, and double any quote inside it."
         ) from None
+
+
+def _tidied(text: str, delimiter: str) -> str:
+    """A line without what csv would stumble on: a lone quote in a comment, or padding."""
+    if text.startswith(COMMENT_MARKS) and text.count('"') % 2:
+        text = text.replace('"', "")
+    if delimiter == _SPACES:
+        return re.sub("^# ", "#", text.strip().expandtabs(1)) + "\n"
+    return re.sub(f'" +(?=[{delimiter}]|$)', '"', text) if '" ' in text else text

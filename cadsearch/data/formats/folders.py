@@ -10,10 +10,13 @@ from typing import Final
 import pyarrow as pa
 
 from cadsearch.data.formats.lines import without_gz
+from cadsearch.data.formats.statistical import STATISTICAL_SUFFIXES
 from cadsearch.data.parsing.table import LINES_PER_FILE, Batch, Table
 from cadsearch.errors import InputError, listed
 
-_TABLES: Final = frozenset({".arff", ".csv", ".parquet", ".pq", ".psv", ".tsv", ".xlsm", ".xlsx"})
+_TABLES: Final = frozenset(
+    {".arff", ".csv", ".parquet", ".pq", ".psv", ".tsv", ".xlsm", ".xlsx", *STATISTICAL_SUFFIXES}
+)
 _ADVICE: Final = "Make the files alike, or choose among them with a pattern, as in 'folder/a*.csv'."
 
 
@@ -73,6 +76,7 @@ def _positions_in(table: Table, first: Table) -> list[int]:
         ("semicolons", "separators"),
         ("provenance", "makers of their features"),
         ("categorical", "categorical columns"),
+        ("durations", "columns of durations"),
         ("kept", "kept columns"),
         ("visit_column", "columns of visits"),
         ("missing_values", "codes for missing values"),

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pandas.api.types import infer_dtype
+from pandas.core.arrays.arrow import extension_types  # noqa: F401, or a period reads as a number
 
 from cadsearch.data.limits import require_memory, require_roi_size
 from cadsearch.data.parsing.table import Batch, Table, header_names, numbered_names
@@ -31,7 +34,7 @@ def frame_table(frame: pd.DataFrame, numbered: bool, source: str = "The DataFram
     if index and not numbered:
         frame = frame.reset_index(index)
     names = numbered_names(frame.shape[1]) if numbered else header_names(frame.columns)
-    step = _batch_rows(len(names))
+    step, kinds = _batch_rows(len(names)), dict(zip(names, frame.dtypes, strict=True))
     batches = (
         Batch(
             np.arange(start, min(start + step, len(frame))) + 1,
@@ -47,7 +50,9 @@ def frame_table(frame: pd.DataFrame, numbered: bool, source: str = "The DataFram
         len(frame),
         numbered,
         index=tuple(header_names(index)),
-        nominal=tuple(n for n, kind in zip(names, frame.dtypes, strict=True) if kind == "category"),
+        categorical=tuple(name for name, kind in kinds.items() if _lists_numbers(kind)),
+        nominal=tuple(name for name, kind in kinds.items() if kind == "category"),
+        durations=tuple(name for n, name in enumerate(names) if _are_durations(frame.iloc[:, n])),
         provenance=from_attrs(frame.attrs),
     )
 
@@ -61,10 +66,19 @@ def parquet_table(path: Path, numbered: bool) -> Table:
     pixels = [getattr(column.type, "list_size", 1) for column in schema]
     require_roi_size(max(pixels, default=0), str(path))
     require_memory(metadata.num_rows, sum(pixels), str(path))
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    of_pandas = schema.pandas_metadata or {}
+    index = of_pandas.get("index_columns", [])
+    names = numbered_names(len(schema)) if numbered else header_names(schema.names)
+    kinds = dict(zip(names, schema.types, strict=True))
+    unordered = (  # Parquet itself forgets that numbers were a category
+        each["field_name"]
+        for each in of_pandas.get("columns", ())
+        if each["pandas_type"] == "categorical" and not each["metadata"]["ordered"]
+    )
+    coded = [name for name in unordered if pa.types.is_primitive(schema.field(name).type)]
     return Table(
         str(path),
-        numbered_names(len(schema)) if numbered else header_names(schema.names),
+        names,
         _parquet_batches(path, _batch_rows(sum(pixels))),
         "row",
         metadata.num_rows,
@@ -72,11 +86,22 @@ def parquet_table(path: Path, numbered: bool) -> Table:
         index=tuple(name for name in index if isinstance(name, str)),
         kept=_listed(schema, KEPT_COLUMNS_KEY),
         visit_column="".join(_listed(schema, VISIT_KEY)),
-        categorical=_listed(schema, CATEGORICAL_KEY),
+        categorical=(*_listed(schema, CATEGORICAL_KEY), *coded),
+        durations=tuple(name for name, kind in kinds.items() if pa.types.is_duration(kind)),
         nominal=tuple(column.name for column in schema if pa.types.is_dictionary(column.type)),
         missing_values=_listed(schema, MISSING_VALUES_KEY),
         provenance=from_attrs(json.loads((schema.metadata or {}).get(ATTRS_KEY, "{}"))),
     )
+
+
+def _lists_numbers(kind: Any) -> bool:
+    """Whether the type says that its numbers are names. An ordered one may stay a quantity."""
+    return kind == "category" and not kind.ordered and kind.categories.dtype.kind in "iuf"
+
+
+def _are_durations(column: pd.Series) -> bool:
+    values = column.cat.categories if column.dtype == "category" else column
+    return values.dtype.kind == "m" or infer_dtype(values).startswith("timedelta")
 
 
 def _listed(schema: pa.Schema, key: bytes) -> tuple[str, ...]:
@@ -91,20 +116,41 @@ def _frame_column(frame: pd.DataFrame, position: int) -> pa.Array:
     column = frame.iloc[:, position]
     if isinstance(column.dtype, pd.SparseDtype):
         column = pd.Series(column.to_numpy())
-    if column.dtype == object:
-        column = column.map(_plain_cell)
+    if column.dtype.kind == "c":  # as pairs, which are refused by name
+        return pa.StructArray.from_arrays([np.real(column), np.imag(column)], ["real", "imaginary"])
+    is_untyped = column.dtype == object and not _are_durations(column)
+    with suppress(pa.ArrowException, OverflowError):  # numbers and text in one category, say
+        if not is_untyped and not _is_extension((cells := pa.array(column, from_pandas=True)).type):
+            return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    return _as_written(column.tolist())
+
+
+def _arrow_column(batch: pa.RecordBatch, position: int) -> pa.Array:
+    cells = batch.column(position)
+    return _as_written(cells.to_pandas().tolist()) if _is_extension(cells.type) else cells
+
+
+def _is_extension(kind: pa.DataType) -> bool:
+    """Whether what is stored stands for something else, as an interval or a period."""
+    return isinstance(
+        kind.value_type if pa.types.is_dictionary(kind) else kind, pa.BaseExtensionType
+    )
+
+
+def _as_written(cells: list[Any]) -> pa.Array:
+    """Pixels as flat lists, and all else as text, lest long ids be turned into floats."""
     try:
-        cells = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # numbers and text in one column, say
-        cells = pa.array([None if pd.isna(cell) is True else str(cell) for cell in column])
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+        return pa.array(list(map(_plain_cell, cells)))
+    except pa.ArrowException:  # lists among text
+        return pa.array([None if pd.isna(cell) is True else str(cell) for cell in cells])
 
 
-def _plain_cell(cell: object) -> object:
-    """Pixels as a flat array; anything else as text, lest pandas turn long ids into floats."""
+def _plain_cell(cell: Any) -> object:
     if isinstance(cell, list | tuple | np.ndarray):
         return np.ravel(cell)
-    return None if pd.isna(cell) is True else str(cell)
+    if pd.isna(cell) is True:
+        return None
+    return cell if isinstance(cell, bytes) else str(cell)
 
 
 def _parquet_batches(path: Path, step: int) -> Iterator[Batch]:
@@ -112,7 +158,7 @@ def _parquet_batches(path: Path, step: int) -> Iterator[Batch]:
     try:
         with pq.ParquetFile(path, pre_buffer=False) as file:
             for batch in file.iter_batches(step):
-                yield Batch(np.arange(start, start + len(batch)), batch.column)
+                yield Batch(np.arange(start, start + len(batch)), partial(_arrow_column, batch))
                 start += len(batch)
     except pa.ArrowException as error:
         raise _damaged(path, error) from None

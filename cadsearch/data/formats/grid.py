@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import Final
 
 import numpy as np
@@ -17,7 +17,6 @@ from cadsearch.data.parsing.table import Batch, Table, header_names, numbered_na
 from cadsearch.errors import InputError
 
 Row = tuple[int, list[str]]  # a line number and its cells
-Shortcut = Callable[[int, int], Batch | None]  # from a row's cells without and with its padding
 
 COMMENT_MARKS: Final = ("#", "%")
 HEAD_ROWS: Final = 200  # the header must be among so many rows
@@ -32,14 +31,12 @@ def grid_table(
     expected: Collection[str] | None,
     unit: str = "line",
     may_name_rows: bool = False,
-    shortcut: Shortcut = lambda _width, _length: None,
 ) -> Table:
     """Find the header, and see that the rows below it are whole.
 
     Args:
         expected: Names by which to know the header, or None where there is none.
         may_name_rows: Whether the rows start as R's do, with a name that has no cell in the header.
-        shortcut: Takes many of the coming rows at once, where it can tell that they are whole.
     """
     filled_rows = (row for row in rows if any(map(str.strip, row[1])))
     head = []
@@ -55,8 +52,8 @@ def grid_table(
         names = numbered_names(width)
     else:
         at = _header_position(source, head, expected, unit)
-        header, head = head[at][1], head[at + 1 :]
-        header = _unmarked(header)[: _width(header)]
+        at, end, header = _whole_header([cells for _, cells in head], at, expected)
+        head, header = head[end:], _unmarked(header)[: _width(header)]
         if may_name_rows and _are_named(head, len(header)):
             header = ["", *header]
         names = header_names(map(restore, header))
@@ -65,24 +62,16 @@ def grid_table(
         length = Counter([len(names), *lengths, *lengths]).most_common(1)[0][0]
         if at:
             notes.append(f"Lines above the header, which are skipped: {at}.")
-    rest = iter(lambda: shortcut(len(names), length) or next(filled_rows, None), None)
-    body = _whole_rows(chain(head, rest), len(names), length, f"{source}, {unit}", notes)
+        if end > at + 1:
+            notes.append(f"The header is read from two {unit}s.")
+    body = _whole_rows(chain(head, filled_rows), len(names), length, f"{source}, {unit}", notes)
     batches = batches_of(body, len(names))
     return Table(source, names, batches, unit, numbered=expected is None, notes=notes)
 
 
-def batches_of(rows: Iterable[Row | Batch], width: int) -> Iterator[Batch]:
+def batches_of(rows: Iterator[Row], width: int) -> Iterator[Batch]:
     """The rows, grouped into batches. Each row must have exactly ``width`` cells."""
-    chunk: list[Row] = []
-    for row in rows:
-        if chunk and (isinstance(row, Batch) or len(chunk) >= max(_BATCH_CELLS // width, 200)):
-            yield _batch(chunk, width)
-            chunk = []
-        if isinstance(row, Batch):
-            yield row
-        else:
-            chunk.append(row)
-    if chunk:
+    while chunk := list(islice(rows, max(_BATCH_CELLS // width, 200))):
         yield _batch(chunk, width)
 
 
@@ -135,6 +124,50 @@ def _header_position(source: str, head: list[Row], expected: Collection[str], un
     return at
 
 
+def _whole_header(
+    rows: list[list[str]], at: int, expected: Collection[str]
+) -> tuple[int, int, list[str]]:
+    """The first of the header's rows, the row after them, and its names.
+
+    A header has two rows where headings span several columns, or where units stand below names.
+    """
+    header, above, below = rows[at], rows[at - 1] if at else [], (*rows, [])[at + 1]
+    keys = set(map(name_key, expected))
+    pairs = list(zip_longest(map(str.strip, header), map(str.strip, below), fillvalue=""))
+    under_roles = [lower in ("", upper) for upper, lower in pairs if name_key(upper) in keys]
+    if (
+        under_roles
+        and all(under_roles)
+        and not _numbers(below)
+        and any(a != b != "" for a, b in pairs)
+    ):
+        if not _are_distinct([upper for upper, lower in pairs if lower]):
+            return at, at + 2, _joined(header, below)
+        if len(under_roles) > 1:  # with one, this could be a patient who lacks that cell
+            return at, at + 2, header
+    if (
+        not _are_distinct(header[1 : _width(header)])
+        and _filled(above) > 1
+        and not _is_marked(above)
+    ):
+        return at - 1, at + 1, _joined(above, header)
+    return at, at + 1, header
+
+
+def _are_distinct(names: list[str]) -> bool:
+    return all(map(str.strip, names)) and len(set(map(name_key, names))) == len(names)
+
+
+def _joined(upper: list[str], lower: list[str]) -> list[str]:
+    """Each column's lower name, or else its upper one. Names that are shared take their heading."""
+    names, heading, counts = [], "", Counter(map(name_key, lower))
+    for over, name in zip_longest(map(str.strip, upper), map(str.strip, lower), fillvalue=""):
+        heading = over or heading
+        is_shared = counts[name_key(name)] > 1
+        names.append(f"{heading} {name}".strip() if name and is_shared else name or over)
+    return names
+
+
 def _are_named(rows: list[Row], width: int) -> bool:
     """Whether each row has one cell more than the header, and starts unlike all others."""
     is_longer = all(len(cells) == width + 1 for _, cells in rows)
@@ -143,16 +176,11 @@ def _are_named(rows: list[Row], width: int) -> bool:
 
 
 def _whole_rows(
-    rows: Iterable[Row | Batch], width: int, length: int, where: str, notes: list[str]
-) -> Iterator[Row | Batch]:
+    rows: Iterable[Row], width: int, length: int, where: str, notes: list[str]
+) -> Iterator[Row]:
     """Rows of ``width`` cells. In the source they have ``length``, the last ones empty."""
     comments, marked_data, first_data = [], 0, 0
-    for row in rows:
-        if isinstance(row, Batch):
-            first_data = first_data or int(row.lines[0])
-            yield row
-            continue
-        line, cells = row
+    for line, cells in rows:
         fits = len(cells) in (width, length) and not any(map(str.strip, cells[width:]))
         if _is_marked(cells):
             if not fits or _filled(cells) == 1:
@@ -166,6 +194,8 @@ def _whole_rows(
                 if len(cells) < width
                 else "Remove stray separators, also from numbers, and quote text that holds one."
             )
+            if line == first_data and len(cells) == width + 1:
+                advice += " If rows start with R's row names, start the header with a separator."
             raise InputError(
                 f"{where} {line}: expected {width} cells, but found {len(cells)}. {advice}"
             )

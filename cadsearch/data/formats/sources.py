@@ -15,6 +15,7 @@ from cadsearch.data.formats.frames import frame_table, parquet_table
 from cadsearch.data.formats.kdd_cup import is_kdd_cup_folder, kdd_cup_table
 from cadsearch.data.formats.lines import without_gz
 from cadsearch.data.formats.medmnist import medmnist_table
+from cadsearch.data.formats.statistical import STATISTICAL_SUFFIXES, statistical_table
 from cadsearch.data.formats.workbook import workbook_table
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.parsing.roles import NoLabelColumn
@@ -23,8 +24,8 @@ from cadsearch.errors import InputError
 
 # Any other suffix is taken for a text table: .csv, .tsv, .txt, .data, .dat and so on.
 _UNREAD: Final = re.compile(
-    r"\.(7z|bz2|tar|xz|zip|zst|dcm|pgm|png|tiff?|dta|feather|h5|jsonl?|mat|np[yz]|ods|parquet|pkl"
-    r"|rds|sav|xlsx?)"
+    r"\.(7z|bz2|tar|xz|zip|zst|dcm|pgm|png|tiff?|feather|h5|jsonl?|mat|np[yz]|ods|parquet|pkl"
+    r"|rds|sas7bcat|sav|dta|xpt|sas7bdat|por|xlsx?)"
 )
 
 
@@ -46,7 +47,8 @@ def open_table(
         raise InputError(
             f"There is no table in {source}. Name a table, a folder of CSV, Parquet, .xlsx or ARFF "
             "tables, a pattern such as 'folder/*.txt', or a KDD Cup 2008 folder. For a folder of "
-            "mammograms, run cadsearch detect first."
+            "mammograms, run cadsearch detect first. For images in a folder for each class, sweep "
+            "finetune or run cadsearch embed."
         )
     first, settled = opened(paths[0])
     return stacked_table(source, first, paths, lambda path: opened(path)[0]), settled
@@ -61,6 +63,8 @@ def _open_file(
             return parquet_table(source, layout.no_header), layout
         case ".xlsx" | ".xlsm":
             return workbook_table(source, header), layout
+        case suffix if suffix in STATISTICAL_SUFFIXES:
+            return statistical_table(source, layout), layout
         case ".npz":
             return _medmnist(source, layout, need_labels), layout
     suffix = without_gz(source).suffix.lower()

@@ -3,6 +3,7 @@
 import warnings
 import zipfile
 import zlib
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
@@ -32,7 +33,13 @@ def workbook_table(path: Path, expected: Collection[str] | None) -> Table:
             "Put all rows on one sheet, and hide or delete the others."
         )
     width = max(len(cells) for _, cells in heads[tables[0]])
-    table = grid_table(str(path), _padded_rows(path, tables[0], width), expected, unit="row")
+    with _opened(path) as book:
+        merged, hidden = _formatting(book[tables[0]])
+    table = grid_table(str(path), _padded_rows(path, tables[0], width, merged), expected, "row")
+    table.notes.extend(
+        f"Hidden {kind}, which are read like the others: {count:,}. Delete any that are not wanted."
+        for kind, count in hidden.items()
+    )
     if len(filled) > 1:
         table.notes.append(f"Only the sheet {tables[0]!r} is read, of {len(filled)}.")
     return table
@@ -61,10 +68,44 @@ def _has_header(head: list[Row], keys: set[str]) -> bool:
     return any(len(names) > 1 for names in matches)
 
 
-def _padded_rows(path: Path, title: str, width: int) -> Iterator[Row]:
+def _formatting(sheet: Any) -> tuple[dict[int, list[Any]], Counter[str]]:
+    """The merged ranges by their first row, and how much is hidden.
+
+    openpyxl gives these only if it holds the whole sheet in memory.
+    """
+    from openpyxl.worksheet.cell_range import CellRange
+    from openpyxl.xml.functions import iterparse
+
+    merged, hidden = defaultdict(list), Counter[str]()
+    with sheet._get_source() as source:
+        for _, element in iterparse(source):
+            tag, is_hidden = element.tag.rpartition("}")[2], element.get("hidden") in ("1", "true")
+            if tag == "mergeCell":
+                merged[(cells := CellRange(element.get("ref"))).min_row].append(cells)
+            elif is_hidden and tag == "row" and len(element):
+                hidden["rows"] += 1
+            elif is_hidden and tag == "col":
+                hidden["columns"] += int(element.get("max")) - int(element.get("min")) + 1
+            element.clear()
+    return merged, hidden
+
+
+def _padded_rows(path: Path, title: str, width: int, merged: dict[int, list[Any]]) -> Iterator[Row]:
+    """Rows of that width or more, in which merged cells hold their value throughout."""
+    spread: list[tuple[Any, str]] = []
     with _opened(path) as book:
         for number, cells in _rows(book[title]):
-            yield number, cells + [""] * (width - len(cells))
+            is_title = sum(map(bool, cells)) == 1
+            cells.extend([""] * (width - len(cells)))
+            spread = [(span, value) for span, value in spread if number <= span.max_row] + [
+                (span, cells[span.min_col - 1])
+                for span in merged.get(number, ())
+                if span.min_col <= len(cells) and not (is_title and span.max_col > span.min_col)
+            ]
+            for span, value in spread:
+                own = slice(span.min_col - 1, span.max_col)
+                cells[own] = [value] * len(cells[own])
+            yield number, cells
 
 
 def _rows(sheet: Any) -> Iterator[Row]:

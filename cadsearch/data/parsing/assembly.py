@@ -140,7 +140,7 @@ def assemble(name: str, contents: Contents, layout: TableLayout, need_labels: bo
     )
 
     try:
-        patient_table[LABEL], candidates[LABEL] = _labels(contents, patients, layout)
+        patient_table[LABEL], candidates[LABEL] = _labels(contents, patients, layout, notes)
         if SPLIT in columns:
             splits = persons.splits(columns[SPLIT])
             parts = np.where(splits == "", "train", splits).astype(str)
@@ -195,15 +195,19 @@ def without_placeholders(cohort: Cohort) -> Cohort:
     )
 
 
-def _labels(contents: Contents, patients: Patients, layout: TableLayout) -> tuple[Labels, Labels]:
+def _labels(
+    contents: Contents, patients: Patients, layout: TableLayout, notes: list[str]
+) -> tuple[Labels, Labels]:
     """The patients' labels and the candidates'."""
     columns = contents.special
     candidates = np.full(len(patients.of_row), UNLABELLED, np.int8)
     if LABEL in columns:
-        candidates = read_labels(columns[LABEL], layout, contents.gaps)
+        candidates = read_labels(columns[LABEL], layout, contents.gaps, notes)
     if PATIENT_LABEL not in columns:
+        if LABEL in columns:
+            patients.require_whole_labels(columns[LABEL], candidates)
         return patients.labels(candidates), candidates
-    stated = read_labels(columns[PATIENT_LABEL], layout, contents.gaps)
+    stated = read_labels(columns[PATIENT_LABEL], layout, contents.gaps, notes)
     return patients.stated_labels(columns[PATIENT_LABEL], stated, candidates), candidates
 
 

@@ -42,7 +42,10 @@ def as_text(table: Table, batch: Batch, position: int) -> pa.Array:
         return pc.utf8_trim(cells.cast(pa.string()), _PADDING).fill_null("")
     except pa.ArrowException:
         place = table.place(batch.lines[0], position)
-        raise InputError(f"{place}: expected text or numbers, not {cells.type}.") from None
+        raise InputError(
+            f"{place}: expected text or numbers, not {cells.type}. Convert it, or add it to "
+            "--ignore."
+        ) from None
 
 
 def _spelled(number: np.floating, exact_below: float) -> str:
@@ -54,7 +57,14 @@ def _spelled(number: np.floating, exact_below: float) -> str:
 
 
 def decoded(cells: pa.Array) -> pa.Array:
-    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    """The cells' own values, however they were packed. A duration is in days, whatever its unit."""
+    if pa.types.is_dictionary(cells.type):
+        return decoded(cells.dictionary_decode())
+    if pa.types.is_run_end_encoded(cells.type):
+        return decoded(pc.run_end_decode(cells))
+    if pa.types.is_duration(cells.type):
+        return pa.array(cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "D"))
+    return cells
 
 
 def as_pixels(table: Table, batch: Batch, position: int) -> Matrix:

@@ -11,7 +11,7 @@ from cadsearch.arrays import Indices
 from cadsearch.data.categories import Category
 from cadsearch.data.parsing.cells import as_text
 from cadsearch.data.parsing.kinds import Kind, has_long_numbers, is_measured, kind_of
-from cadsearch.data.parsing.levels import as_levels, encoded
+from cadsearch.data.parsing.levels import as_levels, encoded, number_in
 from cadsearch.data.parsing.numbers import NumberColumn, require_one_decimal_mark
 from cadsearch.data.parsing.obstacles import refusal
 from cadsearch.data.parsing.roles import Roles
@@ -23,12 +23,16 @@ _LEFT_OUT = (Kind.CONSTANT, Kind.DATE, Kind.PATH)  # no flag could make these wo
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """The features of a table: their names, values and categories, and notes for the user."""
+    """The features of a table: their names, values and categories, and notes for the user.
+
+    ``with_numbers`` names the categories that were found among numbers, and so lost their spelling.
+    """
 
     names: tuple[str, ...]
     values: np.ndarray
     categories: tuple[Category, ...]
     notes: tuple[str, ...]
+    with_numbers: tuple[str, ...] = ()
 
 
 class FeatureReader:
@@ -46,7 +50,9 @@ class FeatureReader:
             if position in roles.categorical:
                 self._declared[name] = []
             else:
-                self._numeric[name] = NumberColumn(table, position, roles.gaps.at(position))
+                self._numeric[name] = NumberColumn(
+                    table, position, roles.gaps.at(position), is_open=roles.is_open
+                )
         self._blocks: list[np.ndarray] = []
         self._overflows = 0
 
@@ -67,12 +73,14 @@ class FeatureReader:
         values = np.concatenate(self._blocks)
         self._blocks.clear()
         kinds = dict.fromkeys(self._index, Kind.NUMBER)
-        levels = {}
+        levels, respelled = {}, []
         for name, cells in self._text_columns(values, lines):
             if cells is None:
                 kinds[name] = Kind.STRAY
             else:
-                levels[name] = as_levels(cells, self._roles.gaps.at(cells.position))
+                gaps, known = self._roles.gaps.at(cells.position), self._roles.known_levels
+                levels[name], had_others = as_levels(cells, gaps, known.get(name, ()))
+                respelled += [name] * had_others
         if levels:
             has_values = ~np.isnan(values).all(axis=1)
             for column in levels.values():
@@ -95,7 +103,13 @@ class FeatureReader:
             categories.append(category)
         if unused:
             values = values.take([self._index[name] for name in names], axis=1)
-        return Features(names, values, tuple(categories), tuple(self._notes(unused, numeric)))
+        notes = self._notes(unused, numeric, [name for name in respelled if name in names])
+        with_numbers = (
+            each.name
+            for each in categories
+            if each.name in self._numeric and any(number_in(x) is not None for x in each.levels)
+        )
+        return Features(names, values, tuple(categories), tuple(notes), tuple(with_numbers))
 
     def _text_columns(
         self, values: np.ndarray, lines: Indices
@@ -117,12 +131,22 @@ class FeatureReader:
                 is_stray = not is_nominal and is_measured(numbers, words)
                 yield name, None if is_stray else _with_numbers(words, numbers)
 
-    def _notes(self, unused: Mapping[str, Kind], numeric: dict[str, NumberColumn]) -> Iterator[str]:
+    def _notes(
+        self, unused: Mapping[str, Kind], numeric: dict[str, NumberColumn], respelled: list[str]
+    ) -> Iterator[str]:
         for kind in _LEFT_OUT:
             if names := [repr(name) for name in unused if unused[name] is kind]:
                 yield f"Columns of {kind.value} are no features, and are left out: {listed(names)}."
         if limits := [f"{c.limits:,} in {name!r}" for name, c in numeric.items() if c.limits]:
             yield f"Values given as below or above a limit are read as the limit: {listed(limits)}."
+        if respelled:
+            names = list(map(repr, respelled))
+            yield f"Levels that differ by case or a final stop are read as one, in {listed(names)}."
+        if padded := [repr(name) for name, column in numeric.items() if column.has_leading_zeros]:
+            yield (
+                f"Numbers with leading zeros are read as quantities, in {listed(padded)}. If they "
+                "are codes, name the column in --categorical."
+            )
         if self._overflows:
             yield f"Values beyond ±3.4e38, which count as infinite: {self._overflows:,}."
 

@@ -20,8 +20,8 @@ WITH_UNIT: Final = re.compile(r"[+-]?\d+([.,]\d+)?\s?(?P<unit>(%|°|[^\W\d])[^\s
 _FEW_NUMBERS: Final = 5  # as many as may be grades or stages among words
 _LONGEST_LEVEL: Final = 100
 _MONTH: Final = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE: Final = re.compile(
-    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d{4}|\d\d)|\d\d?:\d\d(:\d\d)?"
+_DATE: Final = re.compile(  # 1:32 is a titre
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d{4}|\d\d)|(?!1:\d+$)\d\d?:\d\d(:\d\d)?"
     r"|(19|20)\d\d[-/](0\d|1[012])|\d\d?/(19|20)\d\d"
     rf"|(\d\d?[-/. ]*)?{_MONTH}[-/. ]*(\d\d?,? )?(\d{{4}}|\d\d))([t :.].*)?",
     re.IGNORECASE,

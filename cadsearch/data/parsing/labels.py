@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import unicodedata
 from contextlib import suppress
 from typing import Final
 
@@ -12,16 +13,21 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.data.parsing.cells import is_blank, shown
 from cadsearch.data.parsing.gaps import GapCodes
 from cadsearch.data.parsing.table import TextColumn
+from cadsearch.errors import listed
 
 _POSITIVE_WORDS: Final = frozenset({"1", "true", "yes", "malignant", "positive"})
 _NEGATIVE_WORDS: Final = frozenset({"0", "-1", "false", "no", "benign", "negative"})
+_CODE: Final = re.compile("[789]|77+|88+|9+[789]")
 _UNKNOWN: Final = re.compile(
     r"[-\u2013\u2014_*?.]{2,}|[_*\u2013\u2014]|-9+|#\w+[!?]|n\.?[adk]\.?|unk(nown)?|missing|pending"
-    r"|not[ _](known|done|available|recorded)"
+    r"|not[ _](known|done|available|recorded|applicable|evaluated|reported|stated|sure)|\\n|\[.*\]"
+    r"|do(n.?t| not)[ _]know|refused|declined|un(sure|certain|clear)|indeterminate|equivocal"
 )
 
 
-def read_labels(column: TextColumn, layout: TableLayout, gaps: GapCodes) -> Labels:
+def read_labels(
+    column: TextColumn, layout: TableLayout, gaps: GapCodes, notes: list[str] | None = None
+) -> Labels:
     # A code for all columns, such as 0 or -1, does not blank a label that has a meaning.
     meant = _POSITIVE_WORDS | _NEGATIVE_WORDS | _listed(layout.positive) | _listed(layout.negative)
     unknown = set(map(label_key, gaps.everywhere)) - meant
@@ -39,6 +45,10 @@ def read_labels(column: TextColumn, layout: TableLayout, gaps: GapCodes) -> Labe
                 "Labels are binary: correct it, leave it empty if unknown, or say which values "
                 "are which with --positive and --negative.",
             )
+    if notes is not None and layout.negative and not layout.positive and positive:
+        notes.append(
+            f"Labels that count as sick: {listed(list(map(shown, sorted(positive))), 20)}."
+        )
     meaning = dict.fromkeys(positive, POSITIVE) | dict.fromkeys(negative, NEGATIVE)
     labels = [meaning[value] if value else UNLABELLED for value in column.values]
     return np.array(labels, np.int8)[column.codes]
@@ -46,7 +56,7 @@ def read_labels(column: TextColumn, layout: TableLayout, gaps: GapCodes) -> Labe
 
 def label_key(text: str) -> str:
     """One spelling for each label: ``'+1.0'`` is ``1``, ``Yes`` is ``yes``, ``NA`` is empty."""
-    text = text.strip("'\" ").casefold()
+    text = unicodedata.normalize("NFC", text.strip("'\" ").casefold())
     if is_blank(text):
         return ""
     with suppress(ValueError):
@@ -89,18 +99,26 @@ def _meanings(
             f"the label {shown(value)} may mean unknown. If it does, add --missing-values "
             f"{shlex.quote(value)}. If not, name every value in --positive and --negative.",
         )
+    if negative and len(others) > 1 and not all(map(str.isdecimal, others)):
+        raise column.error(
+            column.first_row(others[-1]),
+            f"several labels are not negative. {_uses(used)} Name all that mean sick in "
+            "--positive, and any that mean unknown in --missing-values.",
+        )
     # Only one value may be negative by default, lest a mistyped positive pass for healthy.
     return (positive, set(others[:1])) if positive else (set(others), negative)
 
 
 def _is_far_code(value: str, used: list[str]) -> bool:
-    """Whether a value such as 99 lies far above the others, as a code for unknown does.
+    """Whether a value such as 9 or 99 lies far above the others, as a code for unknown does.
 
     This holds for 99 among grades, but not among numbered lesions.
     """
-    if not re.fullmatch("99+", value):
+    if not _CODE.fullmatch(value):
         return False
-    return not any(v.isdecimal() and int(value) // 2 < int(v) != int(value) for v in used)
+    return not any(
+        v.isdecimal() and int(value) // 2 < int(v) and not _CODE.fullmatch(v) for v in used
+    )
 
 
 def _listed(flag: str | None) -> set[str]:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection
 from typing import Final
 
@@ -17,6 +18,11 @@ EXACT_BELOW: Final = 2.0**24  # float32 holds every smaller whole number
 
 _NUMBER: Final = re.compile(NUMBER, re.IGNORECASE | re.ASCII)
 _LONG_CODE: Final = re.compile(r"[1-9]\d{15,}")  # more digits than float64 holds
+_CODE: Final = re.compile(
+    r"0\d+(\.\d+)?|\d+\.\d*[1-9]\d*0|\d+,\d*[1-9]\d*"
+)  # as 0231, 412.10 and 1,3
+_FINAL_STOP: Final = re.compile(r"(?<=[^\W\d]{2})[.,;]$")
+_SYNONYMS: Final = {"yes": "true", "true": "yes", "no": "false", "false": "no"}
 
 
 def number_in(cell: str) -> float | None:
@@ -25,22 +31,53 @@ def number_in(cell: str) -> float | None:
 
 
 def level_in(cell: str) -> str:
-    """The level that a cell holds, or "" for a gap. ``2``, ``2.0`` and ``2,0`` are one level."""
-    cell = " ".join(unicodedata.normalize("NFKC", cell).replace("\0", " ").split())
-    if is_blank(cell.strip("'")):
-        return ""
+    """The plainest spelling of a cell, or "" for a gap. ``02``, ``2.0`` and ``2,0`` are ``2``."""
+    cell = _tidied(cell)
     if (number := number_in(cell)) is None or _LONG_CODE.fullmatch(cell):
-        return restore(cell)
+        return cell
     short = np.float32(number) if abs(number) < EXACT_BELOW else number
     return str(int(short)) if short.is_integer() else str(short)
 
 
-def as_levels(column: TextColumn, gap_codes: Collection[str]) -> TextColumn:
-    """Each level in the first of its spellings by the alphabet, and "" for every gap."""
-    column = column.respelled(level_in)
-    spelling = {level_key(level): level for level in sorted(column.values, reverse=True)}
-    spelling |= dict.fromkeys(gap_codes, "")
-    return column.respelled(lambda level: spelling[level_key(level)])
+def _tidied(cell: str) -> str:
+    cell = " ".join(unicodedata.normalize("NFKC", cell).replace("\0", " ").split())
+    return "" if is_blank(cell.strip("'")) else restore(cell)
+
+
+def as_levels(
+    column: TextColumn, gap_codes: Collection[str], known: Collection[float] = ()
+) -> tuple[TextColumn, bool]:
+    """The column with one spelling for each level and "" for every gap, and whether it had others.
+
+    Words that differ by case or a final stop are one level. Numbers that are spelled apart, as
+    ``0231`` and ``231`` are, stay apart. A level takes the spelling that a model knows, if its
+    code is among those ``known``.
+    """
+    column = column.respelled(lambda x: "" if level_key(level_in(x)) in gap_codes else _tidied(x))
+    keys = set(map(level_key, column.values))
+    spellings = Counter(map(level_in, keys))
+
+    def settled(level: str) -> str:
+        plain, bare = level_in(level), _FINAL_STOP.sub("", level)
+        if number_in(level) is None:
+            others = [bare, f"{level}.", _SYNONYMS.get(level_key(level), level)]
+            usual = bare if level_key(bare) in keys else level
+        elif spellings[level_in(level_key(level))] == 1:
+            others = [
+                plain,
+                plain.replace(".", ","),
+                *map(plain.zfill, range(2, 10)),
+                *[f"{plain}0"] * ("." in plain),
+            ]
+            usual = level if _CODE.fullmatch(level) else plain
+        else:
+            others, usual = [], level
+        return next((x for x in [level, *others] if known and level_code(x) in known), usual)
+
+    levels = column.respelled(lambda level: level and settled(level))
+    first = {level_key(level): level for level in sorted(levels.values, reverse=True)}
+    levels = levels.respelled(lambda level: first[level_key(level)])
+    return levels, len(levels.values) < len(column.values)
 
 
 def encoded(name: str, levels: TextColumn) -> tuple[Category, Floats]:

@@ -21,7 +21,10 @@ LIMIT_SIGN: Final = r"^([<>]=?|[≤≥])\s*"  # as a laboratory reports what it 
 SEPARATOR_ADVICE: Final = "Save the numbers with decimal points and no thousands separators."
 
 _MAYBE_THOUSANDS: Final = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_MODELS_WORDS: Final = NUMBER_WORDS | {"yes": "1", "no": "0"}
+_MAYBE_TICKS: Final = "|".join(f"^{n},([{n + 1}-9]|1\\d)$" for n in range(1, 9))  # boxes, as 1,3
 _COMMON_GAPS: Final = pa.array(["", "NA", "N/A", "NULL", "?", "."])
+_TICKS_ADVICE: Final = "If the comma parts ticked boxes, name the column in --categorical."
 _NO_TEXT: Final = pa.scalar(None, pa.string())
 
 
@@ -31,10 +34,15 @@ class NumberColumn:
     Attributes:
         first_word: The line and text of the first cell that cannot be read as a number.
         limits: How many cells were such as ``<0.01``, and were read as the limit.
+
+    Unless the column's kind ``is_open``, a model has settled that it holds numbers.
     """
 
-    def __init__(self, table: Table, position: int, gap_codes: Collection[str]) -> None:
-        self.table, self.position = table, position
+    def __init__(
+        self, table: Table, position: int, gap_codes: Collection[str], *, is_open: bool = True
+    ) -> None:
+        self.table, self.position, self._is_open = table, position, is_open
+        self.has_leading_zeros = False
         self.first_word: tuple[int, str] | None = None
         self.limits = 0
         self.first_with: dict[str, str] = {}
@@ -49,7 +57,10 @@ class NumberColumn:
         cells = decoded(batch.column(self.position))
         self._set_aside.append(len(cells))
         if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
-            cells = self._parsed(batch, cells)
+            text, cells = cells, self._parsed(batch, cells)
+            if self._is_open and pa.types.is_string(text.type):
+                is_padded = pc.and_(pc.starts_with(text, "0"), pc.greater_equal(cells, 1))
+                self.has_leading_zeros |= bool(pc.any(is_padded).as_py())
         numbers: Floats = np.asarray(cells.to_numpy(zero_copy_only=False), np.float64)
         if not len(self._gap_numbers):
             return numbers
@@ -95,7 +106,7 @@ class NumberColumn:
             is_limit = _are_numbers(bare) & ~is_plain
             self.limits += int(is_limit[which].sum())
             text = pc.if_else(is_limit, bare, text)
-            for word, number in NUMBER_WORDS.items():
+            for word, number in (NUMBER_WORDS if self._is_open else _MODELS_WORDS).items():
                 text = pc.if_else(pc.equal(text, word), number, text)
             is_word = ~_are_numbers(text)
             if is_word.any() and not self.first_word:
@@ -114,7 +125,8 @@ class NumberColumn:
             return
         place = self.table.place(lines[row], self.position)
         self.first_with.setdefault(mark, f"{place}: {shown(text[row].as_py())}")
-        if not pc.all(pc.match_substring_regex(text.filter(has_mark), _MAYBE_THOUSANDS)).as_py():
+        unclear = _MAYBE_THOUSANDS + f"|{_MAYBE_TICKS}" * self._is_open
+        if not pc.all(pc.match_substring_regex(text.filter(has_mark), unclear)).as_py():
             self.surely_decimal.add(mark)
 
 
@@ -128,13 +140,15 @@ def require_one_decimal_mark(columns: Iterable[NumberColumn], semicolons: bool) 
     if len(first_with) == 2:
         raise InputError(
             f"{first_with[',']} has a comma, but {first_with['.']} has a point. "
-            f"One of them may separate thousands. {SEPARATOR_ADVICE}"
+            f"One of them may separate thousands. {SEPARATOR_ADVICE} {_TICKS_ADVICE}"
         )
     for mark, cell in first_with.items():
         if mark not in surely_decimal and (mark == "," or semicolons):
             raise InputError(
                 f"{cell} is ambiguous: {mark!r} may mark decimals or separate thousands. Save "
                 "the table with commas between cells, decimal points and no other separators."
+                + f" {_TICKS_ADVICE}"
+                * (mark == ",")
             )
 
 

@@ -1,6 +1,7 @@
 """Who each row belongs to, and what a patient's rows say about them."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Final
@@ -12,10 +13,11 @@ from cadsearch.data.parsing.cells import is_blank, restore, shown
 from cadsearch.data.parsing.table import TextColumn
 
 _FLOAT_SPELLING: Final = re.compile(r"\d+[.,]0+|\d([.,]\d+)?[eE]\+\d{1,3}")
+_FEWEST_LOST: Final = 3
 _NOT_PATIENTS: Final = frozenset(
     {"total", "totals", "grand total", "sum", "mean", "average", "#n/a", "#ref!", "#value!"}
 )
-_SPLIT_WORDS: Final = {
+SPLIT_WORDS: Final = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing", "holdout", "hold-out"), "test"),
@@ -52,6 +54,23 @@ class Patients:
         labels[self.of_row[candidates == POSITIVE]] = POSITIVE
         return labels
 
+    def require_whole_labels(self, column: TextColumn, candidates: Labels) -> None:
+        """Refuse labels that stand on one of a patient's rows, as REDCap writes them.
+
+        Taken as the rows' own, they would leave the healthy with several rows unknown.
+        """
+        told = np.bincount(self.of_row, candidates != UNLABELLED)
+        is_lost = (self.labels(candidates) == UNLABELLED) & (told > 0)
+        healthy = np.sum(self.labels(candidates) == NEGATIVE)
+        if is_lost.sum() >= _FEWEST_LOST and (told.max() == 1 or is_lost.sum() > healthy):
+            flag = f"--patient-label-column {column.table.flag_value(column.position)}"
+            raise column.error(
+                int(np.argmax(is_lost[self.of_row] & (candidates == UNLABELLED))),
+                f"{is_lost.sum():,} patients are negative on some rows and have no label on "
+                f"others. If the label is the patient's, pass {flag}. If those patients' labels "
+                "are unknown, leave all their rows empty.",
+            )
+
     def stated_labels(self, column: TextColumn, stated: Labels, candidates: Labels) -> Labels:
         """The labels in a patient label column. A positive candidate fills in an empty one."""
         labels = self._agreed(column, stated, UNLABELLED, "labels").astype(np.int8)
@@ -72,12 +91,12 @@ class Patients:
         """``train``, ``val``, ``test`` or "" for each patient. One in both of the first trains."""
         column = column.respelled(lambda text: "" if is_blank(text) else text.casefold())
         for value in column.values:
-            if value not in _SPLIT_WORDS:
+            if value not in SPLIT_WORDS:
                 problem = (
                     f"{shown(value)} is not train, val or test. Correct it, or pass --ignore split."
                 )
                 raise column.error(column.first_row(value), problem)
-        parts = column.respelled(_SPLIT_WORDS.__getitem__)
+        parts = column.respelled(SPLIT_WORDS.__getitem__)
         sides = self.values(parts.respelled(lambda part: part.replace("val", "train")), "splits")
         trains = np.zeros(len(self.ids), bool)
         trains[self.of_row[np.array(parts.values)[parts.codes] == "train"]] = True
@@ -103,7 +122,8 @@ class Patients:
 
 def clean_ids(column: TextColumn) -> TextColumn:
     """The ids as typed, but with whole numbers restored that a program wrote as 7.0 or 7.00e+00."""
-    column = column.respelled(restore)
+    # é is one character or two, by the system on which it was typed.
+    column = column.respelled(lambda text: unicodedata.normalize("NFC", restore(text)))
     whole = {}
     for value in filter(_FLOAT_SPELLING.fullmatch, column.values):
         number = Decimal(value.replace(",", "."))

@@ -1,7 +1,7 @@
 """Which column of a table is the patient, the label, a feature, and so on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final
 
@@ -52,6 +52,7 @@ class Roles:
     Attributes:
         categorical: The features to read as levels whatever they hold.
         gaps: The codes that mean missing.
+        known_levels: The codes of each categorical feature's levels, in a model that is read for.
         is_open: Whether the other features' cells decide their kind. If not, they are numbers.
         unused: Columns that are neither features nor special, and are read only for the audit.
     """
@@ -62,6 +63,7 @@ class Roles:
     notes: tuple[str, ...] = ()
     categorical: frozenset[int] = frozenset()
     gaps: GapCodes = field(default_factory=GapCodes)
+    known_levels: Mapping[str, Collection[float]] = field(default_factory=dict)
     is_open: bool = False
     ignored: frozenset[int] = frozenset()
     unused: tuple[int, ...] = ()
@@ -130,12 +132,14 @@ def feature_roles(
 ) -> Roles:
     """The features and how to read them: a model's, or else all columns that are not taken."""
     notes: tuple[str, ...] = ()
+    # With the unit in its name, a duration is never matched with a number in another unit.
+    names = [f"{name} (days)" if name in table.durations else name for name in table.names]
     if columns is None:
-        features = {name: n for n, name in enumerate(table.names) if n not in taken}
+        features = {name: n for n, name in enumerate(names) if n not in taken}
         categorical = named_by(table, layout.categorical, "--categorical")
         categorical |= named_by(table, table.categorical, "--categorical", required=False)
     else:
-        features, notes = find_features(columns.names, table, taken)
+        features, notes = find_features(columns.names, replace(table, names=names), taken)
         categorical = {features[name] for name in columns.categorical}
 
     declared = []
@@ -147,7 +151,8 @@ def feature_roles(
             declared += [f"{table.names[position]}={code}" for position in positions]
     remembered = [*table.missing_values, *(columns.missing_values if columns else ())]
     gaps = GapCodes.of([*remembered, *declared], table, features)
-    return Roles({}, {}, features, notes, frozenset(categorical), gaps)
+    known = columns.levels if columns else {}
+    return Roles({}, {}, features, notes, frozenset(categorical), gaps, known)
 
 
 def named_by(table: Table, names: Iterable[str], flag: str, required: bool = True) -> set[int]:
@@ -270,6 +275,7 @@ def find_features(
             f"{table.source} lacks {len(missing)} of the {len(features)} columns needed: "
             f"{listed(list(map(repr, missing)), 10)}. Correct their names, or export them with "
             "their values. An empty column will not do, since its gaps would be doubtful."
+            + " A duration is read in days, as 'NAME (days)'." * bool(table.durations)
             + (f" It is unclear which is which among {names}." if unclear else "")
         )
     pairs = [f"{table.names[position]!r} as {name!r}" for name, position in renamed.items()]

@@ -42,6 +42,7 @@ class Table:
         visit_column: The one that the file itself marks as naming visits, or "".
         categorical: Columns that the file itself marks as categories.
         nominal: Columns whose type lists their values, so that text among numbers is no mistake.
+        durations: Columns whose type is a length of time.
         missing_values: The codes for a gap that the file itself remembers.
         semicolons: Whether semicolons part the cells, as where 1.234 means 1234.
         notes: What the reader wants the user to know. It grows while the batches are read.
@@ -60,6 +61,7 @@ class Table:
     visit_column: str = ""
     categorical: tuple[str, ...] = ()
     nominal: tuple[str, ...] = ()
+    durations: tuple[str, ...] = ()
     missing_values: tuple[str, ...] = ()
     semicolons: bool = False
     notes: list[str] = field(default_factory=list)
@@ -168,4 +170,5 @@ def numbered_names(width: int) -> list[str]:
 
 def header_names(cells: Iterable[object]) -> list[str]:
     """Trimmed names. A column without one is named as pandas would name it."""
-    return [str(cell).strip() or f"Unnamed: {n}" for n, cell in enumerate(cells)]
+    names = (" ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in cells)
+    return [name.strip() or f"Unnamed: {n}" for n, name in enumerate(names)]

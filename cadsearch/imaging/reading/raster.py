@@ -1,5 +1,7 @@
 """PGM, PNG, TIFF, JPEG and the like. Their dots per inch are ignored: most hold a default."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Final
 
@@ -7,7 +9,7 @@ import imagecodecs
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
-from PIL import Image, ImageSequence
+from PIL import Image, ImageOps, ImageSequence
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import TiffImageFile
 
@@ -19,17 +21,33 @@ PHOTO_SUFFIXES: Final = (".bmp", ".webp")  # in which nobody keeps mammograms
 _FORMATS: Final = ("PPM", "PNG", "TIFF", "JPEG", "BMP", "WEBP")
 _THUMBNAIL_SIDE: Final = 512
 _PNG_DEPTH_AT: Final = 24  # the byte of the file that gives the bits per sample
+_UPRIGHT: Final[dict[int, Callable[[NDArray[Any]], NDArray[Any]]]] = {  # by EXIF's orientation
+    2: np.fliplr,
+    3: partial(np.rot90, k=2),
+    4: np.flipud,
+    5: lambda pixels: pixels.swapaxes(0, 1),
+    6: partial(np.rot90, k=-1),
+    7: lambda pixels: np.rot90(pixels, 2).swapaxes(0, 1),
+    8: np.rot90,
+}
 
 
 def read_raster(path: Path) -> Picture:
-    with Image.open(path, formats=_FORMATS) as image:
+    # Given a path, Pillow maps a plain TIFF into memory, and scrambles it if it is turned.
+    with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
         frames = _seek_main_frame(image)
         check_size(*image.size, frames)
-        if Image.getmodebase(image.mode) == "L":
-            return _grey(image)
-        if (deep := _deep_colour(image, path)) is not None:
+        is_grey = Image.getmodebase(image.mode) == "L"
+        if not is_grey and (deep := _deep_colour(image, path)) is not None:
+            deep = _UPRIGHT.get(image.getexif().get(Tag.Orientation, 1), np.asarray)(deep)
             return Picture((deep[..., :3] if deep.shape[2] > 2 else deep[..., 0]).astype("f4"))
-        return Picture(np.asarray(image.convert("RGB"), np.float32), white=255)
+        ImageOps.exif_transpose(image, in_place=True)
+        picture = _grey(image) if is_grey else Picture(np.asarray(image.convert("RGB"), "f4"), 255)
+        if not (image.has_transparency_data and picture.white):
+            return picture
+        # No viewer shows what is transparent.
+        opacity = np.asarray(image.convert("RGBA").getchannel("A"), "f4") / 255
+        return Picture((picture.pixels.T * opacity.T).T, white=255)
 
 
 def raster_side(path: Path) -> int:

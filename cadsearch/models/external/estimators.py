@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from cadsearch.arrays import Floats
 from cadsearch.errors import InputError, suggestion
 from cadsearch.models.base import USUAL_EPOCHS
+from cadsearch.spec.domains import as_written
 
 _MOST_FIGURES = 20
 _EXAMPLE = "sklearn.linear_model.LogisticRegression"
@@ -41,6 +42,7 @@ def construct(name: str, maker: Any, parameters: Mapping[str, Any], seed: int, d
 
     The parameters that a class or a function does not take are set on what it gives.
     """
+    parameters = {key: as_written(value) for key, value in parameters.items()}
     if is_estimator(maker):
         estimator, accepted, later = clone(maker, safe=False), list[str](), dict(parameters)
     elif callable(maker):

@@ -2,8 +2,11 @@
 
 import logging
 import pickle
+import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,6 +39,7 @@ from cadsearch.models.training_set import TrainingSet
 log = logging.getLogger(__name__)
 
 _SCORING_BATCH = 64
+_DROPS_WEIGHTS = r".* does not (appear to )?(accept|support) sample.weight"  # as scikit-learn warns
 
 
 class OwnLearner(EpochLearner):
@@ -140,7 +144,36 @@ class OwnLearner(EpochLearner):
         known, costs = self._training, {}
         if keyword := weight_argument(self.estimator_):
             costs[keyword] = None if known.costs is None else known.costs.copy()
-        return fit(self._given(known.rows, known.images), known.labels.astype(int), **costs)
+        with warnings.catch_warnings():
+            if self.needs_weights:
+                warnings.filterwarnings("error", _DROPS_WEIGHTS)
+            try:
+                return fit(self._given(known.rows, known.images), known.labels.astype(int), **costs)
+            except Warning as warning:
+                if not re.match(_DROPS_WEIGHTS, str(warning)):
+                    raise
+                raise self._costs_are_dropped() from None
+
+    def require_use_of_costs(self, training: TrainingSet) -> None:
+        """Refuse a model whose fit is the same under two very different sets of costs.
+
+        The labels are shuffled, since on easy ones a model may rightly not change.
+        """
+        known, random = training.labelled(), np.random.default_rng(0)
+        known, seen = replace(known, labels=random.permutation(known.labels)), []
+        for costs in random.exponential(size=(2, len(known.labels))) ** 2:
+            if self.begin(replace(known, costs=costs / costs.mean())):
+                self.learn_epoch(0)
+            seen.append(self.scores(known.rows, known.images))
+        if np.array_equal(*seen) and np.ptp(seen[0]):
+            raise self._costs_are_dropped()
+
+    def _costs_are_dropped(self) -> InputError:
+        return InputError(
+            f"{self.factory.name} takes sample_weight, but its fit does not change with the "
+            "weights, so the strategy's costs would do nothing. Hand them on to the classifier: a "
+            "wrapper goes inside a Pipeline, and not around it."
+        )
 
     def _scores(self, given: Any, images: Images | None) -> Floats:
         with self._user_errors(images):

@@ -1,6 +1,8 @@
 """Loading a space's own learners, and trying each one before any trial runs."""
 
 import logging
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -12,13 +14,14 @@ import numpy as np
 from cadsearch.arrays import Floats, Mask
 from cadsearch.caveats import Caveat, caveat, distinct
 from cadsearch.data.rows import Rows
-from cadsearch.errors import InputError
+from cadsearch.errors import InputError, listed
 from cadsearch.evaluation.cross_validation import Trainer, describe_error
 from cadsearch.evaluation.folds import Fold, SearchData
 from cadsearch.evaluation.worker_context import WorkerContext
 from cadsearch.models.base import NothingToLearn
 from cadsearch.models.external.errors import in_full
 from cadsearch.models.external.factory import LearnerFactory
+from cadsearch.models.external.learner import OwnLearner
 from cadsearch.models.external.storage import contents
 from cadsearch.models.external.trust import trusting
 from cadsearch.screening.pipeline import Pipeline
@@ -79,9 +82,17 @@ def dry_run(space: Space, context: WorkerContext, executor: Executor) -> list[Ca
             if outcome.in_full != outcome.for_the_record:
                 log.warning(outcome.in_full)
             name = learner.method.name
-            raise InputError(f"{name} failed before the search. {outcome.for_the_record}")
+            advice = _on_names(outcome.in_full, context.data.rows.names)
+            raise InputError(f"{name} failed before the search. {outcome.for_the_record}{advice}")
         caveats += outcome
     return distinct(caveats)
+
+
+def _on_names(error: str, names: Sequence[str]) -> str:
+    """The likely culprits, where a library refuses some column's name and does not say which."""
+    odd = [repr(name) for name in names if re.search(r'[][{}<>:,"]', name)]
+    is_about_names = re.search(r"(feature|column).name", error, re.IGNORECASE)
+    return f" Rename the columns {listed(odd)}." if odd and is_about_names else ""
 
 
 @dataclass(frozen=True)
@@ -129,6 +140,9 @@ def _tried(params: Params, trainer: Trainer, fold: Fold) -> list[Caveat]:
             "It scores differently once it has been saved and loaded. Switch off anything random "
             "in scoring, such as dropout, and keep all that it learns on the model itself."
         )
+    unfitted, training = trainer.unfitted(params, fold)
+    if isinstance(unfitted.learner, OwnLearner) and unfitted.learner.needs_weights:
+        unfitted.learner.require_use_of_costs(training)
     found = {
         "stored-rows": held.keeps_rows,
         "batch-dependence": _depends_on_the_batch(pipeline, rows, scores),

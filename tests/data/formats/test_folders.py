@@ -7,7 +7,7 @@ from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
 
 NORTH = "patient_id,label,x,sex\nA,1,1,M\nB,0,2,F\n"
-SOUTH = "Sex,X,Patient ID,label\nm,3,C,0\nF,4,D,1\n"
+SOUTH = "Sex,X,Patient ID,label\nM,3,C,0\nF,4,D,1\n"
 
 
 def test_files_are_one_table_whatever_their_columns_order(read, save, tmp_path):
