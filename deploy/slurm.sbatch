@@ -52,10 +52,10 @@ run_node() {
     else
         until (: <"/dev/tcp/$head_address/$port") 2>/dev/null; do sleep 1; done
     fi
-    trap 'rm -rf "$folder"' TERM # Slurm may kill this shell before Ray has ended
+    trap 'rm -rf "$folder"; wait; exit 0' TERM # Slurm may kill this shell before Ray has ended
     ray start --block "${role[@]}" --node-ip-address="$address" --num-cpus="$SLURM_CPUS_ON_NODE" \
-        --temp-dir="$folder/ray" --min-worker-port=0 --max-worker-port=0 >/dev/null &
-    wait $! || wait $!
+        --temp-dir="$folder/ray" --min-worker-port=0 --max-worker-port=0 &>"$folder/ray.log" &
+    wait $! || { cat "$folder/ray.log" >&2 && exit 1; }
 }
 export -f address_of enter_private_folder run_node
 

@@ -34,7 +34,7 @@ def of_clearing(found: Clearing | None, outcome: Outcome) -> list[str]:
     # Neither is rounded up to 1, which would say that nobody is missed.
     npv, low = (math.floor(10_000 * each) / 10_000 for each in (found.npv, found.npv_interval[0]))
     return [
-        f"Of 1,000 {unit} like these{aside}, of whom {_about(1000 * found.prevalence)} are sick, "
+        f"Of 1,000 {unit} like these{aside}, {_about(1000 * found.prevalence)} of them sick, "
         f"about {_about(found.cleared)} are cleared and {_about(found.missed)} sick ones are "
         f"missed (perhaps as many as {_about(found.most_missed)}). The negative predictive value "
         f"is {npv:.4f} (95% interval {low:.4f} to {found.npv_interval[1]:.4f})."

@@ -37,6 +37,7 @@ def leaderboard(trials: Sequence[Trial], objective: str, paths: Sequence[str]) -
     """A table of the trials' search figures, and of the parameters that ``paths`` name."""
     title = f"Search {objective_title(objective)}"
     means = {} if objective == "auc" else {"auc": "Search AUC"}
+    paths = [path for path in paths if any(path in trial.params for trial in trials)]
     return ["Trial", title, *means.values(), *_short_names(paths), "Seconds"], [
         [
             str(trial.number),

@@ -22,7 +22,7 @@ def read_baseline(
     column: TextColumn, patients: Patients, layout: TableLayout, gaps: GapCodes
 ) -> np.ndarray:
     """Each patient's highest value as text, or "". A call is 1 or 0."""
-    column = as_levels(column, gaps.at(column.position))
+    column, _ = as_levels(column, gaps.at(column.position))
     numbers = [number_in(value) if value else np.nan for value in column.values]
     if None in numbers:
         calls = _calls(column, layout, gaps, column.values[numbers.index(None)])
