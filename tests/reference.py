@@ -12,10 +12,14 @@ REFERENCE = Path(cadsearch.__file__).parents[1] / "docs" / "api.md"
 
 _INTRODUCTION = """# API reference
 
-Made from the docstrings. Each keyword is also a flag: `split_seed=` is `--split-seed`. `help()` and
-your editor show the types. Bad input raises `cadsearch.InputError`, and any other failure
+This page is made from the docstrings. Each keyword is also a flag, so `split_seed=` is
+`--split-seed`. `help()` and your editor show the types.
+
+Bad input raises `cadsearch.InputError`, and any other failure
 `cadsearch.CadsearchError`. Warnings go to the logger `cadsearch`, and `on_progress` is called
-with the work done and its total. These names, the flags and the JSON keys keep working in later
+with the work done and its total.
+
+These names, the flags and the JSON keys keep working in later
 releases, unless the [changelog](../CHANGELOG.md) says otherwise. Other modules are internal."""
 
 _TABLE = "The table's options are [with the data formats](data.md#flags)."
@@ -37,7 +41,7 @@ def reference_text():
 
 def _function(name, function):
     everything = inspect.signature(function)
-    own = [each for each in inspect.signature(function.__wrapped__).parameters if each != "options"]
+    own = inspect.signature(function.__wrapped__).parameters
     shared = everything.parameters.keys() - own
     groups = [title for group, title in _TITLES.items() if shared & group.model_fields.keys()]
     returned = getattr(everything.return_annotation, "__name__", "None")
@@ -48,8 +52,11 @@ def _function(name, function):
         for each in described
         if "on_progress" not in each
     ]
-    heading = f"**`{name}({', '.join(own)})`** → `{returned}`. {_summary(function)}"
-    return "\n".join([heading + f" Options: {', '.join(groups)}." * bool(groups), *arguments])
+    bare = [x.replace(annotation=x.empty) for x in own.values() if x.name != "options"]
+    bare += [inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)] * bool(groups)
+    call = f"```python\n{name}{inspect.Signature(bare)} -> {returned}\n```"
+    summary = _summary(function) + f" It takes these options: {', '.join(groups)}." * bool(groups)
+    return "\n\n".join(filter(None, [f"### {name}", call, summary, "\n".join(arguments)]))
 
 
 def _options():
