@@ -59,17 +59,20 @@ def of_experiment(sweeps: Sequence[SweepLine], links: Links) -> list[str]:
     for each in sorted(sweeps, key=lambda each: -each.search_figure):
         contests[repr(each.facts.specification.comparable_terms)].append(each)
     lists = [
-        "\n".join([_contest_title(rivals[0].facts), *map(_sweep_line, rivals[:_LONGEST_RECORD])])
+        "\n".join([_contest_title(rivals[0]), *map(_sweep_line, rivals[:_LONGEST_RECORD])])
         for rivals in sorted(contests.values(), key=len, reverse=True)
     ]
     caution = "Search figures rank sweeps, and are not performance. Never choose by hold-out ones."
     return [*lists[:1], f"{_linked(links)} · {caution}", *lists[1:]]
 
 
-def _contest_title(facts: SweepFacts) -> str:
+def _contest_title(best: SweepLine) -> str:
+    """The one line that MLflow shows before the description is unfolded."""
+    facts = best.facts
     spec, patients = facts.specification, facts.counts["search"]["patients"]
     data = f"{patients:,} patients of {facts.data}{' (simulated)' * facts.simulated}"
-    return f"**{text(f'By search {objective_title(spec.objective)}, on {data}')}**"
+    title = text(f"By search {objective_title(spec.objective)}, on {data}, the best is")
+    return f"{title} {_linked(best.run)}, with {_linked(best.model)}."
 
 
 def _sweep_line(each: SweepLine) -> str:

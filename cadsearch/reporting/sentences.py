@@ -278,8 +278,7 @@ def _provisos(threshold: Threshold) -> str:
         f" Among patients who can be scored, it is at least {scored}."
         * bool(threshold.scored_bound)
         + f" That holds for each {threshold.column} by itself." * bool(threshold.groups)
-        + f" Too few positives set one for {listed(idle, 10)}, so nobody there is cleared."
-        * bool(idle)
+        + f" Nobody is cleared in {listed(idle, 10)}, where the positives are too few." * bool(idle)
     )
 
 

@@ -127,12 +127,10 @@ class Ledger:
         now = int(1000 * time.time())
         for run in self.children({"state": "finished"}):
             number, run_id = int(run.data.tags.get(tags.NUMBER, -1)), run.info.run_id
-            weight = f"{members[number]:.2f}" if number in members else ""
-            shown = run.data.metrics.get(RANK), run.data.tags.get(IN_MODEL, "")
-            if number in ranks and shown != (ranks[number], weight):
+            standing = {RANK: ranks.get(number, 0), IN_MODEL: round(members.get(number, 0), 2)}
+            if number in ranks and not standing.items() <= run.data.metrics.items():
                 with internals.one_transaction(self.store.client, run_id) as client:
-                    rank = Metric(RANK, ranks[number], now, 0)
-                    client.log_batch(run_id, [rank], tags=[RunTag(IN_MODEL, weight)])
+                    client.log_batch(run_id, [Metric(*each, now, 0) for each in standing.items()])
 
     @retried
     def set_outlook(self, outlook: Outlook) -> None:

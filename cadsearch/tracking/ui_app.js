@@ -13,7 +13,8 @@ function reopenSavedView() {
 reopenSavedView();
 addEventListener("popstate", reopenSavedView);
 
-// The front page is about tracing language models.
+// The front page, and an experiment's first page, are about tracing language models.
+localStorage["mlflow.workflowType_v1"] ??= JSON.stringify("machine_learning");
 if (["", "#/"].includes(location.hash)) {
   history.replaceState(null, "", "#/experiments?workflowType=machine_learning");
 }

@@ -57,7 +57,7 @@ def save_leaderboard_view(ledger: Ledger, *, is_ranked: bool = False) -> None:
     """Save the view of a sweep's trials. They have ranks, which break ties, once it has ended."""
     facts = ledger.facts
     objective = f"cv_{metric_name(facts.specification.objective)}"
-    labels = [IN_MODEL, *["outer_fold"] * bool(facts.specification.nested)]
+    labels = ["outer_fold", "state"] if facts.specification.nested else ["state"]
     groups = [*enumerate(parameter_groups(facts))]
     sections = [
         {"uuid": f"s{number}", "name": title, "display": True, "columns": 1, "cardHeight": 420}
@@ -79,7 +79,7 @@ def save_leaderboard_view(ledger: Ledger, *, is_ranked: bool = False) -> None:
         "orderByAsc": is_ranked,
         "autoRefreshEnabled": True,
         "selectedColumns": [
-            *(f"metrics.`{name}`" for name in [*[RANK] * is_ranked, objective]),
+            *(f"metrics.`{name}`" for name in [*[RANK, IN_MODEL] * is_ranked, objective]),
             *(f"tags.`{name}`" for name in labels),
             *(f"params.`{path}`" for path in facts.searched),
         ],

@@ -19,6 +19,7 @@ REPOSITORY = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 MODEL = "clinic-ridge"
 TRIALS = 16
+_NOT_THE_TRIALS_OWN = ("seconds", "rank", "weight_in_model")
 
 # With a short overlap, the last trials depend on the results of the earlier ones.
 SWEEP = ("sweep", "ridge.yaml", "--data=clinic.csv", "--name=ridge", "--overlap=2", "--workers=1")
@@ -135,7 +136,7 @@ class Recorded:
                 "status": run.info.status,
                 "params": run.data.params,
                 "metrics": {
-                    k: v for k, v in run.data.metrics.items() if k not in ("seconds", "rank")
+                    k: v for k, v in run.data.metrics.items() if k not in _NOT_THE_TRIALS_OWN
                 },
             }
             for run in self.trial_runs(name)

@@ -92,7 +92,8 @@ def test_the_front_page_leads_to_the_best_model_and_the_assistant_is_off(tab, pr
     tab.goto("about:blank")
     tab.goto(address)
     tab.get_by_role("link", name="clinic", exact=True).first.click()
-    expect(tab.locator("body")).to_contain_text("By search OSPS")
+    expect(tab.locator("body")).to_contain_text("the best is")
+    expect(tab.locator(".ag-row").first).to_be_visible()  # and not the page on tracing
     expect(tab.get_by_text("Assistant").locator("visible=true")).to_have_count(0)
     assert tab.request.get(f"{address}ajax-api/3.0/mlflow/assistant/config").status == 403
 
