@@ -13,7 +13,7 @@ def run(tmp_path, monkeypatch, capsys):
     """Runs an example in an empty folder, and gives its variables and what it printed."""
     monkeypatch.chdir(tmp_path)
     return lambda name: (
-        runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__"),
+        runpy.run_path(f"{EXAMPLES}/{name}.py", run_name="__main__"),
         capsys.readouterr().out,
     )
 

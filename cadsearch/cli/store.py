@@ -42,7 +42,7 @@ def sweeps(as_json: AsJson = False, **options: Any) -> None:
         for each in listings
     ]
     header = ["Sweep", "Data", "Status", "Trials", "Host", "Time left"]
-    print_table([*header, "Best search figure", "Model"], rows)
+    print_table([*header, "Best trial's search figure", "Model"], rows)
 
 
 @with_flags(StoreOptions)

@@ -114,10 +114,24 @@ def storable(groups: pd.Series) -> pd.Series | None:
     They are indexed by patient id. The result is None if the values look like ids, names, dates or
     free text.
     """
-    once_a_person = pd.DataFrame({"id": groups.index, "group": groups.to_numpy()}).drop_duplicates()
-    sizes = once_a_person["group"].value_counts().drop(EMPTY, errors="ignore")
+    sizes = _sizes(groups).drop(EMPTY, errors="ignore")
     rare = sizes[sizes < FEWEST_PATIENTS]
     is_personal = len(sizes) > MOST_GROUPS or 2 * rare.sum() > sizes.sum()
     if is_personal or any(map(is_date_or_free_text, sizes.index)):
         return None
     return groups.mask(groups.isin(rare.index), RARE)
+
+
+def too_small(groups: pd.Series) -> tuple[list[str], str]:
+    """The groups whose figures would be those of a few patients, and the largest, which they join.
+
+    If they were only left out, the totals would give their figures away.
+    """
+    sizes = _sizes(groups).sort_index()
+    largest = str(sizes.idxmax())
+    return list(sizes.index[sizes < FEWEST_PATIENTS].difference([largest])), largest
+
+
+def _sizes(groups: pd.Series) -> pd.Series:
+    once_a_person = pd.DataFrame({"id": groups.index, "group": groups.to_numpy()}).drop_duplicates()
+    return once_a_person["group"].value_counts()

@@ -128,7 +128,7 @@ def _read(
         if image_column and isinstance(source, Path) and is_image_folder(source):
             table = class_folders_table(source, layout, image_column, need_labels)
         else:
-            table, layout = open_table(source, layout, expected, need_labels)
+            table, layout = open_table(source, layout, expected, need_labels, columns)
         table = replace(table, categorical=(*table.categorical, *as_text))
         layout = _keeping(table, layout, {"--by": group_column, "--holdout-latest": date_column})
         roles = assign_roles(table, layout, columns, need_labels, image_column, groups)

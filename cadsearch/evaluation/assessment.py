@@ -78,7 +78,7 @@ def curves_of(cohort: Cohort, scores: Scores, objective: str = "osps") -> Curves
     exact = {
         "positive_scores": positives,
         "negative_scores": negatives,
-        "candidate_roc": _candidate_roc(cohort.candidate_labels, scores.candidates),
+        "candidate_roc": _candidate_roc(_counted_labels(cohort), scores.candidates),
         "froc": _as_lists(detections.curve()) if detections else None,
         "misses": tolerated_misses(objective),
         "floor": round(100 * (sensitivity_floor(objective) or 0)),
@@ -124,10 +124,16 @@ def assess(cohort: Cohort, scored: Scores, boundary: float = 0.0) -> Assessment:
         auc=auc(is_positive, scores),
         auc_interval=counted.auc_interval(),
         visits=counted.visits,
-        candidates=candidate_figures(cohort.candidate_labels, scored.candidates, boundary),
+        candidates=candidate_figures(_counted_labels(cohort), scored.candidates, boundary),
         froc=detections.summary() if detections else None,
         **(guard_counts(scored, cohort.is_counted) if isinstance(scored, Screening) else {}),
     )
+
+
+def _counted_labels(cohort: Cohort) -> Labels:
+    """The candidates' labels, without those of a patient's later sick visits."""
+    is_later = ~cohort.is_counted & (cohort.patient_labels == POSITIVE)
+    return np.where(is_later[cohort.candidate_patients], UNLABELLED, cohort.candidate_labels)
 
 
 def candidate_figures(

@@ -9,7 +9,7 @@ from scipy.special import bdtr
 
 from cadsearch.arrays import Mask
 from cadsearch.data.cohort import Cohort
-from cadsearch.data.groups import edges_for, groups_in, in_order, kept_columns, storable
+from cadsearch.data.groups import edges_for, groups_in, in_order, kept_columns, storable, too_small
 from cadsearch.data.names import name_key
 from cadsearch.evaluation.counting import Counted
 from cadsearch.evaluation.records import Breakdown, Group, Outcome, Promise
@@ -61,9 +61,14 @@ class GroupFigures:
         values = groups_in(self.cohort, column, edges)
         if (shown := storable(values) if is_stored else values) is None:
             return Breakdown(column=column, groups=[])
-        names, own = shown.to_numpy(object), self.threshold.groups if is_own else {}
+        small, largest = too_small(shown) if is_stored else ([], "")
+        names = shown.mask(shown.isin(small), largest).to_numpy(object)
+        own, titles = (
+            self.threshold.groups if is_own else {},
+            {largest: " or ".join([largest, *small])},
+        )
         groups = [
-            self._group(name, names == name, column, own.get(name))
+            self._group(titles.get(name, name), names == name, column, own.get(name))
             for name in in_order(list(set(names)), edges)
         ]
         return Breakdown(column=column, groups=groups)

@@ -542,7 +542,8 @@ class MethodResult(Record):
 
     Attributes:
         reason: Why it has no result. ``failed`` says that it was tried, rather than unsuitable.
-        search_value, search_osps: The best trial's objective and OSPS, over the search folds.
+        search_value: The model's objective over the search folds.
+        search_osps: The best trial's OSPS there.
         seconds: Of workers' time, over all its trials.
         is_winner: Best in its condition by the search objective. Of several that tie, only one
             has it: by search AUC, and then the first given.
@@ -565,6 +566,7 @@ class MethodResult(Record):
     seconds: float = 0.0
     is_winner: bool = False
     auc_gap: Interval | None = None
+    baselines: list[Baseline] = []
 
 
 class Comparison(Record):
@@ -596,6 +598,7 @@ class Site(Group):
     sweep: str
     model_uri: str
     threshold: Threshold
+    baselines: list[Baseline] = []
 
 
 class Validation(WithCaveats):

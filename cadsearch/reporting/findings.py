@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cadsearch.evaluation.records import Comparison, MethodResult
-from cadsearch.reporting import sentences
+from cadsearch.reporting import evidence, sentences
 from cadsearch.spec.objective import objective_title
 
 Rivals = Sequence[MethodResult]  # the methods under one condition
@@ -23,9 +23,14 @@ def findings(comparison: Comparison) -> list[str]:
         for holdout in holdouts[:1]
     ]
     reservations = [
-        f"With {', '.join(filter(None, [each.method, sentences.condition(each.condition)]))}:{said}"
+        f"{_with(each)}:{said}"
         for each in comparison.methods
         if each.holdout and (said := sentences.reservations(each.holdout))
+    ]
+    baselines = [
+        f"{_with(each)}: {said}"
+        for each in comparison.methods
+        for said in evidence.of_baselines(each.baselines)
     ]
     absent = [
         f"{each.method} has no result: {each.reason}" for each in comparison.methods if each.reason
@@ -35,12 +40,17 @@ def findings(comparison: Comparison) -> list[str]:
         *(_contest(group, comparison) for group in comparison.by_condition()),
         *size,
         *reservations,
+        *baselines,
         *[_OVER_CANDIDATES] * (comparison.objective == "gmean"),
         *dict.fromkeys(absent),
         sentences.scorings(
             comparison.holdout_scorings, comparison.splits, is_nested=comparison.is_nested
         ),
     ]
+
+
+def _with(result: MethodResult) -> str:
+    return f"With {', '.join(filter(None, [result.method, sentences.condition(result.condition)]))}"
 
 
 def winner_of(rivals: Rivals) -> MethodResult | None:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cadsearch.evaluation.records import Group, Validation
+from cadsearch.evaluation.records import Group, Site, Validation
 from cadsearch.metrics.intervals import Interval
-from cadsearch.reporting import canvas, sentences
+from cadsearch.reporting import canvas, evidence, sentences
 from cadsearch.reporting.canvas import BLUE, GREY, INK, NARROW_WIDTH, VERMILION, Chart
 from cadsearch.reporting.sentences import counted, figure
 from cadsearch.reporting.tables import Table
@@ -84,7 +84,12 @@ def site_findings(validation: Validation) -> list[str]:
         PROMISE_EXPLAINED,
         *group_findings(validation.sites),
         *stops(validation.sites),
+        *baselines_at(validation.sites),
     ]
+
+
+def baselines_at(sites: Sequence[Site]) -> list[str]:
+    return [f"At {x.name}: {said}" for x in sites for said in evidence.of_baselines(x.baselines)]
 
 
 def stops(groups: Sequence[Group]) -> list[str]:

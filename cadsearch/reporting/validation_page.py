@@ -40,6 +40,7 @@ def _result(validation: Validation) -> list[Block]:
         forest_chart("sites", "Each site, left out in turn", whose, sites),
         Listing(explained, groups.group_table(validation.by, sites)),
         *groups.stops(sites),
+        *groups.baselines_at(sites),
     ]
 
 

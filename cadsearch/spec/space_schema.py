@@ -66,7 +66,9 @@ class Origins:
             return written
         if isinstance(written, Mapping):
             return {
-                key: self._named(each) if key in ("name", "learner") else self.as_document(each)
+                self.as_document(key): self._named(each)
+                if key in ("name", "learner")
+                else self.as_document(each)
                 for key, each in written.items()
             }
         if isinstance(written, list | tuple | range):

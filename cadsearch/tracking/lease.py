@@ -27,7 +27,7 @@ from cadsearch.tracking.store import Store, ignoring, retried
 SECONDS_TO_SEEM_DEAD, SECONDS_TO_TAKE_OVER = 15, 45
 
 _BEAT_SECONDS = 3
-_MOST_SKEW = 600  # seconds, between two hosts' clocks
+_LONG_AGO = 600  # seconds
 _DRIVER = "driver.{}"
 
 
@@ -61,11 +61,17 @@ class Heartbeat(BaseModel, frozen=True):
         return cls.model_validate_json(params[_DRIVER.format(latest)])
 
     @property
+    def age(self) -> float:
+        return time.time() - self.time
+
+    @property
     def is_known_alive(self) -> bool | None:
         """Whether its driver lives, or None if only watching can tell."""
-        if not self.has_ended and self.system == _system():
-            return self._is_running()
-        return False if self.has_ended or time.time() - self.time > _MOST_SKEW else None
+        is_here = self.system == _system()
+        if self.has_ended or (is_here and not self._is_running()):
+            return False
+        # A notebook's process outlives a sweep that could not tell the store of its end.
+        return True if is_here and self.age < SECONDS_TO_TAKE_OVER else None
 
     def _is_running(self) -> bool:
         with suppress(psutil.Error):
@@ -104,8 +110,10 @@ class Lease:
 
     def holder(self, silence: float = SECONDS_TO_SEEM_DEAD) -> Heartbeat | None:
         """The living driver's heartbeat. One on another host is watched for up to ``silence``."""
-        first, deadline = self.heartbeat(), time.monotonic() + silence
-        beat = first
+        beat = first = self.heartbeat()
+        if first and first.age > _LONG_AGO:  # unless its clock is wrong, as a few beats would show
+            silence = 3 * _BEAT_SECONDS
+        deadline = time.monotonic() + silence
         while beat and beat.is_known_alive is not False:
             if beat.is_known_alive or beat != first:
                 return beat

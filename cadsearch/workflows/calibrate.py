@@ -105,7 +105,8 @@ def calibrate(
         if source.registered and out is None:
             registry, original = source.registered
             name = model_name or _own_name(registry, name, cohort, warnings)
-            key = _key(registry, name, original, cohort, guarantee)
+            terms = guarantee.terms | ({"by": evidence.by} if evidence.by else {})
+            key = _key(registry, name, original, cohort, terms)
             run_id = SideRuns(registry.store).ensure("calibration", f"{name}-{key}", cohort.name)
             labels = {"calibrated_from": source.uri, "calibrated_on": cohort.name}
             labels[tags.COHORT] = cohort.fingerprint
@@ -194,14 +195,14 @@ def _calibration_cohort(
 
 
 def _key(
-    registry: Registry, name: str, source: ModelVersion, cohort: Cohort, guarantee: ThresholdOptions
+    registry: Registry, name: str, source: ModelVersion, cohort: Cohort, terms: dict[str, Any]
 ) -> str:
     """The hash that identifies a calibrated version.
 
     Format 1 identifies the source by its path, which changes when the workspace moves.
     """
     by_path, by_run = (
-        short_hash([name, known_by, cohort.fingerprint, guarantee.terms])
+        short_hash([name, known_by, cohort.fingerprint, terms])
         for known_by in (registry.location(source), [source.run_id, source.tags[tags.KEY]])
     )
     return by_path if registry.find(by_path) else by_run

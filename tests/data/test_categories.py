@@ -59,7 +59,7 @@ def test_every_format_gives_the_same_categories(tmp_path):
         (["None"] * 5 + ["mild"], ("mild", "None")),
         (["x", None], ("x",)),
         (["ER+/PR+/HER2-", "-", "'+ve"], ("+ve", "-", "ER+/PR+/HER2-")),
-        (["1,5", "low", "high"], ("1.5", "high", "low")),
+        (["1,5", "low", "high"], ("1,5", "high", "low")),
     ],
 )
 def test_levels_whatever_the_batches_and_the_order(monkeypatch, cells, levels):

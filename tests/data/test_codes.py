@@ -116,6 +116,17 @@ def test_the_labels_that_are_taken_for_sick_are_listed(read):
     assert "Labels that count as sick: '1', '2', '3'." in cohort.notes
 
 
+def test_half_grades_are_sick_too(read):
+    cohort = read(text_of(*"abab", labels=["0", "0.5", "1", "2"]), negative="0")
+    assert "Labels that count as sick: '0.5', '1', '2'." in cohort.notes
+
+
+def test_candidates_that_are_mostly_labelled_may_leave_their_patients_unknown():
+    rows = [(n, None if row == 2 and n > 3 else 0, row) for n in range(12) for row in range(3)]
+    cohort = load_cohort(pd.DataFrame(rows, columns=["patient_id", "label", "x"]))
+    assert cohort.counts()["negative_patients"] == 4
+
+
 def test_an_outcome_on_a_records_first_row_only_names_the_flag():
     rows = [(n, None if row else n % 2, row) for n in range(12) for row in range(1 + n % 3)]
     table = pd.DataFrame(rows, columns=["patient_id", "outcome", "x"])

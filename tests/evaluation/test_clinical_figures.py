@@ -95,11 +95,15 @@ def test_the_model_is_taken_at_a_readers_own_sensitivity(table):
     assert found.specificity == pytest.approx(1 - recalls[table["label"] == 0].mean())
 
 
-def test_a_chance_of_survival_does_not_flatter_the_model(table):
+@pytest.mark.parametrize("has_other_rows", [False, True])
+def test_a_chance_of_survival_does_not_flatter_the_model(table, has_other_rows):
+    if has_other_rows:
+        table = pd.concat([table, table.assign(label=0, score=-9, rival=-9)])
     risk, survival = cadsearch.score(
         table.assign(survival=-table["rival"]), baseline="rival,survival"
     ).baselines
     assert survival.is_reversed
+    assert survival.auc == pytest.approx(roc_auc_score(table["label"][:720], table["rival"][:720]))
     assert survival.auc_difference_interval == risk.auc_difference_interval
 
 

@@ -73,3 +73,13 @@ def test_the_cohort_is_described_by_patient_and_rounded():
     assert found["pain", "(rare values)"].share == 0.01
     assert (found["lone", None].mean, found["lone", None].missing) == (None, 0.999)
     assert not [key for key in found if key[0] == "mrn" or key[1] == "odd"]
+
+
+def test_no_stored_figure_is_that_of_a_few_patients_with_a_rare_or_empty_value(tmp_path):
+    table = ward(300).assign(site=["Ann's room", None, None, *"A" * 200, *"B" * 97])
+    options = {"trials": 1, "nested": True, "folds": 2, "in_process": True, "workspace": tmp_path}
+    result = cadsearch.sweep(
+        {"learner": {"name": "logistic"}}, table, by="site", keep="site", **options
+    )
+    sizes = {each.name: each.patients for each in result.breakdown if each.column == "site"}
+    assert sizes == {"A or (empty) or (rare values)": 203, "B": 97}

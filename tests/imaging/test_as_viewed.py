@@ -6,6 +6,8 @@ import tifffile
 from PIL import Image, ImageOps
 
 import cadsearch
+from cadsearch.data.layout import TableLayout
+from cadsearch.data.loading import load_cohort
 from cadsearch.errors import InputError
 from cadsearch.imaging.reading.files import read_image
 
@@ -51,3 +53,19 @@ def test_a_folder_for_each_class_is_a_cohort(tmp_path, backbone, caplog):
     assert cadsearch.embed(tmp_path / "images", positive="malignant", **options).images == 4
     labels = cadsearch.load(options["out"]).patients["label"].to_dict()
     assert labels == {"train/benign/1.png": 0, "train/malignant/1.png": 1, "P7": 1}
+
+
+def test_folders_that_leave_the_patient_in_doubt_are_named(tmp_path):
+    def notes(*names):
+        for name in names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).touch()
+        return " ".join(
+            load_cohort(tmp_path, TableLayout(positive="sick"), image_column="file").notes
+        )
+
+    said = notes("sick/1/a.png", "well/1/a.png", "well/2/a.png", "well/2/b.nii")
+    assert "left out: 1." in said
+    assert "count as one patient: 1." in said
+    with pytest.raises(InputError, match=r"sick/ductal/3/a\.png lies too deep"):
+        notes("sick/ductal/3/a.png")

@@ -123,3 +123,10 @@ def test_a_file_whose_latest_visits_are_wrong_clears_nobody(change):
     is_latest = ~table.duplicated("patient_id", keep="last") & (table["day"] > 1)
     wrong = CHANGES[change](table[is_latest], None)
     assert (decided(screener, pd.concat([table[~is_latest], wrong]))["decision"] == "review").all()
+
+
+def test_a_site_where_nobody_came_back_leaves_holes_evident(screener):
+    table = admissions(seed=3)
+    site = load_cohort(table.drop_duplicates("patient_id"), columns=screener.columns)
+    late = load_cohort(table.assign(day=table["day"] + 500), columns=screener.columns)
+    assert screener.for_site(site).screen(late).is_stopped.all()

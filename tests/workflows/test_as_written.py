@@ -1,8 +1,10 @@
 """A user's model gets its parameters and its costs as written, or is refused."""
 
+import numpy as np
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -41,7 +43,7 @@ def sweep(tmp_path):
     [((8, 4), [(8, 4)]), ([(8,), (8, 4)], [(8,), (8, 4)]), ([[8, 4]], [[8, 4]]), ("(8)", ["(8)"])],
 )
 def test_tuples_lists_and_dicts_arrive_as_written(sweep, capsys, written, expected):
-    sweep({"learner": {"name": recording, "shape": written, "weights": {0: 1, 1: 5}}})
+    sweep({"learner": {"name": recording, "shape": written, "weights": {np.int64(0): 1, 1: 5}}})
     given = set(capsys.readouterr().out.splitlines())
     assert given == {f"Given {(each, {0: 1, 1: 5})}" for each in expected}
 
@@ -63,8 +65,14 @@ def test_a_model_that_drops_its_costs_is_refused(sweep, model):
         sweep({"strategy": COSTS, "learner": {"name": model}})
 
 
-def test_a_wrapper_inside_a_pipeline_gets_its_costs(sweep):
-    model = make_pipeline(StandardScaler(), CalibratedClassifierCV(LogisticRegression(), cv=2))
+@pytest.mark.parametrize(
+    "model",
+    [
+        make_pipeline(StandardScaler(), CalibratedClassifierCV(LogisticRegression(), cv=2)),
+        ExtraTreesClassifier(10),
+    ],
+)
+def test_a_model_that_uses_its_costs_gets_them(sweep, model):
     first, second = sweep({"strategy": COSTS, "learner": {"name": model}}).leaderboard
     assert first.folds != second.folds
 

@@ -1,5 +1,6 @@
 """What a review board asks of a sweep and an evaluation: groups, baselines and probabilities."""
 
+import re
 import shlex
 
 import mlflow.pyfunc
@@ -65,7 +66,12 @@ def test_a_group_in_which_the_promise_fails_is_named_unasked(swept):
     assert {(x.column, x.name) for x in result.breakdown if x.promise} == {("ward", "surgery")}
     cli.run("report", "one", "--prevalence", 0.01)
     text = Reading((cli.folder / "one.html").read_text()).text
-    order = ["fails where ward is surgery", "10 are sick", "that of doctor", "Appendix: the search"]
+    order = [
+        "fails where ward is surgery",
+        "10 of them sick",
+        "that of doctor",
+        "Appendix: the search",
+    ]
     assert sorted(order, key=text.index) == order
     assert "candidate" not in text.casefold()
 
@@ -95,6 +101,29 @@ def test_calibrate_adjusts_the_probabilities_and_no_score(swept):
     assert before["probability"].mean() > new["label"].mean() + 0.1
     assert after["probability"].mean() == pytest.approx(new["label"].mean(), abs=0.02)
     assert after["score"].equals(before["score"])
+
+
+def test_calibrating_again_gives_the_groups_that_are_asked_for_now(swept):
+    site, options = wards(seed=4), {"patient_column": "mrn", "workspace": swept[0].folder}
+    cadsearch.calibrate(MODEL, site, model_name="again", **options)
+    again = cadsearch.calibrate(MODEL, site, model_name="again", by="sex", **options)
+    assert {x.name for x in again.breakdown if x.column == "sex"} == {"F", "M"}
+
+
+@pytest.mark.parametrize("column", ["label", "mrn"])
+def test_an_id_or_a_label_is_no_group(tmp_path, column):
+    with pytest.raises(InputError, match=f"'{column}' is an id, a label"):
+        sweep(tmp_path, by=column)
+
+
+def test_studies_set_each_model_beside_the_baseline(cli):
+    wards().to_csv(cli.folder / "wards.csv", index=False)
+    flags = "svm --data wards.csv --patient-column mrn --baseline doctor --trials 1 --in-process"
+    said = "".join(
+        cli.run(*f"{x} {flags}".split()).stdout for x in ("compare", "validate --by sex")
+    )
+    for whose in ("With svm", "At F", "At M"):
+        assert re.search(f"{whose}: On the .*? that of doctor", " ".join(said.split()))
 
 
 def test_each_group_keeps_its_own_promise_and_a_small_one_clears_nobody(by_ward):

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Final
@@ -32,22 +33,24 @@ def delimited_table(path: Path, encoding: str, expected: Collection[str] | None)
     sample = (sample or [text for _, text in head])[len(sample) // 2 :]  # below any title
     delimiter = _delimiter_of_header(head, expected or ()) or _sniffed_delimiter(sample)
     rows = _rows(chain(head, lines), delimiter, path)
-    table = grid_table(str(path), rows, expected, may_name_rows=_may_name_rows(sample, delimiter))
+    table = grid_table(
+        str(path), rows, expected, are_row_names=partial(_are_row_names, sample, delimiter)
+    )
     count = path.stat().st_size // max(map(len, sample))
     return replace(table, rows=count, semicolons=delimiter == ";")
 
 
-def _may_name_rows(sample: list[str], delimiter: str) -> bool:
-    """Whether a cell too many in every row would be R's row name, and not part of another cell."""
+def _are_row_names(sample: list[str], delimiter: str, firsts: list[str]) -> bool:
+    """Whether the rows start as R's do: with a name in quotes, or with their number.
 
-    def start_with(pattern: str) -> bool:
-        return all(re.match(pattern + re.escape(delimiter), text) for text in sample)
-
-    if delimiter not in (",", _SPACES) or start_with('"[^"]*"'):
+    Otherwise it could be the last column that lacks a name, and all would be read as the next.
+    """
+    if all(re.match('"[^"]*"' + re.escape(delimiter), text) for text in sample):
         return True
-    # Otherwise the comma could be a decimal one, or part a surname from a first name.
+    # A comma too many could also be a decimal one, or part a surname from a first name.
     is_plain = re.search(r"\d\.\d", text := "".join(sample)) and ", " not in text
-    return start_with(r"\d+") and (delimiter == _SPACES or bool(is_plain))
+    are_numbered = all(first == str(number) for number, first in enumerate(firsts, 1))
+    return are_numbered and (delimiter != "," or bool(is_plain))
 
 
 def _head(lines: Iterator[Line]) -> list[Line]:

@@ -14,9 +14,7 @@ from cadsearch.data.formats.statistical import STATISTICAL_SUFFIXES
 from cadsearch.data.parsing.table import LINES_PER_FILE, Batch, Table
 from cadsearch.errors import InputError, listed
 
-_TABLES: Final = frozenset(
-    {".arff", ".csv", ".parquet", ".pq", ".psv", ".tsv", ".xlsm", ".xlsx", *STATISTICAL_SUFFIXES}
-)
+_TABLES: Final = frozenset({".arff", ".csv", ".parquet", ".pq", ".psv", ".tsv", ".xlsm", ".xlsx"})
 _ADVICE: Final = "Make the files alike, or choose among them with a pattern, as in 'folder/a*.csv'."
 
 
@@ -28,6 +26,8 @@ def files_of(source: Path) -> list[Path]:
     """The files that a folder or a pattern stands for, or else the one file."""
     if source.is_dir():
         found = [path for path in source.iterdir() if _suffix(path) in _TABLES]
+        # Beside other tables, such a file is the source from which they were exported.
+        found = found or [x for x in source.iterdir() if _suffix(x) in STATISTICAL_SUFFIXES]
     elif is_pattern(source):
         found = list(map(Path, glob.glob(str(source).replace("[", "[[]"))))  # noqa: PTH207
     else:

@@ -73,9 +73,12 @@ def parquet_table(path: Path, numbered: bool) -> Table:
     unordered = (  # Parquet itself forgets that numbers were a category
         each["field_name"]
         for each in of_pandas.get("columns", ())
-        if each["pandas_type"] == "categorical" and not each["metadata"]["ordered"]
+        if each["pandas_type"] == "categorical" and not (each["metadata"] or {}).get("ordered")
     )
-    coded = [name for name in unordered if pa.types.is_primitive(schema.field(name).type)]
+    numeric = {
+        x.name for x in schema if pa.types.is_integer(x.type) or pa.types.is_floating(x.type)
+    }
+    coded = [name for name in unordered if name in numeric]
     return Table(
         str(path),
         names,
@@ -101,7 +104,9 @@ def _lists_numbers(kind: Any) -> bool:
 
 def _are_durations(column: pd.Series) -> bool:
     values = column.cat.categories if column.dtype == "category" else column
-    return values.dtype.kind == "m" or infer_dtype(values).startswith("timedelta")
+    if values.dtype == object:
+        return infer_dtype(values).startswith("timedelta")
+    return bool(values.dtype.kind == "m")
 
 
 def _listed(schema: pa.Schema, key: bytes) -> tuple[str, ...]:

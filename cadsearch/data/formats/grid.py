@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice, zip_longest
 from typing import Final
@@ -30,13 +30,13 @@ def grid_table(
     rows: Iterable[Row],
     expected: Collection[str] | None,
     unit: str = "line",
-    may_name_rows: bool = False,
+    are_row_names: Callable[[list[str]], bool] = lambda _: False,
 ) -> Table:
     """Find the header, and see that the rows below it are whole.
 
     Args:
         expected: Names by which to know the header, or None where there is none.
-        may_name_rows: Whether the rows start as R's do, with a name that has no cell in the header.
+        are_row_names: Whether first cells that the header has no name for are R's row names.
     """
     filled_rows = (row for row in rows if any(map(str.strip, row[1])))
     head = []
@@ -54,8 +54,9 @@ def grid_table(
         at = _header_position(source, head, expected, unit)
         at, end, header = _whole_header([cells for _, cells in head], at, expected)
         head, header = head[end:], _unmarked(header)[: _width(header)]
-        if may_name_rows and _are_named(head, len(header)):
+        if _are_longer(head, len(header)) and are_row_names([cells[0] for _, cells in head]):
             header = ["", *header]
+            notes.append("The header is one cell short, so each row's first is taken for its name.")
         names = header_names(map(restore, header))
         # Every row may end in a separator that the header lacks, or the other way round.
         lengths = [len(cells) for _, cells in head if _width(cells) <= len(names) <= len(cells)]
@@ -168,7 +169,7 @@ def _joined(upper: list[str], lower: list[str]) -> list[str]:
     return names
 
 
-def _are_named(rows: list[Row], width: int) -> bool:
+def _are_longer(rows: list[Row], width: int) -> bool:
     """Whether each row has one cell more than the header, and starts unlike all others."""
     is_longer = all(len(cells) == width + 1 for _, cells in rows)
     is_distinct = len({cells[0] for _, cells in rows}) == len(rows)

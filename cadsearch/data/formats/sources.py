@@ -8,6 +8,7 @@ from typing import Final
 
 import pandas as pd
 
+from cadsearch.data.cohort import Columns
 from cadsearch.data.formats.arff import arff_table
 from cadsearch.data.formats.delimited import delimited_table
 from cadsearch.data.formats.folders import files_of, is_pattern, stacked_table
@@ -30,7 +31,11 @@ _UNREAD: Final = re.compile(
 
 
 def open_table(
-    source: Path | pd.DataFrame, layout: TableLayout, expected: Collection[str], need_labels: bool
+    source: Path | pd.DataFrame,
+    layout: TableLayout,
+    expected: Collection[str],
+    need_labels: bool,
+    columns: Columns | None = None,
 ) -> tuple[Table, TableLayout]:
     """The table, and the layout with whatever the format itself settles.
 
@@ -40,7 +45,9 @@ def open_table(
         return frame_table(source, layout.no_header), layout
     if is_kdd_cup_folder(source):
         return kdd_cup_table(source, layout.encoding), layout
-    opened = partial(_open_file, layout=layout, expected=expected, need_labels=need_labels)
+    opened = partial(
+        _open_file, layout=layout, expected=expected, need_labels=need_labels, columns=columns
+    )
     if (paths := files_of(source)) == [source]:
         return opened(source)
     if not paths:
@@ -55,7 +62,11 @@ def open_table(
 
 
 def _open_file(
-    source: Path, layout: TableLayout, expected: Collection[str], need_labels: bool
+    source: Path,
+    layout: TableLayout,
+    expected: Collection[str],
+    need_labels: bool,
+    columns: Columns | None,
 ) -> tuple[Table, TableLayout]:
     header = None if layout.no_header else expected
     match source.suffix.lower():
@@ -64,7 +75,7 @@ def _open_file(
         case ".xlsx" | ".xlsm":
             return workbook_table(source, header), layout
         case suffix if suffix in STATISTICAL_SUFFIXES:
-            return statistical_table(source, layout), layout
+            return statistical_table(source, layout, columns), layout
         case ".npz":
             return _medmnist(source, layout, need_labels), layout
     suffix = without_gz(source).suffix.lower()

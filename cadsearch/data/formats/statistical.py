@@ -1,15 +1,19 @@
 """SPSS, Stata and SAS files, with their value labels and their declared missing codes."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final
 
 import pandas as pd
 
+from cadsearch.data.cohort import Columns
 from cadsearch.data.formats.frames import frame_table
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.limits import require_memory
+from cadsearch.data.parsing.gaps import GapCodes, code_key
+from cadsearch.data.parsing.kinds import MAX_LEVELS
 from cadsearch.data.parsing.table import Table
 from cadsearch.errors import InputError
 
@@ -23,7 +27,8 @@ _READERS: Final = {
 STATISTICAL_SUFFIXES: Final = tuple(_READERS)
 
 
-def statistical_table(path: Path, layout: TableLayout) -> Table:
+def statistical_table(path: Path, layout: TableLayout, columns: Columns | None) -> Table:
+    """The file's table. A model's ``columns`` say which of its features are read as labels."""
     import pyreadstat  # needed only here
 
     path.stat()  # a missing file has its own message
@@ -45,19 +50,29 @@ def statistical_table(path: Path, layout: TableLayout) -> Table:
             f"{path} cannot be read as an SPSS, Stata or SAS file. Export it again, or name its "
             f"--encoding. ({error})"
         ) from None
-    for name, format_name in about.variable_to_label.items():
-        frame[name] = _labelled(frame[name], formats.get(format_name, {}))
-    return frame_table(frame, numbered=False, source=str(path))
+    table, coded = frame_table(frame, numbered=False), []
+    model = (
+        {table.find(name): name in columns.categorical for name in columns.names} if columns else {}
+    )
+    gaps = GapCodes.of(
+        [*layout.missing_values, *(columns.missing_values if columns else ())], table, {}
+    )
+    for position, name in enumerate(frame.columns):
+        labels = formats.get(about.variable_to_label.get(name), {})
+        used = frame[name].dropna().unique() if labels else ()
+        # A scale of which only a few points are labelled stays numbers.
+        if labels and model.get(position, 2 * sum(code in labels for code in used) > len(used)):
+            frame[name] = _labelled(frame[name], labels, gaps.at(position))
+            coded += [table.names[position]] * (len(used) <= MAX_LEVELS)
+    return replace(frame_table(frame, numbered=False, source=str(path)), categorical=tuple(coded))
 
 
-def _labelled(codes: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
-    """The column as its labels. A scale of which only a few points are labelled stays numbers."""
-    used = codes.dropna().unique()
-    if 2 * sum(code in labels for code in used) <= len(used):
-        return codes
-    counts = Counter(label.casefold() for label in labels.values())
+def _labelled(codes: pd.Series, labels: Mapping[Any, str], gaps: Collection[str]) -> pd.Series:
+    """The column as its labels. Codes for a gap stay as they are, to be known as such later."""
+    used, counts = codes.dropna().unique(), Counter(label.casefold() for label in labels.values())
     names = {code: f"{code:.15g}" if isinstance(code, float) else str(code) for code in used}
     for code in names.keys() & labels.keys():
-        is_shared = counts[labels[code].casefold()] > 1
-        names[code] = labels[code] + f" ({names[code]})" * is_shared
+        if code_key(names[code]) not in gaps:
+            is_shared = counts[labels[code].casefold()] > 1
+            names[code] = labels[code] + f" ({names[code]})" * is_shared
     return codes.map(names).astype("category")

@@ -154,7 +154,7 @@ def assemble(name: str, contents: Contents, layout: TableLayout, need_labels: bo
 
     for kept, column in contents.kept.items():
         patient_table[kept] = (
-            read_baseline(column, patients, layout, contents.gaps)
+            read_baseline(column, patients, patient_table[LABEL].to_numpy(), layout, contents.gaps)
             if kept in layout.baseline
             else patients.values(column, "values in this kept column")
         )

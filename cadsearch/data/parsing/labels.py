@@ -17,6 +17,7 @@ from cadsearch.errors import listed
 
 _POSITIVE_WORDS: Final = frozenset({"1", "true", "yes", "malignant", "positive"})
 _NEGATIVE_WORDS: Final = frozenset({"0", "-1", "false", "no", "benign", "negative"})
+_GRADE: Final = re.compile(r"\d+(\.\d+)?")
 _CODE: Final = re.compile("[789]|77+|88+|9+[789]")
 _UNKNOWN: Final = re.compile(
     r"[-\u2013\u2014_*?.]{2,}|[_*\u2013\u2014]|-9+|#\w+[!?]|n\.?[adk]\.?|unk(nown)?|missing|pending"
@@ -99,7 +100,7 @@ def _meanings(
             f"the label {shown(value)} may mean unknown. If it does, add --missing-values "
             f"{shlex.quote(value)}. If not, name every value in --positive and --negative.",
         )
-    if negative and len(others) > 1 and not all(map(str.isdecimal, others)):
+    if negative and len(others) > 1 and not all(map(_GRADE.fullmatch, others)):
         raise column.error(
             column.first_row(others[-1]),
             f"several labels are not negative. {_uses(used)} Name all that mean sick in "

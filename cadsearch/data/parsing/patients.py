@@ -61,8 +61,7 @@ class Patients:
         """
         told = np.bincount(self.of_row, candidates != UNLABELLED)
         is_lost = (self.labels(candidates) == UNLABELLED) & (told > 0)
-        healthy = np.sum(self.labels(candidates) == NEGATIVE)
-        if is_lost.sum() >= _FEWEST_LOST and (told.max() == 1 or is_lost.sum() > healthy):
+        if is_lost.sum() >= _FEWEST_LOST and told.max() == 1:
             flag = f"--patient-label-column {column.table.flag_value(column.position)}"
             raise column.error(
                 int(np.argmax(is_lost[self.of_row] & (candidates == UNLABELLED))),

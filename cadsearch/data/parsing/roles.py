@@ -108,6 +108,8 @@ def assign_roles(
     roles = feature_roles(table, layout, columns, taken | barred.keys())
     for name in groups:
         position = roles.features[name] if name in roles.features else _require(table, name, _GROUP)
+        if name_key(name) in _ROLE_KEYS or position in special.values():
+            raise InputError(f"{name!r} is an id, a label or the split. Name a group in {_GROUP}.")
         kept |= {} if position in (*roles.features.values(), *kept.values()) else {name: position}
     notes = roles.notes if columns else tuple(barred.values())
     return replace(

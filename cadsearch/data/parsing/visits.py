@@ -16,6 +16,13 @@ from cadsearch.data.visits import UNDATED, Visits
 _NUMBERED: Final = re.compile(r"([^\W\d_]*)[\s_]*([-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)")  # Week 12
 _BEFORE_ALL_TIMES: Final = -np.inf
 
+# For each shape of a date in digits: the form that sorts as a number, and those that do not.
+_DATES_IN_DIGITS: Final = {
+    r"\d{7,8}": (8, "%Y%m%d", "%d%m%Y", "%m%d%Y"),
+    r"\d{5,6}": (6, "%Y%m", "%d%m%y", "%m%d%y", "%m%Y"),
+    r"\d\d?\.\d{4}": (7, "%Y.%m", "%m.%Y"),
+}
+
 
 def read_visits(column: TextColumn, persons: Patients) -> tuple[Patients, Visits]:
     """An entry for each visit of each person, in order of time."""
@@ -45,6 +52,7 @@ def _times(cells: list[str], refusal: Refusal) -> Floats:
     dated, times = list(np.array(cells, object)[is_dated]), np.full(len(cells), _BEFORE_ALL_TIMES)
     numbered = [found for cell in dated if (found := _NUMBERED.fullmatch(cell.casefold()))]
     if len(numbered) == len(dated) and len({each[1] for each in numbered}) <= 1:
+        _require_plain_numbers(dated, refusal)
         _require_year_first(dated, refusal)
         times[is_dated] = [float(each[2].replace(",", ".")) for each in numbered]
     elif 2 * len(numbered) > len(dated):
@@ -57,16 +65,32 @@ def _times(cells: list[str], refusal: Refusal) -> Floats:
     return times
 
 
+def _require_plain_numbers(cells: list[str], refusal: Refusal) -> None:
+    """Refuse numbers whose order hangs on what a hyphen, a comma or a point is taken for."""
+    for cell in (cell for cell in cells if re.match(r"[^\W\d]+-", cell)):
+        raise refusal(
+            cell,
+            f"in {shown(cell)} the hyphen may be a minus. Replace it with a space, or put a space "
+            "before it if it is one.",
+        )
+    marked = [cell for cell in cells if re.search(r"[.,]", cell)]
+    are_thousands = all(re.search(r"(?<!\d)[1-9]\d{0,2}[.,]\d{3}$", cell) for cell in marked)
+    if are_thousands and 0 < len(marked) < len(cells):
+        raise refusal(
+            marked[0],
+            f"{shown(marked[0])} may have a thousands separator. Remove it, or give every visit "
+            "as many decimals.",
+        )
+
+
 def _require_year_first(cells: list[str], refusal: Refusal) -> None:
     """Refuse dates such as 31012020, which would be sorted as numbers and so by their day."""
-    if not (cells and all(re.fullmatch(r"\d{7,8}", cell) for cell in cells)):
-        return
-    padded = pd.Series(cells).str.zfill(8)
-    year_first, *others = (
-        pd.to_datetime(padded, format=form, errors="coerce").dt.year.between(1900, 2200).all()
-        for form in ("%Y%m%d", "%d%m%Y", "%m%d%Y")
-    )
-    if any(others) and not year_first:
-        raise refusal(
-            cells[0], f"{shown(cells[0])} is a date that ends in its year. {DATES_REMEDY}"
-        )
+    for shape, (width, *forms) in _DATES_IN_DIGITS.items():
+        # Five digits throughout are a spreadsheet's count of days.
+        if max(map(len, cells), default=0) > 5 and all(re.fullmatch(shape, x) for x in cells):
+            padded = pd.Series(cells).str.zfill(width)
+            dates = (pd.to_datetime(padded, format=form, errors="coerce") for form in forms)
+            year_first, *others = (each.dt.year.between(1900, 2200).all() for each in dates)
+            if any(others) and not year_first:
+                problem = f"{shown(cells[0])} looks like a date that ends in its year."
+                raise refusal(cells[0], f"{problem} {DATES_REMEDY}")

@@ -82,6 +82,7 @@ def _run(arm: Arm, session: Session, on_progress: OnProgress | None) -> _ArmResu
         "holdout": result.holdout.without_ids(),
         "threshold": result.threshold,
         "outcome": result.outcome,
+        "baselines": result.baselines,
         "not_champion_because": result.not_champion_because,
         "seconds": result.seconds,
     }

@@ -5,6 +5,7 @@ import logging
 from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.duplicates.index import FingerprintIndex, recognised
 from cadsearch.errors import NoUsableTrial
+from cadsearch.evaluation.baselines import against_baselines
 from cadsearch.evaluation.groups import GroupFigures
 from cadsearch.evaluation.records import Site, Validation
 from cadsearch.screening.doubts import doubts
@@ -63,10 +64,12 @@ def _validate_at(
     screening = screener.screen(patients)
     cautions += [caveat("unfamiliar-data", text=x) for x in doubts(screener, patients, screening)]
     figures = GroupFigures(patients, screening, screener.threshold).everyone(name)
+    promised = screener.threshold.sensitivity_bound
     site = Site(
         **dict(figures) | {"column": plans.by},
         sweep=result.sweep,
         model_uri=result.model_uri,
         threshold=screener.threshold,
+        baselines=against_baselines(patients, screening.patients, promised),
     )
     return site, cautions

@@ -38,7 +38,7 @@ SAME_TABLE = {
     "SAS": CLEAN.replace("3,\n", "3,.\n"),
     "R": R_TABLE,
     "R with commas": R_TABLE.replace(" ", ","),
-    "R with tabs and no quotes": R_TABLE.replace(" ", "\t").replace('"', ""),
+    "R with tabs and no quotes": R_TABLE.replace(" ", "\t").replace('"4"', "3").replace('"', ""),
     "NA": CLEAN.replace("3,\n", "3,NA\n"),
 }
 

@@ -49,10 +49,16 @@ def test_names_under_different_headings_stay_apart(read, header):
     assert read(f"{header}A,1,1,2,3,4\n").feature_names == ("Left a", "b", "Right a", "c")
 
 
-@pytest.mark.parametrize(("mark", "name"), [(",", "{}"), ("\t", "row {}"), (";", "r{}")])
+@pytest.mark.parametrize(("mark", "name"), [(",", "{}"), ("\t", '"row {}"'), (";", "{}")])
 def test_a_header_that_is_one_cell_short_over_rs_row_names(read, mark, name):
     lines = [NAMES, *([name.format(n), *row] for n, row in enumerate(ROWS, 1))]
     assert read("".join(mark.join(map(str, x)) + "\n" for x in lines)).fingerprint == CLEAN
+
+
+@pytest.mark.parametrize("mark", ",;\t")
+def test_a_last_column_without_a_name_does_not_shift_the_others(read, mark):
+    with pytest.raises(InputError, match="R's row names"):
+        read("patient_id,label,x\n101,1,0,0.5\n102,0,1,1.5\n".replace(",", mark))
 
 
 @pytest.mark.parametrize("rows", ["1,1,1,5\n2,0,0,5\n", "1,Doe, Jo,0.5\n2,Roe, Al,1.5\n"])

@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 
@@ -84,7 +85,14 @@ def test_a_duration_is_in_days_and_is_never_taken_for_a_plain_number(load, colum
 
 @pytest.mark.parametrize(
     "column",
-    [DATES, DATES.dt.tz_localize("UTC"), DATES.dt.date, DATES.dt.time, DATES.dt.to_period("D")],
+    [
+        DATES,
+        DATES.astype("category"),
+        DATES.dt.tz_localize("UTC"),
+        DATES.dt.date,
+        DATES.dt.time,
+        DATES.dt.to_period("D"),
+    ],
 )
 def test_a_moment_is_no_feature(load, column):
     assert load(column.where(NUMBERS.notna(), None)).feature_names == ("other",)
@@ -99,8 +107,16 @@ def test_other_types_are_refused_by_name(load, column):
 def test_types_that_only_a_dataframe_holds():
     assert values_of(load_cohort(BASE.assign(x=pd.cut(NUMBERS, [0, 1, 2]))), "x")[0] == "(0.0, 1.0]"
     assert values_of(load_cohort(BASE.assign(x=NUMBERS.astype("Sparse"))), "x") == [1, 2, 1, 2, 1]
+    viewed = load_cohort(BASE.assign(x=arrow(WORDS, pa.string_view())))
+    assert values_of(viewed, "x") == WORDS.dropna().tolist()
     with pytest.raises(InputError, match="column 'x': expected text or numbers"):
         load_cohort(BASE.assign(x=NUMBERS * 1j))
+
+
+def test_parquet_whose_metadata_names_a_column_that_was_dropped(tmp_path):
+    table = pa.Table.from_pandas(BASE.assign(x=NUMBERS.astype("category"))).drop_columns("x")
+    pq.write_table(table, path := tmp_path / "table.parquet")
+    assert load_cohort(path).fingerprint == load_cohort(BASE).fingerprint
 
 
 CODED = BASE.assign(label=[2, 1] * 3, sex=[1, 1, 2, 2, 1, 9], pain=[0, 3, 5, 7, 10, 2])
@@ -131,6 +147,37 @@ def test_a_sas_transport_file_as_it_is_and_as_pandas_reads_it(tmp_path):
     options = {"patient_column": "id", "positive": "1"}
     found = [cadsearch.load(each, **options) for each in (path, pd.read_sas(path), clean)]
     assert len({(each.fingerprint, *each.patient_ids) for each in found}) == 1
+
+
+@pytest.fixture
+def spss(tmp_path):
+    def spss(frame=CODED, **labels):
+        path = tmp_path / "study.sav"
+        pyreadstat.write_sav(frame, path, variable_value_labels=LABELS | labels)
+        return path
+
+    return spss
+
+
+def test_a_scale_stays_numbers_for_a_model_where_only_its_labelled_ends_occur(spss):
+    cohort = load_cohort(spss(CODED.assign(pain=[0, 10] * 3)), columns=Columns(("pain",)))
+    assert values_of(cohort, "pain") == [0, 10] * 3
+
+
+def test_labels_that_look_like_numbers_are_levels(spss):
+    cohort = load_cohort(spss(sex={1: "<5", 2: "5", 9: ">5"}))
+    assert set(values_of(cohort, "sex")) == {"<5", "5", ">5"}
+
+
+@pytest.mark.parametrize("code", ["9", "sex=9", "Not asked"])
+def test_a_labelled_code_can_be_declared_missing(spss, code):
+    cohort = cadsearch.load(spss(), missing_values=code)
+    assert set(values_of(cohort, "sex")) == {"male", "female"}
+
+
+def test_a_folder_of_tables_may_hold_their_source_too(spss):
+    CLEAN.to_csv(spss().with_suffix(".csv"), index=False)
+    assert load_cohort(spss().parent).fingerprint == load_cohort(CLEAN).fingerprint
 
 
 def test_two_codes_with_one_label_stay_apart(tmp_path):
