@@ -74,13 +74,13 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-_COMMANDS_BY_JOB: dict[str, list[Callable[..., None]]] = {
-    "Prepare the data": [tables.inspect, tables.simulate, images.detect, images.embed],
-    "Find a model": [searching.sweep, searching.compare, searching.validate, store.spaces],
-    "Read the result": [results.report, results.ui, results.scores, tables.score],
-    "Use a model": [applying.predict, applying.evaluate, applying.calibrate, store.export],
-    "Follow a sweep": [store.sweeps, store.trials, store.logs, store.stop],
-    "Look after the store": [store.promote, store.delete, store.scrub],
+_COMMANDS_BY_JOB: dict[str, tuple[Callable[..., None], ...]] = {
+    "Prepare the data": (tables.inspect, tables.simulate, images.detect, images.embed),
+    "Find a model": (searching.sweep, searching.compare, searching.validate, store.spaces),
+    "Read the result": (results.report, results.ui, results.scores, tables.score),
+    "Use a model": (applying.predict, applying.evaluate, applying.calibrate, store.export),
+    "Follow a sweep": (store.sweeps, store.trials, store.logs, store.stop),
+    "Look after the store": (store.promote, store.delete, store.scrub),
 }
 for _job, _commands in _COMMANDS_BY_JOB.items():
     for _command in _commands:

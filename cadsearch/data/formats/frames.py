@@ -9,10 +9,10 @@ from typing import Any, Final
 
 import numpy as np
 import pandas as pd
+import pandas.core.arrays.arrow.extension_types  # or a period reads as a number
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pandas.api.types import infer_dtype
-from pandas.core.arrays.arrow import extension_types  # noqa: F401, or a period reads as a number
 
 from cadsearch.data.limits import require_memory, require_roi_size
 from cadsearch.data.parsing.table import Batch, Table, header_names, numbered_names

@@ -81,7 +81,8 @@ def _formatting(sheet: Any) -> tuple[dict[int, list[Any]], Counter[str]]:
         for _, element in iterparse(source):
             tag, is_hidden = element.tag.rpartition("}")[2], element.get("hidden") in ("1", "true")
             if tag == "mergeCell":
-                merged[(cells := CellRange(element.get("ref"))).min_row].append(cells)
+                span = CellRange(element.get("ref"))
+                merged[span.min_row].append(span)
             elif is_hidden and tag == "row" and len(element):
                 hidden["rows"] += 1
             elif is_hidden and tag == "col":

@@ -16,11 +16,11 @@ from cadsearch.data.visits import UNDATED, Visits
 _NUMBERED: Final = re.compile(r"([^\W\d_]*)[\s_]*([-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?)")  # Week 12
 _BEFORE_ALL_TIMES: Final = -np.inf
 
-# For each shape of a date in digits: the form that sorts as a number, and those that do not.
+# By a date's shape and full width: the form that sorts as a number, and then those that do not.
 _DATES_IN_DIGITS: Final = {
-    r"\d{7,8}": (8, "%Y%m%d", "%d%m%Y", "%m%d%Y"),
-    r"\d{5,6}": (6, "%Y%m", "%d%m%y", "%m%d%y", "%m%Y"),
-    r"\d\d?\.\d{4}": (7, "%Y.%m", "%m.%Y"),
+    (r"\d{7,8}", 8): ["%Y%m%d", "%d%m%Y", "%m%d%Y"],
+    (r"\d{5,6}", 6): ["%Y%m", "%d%m%y", "%m%d%y", "%m%Y"],
+    (r"\d\d?\.\d{4}", 7): ["%Y.%m", "%m.%Y"],
 }
 
 
@@ -85,7 +85,7 @@ def _require_plain_numbers(cells: list[str], refusal: Refusal) -> None:
 
 def _require_year_first(cells: list[str], refusal: Refusal) -> None:
     """Refuse dates such as 31012020, which would be sorted as numbers and so by their day."""
-    for shape, (width, *forms) in _DATES_IN_DIGITS.items():
+    for (shape, width), forms in _DATES_IN_DIGITS.items():
         # Five digits throughout are a spreadsheet's count of days.
         if max(map(len, cells), default=0) > 5 and all(re.fullmatch(shape, x) for x in cells):
             padded = pd.Series(cells).str.zfill(width)

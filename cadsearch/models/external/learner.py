@@ -157,19 +157,18 @@ class OwnLearner(EpochLearner):
     def require_use_of_costs(self, training: TrainingSet) -> None:
         """Refuse a model whose fit is the same under two very different sets of costs.
 
-        The labels are shuffled, since on easy ones a model may rightly not change. Some rows are
+        The labels are random, since on easy ones a model may rightly not change. Some rows are
         only scored, since a model that learns rows by heart does so at any cost.
         """
         known, random = training.labelled(), np.random.default_rng(0)
         taught, seen = known.select(np.arange(len(known.labels)) % 5 > 0), []
-        taught = replace(
-            taught, labels=random.permutation(np.resize(np.int8([0, 1]), len(taught.labels)))
-        )
+        labels = random.permutation(len(taught.labels)) % 2
+        taught = replace(taught, labels=labels.astype(np.int8))
         for costs in random.exponential(size=(2, len(taught.labels))) ** 2:
             if self.begin(replace(taught, costs=costs / costs.mean())):
                 self.learn_epoch(0)
             seen.append(self.scores(known.rows, known.images))
-        if np.array_equal(*seen) and np.ptp(seen[0]):
+        if np.array_equal(seen[0], seen[1]) and np.ptp(seen[0]):
             raise self._costs_are_dropped()
 
     def _costs_are_dropped(self) -> InputError:
