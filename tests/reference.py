@@ -63,7 +63,8 @@ def _options():
     rows = ["| Group | Keyword | Default | Meaning |", "|---|---|---|---|"]
     for group in _GROUPS:
         for place, (name, field) in enumerate(group.model_fields.items()):
-            default = field.default if type(field.default) in (int, float, str) else ""
+            is_shown = type(field.default) in (int, float, str) or field.default is True
+            default = field.default if is_shown else ""
             title = "" if place else group.model_config["title"]
             rows.append(f"| {title} | `{name}` | {default} | {field.description} |")
     return "\n".join(rows)

@@ -79,6 +79,7 @@ def evaluate(
     Example: cadsearch evaluate models:/demo-fpt-adaboost@champion --data other.csv --by site
     """
     from cadsearch.reporting import evidence, groups, sentences, tables
+    from cadsearch.reporting.baselines import of_baselines
 
     result = cadsearch.evaluate(model_uri, data, skip_known=skip_known, out=out, **options)
     if as_json:
@@ -98,7 +99,7 @@ def evaluate(
         sentences.promise_kept(result.threshold, result.outcome),
         *evidence.of_clearing(result.clearing, result.outcome),
         *([sentences.ranking(result.ranking, "OSPS")] if result.ranking else []),
-        *evidence.of_baselines(result.baselines),
+        *of_baselines(result.baselines),
         *evidence.of_probabilities(result.probabilities),
         *[f"Wrote {out}"] * bool(out),
     ]

@@ -49,7 +49,8 @@ def sweep(
 
 
 def _print_result(result: "SweepResult") -> None:
-    from cadsearch.reporting import evidence, sentences, tables
+    from cadsearch.reporting import sentences, tables
+    from cadsearch.reporting.baselines import of_baselines
 
     counts = ", ".join(f"{count:,} {state}" for state, count in result.trials if count)
     busy = f"; workers {result.utilisation:.0%} busy" if result.utilisation is not None else ""
@@ -74,7 +75,7 @@ def _print_result(result: "SweepResult") -> None:
     say(sentences.cut(result.threshold, result.outcome))
     say(" ".join([sentences.promise(result.threshold), *sentences.choices(result.choices)]))
     print_evidence(result)
-    for sentence in evidence.of_baselines(result.baselines):
+    for sentence in of_baselines(result.baselines):
         say(sentence)
     is_nested = result.threshold.is_estimate
     say(sentences.scorings(result.holdout_scorings, result.splits, is_nested=is_nested))

@@ -92,6 +92,7 @@ def score(
     Example: cadsearch score scores.csv --sensitivity 0.95
     """
     from cadsearch.reporting import evidence, sentences
+    from cadsearch.reporting.baselines import of_baselines
 
     result = cadsearch.score(scores, tolerate=tolerate, boundary=boundary, **options)
     if as_json:
@@ -106,7 +107,7 @@ def score(
     say(sentences.promise(result.threshold))
     for line in evidence.of_clearing(result.clearing, result.outcome):
         say(line)
-    for line in evidence.of_baselines(result.baselines):
+    for line in of_baselines(result.baselines):
         say(line)
     say("That holds only if these patients neither trained nor chose the model.")
 

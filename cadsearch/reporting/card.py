@@ -9,6 +9,7 @@ from cadsearch.evaluation.clearing import clearing
 from cadsearch.evaluation.records import Origin, Verdict
 from cadsearch.models.external.trust import TRUST
 from cadsearch.reporting import alarms, evidence, evidence_sections, sentences
+from cadsearch.reporting.baselines import of_baselines
 from cadsearch.reporting.page import Alarm, Block, Command, Lead, Listing, Notice, Page, Section
 from cadsearch.reporting.sentences import counted
 from cadsearch.screening.storage import ModelSummary
@@ -63,7 +64,7 @@ def _figures(origin: Origin, verdict: Verdict) -> Iterator[Block]:
     yield from evidence.of_clearing(
         clearing(verdict.outcome, None, verdict.threshold), verdict.outcome
     )
-    yield from evidence.of_baselines(verdict.baselines)
+    yield from of_baselines(verdict.baselines)
     yield from evidence.of_probabilities(verdict.probabilities)
     yield from evidence_sections.leaning(verdict.leans_on, with_chart=False)
     if origin.training and not origin.calibrated_on:

@@ -18,6 +18,7 @@ from cadsearch.evaluation.records import (
     Validation,
 )
 from cadsearch.reporting import alarms, evidence, sentences
+from cadsearch.reporting.baselines import of_baselines
 from cadsearch.reporting.findings import Rivals, findings, place
 from cadsearch.reporting.groups import estimates, site_findings, skipped_sites
 from cadsearch.reporting.sentences import figure
@@ -115,7 +116,7 @@ def of_model(sweep: SweepRecord, links: Links) -> list[str]:
         text(f"{sentences.cut(threshold, verdict.outcome)} {sentences.promise(threshold)}"),
         *map(text, sentences.unscored_positives(threshold)),
         *map(text, evidence.of_clearing(cleared, verdict.outcome)),
-        *map(text, evidence.of_baselines(verdict.baselines)),
+        *map(text, of_baselines(verdict.baselines)),
         text(sentences.ranking(verdict.assessment, sentences.headline(threshold))),
         *(f"**Warning.** {text(warning)}" for warning in others),
         sentences.scorings(sweep.holdout_scorings, sweep.splits, is_nested=is_nested),
@@ -174,7 +175,7 @@ def of_evaluation(result: Evaluation, model_alarms: list[str], links: Links) -> 
         f"{sentences.cut(threshold, outcome)} {sentences.promise_kept(threshold, outcome)}",
         *evidence.of_clearing(result.clearing, outcome),
         *([sentences.ranking(result.ranking, "OSPS")] if result.ranking else []),
-        *evidence.of_baselines(result.baselines),
+        *of_baselines(result.baselines),
         *evidence.of_probabilities(result.probabilities),
     ]
     first = [*model_alarms, *evidence.of_evaluation(result)]

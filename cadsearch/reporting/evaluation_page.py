@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from cadsearch.evaluation.records import Evaluation, LoggedEvaluation
 from cadsearch.reporting import evidence, evidence_sections, groups, sentences, tables
+from cadsearch.reporting.baselines import of_baselines
 from cadsearch.reporting.canvas import house_style, mark_as_simulated
 from cadsearch.reporting.page import Alarm, Block, Highlights, Lead, Listing, Notice, Page, Section
 from cadsearch.reporting.sentences import figure
@@ -28,7 +29,7 @@ def evaluation_page(
     caption = "Every cohort that this version has been evaluated on in this store, oldest first."
     sections = [
         Section("Result", _result(result, alarms, len(others))),
-        Section("Against the baselines", evidence.of_baselines(result.baselines)),
+        Section("Against the baselines", of_baselines(result.baselines)),
         Section("By group", by_group),
         Section("Probabilities and net benefit", risks or []),
         Section("The model", evidence_sections.leaning(leans_on)),

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from cadsearch.evaluation.records import Comparison, MethodResult
-from cadsearch.reporting import evidence, sentences
+from cadsearch.reporting import sentences
+from cadsearch.reporting.baselines import of_baselines
 from cadsearch.spec.objective import objective_title
 
 Rivals = Sequence[MethodResult]  # the methods under one condition
@@ -30,7 +31,7 @@ def findings(comparison: Comparison) -> list[str]:
     baselines = [
         f"{_with(each)}: {said}"
         for each in comparison.methods
-        for said in evidence.of_baselines(each.baselines)
+        for said in of_baselines(each.baselines)
     ]
     absent = [
         f"{each.method} has no result: {each.reason}" for each in comparison.methods if each.reason

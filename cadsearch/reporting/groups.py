@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 
 from cadsearch.evaluation.records import Group, Site, Validation
 from cadsearch.metrics.intervals import Interval
-from cadsearch.reporting import canvas, evidence, sentences
+from cadsearch.reporting import canvas, sentences
+from cadsearch.reporting.baselines import of_baselines
 from cadsearch.reporting.canvas import BLUE, GREY, INK, NARROW_WIDTH, VERMILION, Chart
 from cadsearch.reporting.sentences import counted, figure
 from cadsearch.reporting.tables import Table
@@ -89,7 +90,7 @@ def site_findings(validation: Validation) -> list[str]:
 
 
 def baselines_at(sites: Sequence[Site]) -> list[str]:
-    return [f"At {x.name}: {said}" for x in sites for said in evidence.of_baselines(x.baselines)]
+    return [f"At {x.name}: {said}" for x in sites for said in of_baselines(x.baselines)]
 
 
 def stops(groups: Sequence[Group]) -> list[str]:

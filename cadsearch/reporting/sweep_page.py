@@ -15,6 +15,7 @@ from cadsearch.reporting import (
     sentences,
     tables,
 )
+from cadsearch.reporting.baselines import of_baselines
 from cadsearch.reporting.canvas import house_style, mark_as_simulated
 from cadsearch.reporting.optimism import optimism_chart
 from cadsearch.reporting.page import (
@@ -63,7 +64,7 @@ def sweep_page(
     ranking = "Out of fold" if verdict.threshold.is_estimate else "On the hold-out"
     sections = [
         Section("Result", _result(sweep, has_finished, prevalence)),
-        Section("Against the baselines", evidence.of_baselines(verdict.baselines)),
+        Section("Against the baselines", of_baselines(verdict.baselines)),
         Section("By group", by_kept_columns(verdict.breakdowns, with_charts=not is_brief)),
         Section(ranking, _ranking(sweep, whom, is_brief)),
         Section("Probabilities and net benefit", risks),

@@ -198,7 +198,9 @@ class RegistryOptions(Options):
 
     model_config = ConfigDict(title="Registry")
 
-    top: int = Field(1, ge=1, description="Register this many of the best trials, each alone.")
+    top: int = Field(
+        1, ge=1, description="Register this many models. Above 1, they are single trials."
+    )
     model_name: ModelName | None = Field(
         None, description="The registered model's name (default: DATA-SPACE)."
     )

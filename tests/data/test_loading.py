@@ -282,3 +282,8 @@ def test_scores_keep_their_precision_and_their_rows(save):
     assert cohort.candidate_labels.tolist() == [1, 0, 1, 0]
     np.testing.assert_array_equal(scores, [np.inf, 0.1 + 0.2, 0.3, 1e300])
     assert "Infinite values: 1 " in " ".join(cohort.notes)
+
+
+def test_empty_ids_are_named_before_what_they_make_of_other_columns(read):
+    with pytest.raises(InputError, match=r"line 2.*the patient id is empty"):
+        read(table(",0,male", ",1,female"))

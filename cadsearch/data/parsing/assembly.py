@@ -43,6 +43,7 @@ class Contents:
     """A table's cells, with one entry per row in each array."""
 
     lines: Indices
+    persons: Patients
     special: dict[str, TextColumn]
     kept: dict[str, TextColumn]
     features: Features
@@ -83,10 +84,12 @@ def read_contents(table: Table, roles: Roles, precision: DTypeLike = np.float32)
 
     all_lines = np.concatenate(lines)
     columns = {p: TextColumn.of(table, p, chunks, all_lines) for p, chunks in text.items()}
-    patients = columns[special[PATIENT_ID]].codes if PATIENT_ID in special else np.arange(rows)
-    features = reader.finish(all_lines, patients)
+    ids = columns.get(special.get(PATIENT_ID, -1))
+    persons = Patients.named_in(ids) if ids else Patients.one_per_row(rows)
+    features = reader.finish(all_lines, persons.of_row)
     return Contents(
         lines=all_lines,
+        persons=persons,
         special={role: columns[position] for role, position in special.items()},
         kept={name: columns[position] for name, position in roles.kept.items()},
         features=features,
@@ -126,11 +129,9 @@ def _joined(blocks: list[Matrix], source: str) -> Matrix:
 def assemble(name: str, contents: Contents, layout: TableLayout, need_labels: bool) -> Cohort:
     """A cohort in the source's order, with a candidate for every row."""
     columns, rows, notes = contents.special, len(contents.numbers), list(contents.notes)
+    persons = contents.persons
     if PATIENT_ID in columns:
-        persons = Patients.named_in(columns[PATIENT_ID])
         notes += on_ids(columns[PATIENT_ID], persons)
-    else:
-        persons = Patients.one_per_row(rows)
     patients, visits = read_visits(columns[VISIT], persons) if VISIT in columns else (persons, None)
     patient_table = pd.DataFrame(
         {LABEL: np.int8(UNLABELLED)}, pd.Index(patients.ids, name=PATIENT_ID)
