@@ -1,3 +1,6 @@
+import shutil
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,7 +9,14 @@ from scipy import stats
 import cadsearch
 from cadsearch import InputError
 from cadsearch.data.writing import write_cohort
-from tests.running import small_cohort
+from tests.running import Cadsearch, small_cohort
+
+
+@pytest.fixture(scope="module")
+def swept(swept, tmp_path_factory):
+    """A copy for this module, since evaluate logs to the store."""
+    folder = shutil.copytree(swept.cli.folder, tmp_path_factory.mktemp("applying") / "copy")
+    return replace(swept, cli=Cadsearch(folder))
 
 
 @pytest.fixture(scope="module")

@@ -131,7 +131,7 @@ def test_an_ensemble_of_estimators_from_python_resumes_and_warns_of_its_rows(fol
         return {
             "learner": [
                 {"name": scaled, "clf__C": np.logspace(-1, 1, 3)},
-                {"name": KNeighborsClassifier, "n_neighbors": (9, 15)},
+                {"name": KNeighborsClassifier, "n_neighbors": [9, 15]},
             ],
             "strategy": "sil",
             "missing": "learn",

@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 
 import cadsearch
 from cadsearch.reporting.page import Page
-from cadsearch.tracking import ledger
+from cadsearch.tracking import ledger, tags
 from tests.reporting.records import Reading
 
 DESCRIPTION = "mlflow.note.content"
@@ -35,10 +35,15 @@ def text_of(path):
 
 
 def test_a_finished_sweep_states_its_result_and_a_repeat_adds_nothing(client, swept):
-    before = client.get_run(swept.result["run_id"]).data.to_dictionary()
+    def without_its_lease(run_id):
+        run = client.get_run(run_id).data.to_dictionary()
+        del run["tags"][tags.HEARTBEAT]
+        return run | {"params": {k: v for k, v in run["params"].items() if "driver." not in k}}
+
+    before = without_its_lease(swept.result["run_id"])
     files = {path: path.stat().st_mtime_ns for path in Path().glob("mlartifacts/**/*.*")}
     result = again()
-    assert client.get_run(result.run_id).data.to_dictionary() == before
+    assert without_its_lease(result.run_id) == before
     assert {path: path.stat().st_mtime_ns for path in Path().glob("mlartifacts/**/*.*")} == files
 
     osps = f"OSPS is {result.holdout.osps:.3f}"
@@ -50,7 +55,7 @@ def test_a_finished_sweep_states_its_result_and_a_repeat_adds_nothing(client, sw
     assert progress.items() <= before["metrics"].items()
 
 
-def test_a_new_version_replaces_every_figure_keeps_notes_and_names_the_champion(client):
+def test_a_new_version_replaces_every_figure_keeps_notes_and_outlasts_a_promotion(client):
     first = again()
     (logged(first)["report.html"].parent / "importances.png").write_bytes(b"of version 1")
     ours = client.get_run(first.run_id).data.tags[DESCRIPTION]
@@ -63,9 +68,9 @@ def test_a_new_version_replaces_every_figure_keeps_notes_and_names_the_champion(
     assert description.count("The threshold,") == 1
     assert f"misses {second.outcome.missed} of" in description
     cadsearch.promote(first.model_uri)
-    again(sensitivity=0.7)
+    assert "the champion" not in text_of(logged(second)["report.html"])
     said = f"{second.model_uri}, which is not the champion. The champion is {first.model_uri}"
-    assert said in text_of(logged(second)["report.html"])
+    assert said in text_of(cadsearch.report("first", out="now.html"))
 
 
 def test_a_failure_to_draw_costs_no_result_and_leaves_no_old_report(client, monkeypatch, caplog):

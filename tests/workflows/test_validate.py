@@ -102,15 +102,15 @@ def test_it_resumes_and_leaves_the_ordinary_champion_alone(cli, result, ordinary
 
 
 def test_the_reports_draw_the_sites_and_no_patients_value_is_stored(cli, result, ordinary):
-    for name, said in [
-        (result.name, "failed at 1 (Unlike)"),
-        (ordinary.sweep, "no figures by mrn"),
+    for name, said, north in [
+        (result.name, "failed at 1 (Unlike)", "North"),
+        (ordinary.sweep, "no figures by mrn", "North or (rare values)"),  # few are in Sick only
     ]:
         cli.run("report", name, "--out", "page.html")
         page = Reading((cli.folder / "page.html").read_text(encoding="utf-8"))
         assert said in page.text
         assert HOSTILE in page.text
-        assert {"North", HOSTILE} <= set(page.drawn_text)
+        assert {north, HOSTILE} <= set(page.drawn_text)
         assert "source" in page.tags
         assert "script" not in page.tags
     stored = [cli.folder / "mlflow.db", *cli.folder.glob("mlartifacts/**/*.*")]
