@@ -72,7 +72,8 @@ class Slurm:
 
     def starts_again(self):
         until(lambda: self.run("squeue -h -j 1 -o %T").strip() == "PENDING", "the requeue")
-        self.run("scontrol update JobId=1 StartTime=now")  # Slurm would wait two minutes
+        # Slurm would wait two minutes. A node refuses a job in the second in which it killed it.
+        self.run("sleep 3; scontrol update JobId=1 StartTime=now")
 
     def trials(self, name):
         trials = json.loads(self.run(f"cadsearch trials {name} --json"))
