@@ -27,10 +27,15 @@ port=$((20000 + SLURM_JOB_ID % 10000)) # other jobs may share these nodes
 export RAY_AUTH_TOKEN head_node head_address port
 export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/
 
+remove_private_folder() {
+    trap '' TERM # Slurm's signal goes to rm too, and would leave some keys behind
+    rm -rf "$folder"
+}
+
 # Gives this shell a folder on its node's own disk, with a certificate for that node.
 enter_private_folder() {
     folder=$(mktemp -d /tmp/cs.XXXXXX) # short, because Ray's socket paths start here
-    trap 'rm -rf "$folder"' EXIT
+    trap remove_private_folder EXIT
     python -m cadsearch.search.on_ray.tls "$folder/tls" "$1"
     # shellcheck disable=SC1091
     . "$folder/tls/settings"
@@ -52,12 +57,12 @@ run_node() {
     else
         until (: <"/dev/tcp/$head_address/$port") 2>/dev/null; do sleep 1; done
     fi
-    trap 'rm -rf "$folder"; wait; exit 0' TERM # Slurm may kill this shell before Ray has ended
+    trap 'remove_private_folder; wait; exit 0' TERM # Slurm may kill this shell before Ray has ended
     ray start --block "${role[@]}" --node-ip-address="$address" --num-cpus="$SLURM_CPUS_ON_NODE" \
         --temp-dir="$folder/ray" --min-worker-port=0 --max-worker-port=0 &>"$folder/ray.log" &
     wait $! || { cat "$folder/ray.log" >&2 && exit 1; }
 }
-export -f address_of enter_private_folder run_node
+export -f address_of remove_private_folder enter_private_folder run_node
 
 srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" bash -c run_node &
 nodes=$!
@@ -67,7 +72,7 @@ driver=$!
 
 is_out_of_time=false
 trap 'is_out_of_time=true; kill "$driver"' USR1
-trap 'kill "$driver"; rm -rf "$folder"' TERM
+trap 'kill "$driver" 2>/dev/null || true; remove_private_folder' TERM
 status=0
 while kill -0 "$driver" 2>/dev/null; do # a signal ends the wait, and not yet the driver
     wait "$driver" && status=0 || status=$?
@@ -75,6 +80,7 @@ done
 
 scancel --signal=TERM "$SLURM_JOB_ID" 2>/dev/null || true # to the nodes' step, and not this shell
 wait "$nodes" || true
+remove_private_folder # now, since a requeue kills this shell
 if $is_out_of_time && ((status && ${SLURM_RESTART_COUNT:-0} < most_restarts)); then
     echo "The time limit is near, so the job goes back into the queue."
     scontrol requeue "$SLURM_JOB_ID"
