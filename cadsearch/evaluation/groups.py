@@ -63,10 +63,8 @@ class GroupFigures:
             return Breakdown(column=column, groups=[])
         small, largest = too_small(shown) if is_stored else ([], "")
         names = shown.mask(shown.isin(small), largest).to_numpy(object)
-        own, titles = (
-            self.threshold.groups if is_own else {},
-            {largest: " or ".join([largest, *small])},
-        )
+        titles = {largest: " or ".join([largest, *small])}
+        own = self.threshold.groups if is_own else {}
         groups = [
             self._group(titles.get(name, name), names == name, column, own.get(name))
             for name in in_order(list(set(names)), edges)

@@ -80,7 +80,8 @@ def test_any_model_points_to_the_planted_row_and_feature_whoever_else_is_in_the_
 def test_a_model_of_whole_patients_points_to_the_row_that_tells_most():
     screener = screener_for(candidates(), **{"context.name": "summary"})
     why = explained(screener, new := candidates(12, seed=1))["3"]
-    lesion = new.set_index("image_id").loc[why.places[0].image_id]
+    assert why.places[0].image_id == "view 12"
+    lesion = new.set_index("image_id").loc["view 12"]
     assert (lesion["patient_id"], lesion["label"]) == ("3", 1)
     assert why.influences[0].feature == f"sign = {lesion['sign']:.4g}"
 

@@ -84,8 +84,10 @@ def read_contents(table: Table, roles: Roles, precision: DTypeLike = np.float32)
 
     all_lines = np.concatenate(lines)
     columns = {p: TextColumn.of(table, p, chunks, all_lines) for p, chunks in text.items()}
-    ids = columns.get(special.get(PATIENT_ID, -1))
-    persons = Patients.named_in(ids) if ids else Patients.one_per_row(rows)
+    if PATIENT_ID in special:
+        persons = Patients.named_in(columns[special[PATIENT_ID]])
+    else:
+        persons = Patients.one_per_row(rows)
     features = reader.finish(all_lines, persons.of_row)
     return Contents(
         lines=all_lines,

@@ -49,9 +49,9 @@ class HistoryGuard(ArrayRecord):
 
     def widened(self, site: Visits) -> Self:
         """The guard once it has also learnt how another site's histories begin."""
-        own = self.fit(site)
-        if site.column and site.is_latest.all() and self._are_counted(site):
+        if self._are_counted(site) and site.is_latest.all():
             return self  # nobody there comes back, so its steps cannot show how visits are counted
+        own = self.fit(site)
         start, step = np.maximum(
             [self.latest_start, self.longest_step], [own.latest_start, own.longest_step]
         )
