@@ -223,8 +223,7 @@ class Cohort:
         visits = self.schedule
         if not visits:
             return self
-        whole = replace(
-            self,
+        return self._with(
             patients=self.patients.iloc[visits.firsts].assign(
                 label=visits.by_person(self.patient_labels)
             ),
@@ -232,8 +231,6 @@ class Cohort:
             schedule=None,
             people=None if self.people is None else self.people[visits.firsts],
         )
-        vars(whole)["row_fingerprints"] = self.row_fingerprints  # spare hashing every row again
-        return whole
 
     @property
     def people_numbers(self) -> Indices:
@@ -315,6 +312,8 @@ class Cohort:
 
     def select(self, chosen: Mask) -> Self:
         """The cohort of the chosen patients, with all their candidates."""
+        if chosen.all():
+            return self
         rows = np.flatnonzero(chosen[self.candidate_patients])
         return self._rearranged(np.flatnonzero(chosen), rows)
 
@@ -332,9 +331,7 @@ class Cohort:
 
     def with_people(self, people: Indices) -> Self:
         """The cohort, with a number for each patient that is the same for one person's ids."""
-        marked = replace(self, people=people)
-        vars(marked)["row_fingerprints"] = self.row_fingerprints  # spare hashing every row again
-        return marked
+        return self._with(people=people)
 
     @cached_property
     def row_fingerprints(self) -> NDArray[np.uint64]:
@@ -358,8 +355,8 @@ class Cohort:
         new_position[patients] = np.arange(len(patients))
         candidates = self.candidates.iloc[rows].reset_index(drop=True)
         candidates["patient"] = new_position[self.candidate_patients[rows]]
-        rearranged = replace(
-            self,
+        return self._with(
+            rows,
             patients=self.patients.iloc[patients],
             candidates=candidates,
             schedule=self.schedule and self.schedule.select(patients),
@@ -367,9 +364,13 @@ class Cohort:
             images=None if self.images is None else self.images.select(rows),
             views={name: view[rows] for name, view in self.views.items()},
         )
-        if "row_fingerprints" in vars(self):  # spare hashing every row again
-            vars(rearranged)["row_fingerprints"] = self.row_fingerprints[rows]
-        return rearranged
+
+    def _with(self, rows: Indices | slice = slice(None), **changes: Any) -> Self:
+        """A changed cohort that has these of the rows, whose hashes are not worked out again."""
+        changed = replace(self, **changes)
+        if "row_fingerprints" in vars(self):
+            vars(changed)["row_fingerprints"] = self.row_fingerprints[rows]
+        return changed
 
 
 def measured(feature: Column, values: NDArray[Any], unit: str) -> Column:

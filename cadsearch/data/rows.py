@@ -13,7 +13,7 @@ from cadsearch.data.visits import Visits
 
 PATIENTS_FOR_A_FEATURE = 3
 
-_BLOCK_CELLS = 1 << 20  # float64 working copies stay this small, whatever the cohort's size
+_BLOCK_CELLS = 1 << 17  # float64 working copies of this size stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Rows:
     """A matrix of candidates' values, with the patient that each row belongs to.
 
     Attributes:
-        patients: Each row's patient, as a number below ``count``.
+        patients: Each row's patient, as a number below ``count``. In a cohort they rise.
         is_categorical, is_embedding: For each column of ``values``.
         images: One for each row, for a model of images. ``values`` may then have no column.
         schedule: As in a cohort. Each of ``count`` is then a patient at one visit.
@@ -41,36 +41,39 @@ class Rows:
     @classmethod
     def of(cls, cohort: Cohort, view: str) -> Self:
         """The cohort's rows as a model of that view takes them."""
-        if view in (PIXELS, IMAGES):
-            pixels = cohort.views[PIXELS]
-            values = pixels if view == PIXELS else pixels[:, :0]
-            neither = np.zeros(values.shape[1], bool)
-            return cls(
-                values=values,
-                patients=cohort.candidate_patients,
-                count=len(cohort.patients),
-                is_categorical=neither,
-                is_embedding=neither,
-                are_pixels=view == PIXELS,
-                images=cohort.images if view == IMAGES else None,
-                schedule=cohort.schedule,
-            )
-        names = cohort.feature_names
+        has_features = view not in (PIXELS, IMAGES)
+        values = cohort.views[FEATURES if has_features else PIXELS]
+        if view == IMAGES:
+            values = values[:, :0]
+        neither = np.zeros(values.shape[1], bool)
+        names = cohort.feature_names if has_features else ()
+        is_embedding = np.array([name.startswith(EMBEDDING_PREFIX) for name in names], bool)
         return cls(
-            values=cohort.views[FEATURES],
+            values=values,
             patients=cohort.candidate_patients,
             count=len(cohort.patients),
-            is_categorical=cohort.is_categorical,
-            is_embedding=np.array([name.startswith(EMBEDDING_PREFIX) for name in names], bool),
+            is_categorical=cohort.is_categorical if has_features else neither,
+            is_embedding=is_embedding if has_features else neither,
+            are_pixels=view == PIXELS,
             names=names,
-            categories=cohort.categories,
-            images=None if view == FEATURES else cohort.images,
+            categories=cohort.categories if has_features else (),
+            images=None if view in (FEATURES, PIXELS) else cohort.images,
             schedule=cohort.schedule,
         )
 
     @cached_property
     def visits(self) -> Visits:
         return self.schedule or Visits.one_each(self.count)
+
+    @cached_property
+    def starts(self) -> Indices:
+        """The first row of each patient who has any."""
+        return np.flatnonzero(np.diff(self.patients, prepend=-1))
+
+    def extremes(self) -> tuple[Indices, Matrix, Matrix]:
+        """The patients who have rows, with each one's highest and lowest value in each column."""
+        highest = np.fmax.reduceat(self.values, self.starts)
+        return self.patients[self.starts], highest, np.fmin.reduceat(self.values, self.starts)
 
     @property
     def by_person(self) -> Self:
@@ -159,9 +162,10 @@ class Scaler:
         return cls(mean, np.sqrt(variance))
 
     def standardised(self, rows: Matrix) -> Matrix:
+        centred = rows - self.mean
         with np.errstate(over="ignore"):
-            scale = np.where(self.deviation > 0, self.deviation, 1.0)
-            return ((rows - self.mean) / scale).astype(np.float32)
+            centred /= np.where(self.deviation > 0, self.deviation, 1.0)
+            return centred.astype(np.float32)
 
 
 def blocks_of(rows: Matrix) -> list[Matrix]:
@@ -169,4 +173,6 @@ def blocks_of(rows: Matrix) -> list[Matrix]:
 
 
 def _sum_of_finite(block: Floats) -> Floats:
-    return block.sum(axis=0, where=np.isfinite(block))
+    """Each column's sum. The block is overwritten."""
+    block[~np.isfinite(block)] = 0
+    return block.sum(axis=0)

@@ -1,7 +1,7 @@
 """The hold-out and the folds. They depend on patients' ids, labels and dates, and one seed."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -22,16 +22,16 @@ def held_out_patients(cohort: Cohort, share: float, seed: int, latest: str | Non
     They are the latest ``share`` by the column ``latest`` if that is given, or else those marked
     ``test`` if there is a split column, or else ``share`` of each class.
     """
-    return _held_out(cohort.by_person, share, seed, latest)[cohort.visits.persons]
-
-
-def _held_out(cohort: Cohort, share: float, seed: int, latest: str | None) -> Mask:
+    persons = cohort.by_person
     if latest:
-        return _latest_patients(cohort, latest, share)
-    if SPLIT in cohort.patients:
-        return (cohort.patients[SPLIT] == "test").to_numpy(bool)
-    drawn = stratified_share(cohort.patient_ids, cohort.patient_labels, share, f"hold-out {seed}")
-    return drawn[cohort.people_numbers]
+        is_held_out = _latest_patients(persons, latest, share)
+    elif SPLIT in persons.patients:
+        is_held_out = (persons.patients[SPLIT] == "test").to_numpy(bool)
+    else:
+        draw = f"hold-out {seed}"
+        drawn = stratified_share(persons.patient_ids, persons.patient_labels, share, draw)
+        is_held_out = drawn[persons.people_numbers]
+    return is_held_out[cohort.visits.persons]
 
 
 def stratified_share(ids: Sequence[str], labels: Labels, share: float, draw: str) -> Mask:
@@ -53,7 +53,7 @@ def patient_folds(cohort: Cohort, folds: int, seed: int, repeat: int = 0) -> Ind
     np.maximum.at(labels, people, known)
     classes = _shuffled_classes(cohort.patient_ids, labels, f"folds {seed} {repeat}")
     fold = np.full(len(labels), ALWAYS_TRAINS)
-    fold[np.concatenate(list(classes))] = np.arange(np.sum(labels != UNLABELLED)) % folds
+    fold[np.concatenate(classes)] = np.arange(np.sum(labels != UNLABELLED)) % folds
     return np.where(known == UNLABELLED, ALWAYS_TRAINS, fold[people])[persons]
 
 
@@ -89,9 +89,8 @@ def _latest_patients(cohort: Cohort, column: str, share: float) -> Mask:
     return (dates >= miss.idxmin()).to_numpy(bool)
 
 
-def _shuffled_classes(ids: Sequence[str], labels: Labels, draw: str) -> Iterator[Indices]:
+def _shuffled_classes(ids: Sequence[str], labels: Labels, draw: str) -> list[Indices]:
     # Hashes, unlike a library's generator, give the same order in every version.
-    keys = [hashlib.sha256(f"{draw}\0{patient}".encode()).digest() for patient in ids]
-    for label in (POSITIVE, NEGATIVE):
-        members = np.flatnonzero(labels == label).tolist()
-        yield np.array(sorted(members, key=keys.__getitem__), np.intp)
+    digests = (hashlib.sha256(f"{draw}\0{patient}".encode()).digest()[:8] for patient in ids)
+    order = np.argsort(np.frombuffer(b"".join(digests), ">u8"), kind="stable")
+    return [order[labels[order] == label] for label in (POSITIVE, NEGATIVE)]

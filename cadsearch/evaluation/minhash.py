@@ -3,10 +3,12 @@
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel
 
 from cadsearch.data.cohort import Cohort, identifying_view
-from cadsearch.data.people import exact_fingerprints
+from cadsearch.data.likeness import exact_fingerprints
+from cadsearch.data.roles import LABEL
 from cadsearch.data.rows import Rows
 from cadsearch.spec.specification import short_hash
 
@@ -35,17 +37,12 @@ class SplitMinHash(BaseModel, frozen=True):
     def of(cls, search: Cohort, holdout: Cohort, view: str) -> Self:
         sides = (search.by_person, holdout.by_person)
         view = identifying_view(view)
-        roll = {
-            each
-            for side in sides
-            for each in zip(side.patient_ids, side.patient_labels.tolist(), strict=True)
-        }
+        labels = pd.concat([side.patients[LABEL] for side in sides]).sort_index()
+        roll = sorted(dict.fromkeys(zip(labels.index.tolist(), labels.tolist(), strict=True)))
         keys = [exact_fingerprints(Rows.of(side, view), side.row_fingerprints) for side in sides]
         everyone = _lowest(np.concatenate(keys))
         held_out = _lowest(keys[1])
-        return cls(
-            roll=short_hash(sorted(roll)), everyone=everyone, held_out=held_out
-        ).with_digest()
+        return cls(roll=short_hash(roll), everyone=everyone, held_out=held_out).with_digest()
 
     def with_digest(self) -> Self:
         return self.model_copy(update={"digest": short_hash([self.everyone, self.held_out])})
@@ -68,7 +65,7 @@ class SplitMinHash(BaseModel, frozen=True):
 
 
 def _lowest(keys: np.ndarray) -> list[int]:
-    return [int(key) for key in np.unique(keys[keys != 0] >> np.uint64(32))[:_SIZE]]
+    return np.sort(pd.unique(keys[keys != 0] >> np.uint64(32)))[:_SIZE].tolist()
 
 
 def _overlap(first: list[int], second: list[int]) -> float:

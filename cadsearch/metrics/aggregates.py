@@ -8,7 +8,7 @@ from itertools import count, takewhile
 import numpy as np
 
 from cadsearch.arrays import Floats
-from cadsearch.metrics.ranking import UNWEIGHTED, ClassWeights, total_weight, weight_below
+from cadsearch.metrics.ranking import UNWEIGHTED, ClassWeights, Tally
 from cadsearch.metrics.threshold import CLEARS_NOBODY, Threshold
 
 PATIENTS_IN_A_BAND = 10
@@ -88,21 +88,22 @@ def banded_roc(
         [len(x) - np.searchsorted(np.sort(x), cuts) for x in (negatives, positives)]
     )
     totals = above[-1]
-    last = 0 * totals
-    chosen = []
-    for cut, counts in zip(cuts, above, strict=True):
-        band = counts - last
-        is_long = len(cuts) <= _MOST_BANDS or np.sum(band / totals) >= 2 / _MOST_BANDS
-        if is_long and min(band.sum(), np.sum(totals - counts)) >= PATIENTS_IN_A_BAND:
-            chosen.append(cut)
-            last = counts
+    shortest = 2 / _MOST_BANDS if len(cuts) > _MOST_BANDS else 0
+    leaves_enough = np.sum(totals - above, axis=1) >= PATIENTS_IN_A_BAND
+    chosen = list[int]()
+    while True:
+        bands = above - (above[chosen[-1]] if chosen else 0)
+        is_long = np.sum(bands / totals, axis=1) >= shortest
+        ends = np.flatnonzero(is_long & (bands.sum(axis=1) >= PATIENTS_IN_A_BAND) & leaves_enough)
+        if not len(ends):
+            break
+        chosen.append(ends[0])
 
-    def shares_above(scores: Floats, own: Floats | None) -> list[float]:
-        total = total_weight(scores, own)
-        shares = (total - weight_below(scores, np.array(chosen), "left", own)) / total
+    def shares_above(tally: Tally) -> list[float]:
+        shares = (tally.total - tally.below(cuts[chosen])) / tally.total
         return [0.0, *shares.round(2).tolist(), 1.0]
 
-    return shares_above(negatives, weights[1]), shares_above(positives, weights[0])
+    return shares_above(Tally(negatives, weights[1])), shares_above(Tally(positives, weights[0]))
 
 
 def _round_steps(most: float) -> Iterator[float]:

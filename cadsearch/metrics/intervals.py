@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import betaincinv, expit, logit, stdtrit
 
 from cadsearch.arrays import Floats, Indices, Mask
-from cadsearch.metrics.ranking import total_weight, weight_below
+from cadsearch.metrics.ranking import Tally
 
 Interval = tuple[float, float]
 
@@ -142,13 +142,15 @@ def auc_interval(
             weight, since a small audit may have met none of the lowest positives.
     """
     weights = weights or (np.ones(len(positives)), np.ones(len(negatives)))
+    sick = Tally(positives, weights[0])
+    healthy = Tally(negatives, weights[1])
     placements = (
-        _shares_below(positives, negatives, weights[1]),
-        1 - _shares_below(negatives, positives, weights[0]),
+        healthy.midranks(positives) / healthy.total,
+        1 - sick.midranks(negatives) / sick.total,
     )
     persons = persons or (np.arange(len(positives)), len(positives) + np.arange(len(negatives)))
     auc = min(float(np.average(placements[0], weights=weights[0])), 1.0)
-    sizes = [len(np.unique(each)) for each in persons]
+    sizes = [np.count_nonzero(np.bincount(each)) for each in persons]
     heaviest = max(each.max() for each in weights)
     fewest = [max(n * own.mean() / heaviest, 1) for n, own in zip(sizes, weights, strict=True)]
     low, high = _newcombe_interval(auc, fewest)
@@ -173,12 +175,6 @@ def _newcombe_interval(auc: float, sizes: list[float]) -> Interval:
     low = brentq(beyond, 0, auc - 1e-12) if auc > 1e-12 else 0.0
     high = brentq(beyond, auc + 1e-12, 1) if auc < 1 - 1e-12 else 1.0
     return low, high
-
-
-def _shares_below(scores: Floats, others: Floats, weights: Floats) -> Floats:
-    """For each score, the share of the others that lie below it, a tie counting half."""
-    below = [weight_below(others, scores, side, weights) for side in ("left", "right")]
-    return np.asarray(np.mean(below, axis=0) / total_weight(others, weights))
 
 
 def resampled_patients(is_positive: Mask, persons: Indices | None = None) -> Iterator[Indices]:

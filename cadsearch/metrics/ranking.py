@@ -7,7 +7,7 @@ import math
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Final, Literal
+from typing import Final
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -145,8 +145,8 @@ def specificity_steps(
     """For each positive from the lowest, the share of negatives below, and the positives so far."""
     order = np.argsort(positives, kind="stable")
     own = np.ones(len(positives)) if weights[0] is None else weights[0][order]
-    below = weight_below(negatives, positives[order], "left", weights[1])
-    return below / total_weight(negatives, weights[1]), np.cumsum(own)
+    healthy = Tally(negatives, weights[1])
+    return healthy.below(positives[order]) / healthy.total, np.cumsum(own)
 
 
 def osps_by_misses(
@@ -160,37 +160,40 @@ def osps_by_misses(
 
 def gmean(labels: ArrayLike, scores: ArrayLike, boundary: float = 0.0) -> float:
     """The geometric mean of sensitivity and specificity, flagging scores above ``boundary``."""
-    return math.sqrt(math.prod(sensitivity_and_specificity(labels, scores, boundary)))
-
-
-def sensitivity_and_specificity(
-    labels: ArrayLike, scores: ArrayLike, boundary: float = 0.0
-) -> tuple[float, float]:
     positives, negatives = scores_by_class(labels, scores)
-    return float(np.mean(positives > boundary)), float(np.mean(negatives <= boundary))
+    return math.sqrt(np.mean(positives > boundary) * np.mean(negatives <= boundary))
 
 
-def weight_below(
-    scores: Floats, cuts: Floats, side: Literal["left", "right"], weights: Floats | None = None
-) -> Floats:
-    """The weight of the scores below each cut, or with ``right`` up to it. By default each is 1."""
-    if weights is None:
-        return np.searchsorted(np.sort(scores), cuts, side).astype(float)
-    order = np.argsort(scores, kind="stable")
-    return np.append(0, np.cumsum(weights[order]))[np.searchsorted(scores[order], cuts, side)]
+class Tally:
+    """Scores in order, with the sum of their weights so far. By default each weighs 1."""
 
+    def __init__(self, scores: Floats, weights: Floats | None = None) -> None:
+        if weights is None:
+            self._scores = np.sort(scores)
+            self._sums = np.arange(len(scores) + 1.0)
+        else:
+            order = np.argsort(scores, kind="stable")  # one pass, if they are in order already
+            self._scores = scores[order]
+            self._sums = np.append(0, np.cumsum(weights[order]))
+        self.total = float(self.up_to(np.inf))
 
-def total_weight(scores: Floats, weights: Floats | None) -> float:
-    return float(weight_below(scores, np.array([np.inf]), "right", weights)[0])
+    def below(self, cuts: ArrayLike) -> Floats:
+        return self._sums[np.searchsorted(self._scores, cuts, "left")]
+
+    def up_to(self, cuts: ArrayLike) -> Floats:
+        return self._sums[np.searchsorted(self._scores, cuts, "right")]
+
+    def midranks(self, cuts: Floats) -> Floats:
+        """The weight below each cut, a tie counting half."""
+        return (self.below(cuts) + self.up_to(cuts)) / 2
 
 
 def auc_of_classes(
     positives: Floats, negatives: Floats, weights: ClassWeights = UNWEIGHTED
 ) -> float:
-    below = weight_below(negatives, positives, "left", weights[1])
-    up_to = weight_below(negatives, positives, "right", weights[1])
-    mean = np.average(below + up_to, weights=weights[0])
-    return min(float(mean / (2 * total_weight(negatives, weights[1]))), 1.0)
+    healthy = Tally(negatives, weights[1])
+    mean = np.average(healthy.midranks(positives), weights=weights[0])
+    return min(float(mean / healthy.total), 1.0)
 
 
 def operating_curve(
@@ -207,14 +210,13 @@ def operating_curve(
     """
     cuts = np.unique(hits)[::-1]
 
-    def count_before_and_at_cuts(scores: Floats, own: Floats | None) -> Floats:
-        below = [weight_below(scores, cuts, side, own) for side in ("right", "left")]
-        total = total_weight(scores, own)
-        return np.r_[0, total - np.column_stack(below).ravel(), total]
+    def before_and_at_cuts(tally: Tally) -> Floats:
+        below = np.column_stack([tally.up_to(cuts), tally.below(cuts)])
+        return np.r_[0, tally.total - below.ravel(), tally.total]
 
     return (
-        count_before_and_at_cuts(false_alarms, weights[1]) / opportunities,
-        count_before_and_at_cuts(hits, weights[0]) / targets,
+        before_and_at_cuts(Tally(false_alarms, weights[1])) / opportunities,
+        before_and_at_cuts(Tally(hits, weights[0])) / targets,
     )
 
 
