@@ -137,14 +137,16 @@ class Detections:
         # An unlabelled candidate can raise no false alarm, so its image must not dilute the rest.
         lowest = cohort.candidates.groupby(["patient", "image_id"], dropna=False)["label"].min()
         owners = lowest[lowest != UNLABELLED].index.get_level_values("patient").to_numpy(np.intp)
+        alarms = np.flatnonzero(labels == NEGATIVE)
+        alarms = alarms[np.argsort(scores[alarms])]  # so that no resample has to sort them
         return cls(
             np.where(counted.counts, best_hit, -np.inf),
             np.bincount(owners, minlength=count),
             counted.counts & (cohort.patient_labels == POSITIVE),
             cohort.visits.persons,
             weights,
-            scores[labels == NEGATIVE],
-            patients[labels == NEGATIVE],
+            scores[alarms],
+            patients[alarms],
         )
 
     def curve(self, copies: Indices | None = None) -> tuple[Floats, Floats]:

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from cadsearch.arrays import ArrayRecord, Floats, Indices, Mask, Matrix, rows_with
-from cadsearch.data.audit import CODES
+from cadsearch.data.audit_codes import CODES
 from cadsearch.data.cohort import level_code
 from cadsearch.data.groups import FEWEST_PATIENTS
 from cadsearch.data.rows import PATIENTS_FOR_A_FEATURE, Rows, blocks_of

@@ -38,7 +38,6 @@ from cadsearch.data.parsing.table import (
     as_pixels,
 )
 from cadsearch.data.parsing.values import GapCodes
-from cadsearch.data.people import repeated_ids
 from cadsearch.data.roles import (
     CANDIDATE_TEXT,
     LABEL,
@@ -52,6 +51,7 @@ from cadsearch.data.roles import (
     Role,
     Roles,
 )
+from cadsearch.data.several_ids import repeated_ids
 from cadsearch.data.visits import UNDATED, Visits
 from cadsearch.errors import InputError, listed
 
