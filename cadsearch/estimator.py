@@ -30,6 +30,7 @@ from cadsearch.data.roles import LABEL, PATIENT_ID, RESERVED_NAMES
 from cadsearch.errors import InputError
 from cadsearch.evaluation.results import SweepResult
 from cadsearch.imaging.cohorts import read_for
+from cadsearch.model_folder import SCREENER_FOLDER
 from cadsearch.screening.screener import Screener, decide
 from cadsearch.screening.stops import REVIEW
 from cadsearch.screening.storage import load_screener
@@ -39,7 +40,6 @@ from cadsearch.spec.methods import HISTORY
 from cadsearch.spec.options import ImageOptions, StoreOptions, TrustOptions
 from cadsearch.spec.space_files import Source, load_space
 from cadsearch.sweeping.publishing import unpublished
-from cadsearch.tracking.served import SCREENER_FOLDER
 from cadsearch.tracking.store import sqlite_uri
 
 _VISIT = "row_in_group"

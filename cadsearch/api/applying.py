@@ -21,6 +21,7 @@ from cadsearch.errors import InputError, require_extra
 from cadsearch.evaluation.audit import draws
 from cadsearch.imaging.cohorts import read_for
 from cadsearch.metrics.threshold import Threshold
+from cadsearch.model_folder import all_to_review
 from cadsearch.reporting.worklist import Worklist
 from cadsearch.screening.doubts import doubts
 from cadsearch.screening.explanation import (
@@ -33,7 +34,6 @@ from cadsearch.screening.screener import decide, in_source_order, with_threshold
 from cadsearch.screening.stops import CLEAR
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import ImageOptions, StoreOptions, TrustOptions
-from cadsearch.tracking.suspension import all_to_review
 
 log = logging.getLogger(__name__)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Self
 
 from cadsearch.api.exports import copy_model, origin_in
 from cadsearch.arrays import Mask
@@ -20,6 +21,14 @@ from cadsearch.errors import CadsearchError, InputError
 from cadsearch.evaluation.figures import ModelAssessment
 from cadsearch.evaluation.records import Origin
 from cadsearch.folders import read_whole
+from cadsearch.model_folder import (
+    ASSESSMENT_FILE,
+    SCREENER_FOLDER,
+    SUSPENSION_FILE,
+    Suspension,
+    read_assessment,
+    version_in,
+)
 from cadsearch.models.devices import has_gpu
 from cadsearch.private_folder import (
     NO_RUN,
@@ -35,17 +44,10 @@ from cadsearch.screening.stops import Screening
 from cadsearch.screening.storage import KnownPatients, load_screener
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import StoreOptions, TrustOptions
-from cadsearch.tracking.lineage import caveats_of, origin_of
-from cadsearch.tracking.registry import (
-    ASSESSMENT_FILE,
-    ModelVersion,
-    Registry,
-    read_assessment,
-    uri_of,
-)
-from cadsearch.tracking.served import SCREENER_FOLDER, version_in
-from cadsearch.tracking.store import open_store, workspace_of
-from cadsearch.tracking.suspension import SUSPENSION_FILE, Suspension
+from cadsearch.workspace import workspace_of
+
+if TYPE_CHECKING:  # MLflow takes a second to load, and a folder needs none of it
+    from cadsearch.tracking.registry import ModelVersion, Registry
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +71,7 @@ class StoredModel:
     place: Path
     workspace: Path
     own_suspension: Suspension | None
-    registered: tuple[Registry, ModelVersion] | None = None
+    registered: "tuple[Registry, ModelVersion] | None" = None
 
     def screener(self, arguments: Arguments) -> Screener:
         screener = load_screener(self.files / SCREENER_FOLDER, trust=arguments[TrustOptions].trust)
@@ -89,6 +91,8 @@ class StoredModel:
     def caveats(self) -> list[Caveat]:
         """The warnings of the sweep that trained it, as far as they bear on its figures."""
         if self.registered:
+            from cadsearch.tracking.lineage import caveats_of
+
             registry, version = self.registered
             caveats = caveats_of(registry.store, version)
         else:
@@ -111,7 +115,7 @@ class StoredModel:
             )
         return [*alarms, *model_alarms(self.caveats, self.assessment)]
 
-    def suspended(self, suspension: Suspension) -> "StoredModel":
+    def suspended(self, suspension: Suspension) -> Self:
         """Suspend it, unless it is already. A failure to write must not hide the test's result.
 
         A note in the workspace stops a model that is read-only, and a version's exported copies.
@@ -129,13 +133,13 @@ class StoredModel:
                 draft.write_text(suspension.model_dump_json(), encoding="utf-8")
         return model
 
-    def lifted(self) -> "StoredModel":
+    def lifted(self) -> Self:
         model = self._marked(None) if self.own_suspension else self
         for note in private_files(self.workspace, self._note.name):
             note.unlink()
         return model
 
-    def _marked(self, suspension: Suspension | None) -> "StoredModel":
+    def _marked(self, suspension: Suspension | None) -> Self:
         if self.registered:
             registry, version = self.registered
             registry.mark(version, suspension)
@@ -153,7 +157,7 @@ class StoredModel:
         return run_folder(self.workspace, NO_RUN) / f"{figures:.16}-{SUSPENSION_FILE}"
 
     @contextmanager
-    def scrubbed(self) -> Iterator["StoredModel"]:
+    def scrubbed(self) -> Iterator[Self]:
         """A copy without the patients' scores and hashes that an earlier release left in it."""
         from cadsearch.legacy.scrubbing import holds_patients, scrub_model
 
@@ -168,58 +172,62 @@ class StoredModel:
     def origin(self) -> Origin:
         if not self.registered:
             return origin_in(self.files)
+        from cadsearch.tracking.lineage import origin_of
+
         registry, version = self.registered
         return origin_of(registry.store, version)
 
 
 @contextmanager
 def opened(model_uri: str | Path, arguments: Arguments) -> Iterator[StoredModel]:
-    options = arguments[StoreOptions]
+    find = _in_registry if str(model_uri).startswith("models:") else _in_folder
     with ExitStack() as stack:
-        if str(model_uri).startswith("models:"):
-            registry = Registry(stack.enter_context(open_store(options)))
-            version = registry.resolve(str(model_uri))
-            files = registry.files(version, stack)
-            uri = uri_of(version)
-            yield StoredModel(
-                uri=uri,
-                version=uri,
-                name=version.name,
-                files=files,
-                place=files,
-                workspace=registry.store.workspace,
-                own_suspension=Suspension.read(files / SUSPENSION_FILE),
-                registered=(registry, version),
-            )
-        else:
-            folder = _model_folder(model_uri)
-            files = Path(stack.enter_context(TemporaryDirectory()), folder.resolve().name)
-            read_whole(folder, lambda: _copy_afresh(folder, files))
-            yield StoredModel(
-                uri=str(folder),
-                version=version_in(files),
-                name=files.name,
-                files=files,
-                place=folder,
-                workspace=workspace_of(options),
-                own_suspension=Suspension.read(folder / SUSPENSION_FILE),
-            )
+        yield find(str(model_uri), arguments[StoreOptions], stack)
 
 
-def _copy_afresh(folder: Path, copy: Path) -> None:
-    shutil.rmtree(copy, ignore_errors=True)
-    copy_model(folder, copy)
+def _in_registry(model_uri: str, options: StoreOptions, stack: ExitStack) -> StoredModel:
+    from cadsearch.tracking.registry import Registry, uri_of
+    from cadsearch.tracking.store import open_store
+
+    registry = Registry(stack.enter_context(open_store(options)))
+    version = registry.resolve(model_uri)
+    files = registry.files(version, stack)
+    return StoredModel(
+        uri=uri_of(version),
+        version=uri_of(version),
+        name=version.name,
+        files=files,
+        place=files,
+        workspace=registry.store.workspace,
+        own_suspension=Suspension.read(files / SUSPENSION_FILE),
+        registered=(registry, version),
+    )
 
 
-def _model_folder(given: str | Path) -> Path:
+def _in_folder(given: str, options: StoreOptions, stack: ExitStack) -> StoredModel:
     folder = Path(given).expanduser()
     description = folder / SCREENER_FOLDER / "screener.json"
     if not (folder.is_dir() and read_whole(folder, description.is_file)):
         raise InputError(
             "A model URI is models:/NAME@champion, models:/NAME/VERSION, or a folder that "
-            f"cadsearch export wrote; got {str(given)!r}."
+            f"cadsearch export wrote; got {given!r}."
         )
-    return folder
+    files = Path(stack.enter_context(TemporaryDirectory()), folder.resolve().name)
+    read_whole(folder, lambda: _copy_afresh(folder, files))
+    return StoredModel(
+        uri=str(folder),
+        version=version_in(files),
+        name=files.name,
+        files=files,
+        place=folder,
+        workspace=workspace_of(options),
+        own_suspension=Suspension.read(folder / SUSPENSION_FILE),
+    )
+
+
+def _copy_afresh(folder: Path, copy: Path) -> None:
+    shutil.rmtree(copy, ignore_errors=True)
+    copy_model(folder, copy)
 
 
 def unchecked(whom: str) -> str:

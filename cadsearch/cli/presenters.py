@@ -211,7 +211,7 @@ def _calibrate(result: Calibration, given: Given) -> None:
 
 
 def _export(folder: Path, given: Given) -> None:
-    from cadsearch.api.exports import CARD_FILE, predict_command  # loads MLflow
+    from cadsearch.api.exports import CARD_FILE, predict_command  # loads the models
 
     say(f"Wrote {folder}. Before you share it, read in {folder / CARD_FILE} what it stores.")
     say(f"\nNext:\n  {predict_command(folder)}")

@@ -1,6 +1,5 @@
 """A screener as an MLflow pyfunc model. Stored models name this module, so it cannot move."""
 
-import json
 import logging
 import os
 import sys
@@ -32,19 +31,22 @@ from cadsearch.data.roles import LABEL, PATIENT_ID, PATIENT_LABEL, ROI, SPLIT, R
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.folders import read_whole
 from cadsearch.imaging.cohorts import read_for
+from cadsearch.model_folder import (
+    SCREENER_FOLDER,
+    SUSPENSION_FILE,
+    Suspension,
+    all_to_review,
+    version_in,
+)
 from cadsearch.models.external.stored_estimator import contents, distributions_of
 from cadsearch.screening.doubts import differences_of_origin, doubts, notes_on, reservations
 from cadsearch.screening.recent import RecentInMemory
 from cadsearch.screening.screener import Screener, decide, in_source_order
 from cadsearch.screening.storage import load_screener, save_screener
 from cadsearch.spec.options import ImageOptions
-from cadsearch.tracking.suspension import SUSPENSION_FILE, Suspension, all_to_review
 
 log = logging.getLogger(__name__)
 
-SCREENER_FOLDER = "data/screener"
-VERSION_FILE = "version.txt"
-MANIFEST_FILE = "card.json"
 IMAGE_FOLDER = "CADSEARCH_IMAGES"
 
 # cadsearch itself is left out: MLflow would install whatever a public index calls by that name.
@@ -139,16 +141,6 @@ def _load_pyfunc(path: str) -> ServedScreener:
         )
     suspension = Suspension.read(model / SUSPENSION_FILE)
     return ServedScreener(screener, name, is_in_server=server is not None, suspension=suspension)
-
-
-def version_in(model: Path) -> str:
-    """The version whose files a folder holds. Failing a record of that, it is the folder's name."""
-    if (model / VERSION_FILE).is_file():
-        return (model / VERSION_FILE).read_text(encoding="utf-8")
-    recorded = None
-    if (model / MANIFEST_FILE).is_file():
-        recorded = json.loads((model / MANIFEST_FILE).read_text())["origin"]["model_uri"]
-    return recorded or model.resolve().name
 
 
 def _server_of(model: Path) -> ModuleType | None:

@@ -1,16 +1,37 @@
-"""The suspension of a model whose promise failed in use. A suspended model clears nobody."""
+"""The files that a model has beside MLflow's own, which are read without loading MLflow."""
 
+import json
 from pathlib import Path
 from typing import Final, Self
 
 import pandas as pd
 
+from cadsearch.evaluation.figures import ModelAssessment
 from cadsearch.evaluation.records import Record
+from cadsearch.legacy import records as legacy
 from cadsearch.screening.stops import CLEAR, REVIEW
 
+SCREENER_FOLDER: Final = "data/screener"
+ASSESSMENT_FILE: Final = "verdict.json"
+VERSION_FILE: Final = "version.txt"
+MANIFEST_FILE: Final = "card.json"
 SUSPENSION_FILE: Final = "suspended.json"
 
 _REASON = "the model is suspended, since its promise failed, so nobody is cleared"
+
+
+def read_assessment(file: Path) -> ModelAssessment:
+    return ModelAssessment(**legacy.model_assessment(json.loads(file.read_bytes())))
+
+
+def version_in(model: Path) -> str:
+    """The version whose files a folder holds. Failing a record of that, it is the folder's name."""
+    if (model / VERSION_FILE).is_file():
+        return (model / VERSION_FILE).read_text(encoding="utf-8")
+    recorded = None
+    if (model / MANIFEST_FILE).is_file():
+        recorded = json.loads((model / MANIFEST_FILE).read_text())["origin"]["model_uri"]
+    return recorded or model.resolve().name
 
 
 class Suspension(Record):
