@@ -25,6 +25,7 @@ from cadsearch.evaluation.monitoring import Decisions, Periods
 from cadsearch.evaluation.results import Evaluation, LoggedEvaluation
 from cadsearch.evaluation.verification import Verification
 from cadsearch.imaging.cohorts import read_for
+from cadsearch.model_folder import Suspension
 from cadsearch.screening.explanation import leans_on
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.storage import KnownPatients
@@ -32,7 +33,6 @@ from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import EvidenceOptions, ImageOptions, StoreOptions, TrustOptions
 from cadsearch.sweeping.publishing import publish_evaluation
 from cadsearch.tracking.evaluations import Evaluations
-from cadsearch.tracking.suspension import Suspension
 
 log = logging.getLogger(__name__)
 

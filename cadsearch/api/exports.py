@@ -11,12 +11,17 @@ from cadsearch.evaluation.figures import ModelAssessment
 from cadsearch.evaluation.records import Origin
 from cadsearch.folders import DRAFT_PREFIX, replacing_folder
 from cadsearch.legacy import records as legacy
+from cadsearch.model_folder import (
+    ASSESSMENT_FILE,
+    MANIFEST_FILE,
+    SCREENER_FOLDER,
+    VERSION_FILE,
+    read_assessment,
+)
 from cadsearch.reporting.card import EXAMPLE_FILE, card
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.storage import ModelSummary
 from cadsearch.spec.arguments import Call
-from cadsearch.tracking.registry import ASSESSMENT_FILE, read_assessment, save_model
-from cadsearch.tracking.served import MANIFEST_FILE, SCREENER_FOLDER, VERSION_FILE, renew_signature
 
 CARD_FILE = "card.html"
 
@@ -62,6 +67,8 @@ def claim_folder(target: str | Path, command: str, source: Path) -> Path:
 
 def write_folder(model: Path, origin: Origin, version: str, folder: Path, command: str) -> None:
     """Replace a claimed folder, whole or not at all, with a model, its card and an example."""
+    from cadsearch.tracking.served import renew_signature  # loads MLflow
+
     try:
         with replacing_folder(folder, MANIFEST_FILE) as draft:
             copy_model(model, draft)
@@ -92,6 +99,8 @@ def write_calibrated(
 
     Two sites' files may share a name, and so the default folder. Their thresholds must not.
     """
+    from cadsearch.tracking.registry import save_model  # loads MLflow
+
     usual = Path(origin.name)
     if _written_by("calibrate", usual) and origin_in(usual).fingerprint != origin.fingerprint:
         usual = Path(f"{usual}-{origin.fingerprint:.6}")

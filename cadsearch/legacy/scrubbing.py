@@ -26,6 +26,7 @@ from cadsearch.legacy.models import (
 )
 from cadsearch.metrics.aggregates import PATIENTS_IN_A_BAND, rounded_down
 from cadsearch.metrics.threshold import CLEARS_NOBODY, Threshold
+from cadsearch.model_folder import ASSESSMENT_FILE, SCREENER_FOLDER, read_assessment
 from cadsearch.models.external.stored_estimator import contents
 from cadsearch.private_folder import run_folder, unless_unwritable
 from cadsearch.screening.guard import PATIENT_FILE
@@ -37,14 +38,11 @@ from cadsearch.tracking import internals, tags
 from cadsearch.tracking.lineage import keep_minhash
 from cadsearch.tracking.pages import RunPage
 from cadsearch.tracking.registry import (
-    ASSESSMENT_FILE,
     OUTER_SUFFIX,
     ModelVersion,
     Registry,
-    read_assessment,
     uri_of,
 )
-from cadsearch.tracking.served import SCREENER_FOLDER
 from cadsearch.tracking.store import Run, Store, every_page, retried
 from cadsearch.tracking.study_runs import Studies
 from cadsearch.tracking.sweeps import Sweeps

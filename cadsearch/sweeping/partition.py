@@ -53,6 +53,7 @@ from cadsearch.spec.options import (
 )
 from cadsearch.spec.space import Space
 from cadsearch.sweeping.suitability import trains_by_epochs
+from cadsearch.workspace import workspace_of
 
 _FEWEST_OUTER_FOLDS = 3  # a fit leaves out two
 _UNNAMED = "dataframe"
@@ -132,8 +133,6 @@ def read(data: Data, arguments: Arguments, images: ImageFormat | None, **reading
 
 
 def _cache_workspace(arguments: Arguments) -> Path:
-    from cadsearch.tracking.store import workspace_of  # loads MLflow
-
     return workspace_of(arguments[StoreOptions])
 
 

@@ -1,6 +1,5 @@
 """Registered models: their versions, each registered once, with its files and aliases."""
 
-import json
 import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
@@ -12,7 +11,14 @@ from mlflow.entities.model_registry import ModelVersion
 
 from cadsearch.errors import CadsearchError, InputError, suggestion
 from cadsearch.evaluation.figures import ModelAssessment
-from cadsearch.legacy import records as legacy
+from cadsearch.model_folder import (
+    ASSESSMENT_FILE,
+    SCREENER_FOLDER,
+    SUSPENSION_FILE,
+    VERSION_FILE,
+    Suspension,
+    read_assessment,
+)
 from cadsearch.models.external.trust import trusting
 from cadsearch.screening.pipeline import LOG_ODDS, CrossFitted, OuterModels
 from cadsearch.screening.screener import Screener
@@ -20,13 +26,11 @@ from cadsearch.screening.storage import KnownPatients, load_screener
 from cadsearch.spec.names import without_credentials
 from cadsearch.tracking import internals, tags
 from cadsearch.tracking.ledger import described
-from cadsearch.tracking.served import SCREENER_FOLDER, VERSION_FILE, save_pyfunc
+from cadsearch.tracking.served import save_pyfunc
 from cadsearch.tracking.store import Store, every_page, ignoring, retried
-from cadsearch.tracking.suspension import SUSPENSION_FILE, Suspension
 
 CHAMPION = "champion"
 OUTER_SUFFIX = "-outer"
-ASSESSMENT_FILE = "verdict.json"
 
 _SUSPENDED = "suspended"  # a tag for the UI to show, which nothing reads
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # the latter for an alias
@@ -49,10 +53,6 @@ def save_model(screener: Screener, assessment: ModelAssessment, folder: Path) ->
     with internals.trusting_requirements():  # they are read from this very environment
         save_pyfunc(screener, folder)
     (folder / ASSESSMENT_FILE).write_text(assessment.model_dump_json())
-
-
-def read_assessment(file: Path) -> ModelAssessment:
-    return ModelAssessment(**legacy.model_assessment(json.loads(file.read_bytes())))
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from cadsearch.spec.options import StoreOptions
 from cadsearch.spec.specification import short_hash
 from cadsearch.tracking import SETTINGS, internals
 from cadsearch.tracking.outages import short_timeout, with_retries
+from cadsearch.workspace import database_of, workspace_of
 
 log = logging.getLogger(__name__)
 
@@ -186,13 +187,6 @@ def open_store(options: StoreOptions, *, create: bool = False) -> Iterator[Store
             internals.close_connections(uri)
 
 
-def workspace_of(options: StoreOptions) -> Path:
-    """The folder that holds the private folder: that of a SQLite store, or else ``workspace``."""
-    uri = options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI", "")
-    database = database_of(uri)
-    return database.parent if database else options.workspace.resolve()
-
-
 def _connect(uri: str, database: Path | None) -> MlflowClient:
     if database:
         if not database.exists():
@@ -291,12 +285,6 @@ def tracking_uri(options: StoreOptions) -> str:
 
 def sqlite_uri(database: Path) -> str:
     return sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
-
-
-def database_of(uri: str) -> Path | None:
-    if not uri.startswith("sqlite:"):
-        return None
-    return Path(sqlalchemy.make_url(uri).database or "").resolve()
 
 
 def artifact_root(database: Path) -> str:
