@@ -11,10 +11,14 @@ from cadsearch.data.rows import Rows
 def values():
     """Measurements with flags and gaps, and copies that are exact or off by ever more."""
     random = np.random.default_rng(0)
-    own = np.c_[np.exp(random.normal(size=(300, 14))), random.random((300, 4)) < 0.5]
+    own = np.c_[
+        np.exp(random.normal(size=(300, 14))) * np.logspace(-2, 2, 14),
+        random.random((300, 4)) < 0.5,
+    ]
     own[random.random(own.shape) < 0.05] = np.nan
-    errors = np.repeat([0, 1e-3, 3e-3, 1e-2, 1e-1], 20)[:, np.newaxis]
+    errors = np.repeat([0, 1e-3, 1e-2, 0, 1e-1], 20)[:, np.newaxis]
     copies = own[:100] * (1 + errors * random.uniform(-1, 1, (100, 18)))
+    copies[60:80] = copies[60:80].round(3)
     return np.vstack([own, copies, own[10:30]]).astype(np.float32)
 
 
