@@ -111,7 +111,7 @@ def evaluate(
         leaning = shareable.leans_on or leans_on(screener, screener.rows_of(cohort), screening)
         page = evaluation_page(Evaluation.extending(shareable, leans_on=leaning), record)
         write_page(page.html(), path)
-    in_full = assessor.groups(asked.by, is_stored=False)
+    in_full = assessor.groups_in_full(assessment, asked.by)
     return Evaluation.extending(
         shareable,
         missed_patients=assessor.missed_patients(),

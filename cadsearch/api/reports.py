@@ -9,6 +9,10 @@ import pandas as pd
 
 from cadsearch.api.destinations import REPORT, SCORES, claim_page, write_page
 from cadsearch.api.signatures import public
+from cadsearch.arrays import NEGATIVE, POSITIVE
+from cadsearch.data.cohort import Cohort
+from cadsearch.data.column_names import name_key
+from cadsearch.data.groups import Grouping, groups_in
 from cadsearch.data.identifiers import with_own_ids
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import Data
@@ -23,6 +27,7 @@ from cadsearch.reporting.html import Page
 from cadsearch.reporting.tables import hardest_patients
 from cadsearch.screening.pipeline import OuterModels
 from cadsearch.screening.screener import Screener
+from cadsearch.screening.stops import CLEAR
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.names import model_name_from
 from cadsearch.spec.options import EvidenceOptions, ImageOptions, StoreOptions, TrustOptions
@@ -135,9 +140,35 @@ def _hardest(
     screener, outer = _models(store, sweep, options)
     drawn = recover(sweep.facts, screener.roles, data, options, "holdout")["holdout"]
     counts = left_out(sweep, drawn) == ""
-    return hardest_patients(
-        holdout_decisions(screener, outer, drawn, counts, sweep.facts.specification), count
-    )
+    decisions = holdout_decisions(screener, outer, drawn, counts, sweep.facts.specification)
+    _require_same_groups(sweep, drawn, decisions)
+    return hardest_patients(decisions, count)
+
+
+def _require_same_groups(sweep: SweepResult, drawn: Cohort, decisions: pd.DataFrame) -> None:
+    """Refuse a hold-out whose groups, which choose the thresholds, no longer give the figures.
+
+    A cohort's fingerprint leaves out the columns that no model learns from.
+    """
+    column = sweep.threshold.column
+    if not sweep.threshold.groups:
+        return
+    holdout = drawn.select(drawn.is_labelled & (left_out(sweep, drawn) == ""))
+    is_sick = holdout.is_counted & (holdout.patient_labels == POSITIVE)
+    grouping = Grouping.of(groups_in(holdout, column, sweep.threshold.edges))
+    positives = grouping.names[is_sick].value_counts().tolist() if grouping else []
+    stored = [each for each in sweep.breakdown if name_key(each.column) == name_key(column)]
+    cleared = decisions["label"][decisions["decision"] == CLEAR]
+    outcome = sweep.outcome
+    if (
+        sorted(positives) != sorted(x.outcome.positives for x in stored if x.outcome.positives)
+        or (cleared == POSITIVE).sum() != outcome.missed + outcome.later_missed
+        or (cleared == NEGATIVE).sum() != outcome.cleared_negatives
+    ):
+        raise InputError(
+            f"The column {column!r}, which chooses each patient's threshold, is not as it was for "
+            f"{sweep.sweep!r}. Give the sweep's own file, or sweep this one."
+        )
 
 
 def _models(
@@ -188,6 +219,7 @@ def scores(
         sides |= recover(facts, screener.roles, test, options.changed(labels=None), "holdout")
     with trusting(options[TrustOptions].trust):
         table = scores_table(result, screener, outer, sides)
+    _require_same_groups(result, sides["holdout"], table[table["side"] == "holdout"])
     if path:
         write_table(table, path)
     held_out = [] if test is None else [(test, sides["holdout"])]

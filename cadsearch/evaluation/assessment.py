@@ -5,19 +5,17 @@ A hold-out, a calibration, a site, an outside cohort and anyone's own scores all
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
-from scipy.special import bdtr, expit, logit
+from scipy.special import bdtr
 
-from cadsearch.arrays import POSITIVE, Floats, Indices, Mask
+from cadsearch.arrays import POSITIVE, Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.column_names import name_key
 from cadsearch.data.groups import (
-    FEWEST_PATIENTS,
     Edges,
     Grouping,
     edges_for,
@@ -27,7 +25,7 @@ from cadsearch.data.groups import (
     numbers_in,
     patient_values,
 )
-from cadsearch.data.roles import Column
+from cadsearch.evaluation.baselines import against_baseline
 from cadsearch.evaluation.counting import Counted
 from cadsearch.evaluation.discrimination import rank
 from cadsearch.evaluation.figures import (
@@ -37,21 +35,17 @@ from cadsearch.evaluation.figures import (
     Group,
     GuardCounts,
     Outcome,
-    Probabilities,
     Verdict,
 )
+from cadsearch.evaluation.probabilities import assess_probabilities
 from cadsearch.evaluation.verification import Verification
-from cadsearch.metrics.aggregates import ROC_GRID, banded_roc, resampled_curve, rounded_down
+from cadsearch.metrics.aggregates import rounded_down
 from cadsearch.metrics.intervals import (
     Estimate,
     Interval,
-    WeightedRanking,
-    normal_interval,
-    percentile_interval,
-    resampled_patients,
     weighted_interval,
 )
-from cadsearch.metrics.ranking import Scores, highest_scores, operating_curve, scores_by_class
+from cadsearch.metrics.ranking import Scores, scores_by_class
 from cadsearch.metrics.threshold import Threshold, place_threshold, positives_needed
 from cadsearch.screening.pipeline import Scale
 from cadsearch.screening.stops import Screening
@@ -60,13 +54,6 @@ from cadsearch.screening.thresholds import cleared_by, thresholds_set_by
 _USUAL_SENSITIVITIES = (0.99, 0.98, 0.95, 0.9, 0.85, 0.8)
 _FEWEST_FOR_AN_INTERVAL = 5  # patients in each class; with fewer it says nothing
 _CHANCE_OF_A_FALSE_ALARM = 0.025  # over all the groups that nobody asked for
-
-_HIGHEST_SENSITIVITY = 0.95  # resampling says little of a cut among the very lowest positives
-
-_UNSEEN = 2  # missed positives, whom an audit may well have passed over
-
-_SUREST = 1e-15
-_RIDGE = 1e-3  # keeps the slope finite where the classes are quite apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +70,7 @@ class Assessor:
     threshold: Threshold
     sets_threshold: bool = False
     verification: Verification | None = None
+    _values_by_column: dict[str, tuple[pd.Series, Edges]] = field(default_factory=dict, init=False)
 
     def assess(
         self,
@@ -101,14 +89,13 @@ class Assessor:
             objective: A sweep's, whose value the curves then hold.
             boundary: The score above which a candidate is flagged.
         """
-        cohort = self.cohort
-        counted = self._counted(True)
+        counted = self._all
         outcome = self._outcome(counted)
         guarded = self._guarded(counted.counts)
         ranking = None
         curves = None
         if self.sets_threshold or outcome.has_both_classes:
-            ranking, curves = rank(cohort, self.scores, counted, guarded, objective, boundary)
+            ranking, curves = rank(self.cohort, self.scores, counted, guarded, objective, boundary)
         groups = self.groups(by)
         risks = self.scores.probabilities if isinstance(self.scores, Screening) else None
         return Assessment(
@@ -129,10 +116,10 @@ class Assessor:
             **dict(guarded),
         )
 
-    def groups(self, asked: Sequence[str], *, is_stored: bool = True) -> dict[str, list[Group]]:
+    def groups(self, asked: Sequence[str]) -> dict[str, list[Group]]:
         """The groups of the columns asked for, and of any category in which the promise fails.
 
-        The kept columns and the threshold's own count as asked for, in the form that is stored.
+        The kept columns and the threshold's own count as asked for. All may be stored.
         """
         cohort = self.cohort
         baselines = {each.name for each in cohort.roles.baselines}
@@ -146,8 +133,13 @@ class Assessor:
             if grouping := Grouping.of(self._verified_values(column), beside=stored):
                 stored.append(grouping)
                 found[column] = self._by(column, grouping)
-        if not is_stored:
-            for column in (named[name_key(each)] for each in asked):
+        return found
+
+    def groups_in_full(self, stored: Assessment, asked: Sequence[str]) -> dict[str, list[Group]]:
+        """The groups of an assessment, with none joined or withheld in the columns asked for."""
+        found = stored.groups_by_column | {column: [] for column in stored.withheld_columns}
+        for column in found:
+            if name_key(column) in map(name_key, asked):
                 values = self._verified_values(column)
                 found[column] = self._by(column, Grouping(values, values))
         return found
@@ -156,7 +148,7 @@ class Assessor:
         self, name: str, members: Mask, column: str = "", own: Threshold | None = None
     ) -> Group:
         """The figures of some of the patients, who may have a threshold of their ``own``."""
-        counted = self._counted(members)
+        counted = self._all.among(members)
         outcome = self._outcome(counted)
         threshold = own if own and own.rank else self.threshold
         verdict = self._verdict(threshold, outcome)
@@ -178,16 +170,13 @@ class Assessor:
         )
 
     def baselines(self) -> list[Baseline]:
-        """Paired differences in AUC, and in specificity at about the promised sensitivity."""
-        sensitivity = min(self.threshold.sensitivity_bound, _HIGHEST_SENSITIVITY)
-        everyone = self._counted(True)
-        found = []
-        for column in self.cohort.roles.baselines:
-            values = numbers_in(patient_values(self.cohort, column.name))
-            own = self._counted(np.isfinite(values))
-            has_gaps = len(own.scores) < len(everyone.scores)
-            found.append(_against(column, values[own.counts], own, sensitivity, has_gaps=has_gaps))
-        return found
+        promised = self.threshold.sensitivity_bound
+        return [
+            against_baseline(
+                column, numbers_in(patient_values(self.cohort, column.name)), self._all, promised
+            )
+            for column in self.cohort.roles.baselines
+        ]
 
     def missed_patients(self) -> list[str]:
         is_sick = self.cohort.is_counted & (self.cohort.patient_labels == POSITIVE)
@@ -202,20 +191,15 @@ class Assessor:
         return isinstance(self.scores, Screening) and bool(self.scores.other_population)
 
     @cached_property
-    def _verification(self) -> Verification:
-        return self.verification or Verification.of_the_labelled(self.cohort.patient_labels)
+    def _all(self) -> Counted:
+        cohort = self.cohort
+        labels = cohort.patient_labels
+        return Counted.of(labels, self.scores.patients, cohort.schedule, self.verification)
 
     @cached_property
     def _is_verified(self) -> Mask:
         """The entries of the persons who count in a figure."""
-        return self.cohort.visits.ever(self._verification.weights > 0)
-
-    def _counted(self, among: Mask | bool) -> Counted:
-        cohort = self.cohort
-        verification = self._verification.among(among)
-        return Counted.of(
-            cohort.patient_labels, self.scores.patients, cohort.schedule, verification
-        )
+        return self.cohort.visits.ever(self._all.verification.weights > 0)
 
     def _outcome(self, counted: Counted) -> Outcome:
         if not self.sets_threshold:
@@ -254,41 +238,51 @@ class Assessor:
     def _is_promised_by(self, column: str) -> bool:
         return name_key(column) == name_key(self.threshold.column)
 
-    def _edges(self, column: str) -> Edges:
-        if self._is_promised_by(column):
-            return self.threshold.edges
-        return edges_for(self.cohort, column)
-
-    def _values(self, column: str) -> pd.Series:
-        return groups_in(self.cohort, column, self._edges(column))
+    def _values(self, column: str) -> tuple[pd.Series, Edges]:
+        """Each entry's group, and the edges of its bands. They are slow to read, and so kept."""
+        if column not in self._values_by_column:
+            is_own = self._is_promised_by(column)
+            edges = self.threshold.edges if is_own else edges_for(self.cohort, column)
+            self._values_by_column[column] = groups_in(self.cohort, column, edges), edges
+        return self._values_by_column[column]
 
     def _verified_values(self, column: str) -> pd.Series:
         """A group is formed of these, since its figures would tell the labels of a few."""
-        return self._values(column)[self._is_verified]
+        values, _ = self._values(column)
+        return values[self._is_verified]
+
+    def _members(self, column: str, grouping: Grouping) -> dict[str, Mask]:
+        """Each group's entries, with those of its values who were not verified."""
+        values, edges = self._values(column)
+        codes, _ = pd.factorize(values)
+        verified = codes[self._is_verified]
+        groups, names = pd.factorize(grouping.names)
+        return {
+            name: np.isin(codes, verified[groups == names.get_loc(name)])
+            for name in in_order(list(names), edges)
+        }
 
     def _by(self, column: str, grouping: Grouping) -> list[Group]:
-        values = self._values(column)
-        group_of = dict(zip(values[self._is_verified], grouping.names, strict=True))
-        names = values.map(group_of).to_numpy(object)
         thresholds = self.threshold.groups if self._is_promised_by(column) else {}
         return [
-            self.group(grouping.title(name), names == name, column, thresholds.get(name))
-            for name in in_order(list(set(grouping.names)), self._edges(column))
+            self.group(grouping.title(name), members, column, thresholds.get(name))
+            for name, members in self._members(column, grouping).items()
         ]
 
     def _failing(self, columns: Sequence[str]) -> list[str]:
         """The columns with a group in which the promise fails, allowing for how many are tried."""
-        groups = []
-        for column in columns:
-            if grouping := Grouping.of(self._verified_values(column)):
-                groups += self._by(column, grouping)
-        tests = sum(group.outcome.positives > 0 for group in groups)
-        return list(dict.fromkeys(x.column for x in groups if self._surely_fails(x, tests)))
+        outcomes = [
+            (column, self._outcome(self._all.among(members)))
+            for column in columns
+            if (grouping := Grouping.of(self._verified_values(column)))
+            for members in self._members(column, grouping).values()
+        ]
+        tests = sum(outcome.positives > 0 for _, outcome in outcomes)
+        return list(dict.fromkeys(name for name, own in outcomes if self._surely_fails(own, tests)))
 
-    def _surely_fails(self, group: Group, tests: int) -> bool:
-        if group.promise is not Verdict.FAILED:
+    def _surely_fails(self, outcome: Outcome, tests: int) -> bool:
+        if self._verdict(self.threshold, outcome) is not Verdict.FAILED:
             return False
-        outcome = group.outcome
         totals = outcome.totals
         scored = outcome.positives - outcome.unscored_positives
         # Among the verified, the odds of being found are higher by as much as a miss weighs more.
@@ -371,118 +365,3 @@ def _risk_after(ratio: Estimate, prevalence: float, ends: Interval | None = None
     low, high = ends or (prevalence, prevalence)
     odds_of_health = Estimate(1 / prevalence - 1, 1 / high - 1, 1 / low - 1)
     return Estimate(*(1 - 1 / (1 + odds) for odds in ratio.over(odds_of_health)))
-
-
-def _against(
-    column: Column, values: Floats, own: Counted, sensitivity: float, *, has_gaps: bool
-) -> Baseline:
-    if len(own.scores) < FEWEST_PATIENTS:
-        return Baseline(column=column.name, positives=0, negatives=0)
-    sizes = Baseline(column=column.name, positives=len(own.positives), negatives=len(own.negatives))
-    if min(sizes.positives, sizes.negatives) < FEWEST_PATIENTS:
-        return sizes
-    is_reversed = column.is_reversed
-    values = values * (-1 if is_reversed else 1)
-    theirs = WeightedRanking(own.is_positive, values)
-    ours = WeightedRanking(own.is_positive, own.scores)
-
-    def figures(copies: Floats) -> tuple[float, ...]:
-        # A call or a grade has few cuts, so it chooses the sensitivity, and the model follows.
-        reached, specificity = theirs.nearest_point(copies, sensitivity)
-        matched = ours.specificity(copies, reached)
-        return ours.auc(copies), theirs.auc(copies), matched, specificity, reached
-
-    model_auc, their_auc, matched, specificity, reached = figures(own.weights)
-    resamples = resampled_patients(own.is_positive, own.persons)
-    drawn = np.transpose([figures(copies * own.weights) for copies in resamples])
-    # No resample holds the misses that an audit did not meet, so the lower ends allow for them.
-    unseen = _UNSEEN * np.ptp(own.weights) / own.class_weights[0].sum()
-    at_worst = ours.specificity(own.weights, reached + unseen) if reached + unseen <= 1 else 0
-    found = {
-        "prevalence": np.average(own.is_positive, weights=own.weights),
-        "is_reversed": is_reversed,
-        "auc": their_auc,
-        "model_auc": model_auc,
-        "auc_difference": model_auc - their_auc,
-        "auc_difference_interval": _lowered(drawn[0] - drawn[1], model_auc * unseen / (1 + unseen)),
-        "sensitivity": reached,
-        "specificity": specificity,
-        "model_specificity": matched,
-        "specificity_difference": matched - specificity,
-        "specificity_difference_interval": _lowered(drawn[2] - drawn[3], matched - at_worst),
-        "roc": banded_roc(values[own.is_positive], values[~own.is_positive], own.class_weights),
-    }
-    if has_gaps:
-        # Counts in bands, set beside those of all the patients, would show those with a gap.
-        weights = own.class_weights
-        totals = weights[0].sum(), weights[1].sum()
-        curve = operating_curve(own.positives, own.negatives, *totals, weights)
-        found["model_roc"] = resampled_curve([each.tolist() for each in curve], ROC_GRID)
-    return sizes.model_copy(update=found)
-
-
-def _lowered(resampled: Floats, error: float) -> Interval:
-    """The percentile interval, with a further independent error below it."""
-    low, high = percentile_interval(resampled)
-    reach = float(np.median(resampled)) - low
-    return max(low - (math.hypot(reach, error) - reach), -1.0), high
-
-
-def assess_probabilities(
-    counted: Counted, risks: Floats | None, calibration: Scale | None, edges: list[float]
-) -> Probabilities | None:
-    """The assessment, unless too few patients were scored.
-
-    Args:
-        risks: The probabilities that the cohort's entries were given.
-        edges: Those of the stored bands of scores. Other bands, set beside those, could single out
-            a patient.
-    """
-    is_scored = np.isfinite(counted.scores)
-    scores = counted.scores[is_scored]
-    is_sick = counted.is_positive[is_scored]
-    if risks is None or not calibration or min(is_sick.sum(), (~is_sick).sum()) < FEWEST_PATIENTS:
-        return None
-    odds = logit(risks[counted.counts][is_scored].clip(_SUREST, 1 - _SUREST))
-    ones = np.ones(len(scores))
-    persons = np.arange(len(scores)) if counted.persons is None else counted.persons[is_scored]
-    weights = counted.weights[is_scored]
-    patients = is_sick, persons, weights
-    slope, slope_interval = _first_coefficient(np.c_[odds, ones], 0 * ones, *patients)
-    intercept, intercept_interval = _first_coefficient(np.c_[ones], odds, *patients)
-    bands = np.searchsorted(edges[1:-1], scores, side="right")
-    sums, sizes = (np.bincount(bands, x * weights, len(edges) - 1) for x in (expit(odds), ones))
-    prevalence = float(np.average(is_sick, weights=weights))
-    return Probabilities(
-        slope=slope,
-        slope_interval=slope_interval,
-        intercept=intercept,
-        intercept_interval=intercept_interval,
-        brier=round(float(np.average((expit(odds) - is_sick) ** 2, weights=weights)), 5),
-        uninformed_brier=round(prevalence * (1 - prevalence), 5),
-        risks=expit(calibration.log_odds(np.array(edges))).tolist(),
-        predicted=[float(f"{mean:.2g}") for mean in sums / np.maximum(sizes, 1)],
-        heaviest=highest_scores(weights, bands, len(sizes)).clip(min=1).round(1).tolist(),
-    )
-
-
-def _first_coefficient(
-    columns: Floats, offset: Floats, is_sick: Mask, persons: Indices, weights: Floats
-) -> tuple[float, Interval]:
-    """That of a logistic regression, with an interval that allows for one person's visits."""
-
-    def loss(point: Floats) -> tuple[float, Floats]:
-        odds = offset + columns @ point
-        value = np.sum(weights * (np.logaddexp(0, odds) - odds * is_sick))
-        gradient = (weights * (expit(odds) - is_sick)) @ columns
-        return float(value + _RIDGE * point @ point / 2), gradient + _RIDGE * point
-
-    fitted = minimize(loss, np.zeros(columns.shape[1]), jac=True).x
-    risks = expit(offset + columns @ fitted)
-    variances = weights * risks * (1 - risks)
-    spread = np.linalg.inv((columns.T * variances) @ columns + _RIDGE * np.eye(len(fitted)))
-    leverage = columns @ spread[0]
-    expected = spread[0, 0] + np.sum((weights - 1) * variances * leverage**2)
-    by_person = np.bincount(persons, weights * (is_sick - risks) * leverage)
-    error = np.sqrt(max(expected, np.sum(by_person**2)))
-    return round(float(fitted[0]), 4), normal_interval(float(fitted[0]), float(error))

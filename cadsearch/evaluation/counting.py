@@ -1,6 +1,6 @@
 """Which scores count in a figure, for how much, and what a threshold does to them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -52,6 +52,18 @@ class Counted:
         later = is_verified & ~counts
         is_positive = labels[counts] == POSITIVE
         return cls(is_positive, scores[counts], counts, later, schedule, labels, verification)
+
+    def among(self, chosen: Mask) -> Self:
+        """The same for some of the cohort's entries, each of whom stands for as many as before."""
+        kept = chosen[self.counts]
+        return replace(
+            self,
+            is_positive=self.is_positive[kept],
+            scores=self.scores[kept],
+            counts=self.counts & chosen,
+            later=self.later & chosen,
+            verification=self.verification.among(chosen),
+        )
 
     @property
     def persons(self) -> Indices | None:

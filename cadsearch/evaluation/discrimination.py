@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Indices, Labels, Mask
 from cadsearch.data.cohort import Cohort
@@ -42,10 +43,11 @@ def rank(
     positives = as_ranked(counted.positives)
     negatives = as_ranked(counted.negatives)
     osps = osps_by_misses(positives, negatives, (0, 1, 2), counted.class_weights)
-    weights = counted.verification.weights
-    row_weights = np.where(counted.later, 0, weights)[cohort.candidate_patients]
+    row_weights = np.where(counted.later, 0, counted.verification.weights)[
+        cohort.candidate_patients
+    ]
     labels = np.where(row_weights > 0, cohort.candidate_labels, UNLABELLED)
-    detections = Detections.of(cohort, scores.candidates, counted, weights)
+    detections = Detections.of(cohort, scores.candidates, counted)
     ranking = Ranking(
         positives=len(positives),
         negatives=len(negatives),
@@ -61,7 +63,8 @@ def rank(
         froc=detections.summary() if detections else None,
         **dict(guarded),
     )
-    roc = _candidate_roc(labels, scores.candidates, row_weights)
+    hits, alarms = _by_class(labels, fail_safe(scores.candidates))
+    roc = exact_roc(hits, alarms, _by_class(labels, row_weights)) if ranking.candidates else None
     froc = _as_lists(detections.curve()) if detections else None
     return ranking, Curves.of(positives, negatives, roc, froc, objective, counted.class_weights)
 
@@ -87,12 +90,9 @@ def candidate_figures(
     )
 
 
-def _candidate_roc(labels: Labels, scores: Floats, weights: Floats) -> Curve | None:
-    hits, alarms = _by_class(labels, fail_safe(scores))
-    if not (len(hits) and len(alarms)):
-        return None
-    own = _by_class(labels, weights)
-    return _as_lists(operating_curve(hits, alarms, own[0].sum(), own[1].sum(), own))
+def exact_roc(positives: Floats, negatives: Floats, weights: tuple[Floats, Floats]) -> Curve:
+    totals = weights[0].sum(), weights[1].sum()
+    return _as_lists(operating_curve(positives, negatives, *totals, weights))
 
 
 def _by_class(labels: Labels, values: Floats) -> tuple[Floats, Floats]:
@@ -110,22 +110,20 @@ class Detections:
     A patient is found by a positive candidate only, so one without any is never found.
 
     Attributes:
-        best_hit, images, is_positive, persons, weights: One entry per patient. No hit is -inf.
-        alarms, alarm_patients: One entry per negative candidate.
+        hits, alarms: How many of each a patient adds at each step of the curve, by step and
+            patient. So a resample needs no sorting.
+        images, is_positive, persons, weights: One entry per patient.
     """
 
-    best_hit: Floats
+    hits: csr_array
+    alarms: csr_array
     images: Indices
     is_positive: Mask
     persons: Indices
     weights: Floats
-    alarms: Floats
-    alarm_patients: Indices
 
     @classmethod
-    def of(
-        cls, cohort: Cohort, candidate_scores: Floats, counted: Counted, weights: Floats
-    ) -> Self | None:
+    def of(cls, cohort: Cohort, candidate_scores: Floats, counted: Counted) -> Self | None:
         """A cohort's detections, or None unless images and candidates of both classes are known."""
         labels = cohort.candidate_labels
         patients = cohort.candidate_patients
@@ -134,31 +132,32 @@ class Detections:
         scores = fail_safe(candidate_scores)
         count = len(cohort.patients)
         best_hit = highest_scores(scores[labels == POSITIVE], patients[labels == POSITIVE], count)
+        found = np.flatnonzero(counted.counts & (best_hit > -np.inf))
+        cuts = np.unique(best_hit[found])
+
+        def by_step(own: Floats, whose: Indices) -> csr_array:
+            passed = np.searchsorted(cuts, own, "left") + np.searchsorted(cuts, own, "right")
+            steps = 2 * len(cuts) - passed  # 0 above the highest cut, 1 at it, and so on
+            return csr_array((np.ones(len(own)), (steps, whose)), (2 * len(cuts) + 1, count))
+
         # An unlabelled candidate can raise no false alarm, so its image must not dilute the rest.
         lowest = cohort.candidates.groupby(["patient", "image_id"], dropna=False)["label"].min()
         owners = lowest[lowest != UNLABELLED].index.get_level_values("patient").to_numpy(np.intp)
-        alarms = np.flatnonzero(labels == NEGATIVE)
-        alarms = alarms[np.argsort(scores[alarms])]  # so that no resample has to sort them
         return cls(
-            np.where(counted.counts, best_hit, -np.inf),
+            by_step(best_hit[found], found),
+            by_step(scores[labels == NEGATIVE], patients[labels == NEGATIVE]),
             np.bincount(owners, minlength=count),
             counted.counts & (cohort.patient_labels == POSITIVE),
             cohort.visits.persons,
-            weights,
-            scores[alarms],
-            patients[alarms],
+            counted.verification.weights,
         )
 
-    def curve(self, copies: Indices | None = None) -> tuple[Floats, Floats]:
+    def curve(self, copies: Indices | int = 1) -> tuple[Floats, Floats]:
         """The FROC curve. ``copies`` says how often each patient counts, in a resample."""
-        weights = self.weights if copies is None else self.weights * copies
-        is_hit = (self.best_hit > -np.inf) & (weights > 0)
-        return operating_curve(
-            self.best_hit[is_hit],
-            self.alarms,
-            targets=max(weights[self.is_positive].sum(), 1),
-            opportunities=max(float(weights @ self.images), 1),
-            weights=(weights[is_hit], weights[self.alarm_patients]),
+        weights = self.weights * copies
+        return (
+            np.append(0, np.cumsum(self.alarms @ weights)) / max(weights @ self.images, 1),
+            np.append(0, np.cumsum(self.hits @ weights)) / max(weights @ self.is_positive, 1),
         )
 
     def summary(self) -> Froc:

@@ -162,12 +162,13 @@ class Decisions:
     def monitoring(self, periods: Periods, verification: Verification) -> Monitoring:
         """Each period's figures, those of all up to it, and the test."""
         evidence = self.evidence(periods, verification)
+        counted = self._counted(verification)
         found = [
             Period(
                 name=name,
                 patients=self.visits.count(periods.of_entry == number),
-                outcome=self._outcome(verification.among(periods.of_entry == number)),
-                so_far=self._outcome(verification.among(periods.of_entry <= number)),
+                outcome=self._outcome(counted.among(periods.of_entry == number)),
+                so_far=self._outcome(counted.among(periods.of_entry <= number)),
                 evidence=evidence[number],
             )
             for number, name in enumerate(periods.names)
@@ -179,6 +180,6 @@ class Decisions:
         schedule = self.visits if self.visits.column else None
         return Counted.of(self.labels, self.scores, schedule, verification)
 
-    def _outcome(self, verification: Verification) -> Outcome | None:
-        outcome = self._counted(verification).outcome(self.cleared)
-        return outcome if outcome.is_measured and verification.is_included.any() else None
+    def _outcome(self, counted: Counted) -> Outcome | None:
+        outcome = counted.outcome(self.cleared)
+        return outcome if outcome.is_measured and counted.verification.is_included.any() else None

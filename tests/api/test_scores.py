@@ -178,3 +178,19 @@ def test_it_replaces_only_its_own_output(cli, plain):
     assert len(pd.read_parquet(cli.folder / "scores.parquet")) == 300
     for name in ("ward.csv", "plain.yaml"):
         cli.run(*words, name, status=2)
+
+
+@pytest.mark.parametrize("design", [{"holdout": 0.5}, {"nested": True}], ids=["hold-out", "nested"])
+def test_a_file_whose_groups_would_get_other_thresholds_is_refused(cli, design):
+    result = swept(cli, promise_by="side", sensitivity=0.6, **design)
+    where = {"workspace": cli.folder}
+    table = export()
+    respelt = cadsearch.scores(result.sweep, table.assign(side=table["side"].str.upper()), **where)
+    cleared = respelt.query("side == 'holdout' and decision == 'clear'")
+    assert len(cleared) == result.outcome.missed + result.outcome.cleared_negatives
+
+    swapped = table.assign(side=np.roll(table["side"], 1))
+    with pytest.raises(InputError, match="'side', which chooses"):
+        cadsearch.scores(result.sweep, swapped, **where)
+    with pytest.raises(InputError, match="'side', which chooses"):
+        cadsearch.report(result.sweep, hardest=1, data=swapped, out=cli.folder / "r.html", **where)

@@ -10,8 +10,9 @@ from sklearn.metrics import brier_score_loss, class_likelihood_ratios, roc_auc_s
 
 import cadsearch
 from cadsearch.errors import InputError
-from cadsearch.evaluation.assessment import assess_probabilities, clearing
+from cadsearch.evaluation.assessment import clearing
 from cadsearch.evaluation.counting import Counted
+from cadsearch.evaluation.probabilities import assess_probabilities
 from cadsearch.metrics.threshold import place_threshold
 from cadsearch.screening.pipeline import LOG_ODDS
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from cadsearch.evaluation.assessment import assess_probabilities
 from cadsearch.evaluation.counting import Counted
+from cadsearch.evaluation.probabilities import assess_probabilities
 from cadsearch.reporting.assessment_charts import calibration_chart, decision_chart
 from cadsearch.screening.pipeline import LOG_ODDS
 from tests.reporting.records import assessment_of
