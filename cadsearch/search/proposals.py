@@ -4,14 +4,15 @@ A trial overlaps some of those just before it. It is a function of the seed, its
 parameters, and the results of all the earlier ones. So it must wait for those results.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
 from cadsearch.evaluation.records import Trial
-from cadsearch.search.pruning import SURVIVORS, Proposal, Standing, bar
-from cadsearch.search.sampling import OptunaStudy
+from cadsearch.search.pruning import SURVIVORS, Proposal, Race, Standing
+from cadsearch.search.sampling import Sampler
 from cadsearch.spec.domains import Params
 from cadsearch.spec.space import Space, family
 from cadsearch.spec.specification import Specification
@@ -37,25 +38,26 @@ class Proposer:
     ) -> None:
         self.ended = {trial.number: trial for trial in ended}
         self.spec = spec
+        self.missing = budget - sum(number < budget for number in self.ended)
+        self.next_number = 0
         self._budget = budget
-        self._study = OptunaStudy(space, spec.sampler, spec.seed)
+        self._sampler = Sampler(space, spec.sampler, spec.seed)
         for trial in earlier:
-            self._study.add(trial.number, trial.params)
-            self._study.tell(trial)
+            self._sampler.add(trial.number, trial.params)
+            self._sampler.tell(trial)
         self._listed = dict(enumerate(_listed_configurations(space, spec)))
         self._listed |= {trial.number: trial.params for trial in again}
         # Grid and random proposals ignore results, so only pruning makes them wait.
         self._waits = spec.overlap != "none" and (spec.sampler == "tpe" or spec.prune)
-        self.next_number = 0
         self._untold: list[int] = []
-        self._raced: dict[tuple[str, str], list[Trial]] = defaultdict(list)
+        self._races: dict[tuple[str, str], Race] = defaultdict(Race)
         self._skip_ended()
 
     @property
     def most_at_once(self) -> int:
         """The most of its remaining trials that can run together."""
-        missing = self._budget - sum(number < self._budget for number in self.ended)
-        return min(missing, self._overlap(self._budget - 1) + 1) if self._waits else missing
+        overlap = self._overlap(self._budget - 1) if self._waits else self._budget
+        return min(self.missing, overlap + 1)
 
     @property
     def is_exhausted(self) -> bool:
@@ -70,7 +72,7 @@ class Proposer:
             self._untold.remove(number)
             self._reveal(self.ended[number])
         number = self.next_number
-        params = self._listed.get(number) or self._study.ask(number)
+        params = self._listed.get(number) or self._sampler.ask(number)
         self._advance(params)
         self._skip_ended()
         bars = self._bars(params) if self.spec.prune else {}
@@ -78,6 +80,7 @@ class Proposer:
 
     def tell(self, trial: Trial) -> None:
         self.ended[trial.number] = trial
+        self.missing -= 1
 
     def _overlap(self, number: int) -> int:
         """How many of the trials just before this one it does not wait for."""
@@ -89,7 +92,7 @@ class Proposer:
         if not self._waits:
             return [number for number in self._untold if number in self.ended]
         seen = self.next_number - self._overlap(self.next_number)
-        return [number for number in self._untold if number < seen]
+        return self._untold[: bisect_left(self._untold, seen)]
 
     def _skip_ended(self) -> None:
         while self.next_number in self.ended:
@@ -97,21 +100,22 @@ class Proposer:
 
     def _advance(self, params: Params) -> None:
         if self.spec.sampler == "tpe":
-            self._study.add(self.next_number, params)
+            self._sampler.add(self.next_number, params)
+        self._sampler.avoid(params)
         self._untold.append(self.next_number)
         self.next_number += 1
 
     def _reveal(self, trial: Trial) -> None:
         if self.spec.sampler == "tpe":
-            self._study.tell(trial)
+            self._sampler.tell(trial)
         if trial.rungs or trial.epoch_rungs:
-            self._raced[family(trial.params)].append(trial)
+            self._races[family(trial.params)].enter(trial.rungs)
 
     def _bars(self, params: Params) -> dict[int, Standing]:
         """The trial's bars. Each family races apart, so that an ensemble has all to choose from."""
-        rivals = [each.rungs for each in self._raced[family(params)]]
+        race = self._races[family(params)]
         shares = SURVIVORS[: self.spec.folds * self.spec.repeats - 1]
-        bars = {rung + 1: bar(rivals, rung, share) for rung, share in enumerate(shares)}
+        bars = {rung + 1: race.bar(rung, share) for rung, share in enumerate(shares)}
         return {folds: standing for folds, standing in bars.items() if standing}
 
 

@@ -1,5 +1,7 @@
 """Successive halving: where the rungs are, and how a running trial is judged at each."""
 
+from bisect import insort
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -23,17 +25,23 @@ EPOCH_SURVIVORS = (1 / 3, 1 / 4)
 EpochJudge = Callable[["RunningTrial", int], bool | None]
 
 
-def bar(rivals: Sequence[Sequence[Standing]], rung: int, share: float) -> Standing | None:
-    """The standing below which a trial is stopped, or None if no rival has reached the rung.
+class Race:
+    """The standings that some rival trials had, at each rung that they reached."""
 
-    Args:
-        rivals: For each, its standings at the rungs that it reached.
-    """
-    reached = sorted(each[rung] for each in rivals if len(each) > rung)
-    if not reached:
-        return None
-    survivors = max(int(share * len(rivals)), 1)
-    return reached[-min(survivors, len(reached))]
+    def __init__(self) -> None:
+        self._rivals = 0
+        self._reached: dict[int, list[Standing]] = defaultdict(list)  # worst first
+
+    def enter(self, standings: Sequence[Standing]) -> None:
+        self._rivals += 1
+        for rung, standing in enumerate(standings):
+            insort(self._reached[rung], standing)
+
+    def bar(self, rung: int, share: float) -> Standing | None:
+        """The standing below which a trial is stopped, or None if no rival has reached the rung."""
+        reached = self._reached[rung]
+        survivors = max(int(share * self._rivals), 1)
+        return reached[-min(survivors, len(reached))] if reached else None
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 """Optuna's view of a search: the next configuration, and which parameters mattered.
 
-This is the only importer of Optuna. ``QuickTPE`` uses its private parts.
+This is the only importer of Optuna. ``Sampler`` and ``QuickTPE`` use its private parts.
 """
 
 import warnings
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from bisect import insort
+from collections.abc import Container, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -18,10 +18,9 @@ from optuna.distributions import (
     IntDistribution,
 )
 from optuna.exceptions import ExperimentalWarning
-from optuna.samplers import TPESampler
+from optuna.samplers import RandomSampler, TPESampler
 from optuna.samplers._tpe import _truncnorm
-from optuna.samplers._tpe import sampler as tpe
-from optuna.search_space import _GroupDecomposedSearchSpace, _SearchSpaceGroup
+from optuna.samplers._tpe.sampler import default_gamma
 from optuna.study import Study
 from optuna.trial import FrozenTrial, TrialState
 from scipy.special import log_ndtr
@@ -33,42 +32,53 @@ from cadsearch.spec.domains import Params, Range, Value
 from cadsearch.spec.methods import STEPS, Step
 from cadsearch.spec.space import Space, is_replaced
 
+MOST_SEEN = 128  # trials, by one proposal
+
+_LATEST_SEEN = 25  # as many as TPE gives their full weight
+_REDRAWS = 32
 _STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 _FEWEST_TO_RANK = 10  # finished trials, for the parameters' importances
 _CLEAR_LEAD = 1e-4  # in log density, and far more than rounding could account for
+_FIRST_NUMBER = -(2**31)  # below those of the study's own trials, which are the asked ones
 
 
-class OptunaStudy:
-    """An Optuna study of a space, which holds only what the next proposal may see.
+class Sampler:
+    """A source of configurations, which knows only the trials that the next one may see.
 
     A trial counts as running, which TPE's constant liar steers away from, until it is told.
     """
 
-    def __init__(self, space: Space, sampler: str, seed: int) -> None:
+    def __init__(self, space: Space, name: str, seed: int) -> None:
         self._space = space
-        self._sampler = sampler
+        self._name = name
         self._seed = seed
-        self._positions: dict[int, int] = {}
-        self._length = 0
-        self._cache = TpeCache()
+        self._trials: list[FrozenTrial] = []
+        self._untold: dict[int, int] = {}  # by number, the place among those
+        self._ranking: list[tuple[float, float, int]] = []  # as TPE ranks them, and the place
+        self._tried: set[frozenset[tuple[str, Value]]] = set()
         with silenced("optuna"):
             self._study = optuna.create_study(direction="maximize")
 
     def ask(self, number: int) -> Params:
-        """A configuration for that trial, seeded afresh so that earlier asks do not change it."""
-        seed = int(np.random.SeedSequence([self._seed, number]).generate_state(1)[0])
-        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
-            self._study.sampler = (
-                optuna.samplers.RandomSampler(seed)
-                if self._sampler == "random"
-                else QuickTPE(seed, self._cache)
-            )
-            asked = self._study.ask()
-            params = self._configuration(asked)
-            # An asked trial carries sampler state that a resumed one would lack. Samplers ignore
-            # failed trials, so this one is dropped, and `add` enters both kinds alike.
-            self._study.tell(asked, state=TrialState.FAIL)
-        self._length += 1
+        """A configuration for that trial, seeded afresh so that earlier asks do not change it.
+
+        One that has been tried would give the same figures again, so others are drawn at random.
+        """
+        seed, other_seed = np.random.SeedSequence([self._seed, number]).generate_state(2).tolist()
+        seen = self._seen()
+
+        def in_states(states: Container[TrialState], **_: bool) -> list[FrozenTrial]:
+            return [trial for trial in seen if trial.state in states]
+
+        with warnings.catch_warnings(action="ignore"), replaced(self._study, "_get_trials", in_states):
+            is_tpe = self._name == "tpe"
+            self._study.sampler = QuickTPE(seed, self._leaders) if is_tpe else RandomSampler(seed)
+            params = self._configuration()
+        self._study.sampler = RandomSampler(other_seed)
+        for _ in range(_REDRAWS):
+            if frozenset(params.items()) not in self._tried:
+                break
+            params = self._configuration()
         return params
 
     def add(self, number: int, params: Params) -> None:
@@ -86,28 +96,46 @@ class OptunaStudy:
                     name = _inner_name(step, index, parameter)
                     values[name] = params[f"{step}.{parameter}"]
                     distributions[name] = _distribution(domain)
-        self._study.add_trial(
-            optuna.trial.create_trial(
-                state=TrialState.RUNNING, params=values, distributions=distributions
-            )
+        trial = optuna.create_trial(
+            state=TrialState.RUNNING, params=values, distributions=distributions
         )
-        self._positions[number] = self._length
-        self._length += 1
+        trial.number = _FIRST_NUMBER + len(self._trials)
+        self._untold[number] = len(self._trials)
+        self._trials.append(trial)
 
     def tell(self, trial: Trial) -> None:
         """Enter the result of a trial that has been added."""
-        position = self._positions.pop(trial.number)
+        place = self._untold.pop(trial.number)
+        own = self._trials[place]
+        own.state = _STATES[trial.state]
+        own.value = trial.value or 0.0
         if trial.state == "finished":
-            self._cache.add(self._study.tell(position, trial.value))
-        elif trial.state == "failed":
-            self._study.tell(position, state=TrialState.FAIL)
-        else:
-            # In memory, a trial's id is its position.
-            stopped = optuna.Trial(self._study, position)
-            stopped.report(trial.value or 0.0, step=len(trial.epoch_rungs + trial.rungs))
-            self._cache.add(self._study.tell(stopped, state=TrialState.PRUNED))
+            insort(self._ranking, (-np.inf, -own.value, place))
+        elif trial.state == "pruned":
+            rungs = len(trial.epoch_rungs + trial.rungs)
+            own.intermediate_values = {rungs: own.value}
+            insort(self._ranking, (-rungs, -own.value, place))
 
-    def _configuration(self, asked: optuna.Trial) -> Params:
+    def avoid(self, params: Params) -> None:
+        self._tried.add(frozenset(params.items()))
+
+    @property
+    def _leaders(self) -> int:
+        """How many of the best trials TPE draws its candidates from."""
+        return default_gamma(len(self._ranking))
+
+    def _seen(self) -> list[FrozenTrial]:
+        """The leaders, the latest trials and an even sample of all, so that the cost is level."""
+        count = len(self._trials)
+        if count <= MOST_SEEN:
+            return self._trials
+        places = {place for *_, place in self._ranking[: self._leaders]}
+        places.update(range(count - _LATEST_SEEN, count))
+        places.update(np.linspace(0, count - _LATEST_SEEN, MOST_SEEN - len(places), dtype=int))
+        return [self._trials[place] for place in sorted(places)]
+
+    def _configuration(self) -> Params:
+        asked = self._study.ask()
         space = self._space
         chosen: dict[Step, int] = {}
         for step in space.order_of_choice:
@@ -151,52 +179,12 @@ def _suggest(asked: optuna.Trial, name: str, among: BaseDistribution) -> Any:
     return asked.suggest_categorical(name, among.choices)
 
 
-class TpeCache:
-    """What TPE would otherwise work out again from every trial, at each proposal.
-
-    Attributes:
-        rows: By group of parameters, each trial's values as TPE's numbers, if it has any.
-        spaces: The distributions of the trials that have a result, once for each set of names.
-    """
-
-    def __init__(self) -> None:
-        self.rows: dict[tuple[str, ...], dict[int, list[float]]] = defaultdict(dict)
-        self.spaces: dict[tuple[str, ...], dict[str, BaseDistribution]] = {}
-
-    def add(self, told: FrozenTrial) -> None:
-        self.spaces.setdefault(tuple(told.distributions), told.distributions)
-
-
 class QuickTPE(TPESampler):
-    """Optuna's TPE for one proposal. It proposes the same, but sooner when there are many trials.
+    """Optuna's TPE, which proposes the same, but sooner where a parameter is a whole number."""
 
-    That saves under a millisecond at trial 40, and over half of the time from trial 500 on.
-    """
-
-    def __init__(self, seed: int, cache: TpeCache) -> None:
+    def __init__(self, seed: int, leaders: int) -> None:
         super().__init__(seed=seed, multivariate=True, group=True, constant_liar=True)
-        self._group_decomposed_search_space = _CachedGroups(cache)
-        self._rows = cache.rows
-
-    def _sample(self, *arguments: Any, **named: Any) -> dict[str, Any]:
-        with replaced(tpe, "_get_infeasible_trial_score", lambda _: 0):  # there are no constraints
-            return super()._sample(*arguments, **named)
-
-    def _get_internal_repr(
-        self,
-        trials: list[FrozenTrial],
-        search_space: dict[str, BaseDistribution],
-        study: Study,
-    ) -> dict[str, Floats]:
-        rows = self._rows[tuple(search_space)]
-        width = len(search_space)
-        values: list[float] = []
-        for trial in trials:
-            if trial._trial_id not in rows:
-                alone = super()._get_internal_repr([trial], search_space, study)
-                rows[trial._trial_id] = [x for column in alone.values() for x in column.tolist()]
-            values += rows[trial._trial_id]
-        return {name: np.array(values[place::width]) for place, name in enumerate(search_space)}
+        self._gamma = lambda _: leaders
 
     def _compute_acquisition_func(self, samples: dict[str, Floats], *densities: Any) -> Floats:
         """The candidates' merits, by SciPy's log Φ if one of them is then clearly the best.
@@ -210,20 +198,6 @@ class QuickTPE(TPESampler):
         if all(len(set(column[leads])) == 1 for column in samples.values()):
             return merits
         return super()._compute_acquisition_func(samples, *densities)
-
-
-class _CachedGroups(_GroupDecomposedSearchSpace):
-    """TPE's groups of parameters, from one trial for each set of names. The rest add nothing."""
-
-    def __init__(self, cache: TpeCache) -> None:
-        super().__init__(include_pruned=True)
-        self._cache = cache
-
-    def calculate(self, study: Study, use_cache: bool = False) -> _SearchSpaceGroup:
-        groups = _SearchSpaceGroup()
-        for distributions in self._cache.spaces.values():
-            groups.add_distributions(distributions)
-        return groups
 
 
 def importances(trials: Sequence[Trial], facts: SweepFacts) -> dict[str, float]:
@@ -269,7 +243,7 @@ def _frozen(trial: Trial, distributions: Mapping[str, BaseDistribution]) -> Froz
 
 def _tried_values(
     trials: Sequence[Trial], path: str, facts: SweepFacts
-) -> optuna.distributions.BaseDistribution:
+) -> BaseDistribution:
     """The values that a parameter took, as a range if the space gives it one."""
     values = tuple(dict.fromkeys(trial.params[path] for trial in trials if path in trial.params))
     ranges = facts.ranges(path)

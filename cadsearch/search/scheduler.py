@@ -15,7 +15,7 @@ from cadsearch.models.curves import Point
 from cadsearch.search.executor import Job
 from cadsearch.search.fold_store import FoldStore
 from cadsearch.search.proposals import Proposer
-from cadsearch.search.pruning import EPOCH_RUNGS, EPOCH_SURVIVORS, Proposal, RunningTrial, bar
+from cadsearch.search.pruning import EPOCH_RUNGS, EPOCH_SURVIVORS, Proposal, Race, RunningTrial
 from cadsearch.spec.domains import Params
 from cadsearch.spec.space import family
 
@@ -219,8 +219,11 @@ class SweepScheduler:
         if any(each.is_racing_by_epochs and len(each.epoch_rungs) <= rung for each in running):
             return None
         ended = [each for each in self._proposer.ended.values() if _is_a_rival(each, of=own)]
-        standings = [x.epoch_rungs for x in running] + [x.epoch_rungs for x in ended]
-        lowest = bar([each for each in standings if each], rung, EPOCH_SURVIVORS[rung])
+        race = Race()
+        for standings in [x.epoch_rungs for x in running] + [x.epoch_rungs for x in ended]:
+            if standings:
+                race.enter(standings)
+        lowest = race.bar(rung, EPOCH_SURVIVORS[rung])
         return lowest is None or trial.epoch_rungs[rung] >= lowest
 
     def _end_if_decided(self, running: RunningTrial) -> bool:
