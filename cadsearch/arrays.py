@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Final, Self
 
@@ -25,7 +26,7 @@ def rows_with(cells: Mask) -> Mask:
     return np.asarray(cells.any(axis=1))
 
 
-def save_arrays(file: Path, arrays: Mapping[str, Any]) -> None:
+def save_arrays(file: Path | BytesIO, arrays: Mapping[str, Any]) -> None:
     """Write arrays by name to an ``.npz`` file, which can hold no pickle."""
     np.savez_compressed(file, allow_pickle=False, **arrays)
 
@@ -57,11 +58,18 @@ class ArrayRecord:
         return tuple(array.tobytes() for array in self._arrays().values())
 
     def save(self, file: Path) -> None:
-        save_arrays(file, self._arrays())
+        file.write_bytes(self._saved)
 
     @classmethod
     def load(cls, file: Path) -> Self:
         return cls(**{name: unboxed(array) for name, array in load_arrays(file).items()})
+
+    @cached_property
+    def _saved(self) -> bytes:
+        """Kept, since each trial of a fold saves the same preprocessor."""
+        saved = BytesIO()
+        save_arrays(saved, self._arrays())
+        return saved.getvalue()
 
     def _arrays(self) -> dict[str, Any]:
         return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}

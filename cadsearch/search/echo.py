@@ -19,31 +19,25 @@ _SECONDS_BETWEEN_ECHOES = 0.05
 _SECONDS_BETWEEN_POINTS = 1.0
 _CLEAR_LINE = b"\r\x1b[2K"  # of the progress bar, which is drawn again below
 
-_one_at_a_time = threading.RLock()  # a process has one stdout, whichever thread runs a sweep
-
 
 @contextmanager
-def watched_here(watcher: Watcher | None, *, has_users_code: bool) -> Iterator[None]:
+def watched_here(watcher: Watcher | None) -> Iterator[None]:
     """Watch the block as a worker's job is watched, and echo its output on stderr.
 
     The output goes straight to the watcher's file, so a crash of this process loses none of it.
     """
-    with _one_at_a_time:
-        spool = _spool(os.getpid())
-        output = watcher.output if watcher else spool.folder / "unwatched"
-        relay = Relay(watcher)
-        spool.output(0).touch()  # which shows that a job is running
-        try:
-            with (
-                _following(output, spool, relay),
-                spool.filling(output, has_users_code=has_users_code),
-            ):
-                yield
-        finally:
-            left = spool.emptied(0)
-            if not (watcher and output.stat().st_size):
-                output.unlink(missing_ok=True)
-        relay.take(left)
+    spool = _spool(os.getpid())
+    output = watcher.output if watcher else spool.folder / "unwatched"
+    relay = Relay(watcher)
+    spool.output(0).touch()  # which shows that a job is running
+    try:
+        with _following(output, spool, relay), spool.filling(output):
+            yield
+    finally:
+        left = spool.emptied(0)
+        if not (watcher and output.stat().st_size):
+            output.unlink(missing_ok=True)
+    relay.take(left)
 
 
 @cache

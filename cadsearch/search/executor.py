@@ -1,10 +1,12 @@
 """Jobs, and the executors that run them. No result depends on which executor it is."""
 
+import threading
 import time
 import warnings
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
     from cadsearch.evaluation.cross_validation import Trainer
 
 Result = TypeVar("Result")
+
+# A process has one stdout and one state of each library, whichever thread runs a sweep.
+_one_at_a_time = threading.RLock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +54,10 @@ class Scheduler(Protocol):
     def most_at_once(self) -> int:
         """The most workers that it could still keep busy."""
 
+    @property
+    def jobs_left(self) -> float:
+        """About how many more results it needs."""
+
     def next_jobs(self, seconds: float) -> list[Job]:
         """One job, or several that should take no more than ``seconds`` together.
 
@@ -63,10 +72,16 @@ class Scheduler(Protocol):
 
 @dataclass
 class Usage:
-    """The seconds for which workers were up, and those for which they ran jobs."""
+    """The seconds for which workers were up, and those for which they ran that many jobs."""
 
     available: float = 0.0
     busy: float = 0.0
+    jobs: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.available + other.available, self.busy + other.busy, self.jobs + other.jobs
+        )
 
     @property
     def utilisation(self) -> float:
@@ -100,7 +115,13 @@ class InProcess(Executor):
     def __init__(self) -> None:
         self._trainer: Trainer | None = None
 
-    def run(self, context: WorkerContext, scheduler: Scheduler) -> Usage:
+    def run(
+        self,
+        context: WorkerContext,
+        scheduler: Scheduler,
+        until: Callable[[Usage], bool] = lambda _: False,
+    ) -> Usage:
+        """Run the scheduler's jobs until it is done, or ``until`` says to leave the rest."""
         from cadsearch.evaluation.cross_validation import Trainer  # loads scikit-learn
 
         if self._trainer is None or self._trainer.context is not context:
@@ -113,12 +134,14 @@ class InProcess(Executor):
             np.errstate(all="ignore"),
         ):
             began = time.monotonic()
-            while not scheduler.is_done:
+            while not (scheduler.is_done or until(usage)):
                 for job in scheduler.next_jobs(seconds=0):
                     started = time.monotonic()
-                    with watched_here(job.watcher, has_users_code=bool(context.factories)):
+                    # The built-in learners print and report nothing.
+                    watching = watched_here(job.watcher) if context.factories else nullcontext()
+                    with _one_at_a_time, watching:
                         result = job.work(self._trainer)
-                    usage.busy += time.monotonic() - started
+                    usage += Usage(busy=time.monotonic() - started, jobs=1)
                     scheduler.on_result(job, result)
                     _require_working_gpu(self._trainer)
             usage.available = time.monotonic() - began
@@ -144,11 +167,13 @@ class _JobQueue:
 
     @property
     def is_done(self) -> bool:
-        return not self.most_at_once
+        return not self.jobs_left
 
     @property
-    def most_at_once(self) -> int:
+    def jobs_left(self) -> int:
         return self._count - len(self.results)
+
+    most_at_once = jobs_left
 
     def next_jobs(self, seconds: float) -> list[Job]:
         return [self._waiting.popleft()] if self._waiting else []

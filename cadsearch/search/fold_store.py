@@ -26,8 +26,10 @@ class FoldStore:
 
     folder: Path
 
-    def save(self, trial: int, params: Params, fold: int, result: FoldResult) -> None:
+    def __post_init__(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
+
+    def save(self, trial: int, params: Params, fold: int, result: FoldResult) -> None:
         finished = self._result_file(trial, fold)
         finished.unlink(missing_ok=True)  # it is written last, and so shows that the rest is whole
         for half, own in (*enumerate(result.halves), (None, result)):
@@ -55,7 +57,6 @@ class FoldStore:
         return _read(self._checkpoint_file(trial, fold), params)
 
     def watcher(self, trial: int, fold: int, on_points: Callable[[list[Point]], None]) -> Watcher:
-        self.folder.mkdir(parents=True, exist_ok=True)
         artifacts = self.folder / "artifacts" / f"trial-{trial}" / f"fold-{fold}"
         return Watcher(output_file(self.folder, trial, fold), artifacts, on_points)
 

@@ -70,7 +70,10 @@ class Sampler:
         def in_states(states: Container[TrialState], **_: bool) -> list[FrozenTrial]:
             return [trial for trial in seen if trial.state in states]
 
-        with warnings.catch_warnings(action="ignore"), replaced(self._study, "_get_trials", in_states):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            replaced(self._study, "_get_trials", in_states),
+        ):
             is_tpe = self._name == "tpe"
             self._study.sampler = QuickTPE(seed, self._leaders) if is_tpe else RandomSampler(seed)
             params = self._configuration()
@@ -241,9 +244,7 @@ def _frozen(trial: Trial, distributions: Mapping[str, BaseDistribution]) -> Froz
     return frozen
 
 
-def _tried_values(
-    trials: Sequence[Trial], path: str, facts: SweepFacts
-) -> BaseDistribution:
+def _tried_values(trials: Sequence[Trial], path: str, facts: SweepFacts) -> BaseDistribution:
     """The values that a parameter took, as a range if the space gives it one."""
     values = tuple(dict.fromkeys(trial.params[path] for trial in trials if path in trial.params))
     ranges = facts.ranges(path)

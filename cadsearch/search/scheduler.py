@@ -24,7 +24,8 @@ RecordPoints = Callable[[int, Params, Mapping[int, list[Point]]], None]
 
 FAILURES_BEFORE_STOPPING = 5
 
-_SECONDS_FOR_LIVE_CURVES = 1.0  # seconds. A quicker trial's curves are recorded once, at its end.
+_SHARE_FITTED_IN_A_RACE = 0.5
+_SECONDS_FOR_LIVE_CURVES = 1.0  # A quicker trial's curves are recorded once, at its end.
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,11 @@ class SweepScheduler:
     def most_at_once(self) -> int:
         trials = self._proposer.most_at_once if self._may_start_trials else len(self._running)
         return trials * self._folds
+
+    @property
+    def jobs_left(self) -> float:
+        trials = self._proposer.missing if self._may_start_trials else len(self._running)
+        return trials * self._folds * (_SHARE_FITTED_IN_A_RACE if self._proposer.spec.prune else 1)
 
     def next_jobs(self, seconds: float) -> list[Job]:
         trial = self._trial_with_a_ready_fold()

@@ -9,7 +9,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -72,13 +72,10 @@ class Spool:
         return self.folder / f"output-{job}"
 
     @contextmanager
-    def filling(self, output: Path, *, has_users_code: bool) -> Iterator[None]:
+    def filling(self, output: Path) -> Iterator[None]:
         """Take what is reported or logged during the block. What is printed goes to ``output``."""
-        with ExitStack() as stack:
-            stack.enter_context(output_diverted(output))
-            stack.enter_context(reported_to(partial(self._add_points, Counter())))
-            if has_users_code:
-                stack.enter_context(mlflow_diverted(self.mlflow))
+        add_points = partial(self._add_points, Counter())
+        with output_diverted(output), reported_to(add_points), mlflow_diverted(self.mlflow):
             yield
 
     def news(self, job: int, taken: Mapping[Path, int]) -> list[Piece]:

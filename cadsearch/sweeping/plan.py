@@ -119,7 +119,8 @@ def plan_sweep(
     factories = _own_factories(space)
     code = {name: factory.digest for name, factory in factories.items() if factory.digest}
     code |= {name: weights.digest() for name, weights in backbones.items()}
-    spec = _specification(space, sides, arguments, view, folds, code)
+    given = enqueued(space)
+    spec = _specification(space, sides, arguments, view, folds, code, given)
     data = SearchData.of(cohort, spec)
     suitability.require_workable_folds(space, spec.objective, data)
     context = WorkerContext(
@@ -158,7 +159,7 @@ def plan_sweep(
         call=call.changed(**dict.fromkeys(BUDGET_OPTIONS)),
         versions=_versions(space),
     )
-    budget = _budget(space, search, sides)
+    budget = _budget(space, search, sides, given)
     model_name = arguments[RegistryOptions].model_name or model_name_from(sides.name, space.name)
     return Plan(arguments, space, sides, context, executor, facts, budget, model_name)
 
@@ -189,6 +190,7 @@ def _specification(
     view: str,
     folds: int,
     code: dict[str, str],
+    enqueued_trials: list[dict[str, Value]],
 ) -> Specification:
     """The sweep's specification. It takes every option of the search and the split but these."""
     search = arguments[SearchOptions]
@@ -210,7 +212,7 @@ def _specification(
         "space": space.describe_steps(),
         "ensemble": space.ensemble,
         "refit": space.refit,
-        "first_trials": _first_trials(space),
+        "first_trials": _first_trials(space, enqueued_trials),
         "limits": space.limits,
         "code": code,
     }
@@ -221,11 +223,9 @@ def _specification(
     return Specification(**given | specified(sides.design) | settled)
 
 
-def _first_trials(space: Space) -> list[dict[str, Value]]:
-    first = enqueued(space)
-    if space.defaults_first:
-        first += [dict(each) for each in space.defaults() if each not in first]
-    return first
+def _first_trials(space: Space, given: list[dict[str, Value]]) -> list[dict[str, Value]]:
+    defaults = space.defaults() if space.defaults_first else []
+    return given + [dict(each) for each in defaults if each not in given]
 
 
 def _overruled(spec: Specification, arguments: Arguments) -> list[Caveat]:
@@ -304,9 +304,11 @@ def usual_trials(trials: int, sides: Partition) -> int:
     return math.ceil(trials / _COST_OF_A_NESTED_TRIAL) if sides.design.is_cross_fitted else trials
 
 
-def _budget(space: Space, search: SearchOptions, sides: Partition) -> int:
+def _budget(
+    space: Space, search: SearchOptions, sides: Partition, given: list[dict[str, Value]]
+) -> int:
     if search.sampler != "grid":
-        return search.trials or max(usual_trials(space.trials, sides), len(enqueued(space)))
+        return search.trials or max(usual_trials(space.trials, sides), len(given))
     points = space.grid_size()
     if points > MOST_GRID_POINTS:
         raise InputError(
@@ -315,7 +317,7 @@ def _budget(space: Space, search: SearchOptions, sides: Partition) -> int:
         )
     if points > _MANY_GRID_POINTS and not (search.trials or search.timeout):
         log.warning(f"The whole grid has {points:,} points. For a sample of them, give --trials.")
-    points += sum(each != adapted(each, space, on_grid=True) for each in enqueued(space))
+    points += sum(each != adapted(each, space, on_grid=True) for each in given)
     return min(search.trials or points, points)
 
 

@@ -14,6 +14,7 @@ from cadsearch.reporting.sentences import data_name, unscored_positives
 from cadsearch.search.executor import Executor
 from cadsearch.search.fold_store import FoldStore
 from cadsearch.search.proposals import Proposer
+from cadsearch.search.recorder import Recorder
 from cadsearch.search.scheduler import SweepScheduler, TimeLimits
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import ComputeOptions, SearchOptions, StoreOptions
@@ -132,47 +133,61 @@ class Session:
         self, plan: Plan, ledger: Ledger, folds: FoldStore, on_progress: OnProgress | None
     ) -> list[Trial]:
         """All the sweep's trials, after running those that it lacks or is to retry."""
-        trials = ledger.trials(mend=True)
+        recorded = ledger.trials(mend=True)
+        failed = [each for each in recorded if each.state == "failed" and each.number < plan.budget]
+        again = failed if plan.arguments[SearchOptions].retry_failed else []
+        numbers = {each.number for each in again}
+        kept = [each for each in recorded if each.number not in numbers]
         metrics = ProgressMetrics(ledger, plan.budget)
-        metrics.write(trials)
-        search = plan.arguments[SearchOptions]
-        failed = [each for each in trials if each.state == "failed" and each.number < plan.budget]
-        again = {each.number: each for each in failed if search.retry_failed}
-        trials = [each for each in trials if each.number not in again]
-        if _done(plan, trials) == plan.budget:
-            return trials
+        metrics.add(kept)
+        if _done(plan, kept) == plan.budget:
+            return kept
         self.store.require_writable(ledger.run_id, plan.facts.call.command)
-        _announce_start(plan, trials)
-        counter = ProgressCounter(trials, plan.budget, plan.spec.objective, on_progress)
+        _announce_start(plan, kept)
+        proposer = Proposer(plan.space, plan.spec, plan.budget, kept, again, plan.earlier_trials)
+        counter = ProgressCounter(kept, plan.budget, plan.spec.objective, on_progress)
+        self._search(plan, proposer, ledger, folds, metrics, counter)
+        not_retried = [each for each in again if each.number not in proposer.ended]
+        metrics.add(not_retried)
+        trials = sorted([*proposer.ended.values(), *not_retried], key=lambda trial: trial.number)
+        _announce_early_end(plan, trials, ledger)
+        return trials
 
-        def record(trial: Trial) -> None:
-            ledger.record(trial)
-            trials.append(trial)
-            metrics.update(trials)
-            counter.count(trial)
-            again.pop(trial.number, None)
-            ledger.lease.seconds_left = counter.seconds_left(search.timeout)
-
+    def _search(
+        self,
+        plan: Plan,
+        proposer: Proposer,
+        ledger: Ledger,
+        folds: FoldStore,
+        metrics: ProgressMetrics,
+        counter: ProgressCounter,
+    ) -> None:
         limits = TimeLimits(
-            search=search.timeout,
+            search=plan.arguments[SearchOptions].timeout,
             trial=plan.arguments[ComputeOptions].trial_timeout,
             is_stopped=lambda: ledger.lease.is_asked_to_stop,
         )
-        proposer = Proposer(
-            plan.space, plan.spec, plan.budget, trials, [*again.values()], plan.earlier_trials
-        )
+
+        def write(batch: list[Trial]) -> None:
+            ledger.record(*batch)
+            metrics.add(batch)
+
+        def record(trial: Trial) -> None:
+            recorder.add(trial)
+            counter.count(trial)
+            ledger.lease.seconds_left = counter.seconds_left(limits.search)
+
         curves = CurveLog(ledger)
         by_epochs = plan.epoch_learners
         scheduler = SweepScheduler(
             proposer, folds, record, limits, by_epochs, curves.log, curves.log_points
         )
-        with curves.writing() if by_epochs or plan.context.factories else nullcontext():
+        with (
+            curves.writing() if by_epochs or plan.context.factories else nullcontext(),
+            Recorder(write) as recorder,
+        ):
             usage = self.executor.run(plan.context, scheduler)
-        trials += again.values()
         ledger.log_metrics({UTILISATION: usage.utilisation})
-        metrics.write(trials)
-        _announce_early_end(plan, trials, ledger)
-        return sorted(trials, key=lambda trial: trial.number)
 
 
 @contextmanager

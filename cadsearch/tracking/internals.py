@@ -3,17 +3,18 @@
 Each is imported where it is used, so that a rename there cannot stop a stored model from loading.
 """
 
-import copy
 import glob
+import math
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from functools import cache
+import sys
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy
-from mlflow import MlflowClient
+from mlflow.entities import Experiment, Metric, Param, Run, RunData, RunInfo, RunTag
 
 from cadsearch.environment import replaced
 
@@ -23,6 +24,9 @@ COLUMNS_WITH_PATHS = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
+
+_TABLES_OF_A_RUN = ("runs", "params", "tags", "metrics", "latest_metrics")
+_ROWS_AT_ONCE = 500
 
 
 def is_database(uri: str) -> bool:
@@ -95,39 +99,94 @@ def close_connections(uri: str) -> None:
             engine.dispose()
 
 
-@cache
-def _client_of_store() -> Callable[[Any], Any]:
-    from mlflow.tracking._tracking_service.client import TrackingServiceClient
+class Batch:
+    """Writes to the runs of a SQLite store, which are made as with a client and committed at once.
 
-    class ClientOf(TrackingServiceClient):
-        store: Any = None
-
-        def __init__(self, store: Any) -> None:
-            self.store = store
-
-    return ClientOf
-
-
-@contextmanager
-def one_transaction(client: MlflowClient, run_id: str) -> Iterator[MlflowClient]:
-    """A client for writing to one run. On SQLite, its calls share one look-up and one commit.
-
-    Left alone, MLflow opens a session, finds the run and commits for each part of each call.
+    MLflow has no call that writes several runs, and each of its own takes longer than a quick fit.
     """
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    store = client._tracking_client.store
-    if not (isinstance(store, SqlAlchemyStore) and store.db_type == "sqlite"):
-        yield client
-        return
-    with store.ManagedSessionMaker(read_only=False) as session:
-        run = store._get_run(session, run_id)
-        joined = copy.copy(store)  # others share the store
-        vars(joined).update(
-            ManagedSessionMaker=lambda **_: nullcontext(session), _get_run=lambda **_: run
+    def __init__(self, database: Path, experiment: Experiment) -> None:
+        self._database = database
+        self._experiment = experiment
+        self._rows: dict[str, list[dict[str, Any]]] = {table: [] for table in _TABLES_OF_A_RUN}
+        self._ends: list[tuple[str, int, str]] = []
+
+    def create_run(
+        self, experiment_id: str, start_time: int, tags: Mapping[str, str], run_name: str
+    ) -> Run:
+        from mlflow.utils.uri import append_to_uri_path
+
+        run_id = uuid.uuid4().hex
+        info = RunInfo(run_id, experiment_id, "unknown", "RUNNING", start_time, None, "active")
+        location = self._experiment.artifact_location
+        self._rows["runs"].append(
+            {
+                "run_uuid": run_id,
+                "name": run_name,
+                "experiment_id": experiment_id,
+                "user_id": info.user_id,
+                "status": info.status,
+                "start_time": start_time,
+                "lifecycle_stage": info.lifecycle_stage,
+                "artifact_uri": append_to_uri_path(location, run_id, "artifacts"),
+                "source_type": "UNKNOWN",
+                **dict.fromkeys(("source_name", "source_version", "entry_point_name"), ""),
+            }
         )
-        with replaced(session, "commit", session.flush):
-            yield _client_of_store()(joined)
+        named = {**tags, "mlflow.runName": run_name}
+        self.log_batch(run_id, tags=[RunTag(*each) for each in named.items()])
+        return Run(info, RunData())
+
+    def log_batch(
+        self,
+        run_id: str,
+        metrics: Sequence[Metric] = (),
+        params: Sequence[Param] = (),
+        tags: Sequence[RunTag] = (),
+    ) -> None:
+        """Each metric's latest point must come last."""
+        for table, entries in (("params", params), ("tags", tags)):
+            self._rows[table] += [
+                {"run_uuid": run_id, "key": x.key, "value": x.value} for x in entries
+            ]
+        points = [_metric_row(run_id, metric) for metric in metrics]
+        self._rows["metrics"] += points
+        self._rows["latest_metrics"] += points
+
+    def set_terminated(self, run_id: str, status: str, end_time: int) -> None:
+        self._ends.append((status, end_time, run_id))
+
+    def commit(self) -> None:
+        with closing(sqlite3.connect(self._database, timeout=30)) as connection, connection:
+            connection.execute("PRAGMA foreign_keys = ON")
+            for table, rows in self._rows.items():
+                # Many to a statement, since after each this thread waits for the interpreter.
+                for first in range(0, len(rows), _ROWS_AT_ONCE):
+                    _insert(connection, table, rows[first : first + _ROWS_AT_ONCE])
+            connection.executemany(
+                "UPDATE runs SET status = ?, end_time = ? WHERE run_uuid = ?", self._ends
+            )
+
+
+def _metric_row(run_id: str, metric: Metric) -> dict[str, Any]:
+    is_nan = math.isnan(metric.value)
+    return {
+        "run_uuid": run_id,
+        "key": metric.key,
+        "value": 0 if is_nan else min(max(metric.value, -sys.float_info.max), sys.float_info.max),
+        "timestamp": metric.timestamp,
+        "step": metric.step,
+        "is_nan": is_nan,
+    }
+
+
+def _insert(connection: sqlite3.Connection, table: str, rows: list[dict[str, Any]]) -> None:
+    columns = ", ".join(rows[0])
+    marks = f"({', '.join('?' for _ in rows[0])})"
+    connection.execute(
+        f"INSERT OR REPLACE INTO {table} ({columns}) VALUES {', '.join([marks] * len(rows))}",
+        [value for row in rows for value in row.values()],
+    )
 
 
 def trusting_requirements() -> AbstractContextManager[None]:

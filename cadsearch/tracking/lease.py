@@ -21,7 +21,7 @@ from pydantic import BaseModel
 
 from cadsearch.errors import CadsearchError
 from cadsearch.tracking import tags
-from cadsearch.tracking.outages import short_timeout, with_retries
+from cadsearch.tracking.outages import try_once, with_retries
 from cadsearch.tracking.store import Store, ignoring, retried
 
 SECONDS_TO_SEEM_DEAD = 15
@@ -151,11 +151,12 @@ class Lease:
         finally:
             is_over.set()
             beating.join(timeout=1)
-            with suppress(CadsearchError), short_timeout(3):  # the store may be what failed
-                with_retries(self.store.uri, lambda: self._beat(has_ended=True), patience=0)
+            try_once(self.store.uri, lambda: self._beat(has_ended=True))
 
     def require_held(self) -> None:
         """Refuse to write once another driver has taken over, as after this one was suspended."""
+        if self._own and self._own.has_ended:  # so that a write that was left behind gives up
+            raise CadsearchError(f"This driver has let go of {self._name!r}.")
         if self._own and time.time() - self._confirmed > SECONDS_TO_SEEM_DEAD:
             with_retries(self.store.uri, self._beat)
         if self.is_lost:

@@ -8,13 +8,12 @@ import textwrap
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from mlflow.entities import Metric, Param, Run, RunTag
 
 from cadsearch.data.roles import Roles
-from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.jobs import Epoch, LearningCurve
 from cadsearch.evaluation.records import Member, Outlook, SweepFacts, Trial, ranked
 from cadsearch.evaluation.results import SweepResult
@@ -23,10 +22,10 @@ from cadsearch.metrics.threshold import CLEARS_NOBODY
 from cadsearch.models.curves import MOST_CURVES, Point
 from cadsearch.spec.domains import Params
 from cadsearch.spec.objective import metric_name
-from cadsearch.tracking import internals, tags
+from cadsearch.tracking import tags
 from cadsearch.tracking.lease import Lease
-from cadsearch.tracking.outages import short_timeout, with_retries
-from cadsearch.tracking.store import Store, ignoring, retried
+from cadsearch.tracking.outages import try_once, with_retries
+from cadsearch.tracking.store import Store, Writer, ignoring, retried
 from cadsearch.version import FORMAT_VERSION, require_readable
 
 log = logging.getLogger(__name__)
@@ -39,7 +38,6 @@ UTILISATION = "worker_utilisation"
 _LONGEST_TAG = 5000
 _STATUS = {"finished": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
 
-_SECONDS_APART = 5
 _LAST_STEP = 2**63 - 1
 
 _RUNNING = {"state": "running"}
@@ -69,7 +67,7 @@ class Ledger:
         self.metrics: dict[str, float] = dict(run.data.metrics)
         self.trial_runs: dict[int, str] = {}
         self.open_runs: dict[int, str] = {}  # of trials that have curves, and have not ended
-        self._unconfirmed: Trial | None = None  # its run may be missing, half-written or whole
+        self._latest: Trial | None = None  # after an error, its run may be missing or half written
         self._may_have_twins = False
 
     @retried
@@ -86,7 +84,7 @@ class Ledger:
                 trials[trial.number] = trial
                 self.trial_runs[trial.number] = run.info.run_id
                 if mend and _is_half_written(run):
-                    self._complete(trial)
+                    self._complete(self.store.client, run.info.run_id, trial)
             elif mend and _is_half_written(run):
                 self.discard(run)
         if lost := sorted(deleted - trials.keys()):
@@ -94,16 +92,10 @@ class Ledger:
             log.warning(f"These trials were deleted in MLflow, so they will run again: {listed}")
         return [trials[number] for number in sorted(trials)]
 
-    @retried
-    def record(self, trial: Trial) -> None:
-        """Record a trial, in place of any earlier run of it."""
-        self.lease.require_held()
-        if self._unconfirmed is not trial and (earlier := self.trial_runs.get(trial.number)):
-            with ignoring("RESOURCE_DOES_NOT_EXIST"):  # members of a team may not delete runs
-                self.store.client.delete_tag(earlier, tags.NUMBER)
-            self.store.client.set_tag(earlier, "state", "retried")
-            del self.trial_runs[trial.number]
-        self._write(trial)
+    def record(self, *trials: Trial) -> None:
+        """Record the trials, each in place of any earlier run of it."""
+        run_ids = self.store.write_each(self.experiment_id, self._write, trials)
+        self.trial_runs.update(zip((trial.number for trial in trials), run_ids, strict=True))
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -117,8 +109,8 @@ class Ledger:
             with_retries(uri, lambda: client.set_terminated(self.run_id))
         except BaseException as error:
             status = "KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED"
-            with suppress(CadsearchError), short_timeout(3):  # the store may be what failed
-                with_retries(uri, lambda: self._abandon(status), patience=0)
+            if not self.lease.is_lost:
+                try_once(uri, lambda: client.set_terminated(self.run_id, status))
             raise
 
     @retried
@@ -156,18 +148,20 @@ class Ledger:
         self.facts = facts
         self.outlook = result.outlook or self.outlook
 
-    @retried
     def show_standings(self, trials: Sequence[Trial], members: Mapping[int, float]) -> None:
         """Give each finished trial its rank, and the model's members their weight."""
         ranks = {trial.number: place for place, trial in enumerate(ranked(trials), 1)}
         now = int(1000 * time.time())
-        for run in self.children({"state": "finished"}):
+
+        def show(writer: Writer, run: Run) -> None:
             number = int(run.data.tags.get(tags.NUMBER, -1))
-            run_id = run.info.run_id
             standing = {RANK: ranks.get(number, 0), IN_MODEL: round(members.get(number, 0), 2)}
             if number in ranks and not standing.items() <= run.data.metrics.items():
-                with internals.one_transaction(self.store.client, run_id) as client:
-                    client.log_batch(run_id, [Metric(*each, now, 0) for each in standing.items()])
+                metrics = [Metric(name, value, now, 0) for name, value in standing.items()]
+                writer.log_batch(run.info.run_id, metrics)
+
+        finished = with_retries(self.store.uri, lambda: self.children({"state": "finished"}))
+        self.store.write_each(self.experiment_id, show, finished)
 
     @retried
     def has_ended(self, trial: int) -> bool:
@@ -186,16 +180,17 @@ class Ledger:
         with ignoring("PERMISSION_DENIED"):
             self.store.client.delete_run(twin.info.run_id)
 
-    def _write(self, trial: Trial) -> None:
-        """Write a trial as a child run.
+    def _write(self, writer: Writer, trial: Trial) -> str:
+        """Write a trial as a child run, and return the run's id.
 
         The whole record arrives in one write, with the run unless that is open already. The rest is
         for MLflow's UI.
         """
-        client = self.store.client
+        self.lease.require_held()
+        self._retire(trial.number)
         number = {tags.NUMBER: str(trial.number)}
-        is_repeat = self._unconfirmed is trial
-        self._unconfirmed = trial
+        is_repeat = self._latest is trial
+        self._latest = trial
         self._may_have_twins |= is_repeat
         description = "\n\n".join(filter(None, [trial.error, *trial.notes]))
         record = {
@@ -207,26 +202,26 @@ class Ledger:
             **tags.spread(tags.TRIAL, trial.model_dump_json()),
         }
         if run_id := self.open_runs.get(trial.number):
-            client.log_batch(run_id, tags=[RunTag(*each) for each in record.items()])
+            writer.log_batch(run_id, tags=[RunTag(*each) for each in record.items()])
         else:
             earlier = self.children(number) if is_repeat else []
-            run = next(iter(earlier), None) or client.create_run(
+            run = next(iter(earlier), None) or writer.create_run(
                 self.experiment_id, int(1000 * trial.started), record, f"trial {trial.number}"
             )
             run_id = run.info.run_id
-        self.trial_runs[trial.number] = run_id
-        self._complete(trial)
-        self._unconfirmed = None
+        self._complete(writer, run_id, trial)
+        return run_id
 
-    def _abandon(self, status: str) -> None:
-        if self.lease.is_lost:
-            return
-        if self._unconfirmed:
-            self._write(self._unconfirmed)
-        self.store.client.set_terminated(self.run_id, status)
+    @retried
+    def _retire(self, trial: int) -> None:
+        """Set aside the run of a trial that has run again. Members of a team may not delete it."""
+        if earlier := self.trial_runs.get(trial):
+            with ignoring("RESOURCE_DOES_NOT_EXIST"):
+                self.store.client.delete_tag(earlier, tags.NUMBER)
+            self.store.client.set_tag(earlier, "state", "retried")
+            del self.trial_runs[trial]
 
-    def _complete(self, trial: Trial) -> None:
-        run_id = self.trial_runs[trial.number]
+    def _complete(self, writer: Writer, run_id: str, trial: Trial) -> None:
         ended = int(1000 * trial.ended)
         objective = metric_name(self.facts.specification.objective)
         metrics = [
@@ -237,9 +232,8 @@ class Ledger:
             for path, value in trial.params.items()
             if self.facts.is_logarithmic(path) and isinstance(value, int | float) and value > 0
         ]
-        with internals.one_transaction(self.store.client, run_id) as client:
-            client.log_batch(run_id, metrics, as_params(trial.params))
-            client.set_terminated(run_id, _STATUS[trial.state], ended)
+        writer.log_batch(run_id, metrics, as_params(trial.params))
+        writer.set_terminated(run_id, _STATUS[trial.state], ended)
 
 
 def _headline(result: SweepResult) -> dict[str, float]:
@@ -302,34 +296,29 @@ class ProgressMetrics:
         self.store = ledger.store
         self._ledger = ledger
         self._budget = budget
-        self._written = -math.inf
-        self._charted = set[int]()
-
-    def update(self, ended: Collection[Trial]) -> None:
-        """Write them if it is time to. This is cheap enough to call after every trial."""
-        if time.monotonic() - self._written >= _SECONDS_APART:
-            self.write(ended)
+        self._done = set[int]()
+        self._leader: list[Trial] = []
 
     @retried
-    def write(self, ended: Collection[Trial]) -> None:
+    def add(self, ended: Collection[Trial]) -> None:
         ledger = self._ledger
-        done = len(ended)
+        able = ranked(ended)
+        self._leader = ranked(self._leader + able[:1])[:1]
+        self._done.update(trial.number for trial in ended)
+        done = len(self._done)
         best = f"best_search_{metric_name(ledger.facts.specification.objective)}"
         figures = {"trials_done": float(done), "trials_budget": float(max(self._budget, done))}
-        if leaders := ranked(ended):
-            figures[best] = leaders[0].value or 0.0
+        if self._leader:
+            figures[best] = self._leader[0].value or 0.0
         if not figures.items() <= ledger.metrics.items():
             now = int(1000 * time.time())
             metrics = [Metric(name, value, now, done) for name, value in figures.items()]
             # A table of runs loads a hundred at a time, and this one chart has every trial.
-            new = [trial for trial in leaders if trial.number not in self._charted]
             metrics += [
-                Metric("each_trial", x.value or 0.0, int(1000 * x.started), x.number) for x in new
+                Metric("each_trial", x.value or 0.0, int(1000 * x.started), x.number) for x in able
             ]
             self.store.client.log_batch(ledger.run_id, metrics)
-            self._charted |= {trial.number for trial in new}
             ledger.metrics |= figures
-        self._written = time.monotonic()
 
 
 class CurveLog:
@@ -348,8 +337,7 @@ class CurveLog:
         try:
             yield
         finally:
-            with suppress(CadsearchError), short_timeout(3):  # the store may be what failed
-                with_retries(self.store.uri, self._close, patience=0)
+            try_once(self.store.uri, self._close)
 
     @retried
     def log(self, trial: int, params: Params, curves: Mapping[int, LearningCurve]) -> None:

@@ -7,7 +7,7 @@ import sqlite3
 import textwrap
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 from urllib.parse import unquote
 
@@ -107,6 +107,12 @@ def with_retries(uri: str, work: Callable[[], Result], patience: float | None = 
             if deadline is not None:
                 log.info(f"MLflow at {shown} is back.")
             return result
+
+
+def try_once(uri: str, work: Callable[[], object]) -> None:
+    """Tidy up briefly, and give up in silence, since the store may be what failed."""
+    with suppress(CadsearchError), short_timeout(3):
+        with_retries(uri, work, patience=0)
 
 
 def _is_of_s3(error: Exception) -> bool:

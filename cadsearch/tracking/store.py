@@ -1,6 +1,5 @@
 """Opening an MLflow store, which leaves the caller's own MLflow state alone."""
 
-import functools
 import logging
 import os
 import re
@@ -9,9 +8,10 @@ import shutil
 import sqlite3
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -33,6 +33,10 @@ from cadsearch.tracking.outages import short_timeout, with_retries
 from cadsearch.workspace import database_of, workspace_of
 
 log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Writer = MlflowClient | internals.Batch
 
 ARTIFACT_ROOT = "MLFLOW_DEFAULT_ARTIFACT_ROOT"
 
@@ -138,8 +142,20 @@ class Store:
         wanted = " and ".join(f"tags.`{key}` = '{value}'" for key, value in tags.items())
         order = ["attributes.start_time ASC"]
         return every_page(
-            functools.partial(self.client.search_runs, experiments, wanted, view, order_by=order)
+            partial(self.client.search_runs, experiments, wanted, view, order_by=order)
         )
+
+    def write_each(
+        self, experiment: str, write: Callable[[Writer, Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        """Write each item to the experiment's runs. A SQLite store takes all in one transaction."""
+        if not self.database:
+            return [with_retries(self.uri, partial(write, self.client, item)) for item in items]
+        found = with_retries(self.uri, lambda: self.client.get_experiment(experiment))
+        batch = internals.Batch(self.database, found)
+        results = [write(batch, item) for item in items]
+        with_retries(self.uri, batch.commit)
+        return results
 
     @contextmanager
     def downloaded(self, artifacts: str, path: str, if_missing: str) -> Iterator[Path]:
@@ -160,7 +176,7 @@ class Store:
         with_retries(self.uri, lambda: self.client.log_artifacts(run_id, str(folder), under))
 
     def _experiments(self, view: int) -> list[str]:
-        found = every_page(functools.partial(self.client.search_experiments, view))
+        found = every_page(partial(self.client.search_experiments, view))
         return [experiment.experiment_id for experiment in found]
 
 
@@ -219,7 +235,6 @@ class UsesStore(Protocol):
 
 Owner = TypeVar("Owner", bound=UsesStore)
 Rest = ParamSpec("Rest")
-Result = TypeVar("Result")
 
 
 def retried(
@@ -227,7 +242,7 @@ def retried(
 ) -> Callable[Concatenate[Owner, Rest], Result]:
     """Mark a method as safe to repeat, and repeat it while the store is unavailable."""
 
-    @functools.wraps(method)
+    @wraps(method)
     def repeated(self: Owner, /, *args: Rest.args, **kwargs: Rest.kwargs) -> Result:
         return with_retries(self.store.uri, lambda: method(self, *args, **kwargs))
 

@@ -83,12 +83,17 @@ class Clinic:
         return order
 
     @contextmanager
-    def stalled_at(self, trial, *flags):
-        """Yields the sweep's job and its worker's process id, in the middle of that trial."""
+    def stalled_at(self, trial, *flags, store=None):
+        """Yields the sweep's job and its worker's process id, in the middle of that trial.
+
+        Any ``store`` that is given has the trials before it by then.
+        """
         for stale in self.orders.glob("stalled *"):
             stale.unlink()
         order, job = self.order("stall", trial), self.sweep(*flags)
         [report] = job.runs_until(lambda: list(self.orders.glob("stalled *")))
+        if store:
+            job.runs_until(lambda: store.trials() == self.expected[:trial])
         yield job, int(report.name.split()[1])
         order.unlink()
 

@@ -38,9 +38,13 @@ def test_a_sweep_interrupted_at_every_stage_ends_as_if_undisturbed(clinic):
         assert clinic.store.trials() == clinic.expected[:trial]
         assert clinic.store.sweep().info.status == "KILLED"
 
-    in_mid_write = clinic.sweep_signalled(SIGINT, "mlflow:MlflowClient.create_run", call=3)
+    order = clinic.order("stall", 12)
+    in_mid_write = clinic.sweep_signalled(
+        SIGINT, "cadsearch.tracking.internals:Batch.create_run", call=3
+    )
     assert_interrupted(in_mid_write, within=900)
     assert clinic.store.trials() == clinic.expected[:12]
+    order.unlink()
 
     with clinic.stalled_at(14, IN_PROCESS) as (job, worker):
         assert worker == job.process.pid

@@ -1,10 +1,11 @@
 import json
 import os
+import sys
 from signal import SIGKILL
 
 import pytest
 
-from tests.faults.clinic import IN_PROCESS
+from tests.faults.clinic import IN_PROCESS, SWEEP
 
 pytestmark = pytest.mark.slow
 
@@ -19,17 +20,17 @@ def test_a_sweep_killed_at_every_stage_ends_as_if_undisturbed(clinic):
     kill(CREATION)
     assert not (clinic.folder / "mlflow.db").exists()
 
-    kill(f"{CLIENT}.create_run", call=4)
-    assert sorted(clinic.store.running()) == ["ridge", "trial 2"]
+    kill("cadsearch.tracking.internals:Batch.set_terminated")
+    assert (clinic.store.running(), clinic.store.trials()) == (["ridge"], [])
     assert not list(clinic.folder.glob(".cadsearch/**/mlflow.db*"))
 
-    with clinic.stalled_at(7, IN_PROCESS) as (job, worker):
+    with clinic.stalled_at(7, IN_PROCESS, store=clinic.store) as (job, worker):
         assert worker == job.process.pid
         job.process.kill()
         job.ends(-SIGKILL)
     assert clinic.store.trials() == clinic.expected[:7]
 
-    with clinic.stalled_at(12) as (job, _):
+    with clinic.stalled_at(12, store=clinic.store) as (job, _):
         job.process.kill()
         job.ends(-SIGKILL)
     assert clinic.store.trials() == clinic.expected[:12]
@@ -40,6 +41,22 @@ def test_a_sweep_killed_at_every_stage_ends_as_if_undisturbed(clinic):
     assert clinic.store.versions() == [1]
     kill(f"{CLIENT}.set_registered_model_alias")
 
+    clinic.completes(clinic.sweep(IN_PROCESS))
+
+
+def test_a_kill_loses_no_trial_that_was_waiting_to_be_written(clinic):
+    hanging = "import time, cadsearch.tracking.ledger as x; from cadsearch.cli.main import main; "
+    hanging += "x.Ledger.record = lambda *_: time.sleep(9999); main()"
+    order = clinic.order("stall", 9)
+    job = clinic.launch(sys.executable, "-c", hanging, *SWEEP, IN_PROCESS)
+    job.runs_until(lambda: list(clinic.orders.glob("stalled *")))
+    job.process.kill()
+    job.ends(-SIGKILL)
+    assert clinic.store.trials() == []
+
+    order.unlink()
+    for trial in range(9):
+        clinic.order("die", trial)  # so none of them may be fitted again
     clinic.completes(clinic.sweep(IN_PROCESS))
 
 

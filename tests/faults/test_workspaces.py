@@ -91,8 +91,7 @@ def test_more_than_a_thousand_trials_list_and_resume_whole(swept):
         ledger = Sweeps(store).named("ridge")
         # Copies share their start time, which is the hardest case for paging.
         worst = min(ledger.trials(), key=lambda trial: (trial.value, trial.mean("auc")))
-        for number in range(TRIALS, 1005):
-            ledger.record(worst.model_copy(update={"number": number}))
+        ledger.record(*(worst.model_copy(update={"number": n}) for n in range(TRIALS, 1005)))
 
     job = swept.sweep("--trials=1007", IN_PROCESS).ends()
 
@@ -132,6 +131,8 @@ def test_a_full_disk_is_named_and_the_sweep_resumes_once_there_is_room(clinic, s
 
     leave_free(4_000_000)
     with clinic.stalled_at(5, "--workspace=disk") as (job, _):
+        listing = ("trials", "ridge", "--json", "--workspace=disk")
+        job.runs_until(lambda: len(json.loads(clinic.start(*listing).ends().out)) == 5)
         leave_free(0)
     assert_disk_is_full(job)
     assert_disk_is_full(clinic.sweep("--workspace=disk", IN_PROCESS))

@@ -8,7 +8,7 @@ from cadsearch import InputError
 from tests.running import write_quick_inputs
 
 NOTEBOOK = """
-import os, signal, sys, threading, warnings
+import json, os, signal, sys, threading, warnings
 import numpy, threadpoolctl, torch
 import cadsearch
 
@@ -21,7 +21,7 @@ import cadsearch.models.linear.svm
 torch.set_num_threads(3)
 threadpoolctl.threadpool_limits(3)
 threads, *before = state()
-result = cadsearch.sweep("osrbm-svm", "clinic.csv", trials=2, folds=2, in_process=True)
+result = cadsearch.sweep("osrbm-svm", "clinic.csv", trials=2, folds=2, **json.loads(sys.argv[1]))
 threads_after, *after = state()
 assert result.trials.finished == 2 and result.best.worker == os.getpid()
 assert after == before and threads.items() <= threads_after.items()
@@ -29,10 +29,15 @@ assert not [name for name in sys.modules if name.partition(".")[0] == "ray"]
 """
 
 
-def test_it_imports_no_ray_and_leaves_the_callers_settings(tmp_path):
+@pytest.mark.parametrize("options", ['{"in_process": true}', '{"workers": 1}'])
+def test_it_imports_no_ray_and_leaves_the_callers_settings(tmp_path, options):
     write_quick_inputs(tmp_path)
     ran = subprocess.run(
-        [sys.executable, "-c", NOTEBOOK], cwd=tmp_path, capture_output=True, text=True, timeout=600
+        [sys.executable, "-c", NOTEBOOK, options],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=600,
     )
     assert (ran.returncode, ran.stdout) == (0, ""), ran.stderr
 

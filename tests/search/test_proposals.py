@@ -4,6 +4,7 @@ from statistics import median
 
 import pytest
 from optuna.samplers import TPESampler
+from optuna.trial import TrialState
 from scipy.special import log_ndtr
 
 from cadsearch.evaluation.records import Trial
@@ -106,7 +107,7 @@ def test_the_best_third_and_then_eighth_of_a_familys_visible_trials_go_on():
 def test_proposals_are_those_of_optunas_own_sampler(space, monkeypatch):
     """It fails when a release of Optuna changes a private part that cadsearch leans on."""
 
-    def stock(seed, cache):
+    def stock(seed, leaders):
         return TPESampler(seed=seed, multivariate=True, group=True, constant_liar=True)
 
     uses = []
@@ -152,3 +153,31 @@ def test_earlier_trials_draw_the_first_proposals_to_where_they_did_well():
         return [abs(proposer.propose().params["learner.C"] - 80) for _ in range(8)]
 
     assert max(distances(earlier)) < 15 < max(distances([]))
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random"])
+def test_no_configuration_is_tried_again_while_there_are_others(sampler):
+    learner = {"name": "svm", "C": [float(n) for n in range(1, 17)]}
+    space = load_space({"learner": learner})
+    first = [{"learner.name": "svm", "learner.C": 1.0}]
+    spec = specification(sampler=sampler, overlap=0, first_trials=first)
+    tried = [each.params["learner.C"] for each in sweep(space, spec, 20)]
+    assert tried[0] == 1
+    assert len(set(tried[:14])) == 14
+    assert len(tried) == 20
+
+
+def test_a_late_proposal_sees_few_trials_and_is_still_good_and_independent_of_workers(monkeypatch):
+    seen = []
+    sample = TPESampler._sample
+
+    def counting(self, study, *arguments):
+        seen.append(len(study._get_trials(states=list(TrialState))))
+        return sample(self, study, *arguments)
+
+    monkeypatch.setattr(TPESampler, "_sample", counting)
+    spec = specification(overlap="auto", prune=True)
+    trials = sweep(SVM, spec, 220)
+    assert max(seen) == sampling.MOST_SEEN
+    assert median(each.value or 0 for each in trials[180:]) > 0.9
+    assert sweep(SVM, spec, 220, workers=30, ended=trials[:190]) == trials

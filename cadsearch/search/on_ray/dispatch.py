@@ -125,7 +125,7 @@ class Dispatcher:
             if batch.error:
                 self._pool.answer(keep=True)
                 raise batch.error
-            self._usage.busy += batch.seconds
+            self._usage += Usage(busy=batch.seconds, jobs=len(batch.results))
             self._returned.extend(jobs[len(batch.results) :])
             for job, result in zip(jobs, batch.results, strict=False):
                 self._scheduler.on_result(job, result)

@@ -26,6 +26,7 @@ from ray.exceptions import AuthenticationError
 
 from cadsearch.environment import USERS_HOME, environment, silenced, usable_cores
 from cadsearch.errors import CadsearchError, InputError
+from cadsearch.search import recorder
 from cadsearch.search.on_ray import ray_internals
 from cadsearch.signals import handling, uninterrupted
 from cadsearch.spec.options import ComputeOptions
@@ -80,7 +81,7 @@ def _embedded(compute: ComputeOptions) -> Iterator[None]:
         stack.callback(ray.shutdown)
         try:
             # A Ray that is half started cannot be shut down, and aborts the process.
-            with environment(_private_home(Path(folder))), uninterrupted():
+            with recorder.writing, environment(_private_home(Path(folder))), uninterrupted():
                 _init(address="local", num_cpus=cpus, include_dashboard=False, _temp_dir=folder)
         except Exception as error:  # Ray raises this very class when its node is slow to start
             raise CadsearchError(

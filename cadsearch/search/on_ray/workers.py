@@ -175,8 +175,7 @@ class Worker(tune.Trainable):
         return batch
 
     def _run_one(self, number: int, job: Job) -> Any:
-        has_users_code = bool(self._trainer.context.factories)
-        with self._spool.filling(self._spool.output(number), has_users_code=has_users_code):
+        with self._spool.filling(self._spool.output(number)):
             # This watchdog needs no interpreter lock, so it also ends a fit in native code. It
             # first prints where each thread had got to.
             if job.time_limit:
