@@ -23,6 +23,9 @@ NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": 
 SHARING_CORES = {"RAY_worker_niceness": "0", "OMP_WAIT_POLICY": "PASSIVE"}
 os.environ.update(NO_TELEMETRY | SHARING_CORES)
 
+# Only a worker can be ended, so with a time limit even a small sweep starts Ray.
+ON_RAY = "--trial-timeout=3600"
+
 QUICK_SPACE = """
 trials: 14
 strategy: {name: fp-tolerance, gamma: {low: 0.01, high: 1.0, log: true}}

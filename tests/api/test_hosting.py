@@ -27,7 +27,8 @@ def state():
 
 def sweep(seed):
     before = state()
-    result = cadsearch.sweep("quick.yaml", "clinic.csv", trials=2, seed=seed, tracking_uri=STORE)
+    on_ray = {"trial_timeout": 3600, "tracking_uri": STORE}  # only a worker can be ended
+    result = cadsearch.sweep("quick.yaml", "clinic.csv", trials=2, seed=seed, **on_ray)
     assert state() == before, set(state()[0].items()) ^ set(before[0].items())
     assert result.trials.finished == 2
     return result
@@ -49,7 +50,8 @@ import json, subprocess, sys, time
 import psutil
 
 sweep = subprocess.Popen([sys.executable, "-m", "cadsearch", "sweep", "quick.yaml", "--data",
-                          "clinic.csv", "--trials", "4"], stdout=subprocess.DEVNULL)
+                          "clinic.csv", "--trials", "4", "--trial-timeout", "3600"],
+                         stdout=subprocess.DEVNULL)
 addresses = set()
 while sweep.poll() is None:
     ends = [end for each in psutil.net_connections() for end in (each.laddr, each.raddr)]

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import cadsearch
 from cadsearch import CadsearchError, InputError
-from tests.running import Cadsearch, small_cohort, write_quick_inputs
+from tests.running import ON_RAY, Cadsearch, small_cohort, write_quick_inputs
 
 EITHER_WAY = [pytest.param(True, id="here"), pytest.param(False, id="ray", marks=pytest.mark.slow)]
 
@@ -41,7 +41,8 @@ def on_ray(swept, tmp_path_factory):
     """The same sweep on two workers, as a user's shell starts it."""
     cli = Cadsearch(tmp_path_factory.mktemp("on-ray"))
     write_quick_inputs(cli.folder)
-    return cli, cli.run_apart(*swept.words, "--workers=2", "--overlap=2", "--name=first", "--json")
+    flags = ("--workers=2", ON_RAY, "--overlap=2", "--name=first", "--json")
+    return cli, cli.run_apart(*swept.words, *flags)
 
 
 def test_two_workers_give_the_trials_and_figures_of_one_process(swept, on_ray):
@@ -188,7 +189,8 @@ def test_a_sweep_whose_first_trials_all_fail_stops_and_shows_why(
 @pytest.mark.parametrize("in_process", EITHER_WAY)
 def test_users_text_stays_text_and_a_timeout_ends_the_search(copy, in_process):
     name = 'it\'s "odd" `x` % [/b] or 1=1 --'
-    result = sweep_in(copy, name=name, timeout=1e-6, trials=50, in_process=in_process)
+    compute = {"in_process": in_process, "trial_timeout": None if in_process else 3600}
+    result = sweep_in(copy, name=name, timeout=1e-6, trials=50, **compute)
     assert result.trials.finished == 1
     assert len(cadsearch.trials(name, workspace=copy)) == 1
     with pytest.raises(InputError, match="There is no sweep"):

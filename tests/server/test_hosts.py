@@ -43,7 +43,7 @@ def listed(host):
 
 def test_one_driver_runs_at_a_time_and_another_host_takes_over_from_a_silent_one(server, hosts):
     north, south = hosts
-    with north.stalled_at(5, IN_PROCESS) as (first, _):
+    with north.stalled_at(5, IN_PROCESS, store=server.store) as (first, _):
         assert "is already running on north" in south.sweep(IN_PROCESS).ends(1).err
         assert "is already running on north" in south.start("delete", "ridge", "--yes").ends(1).err
         sweep = listed(south)

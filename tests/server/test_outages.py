@@ -20,7 +20,7 @@ def test_a_sweep_resumes_after_a_long_outage_and_rides_out_short_ones(server, po
     flags = ("--tracking-uri", server.uri_of("first"))
 
     clinic.environment = {"CADSEARCH_STORE_PATIENCE": "3"}
-    with clinic.stalled_at(3, *flags, IN_PROCESS) as (job, _):
+    with clinic.stalled_at(3, *flags, IN_PROCESS, store=server.store) as (job, _):
         server.kill()
     assert "still does not answer after 3 s" in job.ends(1, within=200).err
     assert "still does not answer after 5 s" in clinic.sweep(*flags).ends(1).err
@@ -28,7 +28,7 @@ def test_a_sweep_resumes_after_a_long_outage_and_rides_out_short_ones(server, po
     server.start()
     clinic.environment = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
     later, last = clinic.order("stall", 9), clinic.order("stall", 12)
-    with clinic.stalled_at(6, *flags) as (job, _):
+    with clinic.stalled_at(6, *flags, store=server.store) as (job, _):
         server.kill()
     warning = f"Warning: MLflow at {server.url} does not answer. Retrying for 90 s."
     job.runs_until(lambda: warning in job.err)

@@ -9,7 +9,7 @@ import cadsearch
 from cadsearch.spec.presets import PRESETS
 from cadsearch.spec.space_files import load_space
 from tests.reporting.records import run_description, version_description
-from tests.running import Cadsearch, write_quick_inputs
+from tests.running import ON_RAY, Cadsearch, write_quick_inputs
 
 COMPARE = ("compare", "quick.yaml", "twin.yaml", "weak.yaml", "pixels.yaml", "--data", "clinic.csv")
 BUDGET = ("--trials", 3, "--folds", 2, "--in-process")
@@ -84,7 +84,7 @@ def test_it_resumes_and_prints_csv_and_markdown(compared):
 def test_methods_that_share_one_ray_get_the_same_figures(compared, tmp_path):
     cli, result = compared
     words = ("compare", "quick.yaml", "weak.yaml", "--data=clinic.csv", *BUDGET[:-1], "--workers=1")
-    on_ray = json.loads(cli.run_apart(*words, "--workspace", tmp_path, "--json").stdout)
+    on_ray = json.loads(cli.run_apart(*words, ON_RAY, "--workspace", tmp_path, "--json").stdout)
     quick, _, weak, _ = result["methods"]
     for here, there in zip((quick, weak), on_ray["methods"], strict=True):
         assert all(here[key] == there[key] for key in ("sweep", "search_value", "holdout"))

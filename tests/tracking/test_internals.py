@@ -1,11 +1,12 @@
 """These fail when a release of MLflow changes a private part that cadsearch leans on."""
 
+import math
 import sqlite3
 from contextlib import closing
 
 import mlflow.pyfunc
 import psutil
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
 from mlflow.utils import requirements_utils
 
 from cadsearch.spec.options import StoreOptions
@@ -29,23 +30,29 @@ def test_every_stored_path_is_in_a_known_column_and_the_database_is_let_go(tmp_p
     assert all("'Default'" in line for line in left)  # MLflow's own experiment, which is not used
 
 
-def test_a_transaction_shows_nothing_until_it_ends_and_may_repeat_what_was_written(tmp_path):
-    metrics, params = [Metric("auc", 0.5, 1, 0), Metric("auc", 0.75, 1, 1)], [Param("C", "2")]
+def test_a_batch_leaves_the_rows_that_the_client_would_and_shows_nothing_before(tmp_path):
+    values = (0.1, math.nan, -math.inf, 1 / 3)
+    metrics = [Metric(f"m{n % 400}", values[n % 4], 1, n) for n in range(900)]
+
+    def write(writer, experiment):
+        run_id = writer.create_run(experiment, 5, {"state": "it's"}, "trial 0").info.run_id
+        for _ in range(2):
+            writer.log_batch(run_id, metrics, [Param("C", "2")], [RunTag("state", "?")])
+        writer.set_terminated(run_id, "KILLED", 7)
+        return run_id
+
+    def rows_of(run_id):
+        with closing(sqlite3.connect(tmp_path / "mlflow.db")) as database:
+            return {x.replace(run_id, "") for x in database.iterdump() if run_id in x}
+
     with open_store(StoreOptions(workspace=tmp_path), create=True) as store:
-        fresh, half_written = (store.client.create_run("0").info.run_id for _ in range(2))
-        store.client.log_batch(half_written, metrics, params)
-
-        for run_id in (fresh, half_written):
-            before = store.client.get_run(run_id).to_dictionary()
-            with internals.one_transaction(store.client, run_id) as client:
-                client.log_batch(run_id, metrics, params)
-                client.set_terminated(run_id, "KILLED", 7)
-                assert store.client.get_run(run_id).to_dictionary() == before
-
-            run = store.client.get_run(run_id)
-            assert (run.info.status, run.info.end_time) == ("KILLED", 7)
-            assert (run.data.params, run.data.metrics) == ({"C": "2"}, {"auc": 0.75})
-            assert [m.value for m in store.client.get_metric_history(run_id, "auc")] == [0.5, 0.75]
+        experiment = store.experiment_for("cohort")
+        batch = internals.Batch(store.database, store.client.get_experiment(experiment))
+        by_client, by_batch = write(store.client, experiment), write(batch, experiment)
+        assert rows_of(by_batch) == set()
+        batch.commit()
+        assert rows_of(by_batch) == rows_of(by_client)
+        assert len(rows_of(by_batch)) > 1300
 
 
 def test_a_model_is_saved_without_a_survey_of_the_installed_packages(tmp_path, monkeypatch):

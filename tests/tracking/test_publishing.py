@@ -10,7 +10,8 @@ import pytest
 import cadsearch
 from cadsearch.data.writing import write_cohort
 from cadsearch.reporting.html import Page
-from cadsearch.tracking import ledger, tags
+from cadsearch.tracking import tags
+from tests.faults.processes import wait_until
 from tests.reporting.records import DESCRIPTION, client_of, read_page
 from tests.running import small_cohort
 
@@ -89,17 +90,17 @@ def test_a_failure_to_draw_costs_no_result_and_leaves_no_old_report(client, monk
     assert result.model_uri in text_of(logged(again(sensitivity=0.7))["report.html"])
 
 
-@pytest.mark.parametrize(("apart", "seen"), [(0, [4, 5, 6, 7]), (3600, [4, 4, 4, 4])])
-def test_progress_is_written_while_trials_run_but_not_too_often(
-    client, run_id, monkeypatch, apart, seen
-):
+def test_progress_is_written_while_trials_run(client, run_id):
     def metrics():
         return client.get_run(run_id).data.metrics
 
-    monkeypatch.setattr(ledger, "_SECONDS_APART", apart)
+    def await_it(done, *_):
+        wait_until(lambda: metrics()["trials_done"] == done)
+        watched.append(metrics())
+
     watched = []
-    again(trials=7, on_progress=lambda *_: watched.append(metrics()))
-    assert [each["trials_done"] for each in watched] == seen
+    again(trials=7, on_progress=await_it)
+    assert [each["trials_done"] for each in watched] == [4, 5, 6, 7]
     assert (watched[-1]["trials_budget"], metrics()["trials_done"]) == (7, 7)
 
 

@@ -20,6 +20,7 @@ from cadsearch.spec.options import StoreOptions
 from cadsearch.tracking.pages import model_page, run_page, version_page
 from cadsearch.tracking.store import open_store
 from tests import browsing
+from tests.faults.processes import wait_until
 from tests.reporting.records import client_of
 from tests.running import Cadsearch, small_cohort
 from tests.serving import ended_afterwards
@@ -146,6 +147,7 @@ def test_a_sweep_that_is_being_extended_is_the_latest_and_its_open_table_sorts_n
 ):
     def look_at_the_last_trial(done, budget, best):
         if done == budget:
+            wait_until(lambda: len(cadsearch.trials("extended")) == budget)
             trials = cadsearch.trials("extended")
             assert ranked(trials)[0].number > 0
             assert links_of(None, printed) == links_of("extended", printed)
