@@ -1,4 +1,4 @@
-"""Whether a file is wrong as a whole, or lacks the earlier visits that a model needs.
+"""Whether a file is wrong as a whole, or is of another population.
 
 A file is held against the sick training patients and the healthy ones, and must be far from both.
 So no mix of the two, however much sicker than training's, is ever taken for a wrong file.
@@ -14,8 +14,8 @@ from scipy.special import bdtrc
 
 from cadsearch.arrays import ArrayRecord, Floats, Mask
 from cadsearch.data.rows import PATIENTS_FOR_A_FEATURE, Rows
-from cadsearch.data.visits import Visits
-from cadsearch.screening.patient_guard import PatientGuard, rounded
+from cadsearch.screening.patient_guard import PatientGuard
+from cadsearch.screening.ranges import rounded
 from cadsearch.screening.signs import FEWEST_SHOWING, Signs, are_too_many
 
 _FEWEST_PATIENTS = 10
@@ -26,9 +26,6 @@ _ALL_RESCALED = 4.0
 _CHANCE = 1e-6
 _MORE_LACKING = 0.05  # as a share of the patients
 _MORE_UNFAMILIAR = 0.1  # likewise
-
-_NEARLY_ALL = 0.9
-_USUAL = 0.995  # of the patients, who begin and return no later than the limits
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,23 +136,25 @@ class FileGuard(ArrayRecord):
         """
         persons = rows.by_person
         is_measure = np.isfinite(self.magnitudes[0]) & ~rows.is_embedding & (not rows.are_pixels)
-        words = []
-        shown = []
-        for column in np.flatnonzero(is_measure).tolist():
-            sizes = np.abs(rows.values[:, column])
-            is_telling = np.isfinite(sizes) & (sizes > 0)
-            sizes = sizes[is_telling]
-            owners = persons.patients[is_telling]
-            least, most = self.magnitudes[:, column]
-            ways = {
-                "under half": sizes < least / _OTHER_UNITS,
-                "over twice": sizes > most * _OTHER_UNITS,
-            }
-            for way, is_beyond in ways.items():
-                words.append(f"have {way} the usual {names[column]}, as in other units")
-                shown.append(np.bincount(owners, is_beyond - 0.5, persons.count) > 0)
-        by_sign = np.array(shown, bool).reshape(len(words), persons.count)
-        return Signs.of_far_values(words, by_sign.T)
+        columns = np.flatnonzero(is_measure)
+        sizes = np.abs(rows.values[:, columns])
+        is_telling = np.isfinite(sizes) & (sizes > 0)
+        least, most = self.magnitudes[:, columns]
+        ways = {
+            "under half": sizes < least / _OTHER_UNITS,
+            "over twice": sizes > most * _OTHER_UNITS,
+        }
+        shown = np.zeros((persons.count, len(columns), len(ways)), bool)
+        for way, is_beyond in enumerate(ways.values()):
+            for n in np.flatnonzero(is_beyond.any(axis=0)):
+                votes = (is_beyond[:, n] - 0.5) * is_telling[:, n]
+                shown[:, n, way] = np.bincount(persons.patients, votes, persons.count) > 0
+        words = [
+            f"have {way} the usual {names[column]}, as in other units"
+            for column in columns.tolist()
+            for way in ways
+        ]
+        return Signs.of_far_values(words, shown.reshape(persons.count, len(words)))
 
     def objection(self, rows: Rows, names: Sequence[str], guard: PatientGuard) -> str | None:
         """Why the file is wrong as a whole, if it is."""
@@ -237,86 +236,3 @@ def _beyond(factor: float, limit: float) -> str | None:
     if factor > limit:
         return f"over {limit:g} times as large"
     return f"under 1/{limit:g} as large" if factor < 1 / limit else None
-
-
-@dataclass(frozen=True, eq=False)
-class HistoryGuard(ArrayRecord):
-    """How the training patients' histories began.
-
-    Visits that are counted, as hours since admission are, show what is missing for each patient.
-    Dates show it only for a whole file, in which hardly anybody has come before.
-
-    Attributes:
-        usual_start, latest_start, longest_step: Of counted visits, and NaN for any others.
-        share_short: That of the patients whose history would look cut, although it is whole.
-    """
-
-    usual_start: float
-    latest_start: float
-    longest_step: float
-    share_short: float = 1.0
-
-    @classmethod
-    def fit(cls, visits: Visits) -> Self:
-        if not visits.column:
-            return cls(np.nan, np.nan, np.nan)
-        starts = visits.times[visits.firsts]
-        steps = _steps(visits)[visits.earlier > 0]
-        limits = np.full(3, np.nan)
-        if len(steps) and 0 <= np.median(starts) <= np.median(steps):
-            longest = visits.by_person(np.nan_to_num(_steps(visits)))
-            latest = np.array([np.quantile(starts, _USUAL), 2 * np.quantile(longest, _USUAL)])
-            limits = np.r_[np.median(starts), latest]
-        guard = cls(*rounded(limits, limits, np.ceil).tolist())
-        # On any one day, those who come for the first time have no history either.
-        newcomers = 0 if guard._are_counted(visits) else len(starts) / len(visits.persons)
-        share = max(float(np.mean(guard._look_cut(visits))), newcomers)
-        return replace(guard, share_short=min(float(np.ceil(100 * share) + 1) / 100, 1))
-
-    def widened(self, site: Visits) -> Self:
-        """The guard once it has also learnt how another site's histories begin."""
-        if self._are_counted(site) and site.is_latest.all():
-            return self  # nobody there comes back, so its steps cannot show how visits are counted
-        own = self.fit(site)
-        start, step = np.maximum(
-            [self.latest_start, self.longest_step], [own.latest_start, own.longest_step]
-        )
-        return type(self)(own.usual_start, start, step, own.share_short)
-
-    def follow_a_hole(self, visits: Visits) -> Mask:
-        """The visits before which some are evidently missing."""
-        if not visits.column:
-            return np.zeros(len(visits.persons), bool)
-        starts_late = (visits.earlier == 0) & (visits.times > self.latest_start)
-        return np.asarray(starts_late | (_steps(visits) > self.longest_step))
-
-    def missing_from(self, visits: Visits) -> str | None:
-        """Why the file as a whole seems to lack earlier visits, if it does."""
-        look_cut = self._look_cut(visits)
-        usual = self.share_short
-        count = int(look_cut.sum())
-        persons = len(look_cut)
-        if not are_too_many(count, persons, usual, (1 + usual) / 2):
-            return None
-        sign = "begin late" if self._are_counted(visits) else "have no earlier visit"
-        return f"{count / persons:.0%} of its patients {sign}, where at most {usual:.0%} is usual"
-
-    def sign(self, visits: Visits) -> Signs:
-        """Whose history looks cut. Sent one by one, every patient of a ward does so at first."""
-        allowed = max((1 + self.share_short) / 2, _NEARLY_ALL)
-        words = "come without their earlier visits"
-        return Signs.single(words, self._look_cut(visits), self.share_short, allowed)
-
-    def _are_counted(self, visits: Visits) -> bool:
-        return bool(visits.column) and not np.isnan(self.usual_start)
-
-    def _look_cut(self, visits: Visits) -> Mask:
-        if self._are_counted(visits):
-            return visits.times[visits.firsts] > self.usual_start
-        return visits.is_latest[visits.firsts]
-
-
-def _steps(visits: Visits) -> Floats:
-    """The time since the visit before, or NaN."""
-    with np.errstate(invalid="ignore"):  # between undated visits
-        return np.where(visits.earlier > 0, np.diff(visits.times, prepend=0), np.nan)

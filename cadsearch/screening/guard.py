@@ -10,7 +10,8 @@ import numpy as np
 from cadsearch.arrays import POSITIVE, ArrayRecord, Mask, rows_with
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.rows import Rows
-from cadsearch.screening.file_guard import FileGuard, HistoryGuard, first_and_latest, lacking
+from cadsearch.screening.file_guard import FileGuard, first_and_latest, lacking
+from cadsearch.screening.history_guard import HistoryGuard
 from cadsearch.screening.image_guard import EmbeddingGuard, ImageGuard
 from cadsearch.screening.patient_guard import PatientGuard
 from cadsearch.screening.signs import Signs
@@ -195,8 +196,9 @@ class Guard:
             found = np.flatnonzero(is_doubtful[:, column])
             patients, firsts = np.unique(rows.patients[found], return_index=True)
             is_named = counts[patients] < _MOST_NAMED
-            for patient, row in zip(patients[is_named], found[firsts][is_named], strict=True):
-                cause, text = self.patient.describe(rows, row, column, names[column])
+            described = self.patient.describe(rows, found[firsts][is_named], column)
+            for patient, (cause, fault) in zip(patients[is_named], described, strict=True):
+                text = f"{names[column]} is {fault}"
                 causes[patient] = causes[patient] or cause
                 words[patient] = f"{words[patient]}; {text}" if words[patient] else text
             counts[patients] += 1

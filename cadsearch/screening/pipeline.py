@@ -1,10 +1,10 @@
 """The models that score patients: a fitted pipeline, an ensemble of them, and a mean of those."""
 
 import json
-import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property, partial
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +13,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from cadsearch.arrays import Floats
+from cadsearch.arrays import Floats, Matrix
 from cadsearch.data.rows import Rows
 from cadsearch.metrics.ranking import UNSCORABLE, Scores, fail_safe
 from cadsearch.models.base import Learner
@@ -23,6 +23,9 @@ from cadsearch.screening.preprocessor import Encoded, Preprocessor, Tabulator
 from cadsearch.spec.domains import Params
 
 _SUREST_VOTE = 0.99  # a unanimous one would have infinite log odds
+
+# Gives the scores of each of some pipelines, whose learners take the same rows.
+Scorer = Callable[[Sequence["Pipeline"]], Iterator[Scores]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,30 +44,27 @@ class Pipeline:
     keeps_gaps: bool = False
     notes: tuple[str, ...] = ()
 
+    @cached_property
+    def context(self) -> Any:
+        return build("context", self.params)
+
+    @cached_property
+    def pooling(self) -> Any:
+        return build("pooling", self.params)
+
     def score(self, rows: Rows) -> Scores:
         return self.score_encoded(self.encode(rows))
+
+    def blend(self, scorer: Scorer) -> Scores:
+        """The model's scores, from those that the scorer gives its pipelines."""
+        return next(scorer([self]))
 
     def encode(self, rows: Rows) -> Encoded:
         return self.preprocessor.for_scoring(rows, keep_gaps=self.keeps_gaps)
 
     def score_encoded(self, encoded: Encoded, cache: Cache | None = None) -> Scores:
-        """Score rows that are preprocessed already. ``cache`` keeps what is derived from them."""
-        context = build("context", self.params)
-        usable = encoded.is_scorable
-        candidates = np.full(len(usable), UNSCORABLE)
-        if usable.any():
-            own = encoded.scorable()
-            rows = own.rows
-            name = self.params.get("context.name", "none")
-            if name != "none":
-                rows = (cache or Cache()).get(name, lambda: context.rows(own))
-            origins = context.origins(own.patients)
-            groups = np.empty(len(rows), np.intp)
-            groups[origins] = anonymous_groups(own.patients)
-            scores = np.asarray(self.learner.scores(rows, own.images, groups), np.float64)
-            candidates[usable] = fail_safe(scores)[origins]
-        pooling = build("pooling", self.params)
-        return Scores(candidates, pooling.pool(candidates, encoded.patients, encoded.count))
+        """Score rows that are preprocessed already. ``cache`` keeps their context."""
+        return next(_scores_of_encoded(encoded, [self], cache))
 
     def pipelines(self) -> list["Pipeline"]:
         return [self]
@@ -100,6 +100,30 @@ class Pipeline:
         params, learner = load_learner(folder)
         preprocessor = kind.load(folder / "preprocessor.npz")
         return cls(params, preprocessor, learner, description["keeps_gaps"])
+
+
+def _scores_of(rows: Rows, pipelines: Sequence[Pipeline]) -> Iterator[Scores]:
+    return _scores_of_encoded(pipelines[0].encode(rows), pipelines)
+
+
+def _scores_of_encoded(
+    encoded: Encoded, pipelines: Sequence[Pipeline], cache: Cache | None = None
+) -> Iterator[Scores]:
+    context = pipelines[0].context
+    name = pipelines[0].params.get("context.name", "none")
+    own = encoded.scorable()
+    rows: Matrix = own.rows
+    if len(rows) and name != "none":
+        rows = (cache or Cache()).get(name, lambda: context.rows(own))
+    origins = context.origins(own.patients)
+    groups = np.empty(len(rows), np.intp)
+    groups[origins] = anonymous_groups(own.patients)
+    for pipeline in pipelines:
+        candidates = np.full(len(encoded.rows), UNSCORABLE)
+        if len(rows):
+            scores = pipeline.learner.scores(rows, own.images, groups)
+            candidates[encoded.is_scorable] = fail_safe(scores)[origins]
+        yield Scores(candidates, pipeline.pooling.pool(candidates, encoded.patients, encoded.count))
 
 
 def load_learner(folder: Path) -> tuple[Params, Learner]:
@@ -146,26 +170,30 @@ class Ensemble:
         return cls(*zip(*parts, strict=True))
 
     def score(self, rows: Rows) -> Scores:
-        candidates = np.zeros(len(rows.values))
-        patients = np.zeros(rows.count)
-        for place, scores in self._scores_by_member(rows):
-            scale = self.scales[place]
-            weight = self.weights[place]
-            # The intercept is for patients. Without it, 0 stays the learners' own boundary.
-            candidates += weight * (scale.log_odds(scores.candidates) - scale.intercept)
-            patients += weight * scale.log_odds(scores.patients)
+        return self.blend(partial(_scores_of, rows))
+
+    def blend(self, scorer: Scorer) -> Scores:
+        candidates: Any = 0.0
+        patients: Any = 0.0
+        for places in self._alike:
+            for place, scores in zip(
+                places, scorer([self.members[n] for n in places]), strict=True
+            ):
+                scale = self.scales[place]
+                weight = self.weights[place]
+                # The intercept is for patients. Without it, 0 stays the learners' own boundary.
+                candidates += weight * (scale.log_odds(scores.candidates) - scale.intercept)
+                patients += weight * scale.log_odds(scores.patients)
         return Scores(candidates, patients)
 
-    def _scores_by_member(self, rows: Rows) -> Iterator[tuple[int, Scores]]:
-        """The members of one fold have equal preprocessors, so they share their encoded rows."""
+    @cached_property
+    def _alike(self) -> list[list[int]]:
+        """The places of the members whose learners take the same rows, as those of one fold do."""
         alike = defaultdict(list)
         for place, member in enumerate(self.members):
-            alike[member.preprocessor.contents, member.keeps_gaps].append(place)
-        for places in alike.values():
-            encoded = self.members[places[0]].encode(rows)
-            contexts = Cache(sys.maxsize)
-            for place in places:
-                yield place, self.members[place].score_encoded(encoded, contexts)
+            context = member.params.get("context.name")
+            alike[member.preprocessor.contents, member.keeps_gaps, context].append(place)
+        return list(alike.values())
 
     def pipelines(self) -> list[Pipeline]:
         return list(self.members)
@@ -196,7 +224,10 @@ class CrossFitted:
     models: tuple[Ensemble, ...]
 
     def score(self, rows: Rows) -> Scores:
-        scores = [model.score(rows) for model in self.models]
+        return self.blend(partial(_scores_of, rows))
+
+    def blend(self, scorer: Scorer) -> Scores:
+        scores = [model.blend(scorer) for model in self.models]
         candidates = np.mean([each.candidates for each in scores], axis=0)
         return Scores(candidates, self.combined([each.patients for each in scores]))
 

@@ -1,6 +1,7 @@
 """The preprocessors, which are fitted on training rows and turn a table into a learner's input."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from cadsearch.data.visits import Visits
 from cadsearch.models.training_set import TableSchema
 
 _ANY_OTHER_LEVEL = np.inf  # in place of a level's code
+_BLOCK_CELLS = 1 << 16  # float64 working copies stay in the cache
 _NO_COLUMNS = np.empty(0, np.intp)
 
 
@@ -123,10 +125,25 @@ class Preprocessor(ArrayRecord):
         unchanged = Scaler(np.zeros_like(scaler.mean), np.ones_like(scaler.mean))
         return cls.of_numbers(unchanged, scaler.mean)
 
-    @property
+    def of_columns(self, columns: Indices) -> Self:
+        """The preprocessor for a table of just these columns, which are in rising order."""
+        is_number = np.isin(self.numeric, columns)
+        is_level = np.isin(self.level_columns, columns)
+        return replace(
+            self,
+            numeric=np.searchsorted(columns, self.numeric[is_number]),
+            mean=self.mean[is_number],
+            deviation=self.deviation[is_number],
+            filling=self.filling[is_number],
+            level_columns=np.searchsorted(columns, self.level_columns[is_level]),
+            level_codes=self.level_codes[is_level],
+            gapped=np.flatnonzero(np.isin(columns, self.gapped)),
+        )
+
+    @cached_property
     def sources(self) -> Indices:
         """The input column that each output column comes from."""
-        return np.r_[self.numeric, self.level_columns, self.gapped]
+        return np.concatenate([self.numeric, self.level_columns, self.gapped])
 
     def for_training(self, values: Matrix, *, keep_gaps: bool) -> Matrix:
         return self._encoded(values, keep_gaps and self.learns_gaps)[0]
@@ -143,28 +160,29 @@ class Preprocessor(ArrayRecord):
 
     def _encoded(self, values: Matrix, keep_gaps: bool) -> tuple[Matrix, Mask]:
         encoded = np.empty((len(values), len(self.sources)), np.float32)
-        scorable = []
+        is_scorable = np.empty(len(values), bool)
         scaler = Scaler(self.mean, self.deviation)
-        sources = blocks_of(values)
-        for source, target in zip(sources, np.array_split(encoded, len(sources)), strict=True):
+        size = _BLOCK_CELLS // max(values.shape[1], 1) + 1
+        for block in (slice(start, start + size) for start in range(0, len(values), size)):
+            source = values[block]
             numbers = scaler.standardised(source[:, self.numeric])
             codes = source[:, self.level_columns]
             is_unusable = ~np.isfinite(numbers)
             if self.learns_gaps:  # an empty row stands for something unseen, such as an image
-                scorable.append(~np.isinf(numbers).any(axis=1) & ~np.isnan(source).all(axis=1))
+                is_scorable[block] = ~np.isinf(numbers).any(axis=1) & ~np.isnan(source).all(axis=1)
             else:
-                scorable.append(~is_unusable.any(axis=1) & np.isfinite(codes).all(axis=1))
+                is_scorable[block] = ~is_unusable.any(axis=1) & np.isfinite(codes).all(axis=1)
             np.copyto(numbers, np.nan if keep_gaps else self.filling, "same_kind", is_unusable)
             gaps = ~np.isfinite(source[:, self.gapped])
-            np.concatenate([numbers, self._one_hot(codes), gaps], axis=1, out=target)
+            np.concatenate([numbers, self._one_hot(codes), gaps], axis=1, out=encoded[block])
         encoded.flags.writeable = False
-        return encoded, np.concatenate(scorable)
+        return encoded, is_scorable
 
     def _one_hot(self, codes: Matrix) -> Mask:
         is_level = codes == self.level_codes
-        for last in np.flatnonzero(self.level_codes == _ANY_OTHER_LEVEL):
-            is_common = is_level[:, self.level_columns == self.level_columns[last]].any(axis=1)
-            is_level[:, last] = ~is_common & np.isfinite(codes[:, last])
+        if len(lasts := np.flatnonzero(self.level_codes == _ANY_OTHER_LEVEL)):
+            is_common = np.logical_or.reduceat(is_level, np.append(0, lasts[:-1] + 1), axis=1)
+            is_level[:, lasts] = ~is_common & np.isfinite(codes[:, lasts])
         return is_level
 
 

@@ -1,6 +1,7 @@
 """The model that is registered: it scores a cohort's patients, and decides on each."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -187,7 +188,7 @@ class Screener:
         to_try = check.to_try & goes_on[:, np.newaxis]
         if to_try.any():
             rows, scores = at_their_worst(
-                self.model.score,
+                self.model,
                 rows,
                 scores,
                 to_try,
@@ -248,7 +249,7 @@ class Screener:
             return None
         return "the embeddings have moved as a whole, as those of another backbone would"
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         """The names of the columns that it learnt from."""
         pixels = range(len(self.scaler.mean) if self.view == PIXELS else 0)
@@ -270,13 +271,11 @@ class Screener:
 
     def _refuse_a_wider_embedding(self, cohort: Cohort) -> None:
         """The first columns of a wider backbone have the names of the model's own."""
-        if WEIGHTS in dict(cohort.provenance):  # that record decides
+        own = sum(name.startswith(EMBEDDING_PREFIX) for name in self.roles.names)
+        if not own or WEIGHTS in dict(cohort.provenance):  # that record decides
             return
-        own, given = (
-            sum(column.name.startswith(EMBEDDING_PREFIX) for column in roles.columns)
-            for roles in (self.roles, cohort.roles_with_rare_levels)
-        )
-        if 0 < own < given:
+        columns = cohort.roles_with_rare_levels.columns
+        if own < (given := sum(each.name.startswith(EMBEDDING_PREFIX) for each in columns)):
             raise InputError(
                 f"The model's backbone gives {own:,} features, and {cohort.name} has {given:,}, so "
                 "they are another's. Run embed again with the model's --backbone."
@@ -324,19 +323,17 @@ def decide(cohort: Cohort, screening: Screening, threshold: Threshold) -> pd.Dat
         )
         is_clear &= ~is_held
     reasons[screening.is_doubtful] += lead + screening.doubts[screening.is_doubtful]
-    decisions = pd.DataFrame(
-        {
-            **cohort.identifiers(),
-            "score": screening.patients,
-            "decision": np.where(is_clear, CLEAR, REVIEW),
-            "reason": np.where(screening.is_stopped, screening.reasons, reasons).astype(str),
-        }
-    )
-    if screening.probabilities is None:
-        return decisions
-    # A calibration no more holds for another population than a threshold does.
-    is_foreign = is_held | bool(screening.other_population)
-    return decisions.assign(probability=np.where(is_foreign, np.nan, screening.probabilities))
+    decisions = {
+        **cohort.identifiers(),
+        "score": screening.patients,
+        "decision": np.where(is_clear, CLEAR, REVIEW),
+        "reason": np.where(screening.is_stopped, screening.reasons, reasons),
+    }
+    if screening.probabilities is not None:
+        # A calibration no more holds for another population than a threshold does.
+        is_foreign = is_held | bool(screening.other_population)
+        decisions["probability"] = np.where(is_foreign, np.nan, screening.probabilities)
+    return pd.DataFrame(decisions)
 
 
 def _why_nobody_is_cleared(screening: Screening) -> str:
@@ -363,6 +360,6 @@ def with_thresholds(
 
 
 def in_source_order(decisions: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
-    first_rows = cohort.candidates.groupby("patient")["row"].min().reindex(range(len(decisions)))
-    order = np.argsort(first_rows.to_numpy(float), kind="stable")
-    return decisions.iloc[order].reset_index(drop=True)
+    first_rows = np.full(len(decisions), np.inf)
+    np.minimum.at(first_rows, cohort.candidate_patients, cohort.candidates["row"].to_numpy(float))
+    return decisions.take(np.argsort(first_rows, kind="stable")).reset_index(drop=True)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -91,11 +92,11 @@ class Screening(Scores):
             **joined,
         )
 
-    @property
+    @cached_property
     def is_stopped(self) -> Mask:
         return np.asarray(self.causes != "")
 
-    @property
+    @cached_property
     def is_doubtful(self) -> Mask:
         """The patients who were scored in spite of doubtful values."""
         return np.asarray(self.doubts != "") & ~self.is_stopped
@@ -125,18 +126,16 @@ class Stops:
 
     Attributes:
         causes, reasons: For each patient, as in a ``Screening``.
+        patients: Whether each is stopped.
         rows: Whether each row has given cause to stop its patient.
     """
 
     def __init__(self, rows: Rows) -> None:
-        self._patients = rows.patients
+        self._owners = rows.patients
         self.causes = np.full(rows.count, "", object)
         self.reasons = np.full(rows.count, "", object)
+        self.patients = np.zeros(rows.count, bool)
         self.rows = np.zeros(len(rows.patients), bool)
-
-    @property
-    def patients(self) -> Mask:
-        return np.asarray(self.causes != "")
 
     def stop_patients(self, chosen: Mask, cause: Cause, detail: str = "") -> None:
         self._stop(chosen & ~self.patients, cause, detail)
@@ -150,13 +149,13 @@ class Stops:
         of their first chosen row.
         """
         self.rows |= chosen
-        rows = np.flatnonzero(chosen & ~self.patients[self._patients])
-        patients, firsts = np.unique(self._patients[rows], return_index=True)
-        for patient, row in zip(patients, rows[firsts], strict=True):
-            own_cause = cause if isinstance(cause, Cause) else Cause(cause[row])
-            self._stop(patient, own_cause, detail if isinstance(detail, str) else detail[row])
+        for row in np.flatnonzero(chosen).tolist():
+            if not self.patients[patient := self._owners[row]]:
+                own_cause = cause if isinstance(cause, Cause) else Cause(cause[row])
+                self._stop(patient, own_cause, detail if isinstance(detail, str) else detail[row])
 
     def _stop(self, patients: Mask | int, cause: Cause, detail: str) -> None:
+        self.patients[patients] = True
         self.causes[patients] = cause
         self.reasons[patients] = f"{cause}: {detail}" if detail else str(cause)
 

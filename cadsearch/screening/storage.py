@@ -21,12 +21,8 @@ from cadsearch.models.external.stored_estimator import ModelContents, contents, 
 from cadsearch.models.external.trust import Untrusted, trusting
 from cadsearch.private_folder import private_file, private_files
 from cadsearch.screening.guard import Guard
-from cadsearch.screening.patient_guard import rounded
-from cadsearch.screening.pipeline import (
-    Model,
-    Scale,
-    load_model,
-)
+from cadsearch.screening.pipeline import Model, Scale, load_model
+from cadsearch.screening.ranges import rounded
 from cadsearch.screening.screener import Screener, index_key
 from cadsearch.version import FORMAT_VERSION, __version__, require_readable
 
@@ -58,21 +54,18 @@ def load_screener(folder: Path, *, trust: bool = False) -> Screener:
 
     A model that holds code is refused without ``trust``, or its environment variable.
     """
+    stored = _ScreenerFolder(folder)
     try:
         with trusting(trust):
-            return _load_screener(folder)
+            model = stored.model()
     except Untrusted as refusal:  # by the first member that holds any
         raise Untrusted(contents(folder).code, refusal.packages) from None
-
-
-def _load_screener(folder: Path) -> Screener:
-    stored = _ScreenerFolder(folder)
     description = stored.description
     calibration = description["calibration"]
     return Screener(
         view=description["view"],
-        roles=stored.roles(),
-        model=stored.model(),
+        roles=stored.roles,
+        model=model,
         scaler=stored.scaler,
         guard=stored.guard(),
         simulated=description["simulated"],
@@ -95,9 +88,7 @@ class _ScreenerFolder:
         self._is_earlier = legacy.is_earlier(self.description)
         if self._is_earlier:
             self.description = legacy.completed(self.description, self.scaler)
-
-    def roles(self) -> Roles:
-        return Roles.from_dict(self.description["roles"])
+        self.roles = Roles.from_dict(self.description["roles"])
 
     def model(self) -> Model:
         if self._is_earlier:
@@ -146,7 +137,7 @@ class ModelSummary:
         steps = [json.loads(file.read_text()) for file in own_files(folder, "params.json")]
         return cls(
             reads_pixels=description["view"] == PIXELS,
-            roles=stored.roles(),
+            roles=stored.roles,
             means=stored.scaler.mean,
             guard=stored.guard(),
             learners=list(dict.fromkeys(params["learner.name"] for params in steps)),
@@ -197,13 +188,12 @@ class KnownPatients:
     def of(cls, screener_folder: Path, workspace: Path) -> Self:
         """Read them for a stored screener. No learner is loaded, so none of a user's code runs."""
         stored = _ScreenerFolder(screener_folder)
-        roles = stored.roles()
         width = len(stored.scaler.mean)
-        if images := roles.images:
+        if images := stored.roles.images:
             width = THUMBNAIL_SIDE**2 if images.column else int(np.prod(images.shape or 0))
         return cls(
             view=identifying_view(stored.description["view"]),
-            names=roles.names,
+            names=stored.roles.names,
             width=width,
             training=stored.index("trained_on", workspace),
             threshold=stored.index("threshold_set_on", workspace),

@@ -10,7 +10,7 @@ from cadsearch.arrays import Indices, Matrix
 from cadsearch.data.rows import Rows
 from cadsearch.metrics.ranking import UNSCORABLE, Scores
 
-_CELLS_PER_CALL = 1 << 22
+CELLS_PER_CALL = 1 << 22
 
 
 class Variant(NamedTuple):
@@ -29,7 +29,7 @@ def scores_of_variants(
     for variant in variants:
         waiting.append(variant)
         cells += variant.values.size + len(variant.places)
-        if cells >= _CELLS_PER_CALL:
+        if cells >= CELLS_PER_CALL:
             yield from _scored_together(score, rows, waiting)
             waiting = []
             cells = 0

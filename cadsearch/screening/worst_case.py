@@ -1,19 +1,29 @@
 """Scoring doubtful values at their worst, so that no guess about one can clear a patient."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from cadsearch.arrays import Floats, Indices, Mask, Matrix, rows_with
+from cadsearch.arrays import Floats, Indices, Mask
 from cadsearch.data.rows import Rows
 from cadsearch.metrics.ranking import Scores
-from cadsearch.screening.variants import Variant, scores_of_variants
+from cadsearch.screening.attempts import Attempts
+from cadsearch.screening.pipeline import Model
+from cadsearch.screening.variants import CELLS_PER_CALL
+
+
+class _Cells(NamedTuple):
+    """Doubtful cells. Each one's judge is the first visit of its chain to doubt its feature."""
+
+    rows: Indices
+    columns: Indices
+    judges: Indices
 
 
 def at_their_worst(
-    score: Callable[[Rows], Scores],
+    model: Model,
     rows: Rows,
     scores: Scores,
     is_doubtful: Mask,
@@ -32,77 +42,82 @@ def at_their_worst(
     """
     # Those whose scores depend on the same rows are one chain.
     chains = rows.visits.persons if uses_history else np.arange(rows.count)
-    is_tried = np.isin(chains, chains[rows.patients[rows_with(is_doubtful)]])
-    own = is_tried[rows.patients]
-    is_doubtful = is_doubtful[own]
-    given = rows.values[own]
-    patients = rows.patients[own]
-    options = _padded([alternatives(n) if x.any() else [] for n, x in enumerate(is_doubtful.T)])
+    is_doubted = is_doubtful.any(axis=0)
+    options = _padded([alternatives(n) if x else [] for n, x in enumerate(is_doubted.tolist())])
     # Until its turn comes, a feature stands at its first alternative, which any model can score.
-    start = np.where(is_doubtful, options[:, 0], given).astype(np.float32)
-    worst = replace(rows.select(own), values=start)
-    shortfall = np.zeros(rows.count)
-    for _, turn in _turns(is_doubtful, patients, chains).groupby("turn"):
-        shortfall += _take_turn(score, worst, turn, given, options, chains)
-
-    values = rows.values.copy()
+    worst = replace(rows, values=np.where(is_doubtful, options[:, 0], rows.values))
     candidates = scores.candidates.copy()
-    final = score(worst)
-    values[own] = worst.values
-    candidates[own] = final.candidates
-    by_patient = np.where(is_tried, final.patients + shortfall, scores.patients)
-    return replace(rows, values=values), Scores(candidates, by_patient)
+    patients = scores.patients.copy()
+    shortfall = np.zeros(rows.count)
+    rows_per_call = CELLS_PER_CALL // options.size + 1
+    for cells in _turns(is_doubtful, rows.patients, chains, rows_per_call):
+        judge_of = np.full(rows.count, -1)
+        judge_of[chains[cells.judges]] = cells.judges
+        members = np.flatnonzero(judge_of[chains] >= 0)
+        judges = np.searchsorted(members, judge_of[chains[members]])
+        places, own = _rows_of(worst, members)
+        values = np.vstack([rows.values[cells.rows, cells.columns], options[cells.columns].T])
+        at = np.searchsorted(places, cells.rows), cells.columns
+        is_reached = np.arange(own.count) >= judges
+        tried = Attempts(own, at, values, is_reached).scores(model)
+
+        finite = np.where(np.isfinite(tried.patients), tried.patients, -np.inf)
+        choices = finite.argmax(axis=0)[judges]
+        worst.values[cells.rows, cells.columns] = _chosen(values, choices[own.patients[at[0]]])
+        kept = _chosen(tried.patients, choices)
+        patients[members[is_reached]] = kept[is_reached]
+        shortfall[members] += np.fmax(finite.max(axis=0) - kept, 0) * is_reached
+        by_row = _chosen(tried.candidates, choices[own.patients])
+        candidates[places] = np.where(is_reached[own.patients], by_row, candidates[places])
+    return worst, Scores(candidates, patients + shortfall)
 
 
-def _take_turn(
-    score: Callable[[Rows], Scores],
-    worst: Rows,
-    turn: pd.DataFrame,
-    given: Matrix,
-    options: Floats,
-    chains: Indices,
-) -> Floats:
-    """Set one turn's cells of ``worst``, in place, to the values that score their judges highest.
-
-    Returns how much higher each visit would have scored with the values that are worst for itself.
-    """
-    columns = turn["column"].to_numpy()
-    at = (turn["row"].to_numpy(), columns)
-    judges = turn["judge"].to_numpy()
-    takes_part = np.isin(chains, chains[judges])
-    judge_of = np.zeros(worst.count, np.intp)
-    judge_of[chains[judges]] = judges
-    highest = np.full(worst.count, -np.inf)
-    kept = np.full(worst.count, -np.inf)
-    chosen = given[at]
-    places = np.flatnonzero(takes_part[worst.patients])
-
-    def variant(values: Floats | Matrix) -> Variant:
-        worst.values[at] = values
-        return Variant(places, worst.values[places])
-
-    attempts = [given[at], *options[columns].T]
-    results = scores_of_variants(score, worst, map(variant, attempts))
-    for values, scores in zip(attempts, results, strict=True):
-        tried = np.where(np.isfinite(scores.patients), scores.patients, -np.inf)
-        is_worse = tried > kept
-        highest = np.maximum(highest, tried)
-        chosen = np.where(is_worse[judges], values, chosen)
-        kept = np.where(is_worse[judge_of[chains]] & takes_part, tried, kept)
-    worst.values[at] = chosen
-    return np.subtract(highest, kept, out=np.zeros(worst.count), where=np.isfinite(kept))
-
-
-def _turns(is_doubtful: Mask, patients: Indices, chains: Indices) -> pd.DataFrame:
-    """Each doubtful cell, with the first visit of its chain to doubt its feature, and its turn.
+def _turns(is_doubtful: Mask, patients: Indices, chains: Indices, size: int) -> Iterator[_Cells]:
+    """The doubtful cells, in batches of chains that have about ``size`` rows and one feature each.
 
     Features take turns in the order in which they were first doubted, which no later visit alters.
     """
-    row, column = np.nonzero(is_doubtful)
-    cells = pd.DataFrame({"row": row, "column": column, "chain": chains[patients[row]]})
-    judge = pd.Series(patients[row]).groupby([cells["chain"], cells["column"]]).transform("min")
-    turn = (judge * is_doubtful.shape[1] + column).groupby(cells["chain"]).rank(method="dense")
-    return cells.assign(judge=judge, turn=turn)
+    rows, columns = np.nonzero(is_doubtful)
+    visits = patients[rows]
+    pairs, of_cell = np.unique(chains[visits] * is_doubtful.shape[1] + columns, return_inverse=True)
+    chain, column = np.divmod(pairs, is_doubtful.shape[1])
+    judge = np.full(len(pairs), len(chains))
+    np.minimum.at(judge, of_cell, visits)
+    turns = np.empty(len(pairs), np.intp)
+    turns[np.lexsort((column, judge))] = np.arange(len(pairs)) - np.searchsorted(chain, chain)
+    lengths = np.bincount(chains[patients])[chain]
+    for turn in range(turns.max() + 1):
+        own = np.flatnonzero(turns == turn)
+        own = own[np.argsort(column[own], kind="stable")]  # few features to a batch are quicker
+        batches = np.full(len(pairs), -1)
+        batches[own] = (np.cumsum(lengths[own]) - lengths[own]) // size
+        for batch in np.unique(batches[own]):
+            taken = batches[of_cell] == batch
+            yield _Cells(rows[taken], columns[taken], judge[of_cell[taken]])
+
+
+def _rows_of(rows: Rows, members: Indices) -> tuple[Indices, Rows]:
+    """The places of some patients' rows, and those rows as a cohort of their own."""
+    places = np.flatnonzero(np.isin(rows.patients, members))
+    return places, replace(
+        rows.select(places),
+        patients=np.searchsorted(members, rows.patients[places]),
+        count=len(members),
+        schedule=rows.schedule and rows.schedule.select(members),
+    )
+
+
+def _chosen(by_attempt: np.ndarray, choices: Indices) -> np.ndarray:
+    return np.asarray(by_attempt[choices, np.arange(len(choices))])
+
+
+def _padded(lists: list[Floats | list[float]]) -> np.ndarray:
+    """The lists as rows of one length. A short one repeats itself, and an empty one is gaps."""
+    padded = np.full((len(lists), max(1, *map(len, lists))), np.nan, np.float32)
+    for row, each in zip(padded, lists, strict=True):
+        if len(each):
+            row[:] = np.resize(each, len(row))
+    return padded
 
 
 def either_way_up(
@@ -121,9 +136,3 @@ def either_way_up(
     candidates[own] = worst.candidates
     patients = np.where(has_risen, np.maximum(worst.patients, scores.patients), scores.patients)
     return Scores(candidates, patients)
-
-
-def _padded(lists: list[Floats | list[float]]) -> Floats:
-    """The lists as rows of one length. A short one repeats itself, and an empty one is gaps."""
-    length = max(1, *map(len, lists))
-    return np.array([np.resize(each if len(each) else [np.nan], length) for each in lists])

@@ -4,7 +4,7 @@ import pytest
 
 import cadsearch
 from cadsearch.data.loading import load_cohort
-from cadsearch.screening.patient_guard import allowed_ranges
+from cadsearch.screening.ranges import allowed_ranges
 from cadsearch.screening.screener import decide
 from cadsearch.screening.stops import Cause
 from tests.running import small_cohort
