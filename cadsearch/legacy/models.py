@@ -21,9 +21,10 @@ from cadsearch.metrics.ranking import UNSCORABLE
 from cadsearch.metrics.threshold import ROUNDING_MARGIN
 from cadsearch.screening.file_guard import FileGuard
 from cadsearch.screening.guard import FILE_GUARD_FILE, PATIENT_FILE, Guard, optional_guards
-from cadsearch.screening.patient_guard import PatientGuard, rounded
+from cadsearch.screening.patient_guard import PatientGuard
 from cadsearch.screening.pipeline import CrossFitted, Model, Pipeline, load_learner, load_model
 from cadsearch.screening.preprocessor import Preprocessor
+from cadsearch.screening.ranges import rounded
 
 POSITIVES_FILE: Final = "positives.npz"
 # For the training patients and the threshold's: the key in a model's description, and the name
