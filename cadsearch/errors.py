@@ -1,6 +1,6 @@
 """The errors that cadsearch raises on purpose, and the checks that several layers share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
 
@@ -30,6 +30,14 @@ def suggestion(typed: str, known: Iterable[str], most: int = 12) -> str:
     if nearest := get_close_matches(typed.casefold(), names, n=1):
         return f"Did you mean {names[nearest[0]]!r}?"
     return f"Choose from: {listed(list(names.values()), most)}."
+
+
+def require_known(what: str, names: Iterable[object], known: Collection[str]) -> None:
+    """Refuse the first of the names that is not known. ``what`` has ``{}`` in the name's place."""
+    for name in names:
+        if name not in known:
+            unknown = what.replace("{}", repr(name))
+            raise InputError(f"There is no {unknown}. {suggestion(str(name), known)}")
 
 
 def listed(items: Sequence[str], most: int = 12) -> str:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from cadsearch.api.wording import naming_keywords
 from cadsearch.data.loading import Data
-from cadsearch.errors import InputError, suggestion
+from cadsearch.errors import InputError, require_known
 from cadsearch.spec.arguments import Arguments
 
 Result = TypeVar("Result")
@@ -37,9 +37,7 @@ def public(*groups: type[BaseModel]) -> Callable[[Callable[..., Result]], Callab
         @wraps(function)
         @naming_keywords(**defaults)
         def call(*positional: Any, **keywords: Any) -> Result:
-            for name in keywords:
-                if name not in known:
-                    raise InputError(f"There is no option {name!r}. {suggestion(name, known)}")
+            require_known("option {}", keywords, known)
             given = {name: keywords.pop(name) for name in fields if name in keywords}
             values = own.bind(*positional, **keywords).arguments
             checked = {name: _checked(own.parameters[name], values[name]) for name in values}

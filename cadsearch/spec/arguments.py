@@ -6,11 +6,11 @@ import json
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from pydantic import BaseModel, JsonValue, ValidationError
 
-from cadsearch.errors import InputError, suggestion
+from cadsearch.errors import InputError, require_known
 from cadsearch.spec.options import WHERE_OPTIONS
 
 Group = TypeVar("Group", bound=BaseModel)
@@ -20,17 +20,12 @@ class Arguments:
     """A call's options, which are checked at once and looked up by their group's class."""
 
     def __init__(self, given: Mapping[str, Any], *groups: type[BaseModel]) -> None:
-        known = [name for group in groups for name in group.model_fields]
-        for name in given:
-            if name not in known:
-                raise InputError(f"There is no option {name!r}. {suggestion(name, known)}")
+        require_known("option {}", given, [name for x in groups for name in x.model_fields])
         self.given = dict(given)
         self._groups = {group: _validated(group, given) for group in groups}
 
     def __getitem__(self, group: type[Group]) -> Group:
-        options = self._groups[group]
-        assert isinstance(options, group)
-        return options
+        return cast("Group", self._groups[group])
 
     def changed(self, **changes: Any) -> "Arguments":
         return Arguments({**self.given, **changes}, *self._groups)
@@ -44,7 +39,7 @@ class Arguments:
         return found
 
 
-class Call(BaseModel, frozen=True):
+class Call(BaseModel, frozen=True, defer_build=True):
     """A call of a public function, as data. A table from memory is named ``FILE``."""
 
     function: str

@@ -1,7 +1,8 @@
 """The catalogue of methods that a search space may name, without their implementations."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
@@ -102,8 +103,8 @@ class Method:
         origin: A user's own learner as it was given in Python, or else where its code lies.
     """
 
-    name: str
     step: Step
+    name: str
     implementation: str
     parameters: Mapping[str, Any] = field(default_factory=dict)
     abilities: Abilities = Abilities()
@@ -119,14 +120,6 @@ class Method:
         return self.implementation == OWN_LEARNER
 
 
-_WITH_GAPS = Abilities(gaps=True)
-_CONCEPT_PARAMETERS = {"starts": _Count, "initial_scale": _Positive}
-
-
-def _taking(*names: str) -> dict[str, Any]:
-    return {name: LIMITS[name] for name in names}
-
-
 def _cluster_counts(size: TrainingSize) -> Range:
     """The automatic range of ``k``, which goes up to four clusters per positive.
 
@@ -134,71 +127,6 @@ def _cluster_counts(size: TrainingSize) -> Range:
     """
     most = max(min(max(4 * size.positive_rows, 64), size.rows // 2, 2048), 3)
     return Range(max(most // 32, 2), most, log=True)
-
-
-_OSPS_PAPER: tuple[Method, ...] = (
-    Method(
-        "none",
-        "strategy",
-        "cadsearch.models.strategies.costs.ClassBalance",
-        abilities=_WITH_GAPS,
-    ),
-    Method(
-        "sil",
-        "strategy",
-        "cadsearch.models.strategies.costs.SingleInstance",
-        needs_candidate_labels=False,
-        abilities=_WITH_GAPS,
-    ),
-    Method(
-        "fp-tolerance",
-        "strategy",
-        "cadsearch.models.strategies.costs.FalsePositiveTolerance",
-        {"gamma": _Fraction},
-        needs_weights=True,
-        abilities=_WITH_GAPS,
-    ),
-    Method(
-        "suspicion",
-        "strategy",
-        "cadsearch.models.strategies.suspicion.SuspicionExpansion",
-        {"k": Annotated[int, Field(ge=2)]},
-        automatic_ranges={"k": _cluster_counts},
-        abilities=Abilities(seeded=True),
-    ),
-    Method(
-        "svm",
-        "learner",
-        "cadsearch.models.linear.svm.LinearSVM",
-        {"C": _Positive, "solver": Solver},
-        abilities=Abilities(seeded=True),
-    ),
-    Method(
-        "adaboost",
-        "learner",
-        "cadsearch.models.boosting.adaboost.AdaBoost",
-        _taking("rounds", "depth", "learning_rate"),
-        abilities=Abilities(scale="vote"),
-    ),
-    Method(
-        "diverse-density",
-        "learner",
-        "cadsearch.models.multi_instance.DiverseDensity",
-        _CONCEPT_PARAMETERS,
-        needs_candidate_labels=False,
-        replaces=("strategy", "oversampler"),
-        abilities=Abilities(seeded=True, weights=False),
-    ),
-    Method(
-        "em-dd",
-        "learner",
-        "cadsearch.models.multi_instance.EMDD",
-        _CONCEPT_PARAMETERS,
-        needs_candidate_labels=False,
-        replaces=("strategy", "oversampler"),
-        abilities=Abilities(seeded=True, weights=False),
-    ),
-)
 
 
 def _ratios(size: TrainingSize) -> Range:
@@ -220,90 +148,6 @@ def _rbm_epochs(size: TrainingSize) -> Range:
     return Range(max(fewest, 1), max(most, 2), log=True)
 
 
-_RBM = ("hidden", "learning_rate", "epochs", "weight_decay")
-_BOOSTING = ("ratio", "neighbours", "rounds", "base", "depth", *_RBM, "unlabelled_weight")
-
-_RBM_PAPER: tuple[Method, ...] = (
-    Method(
-        "osrbm",
-        "oversampler",
-        "cadsearch.models.oversampling.osrbm.OSRBM",
-        _taking(
-            "ratio", "burn_in", "lag", "hidden", "learning_rate", "updates", "neighbours", "noise"
-        ),
-        automatic_ranges={"ratio": _ratios},
-        extra="rbm",
-        abilities=Abilities(seeded=True, device=True),
-    ),
-    Method(
-        "smote",
-        "oversampler",
-        "cadsearch.models.oversampling.smote.SMOTE",
-        _taking("ratio", "neighbours"),
-        automatic_ranges={"ratio": _ratios},
-        abilities=Abilities(seeded=True),
-    ),
-    Method(
-        "ssrbm",
-        "learner",
-        "cadsearch.models.rbm.ssrbm.SSRBM",
-        _taking(*_RBM, "patience", "unlabelled_weight"),
-        automatic_ranges={"epochs": _rbm_epochs},
-        extra="rbm",
-        abilities=Abilities(
-            seeded=True, device=True, unlabelled=True, epochs=True, scale="log-odds"
-        ),
-    ),
-    Method(
-        "rbm",
-        "learner",
-        "cadsearch.models.rbm.ssrbm.SupervisedRBM",
-        _taking(*_RBM, "patience"),
-        automatic_ranges={"epochs": _rbm_epochs},
-        extra="rbm",
-        abilities=Abilities(seeded=True, device=True, epochs=True, scale="log-odds"),
-    ),
-    Method(
-        "smoteboost",
-        "learner",
-        "cadsearch.models.boosting.smoteboost.SMOTEBoost",
-        _taking(*_BOOSTING),
-        automatic_ranges={"ratio": _ratios, "epochs": _rbm_epochs},
-        abilities=Abilities(seeded=True, device=True, unlabelled=True, scale="vote"),
-    ),
-    Method(
-        "ramoboost",
-        "learner",
-        "cadsearch.models.boosting.smoteboost.RAMOBoost",
-        _taking(*_BOOSTING, "hardness_neighbours", "alpha"),
-        automatic_ranges={"ratio": _ratios, "epochs": _rbm_epochs},
-        abilities=Abilities(seeded=True, device=True, unlabelled=True, scale="vote"),
-    ),
-    Method(
-        "self-training",
-        "learner",
-        "cadsearch.models.semi_supervised.SelfTraining",
-        _taking("C", "confidence", "rounds"),
-        abilities=Abilities(unlabelled=True, scale="log-odds"),
-    ),
-    Method(
-        "co-training",
-        "learner",
-        "cadsearch.models.semi_supervised.CoTraining",
-        _taking("C", "pool_share", "rounds"),
-        abilities=Abilities(seeded=True, unlabelled=True, scale="log-odds"),
-    ),
-    Method(
-        "co-forest",
-        "learner",
-        "cadsearch.models.semi_supervised.CoForest",
-        _taking("trees", "leaf_size", "confidence", "rounds"),
-        abilities=Abilities(seeded=True, unlabelled=True, scale="vote"),
-    ),
-)
-_TREES = Abilities(seeded=True, gaps=True, scale="log-odds")
-
-
 def _leaves(size: TrainingSize) -> Range:
     """The automatic range of ``leaves``.
 
@@ -319,36 +163,149 @@ def _leaf_sizes(size: TrainingSize) -> Range:
     return Range(round(usual / 3), round(usual * 3), log=True)
 
 
-# The methods that neither paper has: contexts, strong learners for tables, and poolings.
-_SCREENING: tuple[Method, ...] = (
-    Method("none", "context", "cadsearch.models.patient_steps.Context", abilities=_WITH_GAPS),
-    Method(
-        "relative",
-        "context",
-        "cadsearch.models.patient_steps.RelativeContext",
-        abilities=_WITH_GAPS,
-    ),
-    Method(
+def _finetune_epochs(size: TrainingSize) -> int:
+    """The automatic ``epochs``: about 250 batches, so a small set gets more than a large one."""
+    return min(max(round(8000 / max(size.rows, 1)), 4), 20)
+
+
+def _taking(*names: str) -> dict[str, Any]:
+    return {name: LIMITS[name] for name in names}
+
+
+_CONCEPT = {"starts": _Count, "initial_scale": _Positive}
+_RBM = ("hidden", "learning_rate", "epochs", "weight_decay")
+_BOOSTING = ("ratio", "neighbours", "rounds", "base", "depth", *_RBM, "unlabelled_weight")
+_OSRBM = ("ratio", "burn_in", "lag", "hidden", "learning_rate", "updates", "neighbours", "noise")
+
+_WITH_GAPS = Abilities(gaps=True)
+_TREES = Abilities(seeded=True, gaps=True, scale="log-odds")
+_NETWORK = Abilities(seeded=True, device=True, epochs=True, scale="log-odds")
+
+# What the methods of one step, or of one family, have in common.
+_context = partial(Method, "context", abilities=_WITH_GAPS)
+_strategy = partial(Method, "strategy", abilities=_WITH_GAPS)
+_oversampler = partial(Method, "oversampler", abilities=_WITH_GAPS)
+_pooling = partial(Method, "pooling", abilities=_WITH_GAPS)
+_learner = partial(Method, "learner")
+_rbm = partial(_learner, automatic_ranges={"epochs": _rbm_epochs}, extra="rbm")
+_multi_instance = partial(
+    _learner,
+    abilities=Abilities(seeded=True, weights=False),
+    needs_candidate_labels=False,
+    replaces=("strategy", "oversampler"),
+)
+_boosting_with_oversampling = partial(
+    _learner,
+    abilities=Abilities(seeded=True, device=True, unlabelled=True, scale="vote"),
+    automatic_ranges={"ratio": _ratios, "epochs": _rbm_epochs},
+)
+
+CATALOGUE = (
+    _context("none", "cadsearch.models.patient_steps.Context"),
+    _context("relative", "cadsearch.models.patient_steps.RelativeContext"),
+    _context(
         "summary",
-        "context",
         "cadsearch.models.patient_steps.SummaryContext",
-        abilities=_WITH_GAPS,
         needs_candidate_labels=False,
         replaces=("strategy", "pooling"),
     ),
-    Method(
-        HISTORY, "context", "cadsearch.models.patient_steps.HistoryContext", abilities=_WITH_GAPS
+    _context(HISTORY, "cadsearch.models.patient_steps.HistoryContext"),
+    _strategy("none", "cadsearch.models.strategies.costs.ClassBalance"),
+    _strategy(
+        "sil", "cadsearch.models.strategies.costs.SingleInstance", needs_candidate_labels=False
     ),
-    Method(
+    _strategy(
+        "fp-tolerance",
+        "cadsearch.models.strategies.costs.FalsePositiveTolerance",
+        {"gamma": _Fraction},
+        needs_weights=True,
+    ),
+    _strategy(
+        "suspicion",
+        "cadsearch.models.strategies.suspicion.SuspicionExpansion",
+        {"k": Annotated[int, Field(ge=2)]},
+        abilities=Abilities(seeded=True),
+        automatic_ranges={"k": _cluster_counts},
+    ),
+    _oversampler(
+        "osrbm",
+        "cadsearch.models.oversampling.osrbm.OSRBM",
+        _taking(*_OSRBM),
+        abilities=Abilities(seeded=True, device=True),
+        automatic_ranges={"ratio": _ratios},
+        extra="rbm",
+    ),
+    _oversampler(
+        "smote",
+        "cadsearch.models.oversampling.smote.SMOTE",
+        _taking("ratio", "neighbours"),
+        abilities=Abilities(seeded=True),
+        automatic_ranges={"ratio": _ratios},
+    ),
+    _oversampler("none", "cadsearch.models.base.Unchanged"),
+    # The learners of the OSPS paper
+    _learner(
+        "svm",
+        "cadsearch.models.linear.svm.LinearSVM",
+        {"C": _Positive, "solver": Solver},
+        abilities=Abilities(seeded=True),
+    ),
+    _learner(
+        "adaboost",
+        "cadsearch.models.boosting.adaboost.AdaBoost",
+        _taking("rounds", "depth", "learning_rate"),
+        abilities=Abilities(scale="vote"),
+    ),
+    _multi_instance("diverse-density", "cadsearch.models.multi_instance.DiverseDensity", _CONCEPT),
+    _multi_instance("em-dd", "cadsearch.models.multi_instance.EMDD", _CONCEPT),
+    # The learners of the RBM paper
+    _rbm(
+        "ssrbm",
+        "cadsearch.models.rbm.ssrbm.SSRBM",
+        _taking(*_RBM, "patience", "unlabelled_weight"),
+        abilities=replace(_NETWORK, unlabelled=True),
+    ),
+    _rbm(
+        "rbm",
+        "cadsearch.models.rbm.ssrbm.SupervisedRBM",
+        _taking(*_RBM, "patience"),
+        abilities=_NETWORK,
+    ),
+    _boosting_with_oversampling(
+        "smoteboost", "cadsearch.models.boosting.smoteboost.SMOTEBoost", _taking(*_BOOSTING)
+    ),
+    _boosting_with_oversampling(
+        "ramoboost",
+        "cadsearch.models.boosting.smoteboost.RAMOBoost",
+        _taking(*_BOOSTING, "hardness_neighbours", "alpha"),
+    ),
+    _learner(
+        "self-training",
+        "cadsearch.models.semi_supervised.SelfTraining",
+        _taking("C", "confidence", "rounds"),
+        abilities=Abilities(unlabelled=True, scale="log-odds"),
+    ),
+    _learner(
+        "co-training",
+        "cadsearch.models.semi_supervised.CoTraining",
+        _taking("C", "pool_share", "rounds"),
+        abilities=Abilities(seeded=True, unlabelled=True, scale="log-odds"),
+    ),
+    _learner(
+        "co-forest",
+        "cadsearch.models.semi_supervised.CoForest",
+        _taking("trees", "leaf_size", "confidence", "rounds"),
+        abilities=Abilities(seeded=True, unlabelled=True, scale="vote"),
+    ),
+    # The strong learners for tables and for images, which neither paper has
+    _learner(
         "logistic",
-        "learner",
         "cadsearch.models.linear.logistic.RegularisedLogistic",
         {"variance": _Positive},
         abilities=Abilities(seeded=True, scale="log-odds"),
     ),
-    Method(
+    _learner(
         "lightgbm",
-        "learner",
         "cadsearch.models.boosting.lightgbm.LightGBM",
         {
             "rounds": _Count,
@@ -362,36 +319,14 @@ _SCREENING: tuple[Method, ...] = (
         abilities=_TREES,
         automatic_ranges={"leaves": _leaves, "leaf_size": _leaf_sizes},
     ),
-    Method(
+    _learner(
         "extra-trees",
-        "learner",
         "cadsearch.models.forests.ExtraTrees",
         {"trees": _Count, "leaf_size": _Count, "breadth": _Positive},
         abilities=_TREES,
     ),
-    Method("max", "pooling", "cadsearch.models.patient_steps.MaxPooling", abilities=_WITH_GAPS),
-    Method(
-        "top-k", "pooling", "cadsearch.models.patient_steps.TopKPooling", {"k": _Count}, _WITH_GAPS
-    ),
-    Method(
-        "soft",
-        "pooling",
-        "cadsearch.models.patient_steps.SoftPooling",
-        {"temperature": _Positive},
-        _WITH_GAPS,
-    ),
-)
-
-
-def _finetune_epochs(size: TrainingSize) -> int:
-    """The automatic ``epochs``: about 250 batches, so a small set gets more than a large one."""
-    return min(max(round(8000 / max(size.rows, 1)), 4), 20)
-
-
-_NETWORKS: tuple[Method, ...] = (
-    Method(
+    _learner(
         "finetune",
-        "learner",
         "cadsearch.models.finetune.FineTune",
         {
             "backbone": Annotated[str, Field(min_length=1)],
@@ -405,19 +340,13 @@ _NETWORKS: tuple[Method, ...] = (
             "batch_size": Annotated[int, Field(ge=2)] | None,
             "size": Annotated[int, Field(ge=16, le=2048)] | None,
         },
-        abilities=Abilities(seeded=True, device=True, epochs=True, images=True, scale="log-odds"),
+        abilities=replace(_NETWORK, images=True),
         automatic_ranges={"epochs": _finetune_epochs},
         extra="embed",
     ),
-)
-
-
-CATALOGUE = (
-    *_OSPS_PAPER,
-    *_RBM_PAPER,
-    *_SCREENING,
-    *_NETWORKS,
-    Method("none", "oversampler", "cadsearch.models.base.Unchanged", abilities=_WITH_GAPS),
+    _pooling("max", "cadsearch.models.patient_steps.MaxPooling"),
+    _pooling("top-k", "cadsearch.models.patient_steps.TopKPooling", {"k": _Count}),
+    _pooling("soft", "cadsearch.models.patient_steps.SoftPooling", {"temperature": _Positive}),
 )
 
 
@@ -427,5 +356,5 @@ def find_method(step: Step, name: str) -> Method:
     if name in known:
         return known[name]
     if step == "learner" and ("." in name or ":" in name):
-        return Method(name, step, OWN_LEARNER, abilities=Abilities(seeded=True, device=True))
+        return Method(step, name, OWN_LEARNER, abilities=Abilities(seeded=True, device=True))
     raise InputError(f"There is no {step} {name!r}. {suggestion(name, known)}")

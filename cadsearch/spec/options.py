@@ -12,7 +12,7 @@ from cadsearch.errors import InputError
 from cadsearch.spec.names import checked_model_name, without_credentials
 from cadsearch.spec.objective import parse_objective
 from cadsearch.spec.space import MOST_FOLDS, Missing
-from cadsearch.spec.space_files import parse_assignment
+from cadsearch.spec.yaml_text import parse_assignment
 
 Sampler = Literal["tpe", "random", "grid"]
 Overlap = int | Literal["auto", "none"]
@@ -32,7 +32,8 @@ _USUAL_WAIT = 120.0
 class Options(BaseModel):
     """The base of every group of options, which is immutable and refuses unknown names."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # Deferred, so that a command builds the validators of its own groups only.
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 class SearchOptions(Options):
@@ -49,7 +50,7 @@ class SearchOptions(Options):
     timeout: Seconds | None = Field(None, description="Start no trial after this many seconds.")
     retry_failed: bool = Field(False, description="Run the sweep's failed trials again.")
     seed: Seed = Field(0, description="Seeds the sampler and the fits, but not the split.")
-    objective: str | None = Field(
+    objective: Annotated[str, AfterValidator(parse_objective)] | None = Field(
         None, description="osps, osps@K, pauc, auc or gmean (default: as the space says)."
     )
     missing: Missing | None = Field(
@@ -79,11 +80,6 @@ class SearchOptions(Options):
         "shared-rows, repeated-ids or stored-rows.",
     )
     name: Name | None = Field(None, description="The sweep's name (default: SPACE-HASH).")
-
-    @field_validator("objective")
-    @classmethod
-    def _known_objective(cls, value: str | None) -> str | None:
-        return None if value is None else parse_objective(value)
 
     @field_validator("overlap", mode="before")
     @classmethod

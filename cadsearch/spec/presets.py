@@ -7,7 +7,8 @@ from typing import Any
 
 from cadsearch.errors import InputError
 from cadsearch.spec.domains import Value
-from cadsearch.spec.space_files import Source, parse_assignment, parse_yaml, space_name
+from cadsearch.spec.space_files import Source, space_name
+from cadsearch.spec.yaml_text import parse_assignment, parse_yaml
 
 Variations = Mapping[str, Sequence[Value]] | Sequence[str] | str
 

@@ -4,7 +4,9 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
 
 from cadsearch.spec.costs import Costs
 from cadsearch.spec.domains import Domain, Params, Range, Value, contains, grid_points, usual_value
@@ -72,31 +74,40 @@ class Alternative:
 Combination = tuple[Alternative, ...]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The keys of a space besides its steps. A file's values are checked by these types.
+
+    Attributes:
+        enqueue: The configurations to try first, as they were written.
+    """
+
+    description: str = ""
+    objective: str = "osps"
+    trials: Annotated[int, Field(ge=1)] = 40
+    view: View | None = None
+    missing: Missing | None = None
+    ensemble: Annotated[int, Field(ge=0, le=20)] = 0
+    refit: bool = False
+    defaults_first: bool = False
+    input: Input = "numbers"
+    folds: Annotated[int, Field(ge=1, le=MOST_FOLDS)] | None = None
+    image_size: Annotated[int, Field(ge=16, le=2048)] | None = None
+    enqueue: tuple[Params, ...] = ()
+    limits: Costs = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
-class Space:
+class Space(Settings):
     """A search space: the alternatives at each step, and the settings of their search.
 
     Attributes:
         automatic: The steps whose alternatives wait for a cohort's shape.
-        enqueue: The configurations to try first, as they were written.
     """
 
     name: str
-    description: str
-    objective: str
-    trials: int
-    view: View | None
     steps: Mapping[Step, tuple[Alternative, ...]]
-    missing: Missing | None = None
-    ensemble: int = 0
-    refit: bool = False
-    defaults_first: bool = False
     automatic: tuple[Step, ...] = ()
-    input: Input = "numbers"
-    folds: int | None = None
-    image_size: int | None = None
-    enqueue: tuple[Params, ...] = ()
-    limits: Costs = field(default_factory=dict)
 
     @property
     def alternatives(self) -> list[Alternative]:
@@ -136,7 +147,7 @@ class Space:
                 else:
                     longer += [(*chosen, alternative) for alternative in self.steps[step]]
             combinations = longer
-        return [in_running_order(combination) for combination in combinations]
+        return [_in_running_order(combination) for combination in combinations]
 
     def holds(self, params: Params) -> bool:
         """Whether a configuration is one that this space could have given."""
@@ -194,7 +205,7 @@ def is_replaced(step: Step, chosen: Iterable[Alternative]) -> bool:
     return any(step in alternative.method.replaces for alternative in chosen)
 
 
-def in_running_order(chosen: Iterable[Alternative]) -> Combination:
+def _in_running_order(chosen: Iterable[Alternative]) -> Combination:
     return tuple(sorted(chosen, key=lambda alternative: STEPS.index(alternative.method.step)))
 
 

@@ -39,7 +39,8 @@ class Specification(BaseModel):
             Neither these nor the inherited ones are hashed, since an earlier sweep can grow.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid")  # so that no new option is left out
+    # An unknown field is refused, so that no new option is left out.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     search_data: str
     holdout_data: str

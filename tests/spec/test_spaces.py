@@ -4,7 +4,8 @@ from ruamel.yaml import YAML
 import cadsearch
 from cadsearch import InputError
 from cadsearch.spec.domains import Range
-from cadsearch.spec.space_files import load_space, parse_assignment
+from cadsearch.spec.space_files import load_space
+from cadsearch.spec.yaml_text import parse_assignment
 
 SVM = "learner:\n  name: svm\n  C: {low: 1e-3, high: 10, log: true}\n"
 
@@ -63,6 +64,10 @@ def test_whole_ends_do_not_make_a_real_parameter_whole(space):
         ("strategy: sil\nlearner: em-dd", "learns from whole patients"),
         ("objective: accuracy\n" + SVM, "osps, osps@K, pauc, pauc@PERCENT, auc or gmean"),
         ("trials: 0\n" + SVM, "at least 1"),
+        ("trials: 2.5\n" + SVM, "trials: .* integer"),
+        ("refit: 1\n" + SVM, "refit: .* boolean"),
+        ("folds: 31\n" + SVM, "folds: .* 30"),
+        ("view: pixel\n" + SVM, "view: .* 'pixels'"),
         ("strategy: sil", "needs a learner"),
         ("learner: []", "empty"),
         ("", "mapping"),
