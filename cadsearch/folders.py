@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import shutil
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,20 @@ DRAFT_PREFIX = ".draft-"
 
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
+
+
+def drafts_folder(target: Path) -> TemporaryDirectory[str]:
+    """A temporary folder beside the target. Any that its killed writers left there are removed.
+
+    Each is named for its host and its process, by which a live writer's is told from theirs.
+    """
+    host_and_target = os.fsencode(f"{os.uname().nodename}/{target.name}")
+    prefix = f"{DRAFT_PREFIX}{zlib.crc32(host_and_target):08x}-"
+    for earlier in target.parent.glob(f"{prefix}*"):
+        process = earlier.name.removeprefix(prefix).partition("-")[0]
+        if not Path("/proc", process).exists():
+            shutil.rmtree(earlier, ignore_errors=True)
+    return TemporaryDirectory(prefix=f"{prefix}{os.getpid()}-", dir=target.parent)
 
 
 @contextmanager
@@ -40,7 +55,7 @@ def replacing_folder(folder: Path, manifest: str) -> Iterator[Path]:
             f"{folder} would be replaced whole, which the current folder or a mount point cannot "
             "be. Run this from outside it, or name a folder within it."
         )
-    with TemporaryDirectory(prefix=DRAFT_PREFIX, dir=folder.parent) as scratch:
+    with drafts_folder(folder) as scratch:
         draft = Path(scratch, "new")
         draft.mkdir()
         yield draft

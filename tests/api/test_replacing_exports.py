@@ -13,6 +13,7 @@ import pytest
 
 import cadsearch
 from cadsearch import InputError
+from cadsearch.folders import drafts_folder
 from tests.tables import ward
 
 NEW = ward(20, seed=9)
@@ -129,6 +130,7 @@ def test_a_kill_at_any_step_leaves_the_old_model_or_the_new(models, killed):
         assert contents(target) == (new if is_new else old)
         assert predicted(target) == answers[is_new]
         assert contents(cadsearch.export(models[0], target)) == old
+        assert list(target.parent.iterdir()) == [target]
 
 
 @pytest.mark.slow
@@ -145,6 +147,12 @@ def test_a_kill_while_the_current_folder_is_filled_leaves_it_whole_or_refused(mo
             cadsearch.export(models[0], target)
         assert contents(target) == contents(models[0])
     assert answers == {"no model", predicted(models[1])}
+
+
+def test_the_draft_of_a_writer_that_is_alive_is_left_alone(models, tmp_path):
+    with drafts_folder(tmp_path / "model") as draft:
+        target = cadsearch.export(models[0], tmp_path / "model")
+        assert set(map(str, tmp_path.iterdir())) == {str(target), draft}
 
 
 def test_the_current_folder_is_filled_but_not_replaced(models, tmp_path):
