@@ -82,7 +82,9 @@ def write_folder(model: Path, origin: Origin, version: str, folder: Path, comman
 
 
 def copy_model(model: Path, folder: Path) -> None:
-    for name in _model_files(model):
+    """Copy a model's own files. Patients' tables that were put beside an export must not travel."""
+    own = _written_by(None, model)
+    for name in (name for name in _files_in(model) if name in own or not own):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(model / name, folder / name)
 
@@ -121,15 +123,6 @@ def _describe(folder: Path, origin: Origin, command: str) -> None:
     files = sorted({*_files_in(folder), MANIFEST_FILE})
     manifest = {"written_by": command, "origin": origin.to_dict(), "files": files}
     (folder / MANIFEST_FILE).write_text(json.dumps(manifest, indent=2))
-
-
-def _model_files(model: Path) -> list[str]:
-    """The names of the files that belong to the model.
-
-    Patients' tables that were put beside an exported model must not travel with it.
-    """
-    own = _written_by(None, model)
-    return [name for name in _files_in(model) if name in own or not own]
 
 
 def _written_by(command: str | None, folder: Path) -> set[str]:

@@ -6,11 +6,12 @@ Messages are written, and stored, with flags. They are reworded only as they lea
 import logging
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
+from cadsearch.environment import set_to
 from cadsearch.errors import CadsearchError
 from cadsearch.spec.arguments import flag
 from cadsearch.spec.options import SWEEP_OPTIONS, TrustOptions
@@ -39,18 +40,12 @@ _DEFAULTS = {
     for name, field in group.model_fields.items()
 }
 
-_is_command = ContextVar("is_command", default=False)
 _keywords: ContextVar[Mapping[str, str] | None] = ContextVar("keywords", default=None)
 
 
-@contextmanager
-def naming_flags() -> Iterator[None]:
+def naming_flags() -> AbstractContextManager[None]:
     """Leave messages as they are written, even those of the public functions that are called."""
-    token = _is_command.set(True)
-    try:
-        yield
-    finally:
-        _is_command.reset(token)
+    return set_to(_keywords, {})
 
 
 @contextmanager
@@ -59,20 +54,18 @@ def naming_keywords(**own_defaults: object) -> Iterator[None]:
 
     ``own_defaults`` are those of a function's parameters that are not shared options.
     """
-    if _is_command.get():
+    if _keywords.get() == {}:
         yield
         return
     keywords = _keywords_by_flag(_DEFAULTS | own_defaults)
     _filter_loggers()
-    token = _keywords.set(keywords)
     try:
-        yield
+        with set_to(_keywords, keywords):
+            yield
     except CadsearchError as error:
         if error.args and isinstance(error.args[0], str):
             error.args = (_reworded(error.args[0], keywords), *error.args[1:])
         raise
-    finally:
-        _keywords.reset(token)
 
 
 def _keywords_by_flag(defaults: Mapping[str, object]) -> dict[str, str]:

@@ -15,7 +15,7 @@ from pathlib import PurePath
 from typing import Any
 
 from cadsearch.errors import InputError
-from cadsearch.models.external.user_code import digest_of_modules
+from cadsearch.models.external.identity import digest_of_modules
 
 _MODULE_PREFIX = re.compile(rb"_cadsearch_own_[0-9a-f]+_")
 _SCHEMA = "schema.json"  # the member of a skops archive that names its types

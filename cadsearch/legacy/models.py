@@ -11,7 +11,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from cadsearch.arrays import Floats
+from cadsearch.arrays import Floats, load_arrays, unboxed
 from cadsearch.data.cohort import PIXELS
 from cadsearch.data.images import ImageFormat
 from cadsearch.data.people import FingerprintIndex
@@ -197,5 +197,4 @@ def embedded_index(screener_folder: Path, name: str) -> FingerprintIndex | None:
 
 
 def _arrays(file: Path) -> dict[str, Any]:
-    with np.load(file, allow_pickle=False) as stored:
-        return {name: array if array.ndim else array.item() for name, array in stored.items()}
+    return {name: unboxed(array) for name, array in load_arrays(file).items()}

@@ -4,13 +4,13 @@ import json
 import math
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from cadsearch.arrays import Floats
+from cadsearch.arrays import Floats, load_arrays
 from cadsearch.errors import InputError
 from cadsearch.evaluation.assessment import clearing
 from cadsearch.evaluation.counting import Counted
@@ -94,11 +94,8 @@ class EarlierRuns:
             if not folder.path.endswith(OUTER_SUFFIX)
         ]
 
-    def downloaded(self, files: StoredFiles) -> AbstractContextManager[Path]:
-        return self.store.downloaded(files.artifacts, files.path, f"{files.path} has gone.")
-
     @retried
-    def replace_model(self, files: StoredFiles, folder: Path, assessment: ModelAssessment) -> None:
+    def replace_model(self, files: StoredFiles, folder: Path) -> None:
         """Overwrite a model. Its assessment goes last, so a repeat finishes an interrupted one."""
         client = self.store.client
         screener = f"{files.path}/{SCREENER_FOLDER}"
@@ -106,8 +103,8 @@ class EarlierRuns:
         for file in client.list_artifacts(files.run_id, screener):
             if not (folder / SCREENER_FOLDER / Path(file.path).name).exists():
                 internals.delete_artifacts(files.artifacts, file.path, self.store.uri)
+        value = str(read_assessment(folder / ASSESSMENT_FILE).threshold.value)
         for version in files.versions:
-            value = str(assessment.threshold.value)
             client.set_model_version_tag(version.name, version.version, "threshold", value)
             if version.description:
                 RunPage(self.store, files.run_id).describe_version(version, _WITHDRAWN)
@@ -214,10 +211,8 @@ def _moved_fingerprints(screener: Path, private: Path) -> dict[str, str]:
             with unless_unwritable("calibrate and evaluate will not know this model's patients"):
                 keep_index(private, keys[key], index)
         (screener / f"{name}.npz").unlink(missing_ok=True)
-    with np.load(screener / "screener.npz", allow_pickle=False) as arrays:
-        mean = arrays["mean"]
-        deviation = arrays["deviation"]
-    np.savez(screener / "screener.npz", mean=mean, deviation=deviation)
+    arrays = load_arrays(screener / "screener.npz")
+    np.savez(screener / "screener.npz", mean=arrays["mean"], deviation=arrays["deviation"])
     return keys
 
 
@@ -264,9 +259,8 @@ def _drop_rare_levels(screener: Path) -> None:
         return
     guard = patient_guard_in(screener)
     common = set()
-    for file in screener.rglob("preprocessor.npz"):
-        with np.load(file, allow_pickle=False) as arrays:
-            common |= set(zip(arrays["level_columns"], arrays["level_codes"], strict=True))
+    for arrays in map(load_arrays, screener.rglob("preprocessor.npz")):
+        common |= set(zip(arrays["level_columns"], arrays["level_codes"], strict=True))
     levels = zip(guard.level_columns, guard.level_codes, strict=True)
     is_common = np.array([level in common for level in levels], bool)
     kept = {name: getattr(guard, name)[is_common] for name in ("level_columns", "level_codes")}
@@ -279,13 +273,14 @@ def scrub_store(store: Store, *, yes: bool) -> Scrubbing:
     models = 0
     keeping_rows: list[str] = []
     for files in earlier.models():
-        with earlier.downloaded(files) as folder:
+        with store.downloaded(files.artifacts, files.path, f"{files.path} has gone.") as folder:
             if contents(folder / SCREENER_FOLDER).keeps_rows:
                 keeping_rows += map(uri_of, files.versions)
             if holds_patients(folder):
                 models += 1
                 if yes:
-                    _scrub(earlier, files, folder)
+                    scrub_model(folder, run_folder(store.workspace, files.run_id))
+                    earlier.replace_model(files, folder)
     runs = earlier.disclosing()
     if yes:
         for run in runs:
@@ -295,12 +290,6 @@ def scrub_store(store: Store, *, yes: bool) -> Scrubbing:
             earlier.mark_scrubbed(run)
         earlier.overwrite_freed_space()
     return Scrubbing(scrubbed=yes, models=models, runs=len(runs), keeping_rows=keeping_rows)
-
-
-def _scrub(earlier: EarlierRuns, files: StoredFiles, folder: Path) -> None:
-    scrub_model(folder, run_folder(earlier.store.workspace, files.run_id))
-    assessment = read_assessment(folder / ASSESSMENT_FILE)
-    earlier.replace_model(files, folder, assessment)
 
 
 def _publish_again(store: Store, run_ids: set[str]) -> None:

@@ -35,7 +35,14 @@ _CLOCK_TICK = 0.02  # seconds, by which a file's time may lag
 
 _JOB = "job.pickle"
 _SCORES = "scores.npy"
-_ERROR = "error.txt"
+
+
+class NotWhole(OwnCodeError):
+    """The error for a model that needs something outside itself."""
+
+    def __init__(self, fault: str) -> None:
+        preface = f"It is not whole: it {fault} in a fresh process, away from your files. "
+        super().__init__(preface, KEEP_IT_WHOLE)
 
 
 def require_whole(
@@ -56,11 +63,11 @@ def require_whole(
         try:
             run([sys.executable, "-m", __name__, str(scratch)], scratch, start, environment)
         except ProgramFailed as failure:
-            cause = _text_of(scratch / _ERROR) or f"The process {failure}.\n{failure.output}"
-            raise _not_whole("fails") from _cause(scratch, cause)
+            cause = f"The process {failure}.\n{failure.output}"
+            raise NotWhole("fails") from _cause(scratch, cause)
         if not are_alike(np.load(scratch / _SCORES), scores):
             cause = "It depends on something outside itself, such as a file that its fit wrote."
-            raise _not_whole("scores differently") from _cause(scratch, cause)
+            raise NotWhole("scores differently") from _cause(scratch, cause)
 
 
 def are_alike(these: Floats, those: Floats) -> bool:
@@ -68,14 +75,9 @@ def are_alike(these: Floats, those: Floats) -> bool:
     return np.allclose(these, those, atol=_ROUNDING * np.ptp(finite) if len(finite) else 0)
 
 
-def _not_whole(fault: str) -> OwnCodeError:
-    preface = f"It is not whole: it {fault} in a fresh process, away from your files. "
-    return OwnCodeError(preface, KEEP_IT_WHOLE)
-
-
 def _cause(scratch: Path, otherwise: str) -> InputError:
     """Why the model is not whole. That may name files and quote rows, so it is for the terminal."""
-    refused = dict.fromkeys(_text_of(scratch / hiding.REFUSED).splitlines())
+    refused = dict.fromkeys((scratch / hiding.REFUSED).read_text("utf-8").splitlines())
     if files := [each for each in refused if not each.endswith(".pyc")]:
         return InputError(f"It reads {listed(files, 3)}, which is not part of the model.")
     return InputError(otherwise)
@@ -97,6 +99,7 @@ def _hiding(scratch: Path, rows: Rows, began: float, away_from: Iterable[Path]) 
         "check_began": time.time(),
     }
     shutil.copyfile(hiding.__file__, scratch / "sitecustomize.py")
+    (scratch / hiding.REFUSED).touch()
     (scratch / hiding.SETTINGS).write_text(json.dumps(settings), "utf-8")
     if "-packages" not in package.parent.name:
         libraries.append(package.parent)
@@ -107,10 +110,6 @@ def _holds_any(folder: Path, others: list[Path]) -> bool:
     return any(each.is_relative_to(folder.resolve()) for each in others)
 
 
-def _text_of(file: Path) -> str:
-    return file.read_text("utf-8") if file.exists() else ""
-
-
 def _score(scratch: Path) -> None:
     description, rows = pickle.loads((scratch / _JOB).read_bytes())
     try:
@@ -118,8 +117,7 @@ def _score(scratch: Path) -> None:
             model = load_model(scratch / "model", description)
         np.save(scratch / _SCORES, model.score(rows).candidates)
     except Exception as error:
-        (scratch / _ERROR).write_text(in_full(error), "utf-8")
-        raise
+        sys.exit(in_full(error))
 
 
 if __name__ == "__main__":

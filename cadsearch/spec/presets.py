@@ -1,8 +1,9 @@
 """What a comparison runs: which methods, under which conditions."""
 
-import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 from cadsearch.errors import InputError
@@ -12,7 +13,7 @@ from cadsearch.spec.yaml_text import parse_assignment, parse_yaml
 
 Variations = Mapping[str, Sequence[Value]] | Sequence[str] | str
 
-MOST_CONDITIONS = 100
+_MOST_CONDITIONS = 100
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,6 @@ def parse_variations(vary: Variations) -> dict[str, list[Value]]:
 
 
 def conditions(vary: Mapping[str, Sequence[Value]]) -> list[dict[str, Value]]:
-    combinations = list(itertools.islice(itertools.product(*vary.values()), MOST_CONDITIONS + 1))
-    if len(combinations) > MOST_CONDITIONS:
-        raise InputError(f"--vary may make at most {MOST_CONDITIONS} conditions. Vary less.")
-    return [dict(zip(vary, combination, strict=True)) for combination in combinations]
+    if math.prod(map(len, vary.values())) > _MOST_CONDITIONS:
+        raise InputError(f"--vary may make at most {_MOST_CONDITIONS} conditions. Vary less.")
+    return [dict(zip(vary, values, strict=True)) for values in product(*vary.values())]

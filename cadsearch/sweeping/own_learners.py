@@ -28,7 +28,7 @@ from cadsearch.models.external.stored_estimator import contents
 from cadsearch.models.external.trust import trusting
 from cadsearch.models.external.user_errors import OwnCodeError, in_full
 from cadsearch.models.training_set import NothingToLearn, TrainingSet
-from cadsearch.screening.fresh_process import KEEP_IT_WHOLE, are_alike, require_whole
+from cadsearch.screening.fresh_process import KEEP_IT_WHOLE, NotWhole, are_alike, require_whole
 from cadsearch.screening.pipeline import Model, Pipeline
 from cadsearch.search.executor import Executor
 from cadsearch.spec.domains import Params
@@ -43,7 +43,10 @@ _SECONDS_TO_START = 60
 # An id that could hardly be anything else in code: not a short or round number, nor a plain word.
 _DISTINCTIVE_ID = re.compile(r"(?=.*\d)(?=.*[^\d.]).{4,}|\d{6,}(?<!000)")
 _LINTERS_CODES = re.compile(r"noqa.*")
-_SOMETHING_IS_MISSING = r"no such file|cannot open|can't open|not found|no module|does not exist"
+_ABOUT_NAMES = re.compile(r"(?i)(feature|column).name")
+_SOMETHING_IS_MISSING = re.compile(
+    r"(?i)no such file|cannot open|can't open|not found|no module|does not exist"
+)
 
 
 def factories_of(space: Space) -> dict[str, LearnerFactory]:
@@ -108,14 +111,7 @@ def dry_run(
     outcomes = executor.map(context, work, _time_limit(trial_timeout))
     for learner, outcome in zip(space.own_learners, outcomes, strict=True):
         if isinstance(outcome, _Failure):
-            if outcome.in_full != outcome.for_the_record:
-                log.warning(outcome.in_full)
-            name = learner.method.name
-            advice = _on_names(outcome.in_full, context.data.rows.names)
-            is_missing = re.search(_SOMETHING_IS_MISSING, outcome.in_full, re.IGNORECASE)
-            if is_missing and KEEP_IT_WHOLE not in outcome.for_the_record:
-                advice += f" A model has its code, and no other file of yours. {KEEP_IT_WHOLE}"
-            raise InputError(f"{name} failed before the search. {outcome.for_the_record}{advice}")
+            raise InputError(f"{learner.method.name} failed before the search. {outcome.told()}")
         caveats += outcome
     return distinct(caveats)
 
@@ -131,20 +127,12 @@ def require_whole_model(
     work = {"the check of the model": partial(_checked_again, model, search_began)}
     [failure] = executor.map(context, work, _time_limit(trial_timeout, len(model.pipelines())))
     if failure:
-        log.warning(failure.in_full)
-        raise CadsearchError(f"The model is not registered. {failure.for_the_record}")
+        raise CadsearchError(f"The model is not registered. {failure.told()}")
 
 
 def _time_limit(trial_timeout: float | None, models: int = 1) -> float | None:
     """The seconds that a check may take: two trials' for each model, and the fresh process's."""
     return trial_timeout and 2 * trial_timeout * models + _SECONDS_TO_START
-
-
-def _on_names(error: str, names: Sequence[str]) -> str:
-    """The likely culprits, where a library refuses some column's name and does not say which."""
-    odd = [repr(name) for name in names if re.search(r'[][{}<>:,"]', name)]
-    is_about_names = re.search(r"(feature|column).name", error, re.IGNORECASE)
-    return f" Rename the columns {listed(odd)}." if odd and is_about_names else ""
 
 
 @dataclass(frozen=True)
@@ -153,6 +141,23 @@ class _Failure:
 
     in_full: str
     for_the_record: str
+    advice: str = ""
+
+    def told(self) -> str:
+        """Log the whole error, and return what may be stored."""
+        if self.in_full != self.for_the_record:
+            log.warning(self.in_full)
+        return self.for_the_record + self.advice
+
+
+def _advice(error: Exception, columns: Sequence[str]) -> str:
+    """The likely remedy for an error of the user's program, which does not know it itself."""
+    odd = [repr(name) for name in columns if re.search(r'[][{}<>:,"]', name)]
+    if odd and _ABOUT_NAMES.search(in_full(error)):
+        return f" Rename the columns {listed(odd)}."
+    if _SOMETHING_IS_MISSING.search(in_full(error)) and not isinstance(error, NotWhole):
+        return f" A model has its code, and no other file of yours. {KEEP_IT_WHOLE}"
+    return ""
 
 
 def _configurations(space: Space, learner: Alternative) -> list[Params]:
@@ -194,7 +199,7 @@ def _dry_run(configurations: list[Params], trainer: Trainer) -> list[Caveat] | _
         except Exception as error:
             errors.append(error)
     usual = errors[len(sizes) - 1]  # of the first configuration, on the most rows
-    return _Failure(in_full(usual), describe_error(usual))
+    return _Failure(in_full(usual), describe_error(usual), _advice(usual, context.data.rows.names))
 
 
 def _tried(params: Params, trainer: Trainer, fold: Fold) -> list[Caveat]:

@@ -22,7 +22,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from cadsearch.arrays import Floats, Indices, Matrix
 from cadsearch.data.images import Images
-from cadsearch.models.external.user_code import visit_parts
+from cadsearch.models.external.user_code import parts_of
 from cadsearch.models.training_set import TrainingSet
 
 # Where scikit-learn keeps some of the rows, perhaps as an earlier step has transformed them.
@@ -54,23 +54,19 @@ def object_keeps_rows(estimator: Any, training: TrainingSet) -> bool:
     """Whether anything that the estimator's pickle would hold gives training patients away."""
     rows = _RowFinder(training)
     images = _ImageFinder(training.images) if training.images else None
-    loose_numbers = []
-    found = []
 
-    def visit(part: Any) -> None:
-        if type(part) is float:
-            loose_numbers.append(part)
-        elif isinstance(part, dict):
-            found.append(not part.keys().isdisjoint(_ROW_ATTRIBUTES))
-        elif isinstance(part, bytes | bytearray):
-            found.append(len(part) > _RUN and rows.is_in_text(part))
-        elif (numbers := _numbers_of(part)) is not None:
-            found.append(rows.is_in(numbers) or bool(images and images.is_in(numbers)))
-        elif images:
-            found.append(images.is_named_by(part))
+    def gives_away(part: Any) -> bool:
+        if isinstance(part, dict):
+            return not part.keys().isdisjoint(_ROW_ATTRIBUTES)
+        if isinstance(part, bytes | bytearray):
+            return len(part) > _RUN and rows.is_in_text(part)
+        if (numbers := _numbers_of(part)) is not None:
+            return rows.is_in(numbers) or bool(images and images.is_in(numbers))
+        return bool(images and images.is_named_by(part))
 
-    visit_parts(estimator, visit)
-    return any(found) or rows.is_in(np.array(loose_numbers))
+    parts = parts_of(estimator)
+    loose_numbers = np.array([part for part in parts if type(part) is float])
+    return any(map(gives_away, parts)) or rows.is_in(loose_numbers)
 
 
 def files_keep_rows(files: Mapping[str, bytes], training: TrainingSet) -> bool:

@@ -5,7 +5,7 @@ import pickle
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -19,20 +19,22 @@ from cadsearch.data.images import Images, scoring_batch
 from cadsearch.errors import InputError
 from cadsearch.models import curves
 from cadsearch.models.base import EpochLearner, epoch_seed, seeded_globally
-from cadsearch.models.external.factory import (
-    LearnerFactory,
+from cadsearch.models.external.estimators import (
     construct,
     epochs_of,
     figures_of_epoch,
     figures_of_fit,
     keyword_for,
-    scores_by_groups,
+    scorer_of,
     scores_of,
+    takes,
     trains_by_epochs,
 )
+from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.external.kept_rows import files_keep_rows, object_keeps_rows
 from cadsearch.models.external.script import Script
 from cadsearch.models.external.stored_estimator import StoredEstimator
+from cadsearch.models.external.time_limit import interrupted_after, seconds_to_score
 from cadsearch.models.external.user_code import drop_optimiser_state, move_tensors, to_pickle
 from cadsearch.models.external.user_errors import OwnCodeError, user_errors
 from cadsearch.models.training_set import TrainingSet, require_both_classes
@@ -128,7 +130,7 @@ class OwnLearner(EpochLearner):
         if images is None:
             return self._scores(self._given(rows, None), groups, None)
         # Rows are scored in parts. A learner that takes groups gets each of those whole.
-        units = groups if scores_by_groups(self.estimator_) else np.arange(len(rows))
+        units = groups if takes(scorer_of(self.estimator_), "groups") else np.arange(len(rows))
         if images.format.as_paths:
             return self._scores_of_files(self._given(rows, images), groups, units, images)
         scores = np.empty(len(rows))
@@ -234,7 +236,9 @@ class OwnLearner(EpochLearner):
         )
 
     def _scores(self, given: Any, groups: Indices, images: Images | None) -> Floats:
-        with self._running(images):
+        limit = interrupted_after(seconds_to_score(len(given)))
+        # A script ends its own program, in whichever thread.
+        with self._running(images), nullcontext() if self.factory.commands else limit:
             return scores_of(self.estimator_, given, groups)
 
     def _scores_of_files(

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,16 +19,14 @@ from threadpoolctl import threadpool_info
 from cadsearch.arrays import Floats, Indices
 from cadsearch.data.column_names import name_key, names_a_person
 from cadsearch.environment import MLFLOW_RUN_VARIABLES, USERS_HOME, mlflow_settings
-from cadsearch.errors import CadsearchError, InputError
+from cadsearch.errors import InputError
 from cadsearch.models import curves
 from cadsearch.models.external.processes import run, scratch_folder
 from cadsearch.models.external.project import Project
 from cadsearch.models.external.script_tables import read_scores, write_table
-from cadsearch.spec.own_code import COMMAND, SCORE_COMMAND, Commands, filled
+from cadsearch.models.external.time_limit import overdue, seconds_to_score
+from cadsearch.spec.own_code import COMMAND, Commands, filled
 
-SCORE_TIMEOUT = "CADSEARCH_SCORE_TIMEOUT"
-
-_SECONDS_TO_SCORE = 600  # and one more for each row
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _NUMBER = r"[-+]?(?:\d{1,15}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d\d?)?"
 _NAMED_NUMBER = re.compile(rf"(?<!\S)([A-Za-z]\w{{0,39}}(?:/\w{{1,39}})?)=({_NUMBER})[,;]?(?!\S)")
@@ -80,14 +78,11 @@ class Script:
                 fields["device"] = "cpu"
             variables = {x: os.environ[x] for x in os.environ if x not in MLFLOW_RUN_VARIABLES}
             variables |= mlflow_settings(scratch / "mlflow")
-            seconds = _seconds_to_score(len(X))
+            seconds = seconds_to_score(len(X))
             try:
                 self._run(self.commands.score, fields, scratch, variables, time_limit=seconds)
             except subprocess.TimeoutExpired:
-                raise CadsearchError(
-                    f"{SCORE_COMMAND} was ended after {seconds:g} seconds. If it needs longer, set "
-                    f"{SCORE_TIMEOUT} to more seconds."
-                ) from None
+                raise overdue(seconds) from None
             return read_scores(scores, len(X))
 
     def _run(
@@ -96,8 +91,7 @@ class Script:
         fields: Mapping[str, Any],
         scratch: Path,
         variables: Mapping[str, str],
-        on_line: Callable[[str], None] = lambda line: None,
-        time_limit: float | None = None,
+        **options: Any,
     ) -> None:
         code = scratch / "code"
         start = self.project.lay_out(code)
@@ -108,14 +102,7 @@ class Script:
             raise InputError(
                 f"There is no program {program} to run. Install it, or give its full path."
             )
-        run([program, *arguments], scratch, start, environment, on_line, time_limit)
-
-
-def _seconds_to_score(rows: int) -> float:
-    written = os.environ.get(SCORE_TIMEOUT, "").strip() or str(_SECONDS_TO_SCORE + rows)
-    if not (re.fullmatch(r"\d+(\.\d+)?", written) and float(written)):
-        raise InputError(f"{SCORE_TIMEOUT} must be a number of seconds above 0; got {written!r}.")
-    return float(written)
+        run([program, *arguments], scratch, start, environment, **options)
 
 
 def _environment(variables: Mapping[str, str], imports: list[Path]) -> dict[str, str]:

@@ -22,33 +22,25 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from cadsearch.arrays import save_arrays
 from cadsearch.errors import InputError
-from cadsearch.legacy.learners import (
-    earlier_module_names,
-    require_unedited,
-    upgraded_classifier,
-    upgraded_files,
-)
+from cadsearch.legacy import learners as legacy
 from cadsearch.models.base import ARRAYS_FILE
-from cadsearch.models.external.factory import LearnerFactory, can_rank
+from cadsearch.models.external.estimators import scorer_of
+from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.external.project import Layout, Project
 from cadsearch.models.external.project_files import python_packages, r_packages
 from cadsearch.models.external.script import Script
 from cadsearch.models.external.trust import Untrusted, is_trusted, trusted_packages
-from cadsearch.models.external.user_code import (
-    holds_bytecode,
-    package_of,
-    packages_in,
-    to_pickle,
-)
+from cadsearch.models.external.user_code import package_of, packages_in, to_pickle
 from cadsearch.models.external.user_errors import in_full
 from cadsearch.models.training_set import TableSchema
 from cadsearch.spec.own_code import Commands
 
 _MANIFEST = "learner.json"
-CODE_FOLDER = "code"
+_CODE = "code"
 _SKOPS = "skops"
 _PICKLE = "pickle"
 _ARCHIVE = "archive"
+_COMPILED_CODE = b"_make_function"  # by which cloudpickle loads a function
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 # What fitted classifiers hold beyond the types that skops trusts by itself.
@@ -70,7 +62,7 @@ _PARTS = {
 }
 
 
-class Manifest(BaseModel):
+class Manifest(BaseModel, defer_build=True):
     """The description that is stored with a user's model.
 
     Attributes:
@@ -136,7 +128,7 @@ def distributions_of(packages: Sequence[str]) -> list[str]:
 
 def own_files(folder: Path, name: str) -> list[Path]:
     """The files of that name in a model's folder, at any depth, but for those of a user's code."""
-    return [x for x in sorted(folder.rglob(name)) if CODE_FOLDER not in x.relative_to(folder).parts]
+    return [x for x in sorted(folder.rglob(name)) if _CODE not in x.relative_to(folder).parts]
 
 
 @dataclass(frozen=True)
@@ -162,7 +154,7 @@ class StoredEstimator:
             keeps_rows=keeps_rows,
             table=table,
             packages=sorted(packages),
-            python=_PYTHON if holds_bytecode(forms.get(_PICKLE, b"")) else None,
+            python=_PYTHON if _COMPILED_CODE in forms.get(_PICKLE, b"") else None,
             layout=project.layout if project else Layout(),
             path=factory.path,
             commands=factory.commands,
@@ -178,13 +170,13 @@ class StoredEstimator:
         if not forms:
             return None
         if not (folder / _MANIFEST).exists():
-            forms[_SKOPS], described = upgraded_classifier(forms[_SKOPS])
+            forms[_SKOPS], described = legacy.upgraded_classifier(forms[_SKOPS])
             return cls(forms, None, Manifest.model_validate(described))
         manifest = Manifest.model_validate_json((folder / _MANIFEST).read_bytes())
-        has_project = manifest.commands or (folder / CODE_FOLDER).is_dir()
-        project = Project.load(folder / CODE_FOLDER, manifest.layout) if has_project else None
+        has_project = manifest.commands or (folder / _CODE).is_dir()
+        project = Project.load(folder / _CODE, manifest.layout) if has_project else None
         if project and not (manifest.path or manifest.commands):
-            manifest.path, files = upgraded_files(manifest.name, project.files)
+            manifest.path, files = legacy.upgraded_files(manifest.name, project.files)
             project = Project(files)
         return cls(forms, project, manifest)
 
@@ -193,7 +185,7 @@ class StoredEstimator:
         save_arrays(folder / ARRAYS_FILE, arrays)
         (folder / _MANIFEST).write_text(self.manifest.model_dump_json(indent=2), "utf-8")
         if self.project:
-            self.project.save(folder / CODE_FOLDER)
+            self.project.save(folder / _CODE)
 
     def contents(self) -> ModelContents:
         code = _foreign_types(self.forms[_SKOPS]) if _SKOPS in self.forms else []
@@ -227,10 +219,10 @@ class StoredEstimator:
             estimator = self._unpickled()
         elif _SKOPS in self.forms and not self.project:
             estimator = _from_skops(self.forms[_SKOPS])
-            require_unedited(self.manifest.modules)
+            legacy.require_unedited(self.manifest.modules)
         else:
             raise Untrusted(self.contents().code)
-        if not can_rank(estimator):
+        if not scorer_of(estimator):
             raise InputError("The stored model is not a classifier. Run its sweep again.")
         return estimator
 
@@ -242,7 +234,7 @@ class StoredEstimator:
         pickled = self.forms[_PICKLE]
         files = self.project.files if self.project else {}
         try:
-            with self.factory().imported(), earlier_module_names(pickled, files):
+            with self.factory().imported(), legacy.earlier_module_names(pickled, files):
                 return pickle.loads(pickled)
         except Exception as error:
             raise InputError(f"Cannot load {name}. {in_full(error)}") from error
@@ -253,7 +245,7 @@ def _forms_of(estimator: Any, factory: LearnerFactory) -> dict[str, bytes]:
     if isinstance(estimator, Script):
         return {_ARCHIVE: estimator.model}
     by_skops = None if factory.project else _to_skops(estimator)
-    if by_skops and (factory.is_import_path or not _foreign_types(by_skops)):
+    if by_skops and (not factory.pickled or not _foreign_types(by_skops)):
         return {_SKOPS: by_skops}
     return {_PICKLE: to_pickle(estimator)}
 

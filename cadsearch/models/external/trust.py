@@ -1,10 +1,11 @@
 """Whether the user has agreed to run the code that a stored model holds."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 
+from cadsearch.environment import set_to
 from cadsearch.errors import InputError, listed
 
 TRUST = "CADSEARCH_TRUST"
@@ -34,13 +35,8 @@ class Untrusted(InputError):
         return type(self), (self.code, self.packages)
 
 
-@contextmanager
-def trusting(trust: bool = True) -> Iterator[None]:
-    token = _is_given.set(trust)
-    try:
-        yield
-    finally:
-        _is_given.reset(token)
+def trusting(trust: bool = True) -> AbstractContextManager[None]:
+    return set_to(_is_given, trust)
 
 
 def is_trusted() -> bool:

@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +17,8 @@ from cadsearch.data.cohort import level_code
 from cadsearch.data.images import Images
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.models import curves
-from cadsearch.models.external.factory import LearnerFactory, construct
+from cadsearch.models.external.estimators import construct
+from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.external.learner import OwnLearner
 from cadsearch.models.training_set import TableSchema
 
@@ -160,6 +164,25 @@ def test_an_unusable_classifier_is_refused_with_its_cause(own_module, path, para
 
 def test_a_constructor_that_takes_any_name_is_believed(own_module):
     assert LearnerFactory.of("own_models.Open").examined({"depth": 1}).abilities.weights
+
+
+class Hanging(Hoarder):
+    def decision_function(self, X):
+        while len(X) > 1:
+            with suppress(Exception):
+                threading.Event().wait()
+        return X[:, 0]
+
+
+def test_a_class_that_hangs_as_it_scores_is_ended(training, monkeypatch):
+    fitted = learner(Hanging(len)).learn(training)
+    with monkeypatch.context() as patch:
+        patch.setenv("CADSEARCH_SCORE_TIMEOUT", "0.1")
+        with pytest.raises(CadsearchError, match="CADSEARCH_SCORE_TIMEOUT"):
+            fitted.decision_function(training.rows)
+    with ThreadPoolExecutor() as server:
+        in_a_thread = server.submit(fitted.decision_function, training.rows[:1]).result()
+    assert in_a_thread == fitted.decision_function(training.rows[:1]) == training.rows[0, 0]
 
 
 class ByPatient:
