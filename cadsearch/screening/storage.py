@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -17,7 +17,6 @@ from cadsearch.data.roles import PATIENT_ID, ROI, SPLIT, Roles
 from cadsearch.data.rows import Rows, Scaler
 from cadsearch.legacy import models as legacy
 from cadsearch.metrics.threshold import Threshold
-from cadsearch.models.external.stored_estimator import ModelContents, contents, own_files
 from cadsearch.models.external.trust import Untrusted, trusting
 from cadsearch.private_folder import private_file, private_files
 from cadsearch.screening.guard import Guard
@@ -25,6 +24,9 @@ from cadsearch.screening.pipeline import Model, Scale, load_model
 from cadsearch.screening.ranges import rounded
 from cadsearch.screening.screener import Screener, index_key
 from cadsearch.version import FORMAT_VERSION, __version__, require_readable
+
+if TYPE_CHECKING:  # it loads scikit-learn, which a built-in learner scores without
+    from cadsearch.models.external.stored_estimator import ModelContents
 
 
 def save_screener(screener: Screener, folder: Path) -> None:
@@ -59,6 +61,8 @@ def load_screener(folder: Path, *, trust: bool = False) -> Screener:
         with trusting(trust):
             model = stored.model()
     except Untrusted as refusal:  # by the first member that holds any
+        from cadsearch.models.external.stored_estimator import contents
+
         raise Untrusted(contents(folder).code, refusal.packages) from None
     description = stored.description
     calibration = description["calibration"]
@@ -125,13 +129,15 @@ class ModelSummary:
     means: Floats
     guard: Guard
     learners: list[str]
-    contents: ModelContents
+    contents: "ModelContents"
     simulated: bool
     provenance: dict[str, str]
     is_from_earlier_release: bool
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        from cadsearch.models.external.stored_estimator import contents, own_files
+
         stored = _ScreenerFolder(folder)
         description = stored.description
         steps = [json.loads(file.read_text()) for file in own_files(folder, "params.json")]
