@@ -1,54 +1,59 @@
-"""The driver's limit: what it takes to propose and record a trial, early and late in a sweep."""
+"""What a sweep costs besides its fits: Ray's start in the demo, and each of many trivial trials."""
 
-import random
 import statistics
 import time
+from collections.abc import Iterator
 
+import cadsearch
+from benchmarks.empty_trial import SHAPE
 from benchmarks.measuring import Comparison
-from benchmarks.sweeping import planned, scratch
-from cadsearch.evaluation.records import Trial
-from cadsearch.search.proposals import Proposer
-from cadsearch.spec.options import StoreOptions
-from cadsearch.tracking.store import open_store
-from cadsearch.tracking.sweeps import Sweeps
+from benchmarks.sweeping import scratch, time_sweep
+from cadsearch.data.datasets import simulate
 
-EARLY, LATE, TIMED = 100, 2000, 20
-METRICS = ("osps", "auc", "gmean", "candidate_auc")
-
-
-def run() -> list[Comparison]:
-    plan = planned("fpt-adaboost", "demo")
-    at_random = plan.spec.model_copy(update={"sampler": "random"})
-    ended: list[Trial] = []
-    costs = {}
-    with (
-        scratch() as folder,
-        open_store(StoreOptions(workspace=folder), create=True) as store,
-        Sweeps(store).writing(plan.facts) as ledger,
-    ):
-        for count in (EARLY, LATE):
-            for spec, budget in ((at_random, count), (plan.spec, count + TIMED)):
-                proposer, steps = Proposer(plan.space, spec, budget, ended), []
-                while proposer.is_ready:
-                    started = time.perf_counter()
-                    proposal = proposer.propose()
-                    proposed = time.perf_counter()
-                    ledger.record(trial := _made_up(proposal.number, dict(proposal.params)))
-                    steps.append((proposed - started, time.perf_counter() - proposed))
-                    proposer.tell(trial)
-                    ended.append(trial)
-            costs[count] = [1000 * statistics.median(part) for part in zip(*steps, strict=True)]
-    quality = "; ".join(
-        f"at {count:,}: {propose:.0f} ms to propose, {record:.0f} ms to record, "
-        f"{1000 / (propose + record):.0f} a second"
-        for count, (propose, record) in costs.items()
-    )
-    late, early = sum(costs[LATE]), sum(costs[EARLY])
-    return [Comparison("The driver, at trial 2,000", "at trial 100", late, early, 0, quality, "ms")]
+TRIALS = 10_000
+TIMED = 500  # trials, early and late
+EARLY = 100
+MILLISECONDS_AIMED_AT = 10
+SAME_SPEED = 0.95  # two timings of the same work differ by about this much
 
 
-def _made_up(number: int, params: dict) -> Trial:
-    draw = random.Random(number)
-    folds = {metric: [draw.random() for _ in range(5)] for metric in METRICS}
-    value = statistics.mean(folds["osps"])
-    return Trial(number=number, state="finished", params=params, value=value, folds=folds)
+def run() -> Iterator[Comparison]:
+    yield _demo()
+    yield from _trivial_trials()
+
+
+def _demo() -> Comparison:
+    with scratch() as folder:
+        pairs = [
+            (
+                time_sweep(folder / f"usual {repeat}", "fpt-adaboost").wall,
+                time_sweep(folder / f"here {repeat}", "fpt-adaboost", "--in-process").wall,
+            )
+            for repeat in range(3)
+        ]
+    usual, in_process = map(statistics.median, zip(*pairs, strict=True))
+    return Comparison("`make demo`", "with `--in-process`", usual, in_process, SAME_SPEED)
+
+
+def _trivial_trials() -> Iterator[Comparison]:
+    ends: list[float] = []
+    with scratch() as folder:
+        result = cadsearch.sweep(
+            "fpt-adaboost",
+            simulate(SHAPE),
+            set={"learner.rounds": 1},
+            folds=2,
+            trials=TRIALS,
+            workspace=folder,
+            on_progress=lambda *_: ends.append(time.perf_counter()),
+        )
+        afterwards = time.perf_counter() - ends[-1]
+        recorded = len(cadsearch.trials(result.sweep, workspace=folder))
+    early, late = (1000 * (ends[n + TIMED] - ends[n]) / TIMED for n in (EARLY, TRIALS - TIMED))
+    work = "A trivial trial with MLflow, {}"
+    last = work.format(f"up to trial {TRIALS:,}")
+    first = f"from trial {EARLY}"
+    quality = f"{recorded:,} recorded; the model and its pages then took {afterwards:.0f} s"
+    yield Comparison(work.format(first), "100 a second", early, MILLISECONDS_AIMED_AT, 1, unit="ms")
+    yield Comparison(last, "100 a second", late, MILLISECONDS_AIMED_AT, 1, quality, "ms")
+    yield Comparison(last, first, late, early, SAME_SPEED, unit="ms")

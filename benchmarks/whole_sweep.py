@@ -11,7 +11,7 @@ from benchmarks.sweeping import run_usual_script, scratch, time_sweep
 from cadsearch.data.datasets import CohortShape, simulate
 from cadsearch.data.writing import write_cohort
 
-TARGETS = {16: 30, 40: 60}  # by trials; the space's own budget is 40
+TARGETS = {16: 30, 40: 150}  # by trials; the space's own budget is 40
 SHAPE = CohortShape(patients=600, positive_patients=80, candidates=10_000, features=117)
 
 
