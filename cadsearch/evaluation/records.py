@@ -99,8 +99,7 @@ class Trial(Record):
     @property
     def spans(self) -> list[Fit]:
         """Its fits, or the whole trial as one if they were not recorded."""
-        whole = self.model_dump(include=set(Fit.model_fields))
-        return self.fits or [Fit(**whole)]
+        return self.fits or [Fit.extending(self)]
 
     @property
     def ended(self) -> float:

@@ -4,8 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from cadsearch.environment import UNSUPPORTED, environment, usable_cores
 from cadsearch.errors import CadsearchError, InputError
@@ -21,7 +20,7 @@ log = logging.getLogger(__name__)
 
 _SECONDS_TO_START_RAY = 6.0
 _SECONDS_TO_SEND_A_JOB = 0.005
-_SECONDS_TO_WARM_UP = 2.0  # the first fits also load their kernels, so they say little of the rest
+_SECONDS_TO_WARM_UP = 1.5  # the first fits also load their kernels and prepare their folds
 _MOST_VALUES_HERE = 2_000_000  # so that no fit takes the driver's memory, or keeps Ray waiting long
 
 
@@ -29,7 +28,7 @@ _MOST_VALUES_HERE = 2_000_000  # so that no fit takes the driver's memory, or ke
 def open_executor(compute: ComputeOptions) -> Iterator[Executor]:
     """An executor that lasts for the block."""
     # Ray may start while a store is open, and each puts back the environment that it found.
-    with environment({}):
+    with environment({}), ExitStack() as resources:
         if compute.in_process:
             if compute.gpus_per_trial and (fault := gpu_fault()):
                 raise InputError(
@@ -37,8 +36,7 @@ def open_executor(compute: ComputeOptions) -> Iterator[Executor]:
                 )
             yield InProcess()
         else:
-            with OnRay(compute) as executor:
-                yield executor
+            yield OnRay(compute, resources)
 
 
 class OnRay(Executor):
@@ -46,36 +44,31 @@ class OnRay(Executor):
 
     Starting them takes longer than a small sweep. So the driver itself runs the jobs that need no
     worker's protection, until their pace shows that workers would make up for their start.
+
+    Args:
+        resources: What ends Ray and its workers.
     """
 
-    def __init__(self, compute: ComputeOptions) -> None:
+    def __init__(self, compute: ComputeOptions, resources: ExitStack) -> None:
         self._compute = compute
-        self._resources = ExitStack()
+        self._resources = resources
         self._dispatcher: Dispatcher | None = None
-        self._workers = compute.workers or usable_cores() // compute.cpus_per_trial
         self._here = InProcess()
-        self._usage_here = Usage()
         self._contexts: set[int] = set()  # their ids, since each holds a sweep's rows
-
-    def __enter__(self) -> Self:
-        compute = self._compute
+        self._workers = compute.workers or usable_cores() // compute.cpus_per_trial
         if compute.gpus_per_trial or compute.cpus_per_trial > usable_cores():
             self._started()  # so that hardware that is not there is refused with nothing written
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._resources.close()
 
     def run(self, context: WorkerContext, scheduler: Scheduler) -> Usage:
-        usage = Usage()
+        here = Usage()
         if not (self._dispatcher or self._needs_workers(context)):
             self._contexts.add(id(context))
-            usage = self._here.run(context, scheduler, partial(self._would_pay, scheduler))
-            self._usage_here += usage
+            here = self._here.run(context, scheduler, until=lambda: self._would_pay(scheduler))
             if scheduler.is_done:
-                return usage
+                return here
             self._here = InProcess()  # which frees the prepared folds
-        return usage + self._started().run(context, scheduler)
+        there = self._started().run(context, scheduler)
+        return Usage(here.available + there.available, here.busy + there.busy)
 
     def _needs_workers(self, context: WorkerContext) -> bool:
         """Whether a job may crash, be large or have to be ended, or there is a Ray to use."""
@@ -85,16 +78,17 @@ class OnRay(Executor):
         has_ray = self._compute.address or (ray and ray.is_initialized())
         return bool(context.factories or self._compute.trial_timeout or is_large or has_ray)
 
-    def _would_pay(self, scheduler: Scheduler, usage: Usage) -> bool:
+    def _would_pay(self, scheduler: Scheduler) -> bool:
         """Whether workers would make up for their start, if as many sweeps follow as have run."""
-        so_far = self._usage_here + usage
-        seconds = max(so_far.busy - _SECONDS_TO_WARM_UP, 0) / (so_far.jobs or 1)
+        warm = max(self._here.cpu_seconds - _SECONDS_TO_WARM_UP, 0)
+        seconds = warm / (self._here.timed_jobs or 1)
         workers = min(self._workers, scheduler.most_at_once)
         saved = seconds - seconds / workers - _SECONDS_TO_SEND_A_JOB
         return saved * scheduler.jobs_left * len(self._contexts) > _SECONDS_TO_START_RAY
 
     def _started(self) -> "Dispatcher":
-        from cadsearch.search.on_ray.dispatch import Dispatcher, require_usable_gpu
+        from cadsearch.search.on_ray.dispatch import Dispatcher
+        from cadsearch.search.on_ray.nodes import require_usable_gpu
         from cadsearch.search.on_ray.runtime import ray_runtime
         from cadsearch.search.on_ray.workers import worker_pool
 
@@ -103,11 +97,9 @@ class OnRay(Executor):
                 raise CadsearchError(UNSUPPORTED)
             if sys.platform != "linux":
                 log.warning(f"{UNSUPPORTED} If Ray fails here, add --in-process.")
-            with ExitStack() as stack:
-                can_grow = stack.enter_context(ray_runtime(self._compute))
-                if self._compute.gpus_per_trial:
-                    require_usable_gpu(self._compute)
-                pool = stack.enter_context(worker_pool(self._compute))
-                self._dispatcher = Dispatcher(pool, self._compute, can_grow=can_grow)
-                self._resources.push(stack.pop_all())
+            can_grow = self._resources.enter_context(ray_runtime(self._compute))
+            if self._compute.gpus_per_trial:
+                require_usable_gpu(self._compute)
+            pool = self._resources.enter_context(worker_pool(self._compute))
+            self._dispatcher = Dispatcher(pool, self._compute, can_grow=can_grow)
         return self._dispatcher

@@ -55,7 +55,7 @@ def _following(output: Path, spool: Spool, relay: Relay) -> Iterator[None]:
         os.fdopen(os.dup(2), "wb", buffering=0) as terminal,
         ThreadPoolExecutor(1) as thread,
     ):
-        following = thread.submit(_follow, _Echo(file, terminal), spool, relay, is_over)
+        following = thread.submit(_follow, file, terminal, spool, relay, is_over)
         try:
             yield
         finally:
@@ -63,26 +63,19 @@ def _following(output: Path, spool: Spool, relay: Relay) -> Iterator[None]:
         following.result()
 
 
-def _follow(echo: "_Echo", spool: Spool, relay: Relay, is_over: threading.Event) -> None:
+def _follow(
+    file: BinaryIO, terminal: BinaryIO, spool: Spool, relay: Relay, is_over: threading.Event
+) -> None:
     latest = time.monotonic()
-    while not is_over.wait(_SECONDS_BETWEEN_ECHOES):
-        echo.catch_up()
+    is_mid_line = False
+    is_last = False
+    while not is_last:
+        is_last = is_over.wait(_SECONDS_BETWEEN_ECHOES)
+        if new := file.read():
+            clear = _CLEAR_LINE if terminal.isatty() and not is_mid_line else b""
+            is_mid_line = not new.endswith(b"\n")
+            with suppress(OSError):  # the terminal has gone, and the sweep goes on
+                terminal.write(clear + new)
         if time.monotonic() - latest > _SECONDS_BETWEEN_POINTS:
             relay.take(spool.news(0, relay.taken))
             latest = time.monotonic()
-    echo.catch_up()
-
-
-class _Echo:
-    def __init__(self, file: BinaryIO, terminal: BinaryIO) -> None:
-        self._file = file
-        self._terminal = terminal
-        self._is_mid_line = False
-
-    def catch_up(self) -> None:
-        if new := self._file.read():
-            if self._terminal.isatty() and not self._is_mid_line:
-                new = _CLEAR_LINE + new
-            self._is_mid_line = not new.endswith(b"\n")
-            with suppress(OSError):  # the terminal has gone, and the sweep goes on
-                self._terminal.write(new)

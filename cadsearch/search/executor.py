@@ -72,16 +72,10 @@ class Scheduler(Protocol):
 
 @dataclass
 class Usage:
-    """The seconds for which workers were up, and those for which they ran that many jobs."""
+    """The seconds for which workers were up, and those for which they ran jobs."""
 
     available: float = 0.0
     busy: float = 0.0
-    jobs: int = 0
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.available + other.available, self.busy + other.busy, self.jobs + other.jobs
-        )
 
     @property
     def utilisation(self) -> float:
@@ -110,16 +104,23 @@ class Executor(ABC):
 
 
 class InProcess(Executor):
-    """The executor that runs jobs one after another in the calling process, without Ray."""
+    """The executor that runs jobs one after another in the calling process, without Ray.
+
+    Attributes:
+        cpu_seconds, timed_jobs: The time that its jobs have taken, and how many they are. Those
+            that had to compile a kernel are left out.
+    """
 
     def __init__(self) -> None:
+        self.cpu_seconds = 0.0
+        self.timed_jobs = 0
         self._trainer: Trainer | None = None
 
     def run(
         self,
         context: WorkerContext,
         scheduler: Scheduler,
-        until: Callable[[Usage], bool] = lambda _: False,
+        until: Callable[[], bool] = lambda: False,
     ) -> Usage:
         """Run the scheduler's jobs until it is done, or ``until`` says to leave the rest."""
         from cadsearch.evaluation.cross_validation import Trainer  # loads scikit-learn
@@ -134,18 +135,28 @@ class InProcess(Executor):
             np.errstate(all="ignore"),
         ):
             began = time.monotonic()
-            while not (scheduler.is_done or until(usage)):
+            while not (scheduler.is_done or until()):
                 for job in scheduler.next_jobs(seconds=0):
                     started = time.monotonic()
-                    # The built-in learners print and report nothing.
-                    watching = watched_here(job.watcher) if context.factories else nullcontext()
-                    with _one_at_a_time, watching:
-                        result = job.work(self._trainer)
-                    usage += Usage(busy=time.monotonic() - started, jobs=1)
+                    result = self._run_one(job, self._trainer)
+                    usage.busy += time.monotonic() - started
                     scheduler.on_result(job, result)
                     _require_working_gpu(self._trainer)
             usage.available = time.monotonic() - began
         return usage
+
+    def _run_one(self, job: Job, trainer: "Trainer") -> Any:
+        from numba.core.event import install_recorder
+
+        started = time.thread_time()
+        # The built-in learners print and report nothing.
+        watching = watched_here(job.watcher) if trainer.context.factories else nullcontext()
+        with _one_at_a_time, watching, install_recorder("numba:compile") as compilations:
+            result = job.work(trainer)
+        if not compilations.buffer:
+            self.cpu_seconds += time.thread_time() - started
+            self.timed_jobs += 1
+        return result
 
 
 def _require_working_gpu(trainer: "Trainer") -> None:

@@ -143,15 +143,15 @@ class Sampler:
         chosen: dict[Step, int] = {}
         for step in space.order_of_choice:
             if not is_replaced(step, (space.steps[done][n] for done, n in chosen.items())):
-                chosen[step] = _suggest(asked, step, self._choice_of(step))
+                chosen[step] = asked._suggest(step, self._choice_of(step))
         params: dict[str, Value] = {}
         for step, index in sorted(chosen.items(), key=lambda choice: STEPS.index(choice[0])):
-            alternative = self._space.steps[step][index]
+            alternative = space.steps[step][index]
             params[f"{step}.name"] = alternative.method.name
             for parameter, domain in sorted(alternative.domains.items()):
                 if isinstance(domain, Range | tuple):
                     name = _inner_name(step, index, parameter)
-                    params[f"{step}.{parameter}"] = _suggest(asked, name, _distribution(domain))
+                    params[f"{step}.{parameter}"] = asked._suggest(name, _distribution(domain))
                 else:
                     params[f"{step}.{parameter}"] = domain
         return params
@@ -171,15 +171,6 @@ def _distribution(domain: Range | tuple[Value, ...]) -> BaseDistribution:
     if domain.is_whole:
         return IntDistribution(int(domain.low), int(domain.high), domain.log, int(domain.step or 1))
     return FloatDistribution(domain.low, domain.high, domain.log, domain.step)
-
-
-def _suggest(asked: optuna.Trial, name: str, among: BaseDistribution) -> Any:
-    if isinstance(among, IntDistribution):
-        return asked.suggest_int(name, among.low, among.high, log=among.log, step=among.step)
-    if isinstance(among, FloatDistribution):
-        return asked.suggest_float(name, among.low, among.high, log=among.log, step=among.step)
-    assert isinstance(among, CategoricalDistribution)
-    return asked.suggest_categorical(name, among.choices)
 
 
 class QuickTPE(TPESampler):

@@ -207,8 +207,9 @@ def _connect(uri: str, database: Path | None) -> MlflowClient:
     if database:
         if not database.exists():
             create_database(database)
-        _upgrade(database)
-        _follow_move(database)
+        with closing(sqlite3.connect(database, timeout=30)) as stored:
+            _upgrade(database, stored)
+            _follow_move(database, stored)
     elif internals.is_database(uri):
         _try_database(uri)
     client = MlflowClient(tracking_uri=uri, registry_uri=uri)
@@ -342,23 +343,18 @@ def _write_empty_tables(database: Path) -> None:
         Path(unfinished.name).replace(_EMPTY_TABLES)
 
 
-def _upgrade(database: Path) -> None:
+def _upgrade(database: Path, stored: sqlite3.Connection) -> None:
     """Bring the tables of an earlier MLflow up to date. A kill leaves them as they were."""
-    with closing(sqlite3.connect(database, timeout=30)) as stored:
-        if not internals.is_outdated(stored):
-            return
+    if internals.is_outdated(stored):
         with FileLock(private_folder(database.parent) / "store.lock"):
             if internals.is_outdated(stored):
                 log.info(f"Upgrading {database} for MLflow {mlflow.__version__}.")
                 internals.migrate(stored)
 
 
-def _follow_move(database: Path) -> None:
-    """Update the stored artifact paths if the workspace has moved.
-
-    MLflow stores absolute paths, so a moved or copied workspace would write to the old place.
-    """
-    with closing(sqlite3.connect(database, timeout=30)) as connection, connection:
-        if internals.move_artifact_root(connection, ROOT_TAG, artifact_root(database)):
+def _follow_move(database: Path, stored: sqlite3.Connection) -> None:
+    """MLflow stores absolute paths, so a moved or copied workspace would write to the old place."""
+    with stored:
+        if internals.move_artifact_root(stored, ROOT_TAG, artifact_root(database)):
             folder = database.parent / ARTIFACT_FOLDER
             log.info(f"This workspace has moved. Its artifacts are now looked for in {folder}.")

@@ -1,9 +1,12 @@
 """Which jobs the driver runs itself, and when it starts Ray."""
 
 import os
+from contextlib import ExitStack
 from dataclasses import replace
+from itertools import count
 from types import SimpleNamespace
 
+import numba
 import pytest
 
 import cadsearch
@@ -11,7 +14,7 @@ from cadsearch.data.datasets import CohortShape, simulate
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.jobs import WorkerContext
 from cadsearch.search import backends
-from cadsearch.search.executor import Usage
+from cadsearch.search.executor import InProcess
 from cadsearch.spec.options import ComputeOptions
 from tests.records import specification
 from tests.running import write_quick_inputs
@@ -24,7 +27,7 @@ def context_of(rows, features):
 
 def test_a_job_that_may_crash_outgrow_the_driver_or_have_to_be_ended_gets_a_worker():
     def needs_workers(context, **options):
-        return backends.OnRay(ComputeOptions(**options))._needs_workers(context)
+        return backends.OnRay(ComputeOptions(**options), ExitStack())._needs_workers(context)
 
     small = context_of(160, 4)
     assert not needs_workers(small, workers=8)
@@ -49,10 +52,19 @@ def test_a_job_that_may_crash_outgrow_the_driver_or_have_to_be_ended_gets_a_work
     ],
 )
 def test_ray_starts_when_it_would_save_time(seconds, done, left, workers, sweeps, pays):
-    executor = backends.OnRay(ComputeOptions(workers=workers))
+    executor = backends.OnRay(ComputeOptions(workers=workers), ExitStack())
     executor._contexts.update(range(sweeps))
     scheduler = SimpleNamespace(jobs_left=left, most_at_once=min(left, 45))
-    assert executor._would_pay(scheduler, Usage(busy=seconds * done, jobs=done)) == pays
+    executor._here.cpu_seconds = seconds * done
+    executor._here.timed_jobs = done
+    assert executor._would_pay(scheduler) == pays
+
+
+def test_a_job_that_compiles_a_kernel_does_not_count_towards_the_pace():
+    kernel = numba.njit(lambda x: x + 1)
+    executor = InProcess()
+    assert executor.map(context_of(160, 4), dict.fromkeys("abc", lambda _: kernel(1))) == [2] * 3
+    assert executor.timed_jobs == 2
 
 
 @pytest.mark.slow
@@ -65,7 +77,8 @@ def test_a_sweep_that_moves_to_workers_in_mid_trial_is_the_one_made_in_process(
         return result, cadsearch.trials(result.sweep, workspace=tmp_path / place)
 
     write_quick_inputs(tmp_path)
-    monkeypatch.setattr(backends.OnRay, "_would_pay", lambda _, __, usage: usage.jobs == 7)
+    jobs = count()
+    monkeypatch.setattr(backends.OnRay, "_would_pay", lambda *_: next(jobs) == 7)
     here, trials_here = sweep("here", in_process=True)
     moved, trials = sweep("moved", workers=1)
 

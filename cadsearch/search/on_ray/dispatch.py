@@ -1,26 +1,25 @@
-"""Giving a scheduler's jobs to a cluster's workers, and checking that its nodes can run them."""
+"""Giving a scheduler's jobs to a cluster's workers."""
 
 import gc
 import logging
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
 import ray
 from ray.exceptions import RayError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from cadsearch.errors import CadsearchError, InputError
+from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.jobs import WorkerContext
-from cadsearch.models.devices import gpu_fault
 from cadsearch.search.executor import Job, Scheduler, Usage
 from cadsearch.search.on_ray.images import serve_images
-from cadsearch.search.on_ray.ray_internals import Node, living_nodes
+from cadsearch.search.on_ray.nodes import NodeInspector, capacity
+from cadsearch.search.on_ray.ray_internals import living_nodes
 from cadsearch.search.on_ray.watching import SECONDS_BETWEEN_READINGS, SpoolReader, Watched, salvage
 from cadsearch.search.on_ray.workers import (
     BATCH_SECONDS,
@@ -29,11 +28,9 @@ from cadsearch.search.on_ray.workers import (
     WorkerIdentity,
     WorkerLoss,
     WorkerPool,
-    WorkerReport,
 )
 from cadsearch.search.spool import Relay
 from cadsearch.spec.options import ComputeOptions
-from cadsearch.version import __version__
 
 log = logging.getLogger(__name__)
 
@@ -97,46 +94,44 @@ class Dispatcher:
                 if context.factories:  # the built-in learners print and report nothing
                     self._reader.poll(self._long_running())
                 match event:
-                    case name, WorkerReport() as report:
-                        self._on_report(name, report)
                     case name, WorkerLoss(cause):
                         self._on_loss(name, cause)
+                    case name, WorkerIdentity() as identity:
+                        self._workers[name] = _WorkerState(identity)
+                        self._failed_starts = 0
+                        self._give_jobs(name)
+                    case name, None if self._workers[name].jobs:
+                        self._on_batch(name)
+                    case name, None:
+                        self._give_jobs(name)
         self._returned.clear()
         return self._usage
 
-    def _on_report(self, name: str, report: WorkerReport) -> None:
-        if report.identity:
-            self._workers[name] = _WorkerState(report.identity)
-            self._failed_starts = 0
+    def _on_batch(self, name: str) -> None:
         worker = self._workers[name]
-        if jobs := worker.jobs:
-            try:
-                batch: BatchResult = ray.get(worker.pending)
-            except RayError as error:  # its node has gone since it reported
-                self._pool.answer(keep=False)
-                self._on_loss(name, str(error))
-                return
-            for each, pieces in zip(worker.watched, batch.spooled, strict=False):
-                each.relay.take(pieces)
-            worker.jobs = []
-            worker.watched = []
-            worker.pending = None
-            worker.since = time.monotonic()
-            if batch.error:
-                self._pool.answer(keep=True)
-                raise batch.error
-            self._usage += Usage(busy=batch.seconds, jobs=len(batch.results))
-            self._returned.extend(jobs[len(batch.results) :])
-            for job, result in zip(jobs, batch.results, strict=False):
-                self._scheduler.on_result(job, result)
-            if batch.needs_replacing:
-                log.warning(
-                    f"{jobs[0].title.capitalize()} failed on a GPU. Its worker is replaced."
-                )
-                del self._workers[name]
-                self._pool.answer(keep=False)
-                return
-        self._give_jobs(name)
+        try:
+            batch: BatchResult = ray.get(worker.pending)
+        except RayError as error:  # its node has gone since it reported
+            self._pool.answer(keep=False)
+            self._on_loss(name, str(error))
+            return
+        self._workers[name] = _WorkerState(worker.identity)
+        for each, pieces in zip(worker.watched, batch.spooled, strict=False):
+            each.relay.take(pieces)
+        if batch.error:
+            self._pool.answer(keep=True)
+            raise batch.error
+        self._usage.busy += batch.seconds
+        self._returned.extend(worker.jobs[len(batch.results) :])
+        for job, result in zip(worker.jobs, batch.results, strict=False):
+            self._scheduler.on_result(job, result)
+        if batch.needs_replacing:
+            title = worker.jobs[0].title.capitalize()
+            log.warning(f"{title} failed on a GPU. Its worker is replaced.")
+            del self._workers[name]
+            self._pool.answer(keep=False)
+        else:
+            self._give_jobs(name)
 
     def _give_jobs(self, name: str) -> None:
         worker = self._workers[name]
@@ -247,99 +242,3 @@ def _old_objects_frozen() -> Iterator[None]:
         yield
     finally:
         gc.unfreeze()
-
-
-def capacity(nodes: Sequence[Node], compute: ComputeOptions) -> int:
-    """The workers that fit at once. A worker cannot span two nodes, nor a share two GPUs."""
-    wanted = compute.gpus_per_trial
-    fitting = 0.0
-    for node in nodes:
-        workers = node.resources.get("CPU", 0) // compute.cpus_per_trial
-        gpus = node.resources.get("GPU", 0)
-        if wanted >= 1:
-            workers = min(workers, gpus // wanted)
-        elif wanted:
-            workers = min(workers, gpus * math.floor(round(1 / wanted, 6)))
-        fitting += workers
-    return int(fitting)
-
-
-def require_usable_gpu(compute: ComputeOptions) -> None:
-    """Refuse a GPU that torch cannot use. Ray counts any that it finds or is told of."""
-    needs = {"num_cpus": compute.cpus_per_trial, "num_gpus": compute.gpus_per_trial}
-    if not capacity(living_nodes(), compute):  # the request makes an autoscaler start one
-        log.warning(
-            f"Waiting for a worker with a GPU. Giving up after {compute.wait:g} s (--wait)."
-        )
-    pending = ray.remote(**needs)(gpu_fault).remote()  # type: ignore[call-overload]
-    try:
-        fault = ray.get(pending, timeout=compute.wait)
-    except ray.exceptions.RayTaskError as error:
-        cause = f"The node with a GPU cannot run cadsearch {__version__}: {error.cause}"
-        raise CadsearchError(cause) from None
-    except ray.exceptions.RayError:
-        ray.cancel(pending)
-        raise CadsearchError(
-            f"No worker with a GPU came up in {compute.wait:g} s. Add a node or raise "
-            "--wait, then run the same command."
-        ) from None
-    if fault:
-        raise InputError(
-            f"Ray counts a GPU, but {fault}. Install a build of torch that "
-            "suits that node's GPU and driver, or leave out --gpus-per-trial."
-        )
-
-
-class NodeInspector:
-    """A check of what each node has installed, made as it joins.
-
-    Otherwise a node that cannot import a worker would stay idle, unnoticed, beside the others.
-    """
-
-    def __init__(self, imports: Sequence[str]) -> None:
-        self._inspect = ray.remote(num_cpus=0, max_retries=0)(_inspection(__version__, imports))
-        self._asked: set[str] = set()
-        self._unanswered: dict[ray.ObjectRef, str] = {}
-
-    def check(self, nodes: Sequence[Node]) -> None:
-        """Raises if a node has been found unfit. Never waits for an answer."""
-        for node in nodes:
-            if node.resources.get("CPU") and node.id not in self._asked:
-                self._ask(node)
-        awaited = list(self._unanswered)
-        for answer in ray.wait(awaited, num_returns=len(awaited), timeout=0)[0]:
-            name = self._unanswered.pop(answer)
-            with suppress(ray.exceptions.RayError):  # the node has gone
-                if fault := ray.get(answer):
-                    raise CadsearchError(
-                        f"The node {name} {fault} Install the same software on every node, or "
-                        "stop that one, then run the same command to resume."
-                    )
-
-    def _ask(self, node: Node) -> None:
-        there = NodeAffinitySchedulingStrategy(node.id, soft=False)
-        answer = self._inspect.options(scheduling_strategy=there).remote()
-        self._asked.add(node.id)
-        self._unanswered[answer] = node.name
-
-
-def _inspection(version: str, imports: Sequence[str]) -> Callable[[], str | None]:
-    """The check as a nested function, whose code Ray sends, so that it runs without cadsearch."""
-
-    def find_fault() -> str | None:
-        from pkgutil import resolve_name
-
-        try:
-            theirs = resolve_name("cadsearch:__version__")
-        except (ImportError, AttributeError):
-            return f"has no cadsearch, and this one has {version}."
-        if theirs != version:
-            return f"has cadsearch {theirs}, and this one has {version}."
-        for path in imports:
-            try:
-                resolve_name(path)
-            except Exception as error:
-                return f"cannot import {path}, which the space needs ({error})."
-        return None
-
-    return find_fault

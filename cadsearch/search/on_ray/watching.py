@@ -6,12 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import ray
 from ray.exceptions import RayError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from cadsearch.search.on_ray.nodes import on_node
 from cadsearch.search.spool import Piece, Relay, Spool
 
 SECONDS_BETWEEN_READINGS = 1.0
@@ -51,19 +50,15 @@ class SpoolReader:
                         each.relay.take(pieces)
         for node in by_node.keys() - self._asked.keys():
             wanted = [(each.spool, each.number, each.relay.taken) for each in by_node[node]]
-            self._asked[node] = _on(node, _news).remote(wanted), by_node[node]
+            self._asked[node] = on_node(node, _news).remote(wanted), by_node[node]
 
 
 def salvage(lost: Sequence[Watched]) -> None:
     """Pass on what a dead worker's jobs had left, unless its node has gone too."""
     for each in lost:
         with suppress(RayError):
-            answer = _on(each.node, _emptied).remote(each.spool, each.number)
+            answer = on_node(each.node, _emptied).remote(each.spool, each.number)
             each.relay.take(ray.get(answer, timeout=_SECONDS_FOR_LAST_READING))
-
-
-def _on(node: str, task: Any) -> Any:
-    return task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False))
 
 
 @ray.remote(num_cpus=0, max_retries=0)

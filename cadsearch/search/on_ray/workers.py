@@ -69,17 +69,6 @@ class WorkerIdentity:
     spool: Spool
 
 
-@dataclass(frozen=True)
-class WorkerReport:
-    """What a worker says after each step: that it is free, and waits to be given jobs.
-
-    Attributes:
-        identity: In its first report only.
-    """
-
-    identity: WorkerIdentity | None = None
-
-
 @dataclass
 class BatchResult:
     """What came of a batch of jobs.
@@ -139,16 +128,16 @@ class Worker(tune.Trainable):
             self._idle_since = time.monotonic()
 
     def step(self) -> dict[str, Any]:
+        """Report that it is free. Only its first report says who it is."""
         if not self.iteration:
             own = ray.get_runtime_context()
-            identity = WorkerIdentity(own.current_actor, own.get_node_id(), self._spool)
-            return {"report": WorkerReport(identity)}
+            return {"identity": WorkerIdentity(own.current_actor, own.get_node_id(), self._spool)}
         if not self._has_worked:
             # Asking less and less often keeps many idle workers from swamping the driver.
             idle = time.monotonic() - self._idle_since
             time.sleep(min(_SHORTEST_WAIT + idle / 4, _LONGEST_WAIT))
         self._has_worked = False
-        return {"report": WorkerReport()}
+        return {"identity": None}
 
     def cleanup(self) -> None:
         shutil.rmtree(self._spool.folder, ignore_errors=True)
@@ -193,7 +182,8 @@ class WorkerLoss:
     cause: str
 
 
-Event = tuple[str, WorkerReport | WorkerLoss]  # with the id of the worker's Tune trial
+# The id of a worker's Tune trial, and that the worker has come, has been lost, or is free again.
+Event = tuple[str, WorkerIdentity | WorkerLoss | None]
 
 
 class WorkerPool:
@@ -202,6 +192,7 @@ class WorkerPool:
     Attributes:
         size: How many workers there should be, counting those that have yet to start.
         context: What a new worker loads before it first reports.
+        events, answers: From Tune's thread to the driver's, and back.
     """
 
     def __init__(self) -> None:
@@ -209,13 +200,13 @@ class WorkerPool:
         self.context: SharedContext | None = None
         self.is_closed = False
         self.members: set[str] = set()
-        self._events: SimpleQueue[Event | BaseException] = SimpleQueue()
-        self._answers: SimpleQueue[bool] = SimpleQueue()
+        self.events: SimpleQueue[Event | BaseException] = SimpleQueue()
+        self.answers: SimpleQueue[bool] = SimpleQueue()
 
     def next_event(self, timeout: float) -> Event | None:
         """What a worker did next, if anything. Each report must be answered."""
         try:
-            event = self._events.get(timeout=timeout)
+            event = self.events.get(timeout=timeout)
         except Empty:
             return None
         if isinstance(event, BaseException):
@@ -224,16 +215,7 @@ class WorkerPool:
 
     def answer(self, *, keep: bool) -> None:
         """Let the worker that has just reported take another step, or stop it."""
-        self._answers.put(keep)
-
-    def post(self, event: Event | BaseException) -> None:
-        """From Tune's thread, tell the driver something that needs no answer."""
-        self._events.put(event)
-
-    def ask(self, worker: str, report: WorkerReport) -> bool:
-        """From Tune's thread, pass on a report. Returns whether the worker is to be kept."""
-        self.post((worker, report))
-        return not self.is_closed and self._answers.get()
+        self.answers.put(keep)
 
     def close(self) -> None:
         self.is_closed = True
@@ -251,7 +233,7 @@ def worker_pool(compute: ComputeOptions) -> Iterator[WorkerPool]:
         try:
             _tuner(key, storage, compute).fit()
         except BaseException as error:
-            pool.post(error)
+            pool.events.put(error)
         finally:
             del _Hook.pools[key]
 
@@ -312,7 +294,8 @@ class _PoolScheduler(_Hook, FIFOScheduler):
     """The trial scheduler, which leaves each decision to the driver."""
 
     def on_trial_result(self, tune_controller: Any, trial: TuneTrial, result: Any) -> str:
-        is_kept = self.pool.ask(trial.trial_id, result["report"])
+        self.pool.events.put((trial.trial_id, result["identity"]))
+        is_kept = not self.pool.is_closed and self.pool.answers.get()
         return TrialScheduler.CONTINUE if is_kept else TrialScheduler.STOP
 
 
@@ -321,7 +304,7 @@ class _PoolCallback(_Hook, tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
         lines = str(trial.get_error()).strip().splitlines()
-        self.pool.post((trial.trial_id, WorkerLoss(lines[-1] if lines else "")))
+        self.pool.events.put((trial.trial_id, WorkerLoss(lines[-1] if lines else "")))
 
 
 class _PoolStopper(_Hook, tune.Stopper):
@@ -341,7 +324,7 @@ def _tuner(key: str, storage: str, compute: ComputeOptions) -> tune.Tuner:
             search_alg=_PoolSearcher(key),
             scheduler=_PoolScheduler(key),
             num_samples=-1,
-            trial_dirname_creator=_short_name,
+            trial_dirname_creator=lambda trial: trial.trial_id,
         ),
         run_config=tune.RunConfig(
             name=key,
@@ -352,7 +335,3 @@ def _tuner(key: str, storage: str, compute: ComputeOptions) -> tune.Tuner:
             verbose=0,
         ),
     )
-
-
-def _short_name(trial: TuneTrial) -> str:
-    return trial.trial_id

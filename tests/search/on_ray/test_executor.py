@@ -19,7 +19,7 @@ from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.jobs import WorkerContext
 from cadsearch.search.backends import open_executor
 from cadsearch.search.executor import InProcess
-from cadsearch.search.on_ray import dispatch, ray_internals, runtime
+from cadsearch.search.on_ray import nodes, ray_internals, runtime
 from cadsearch.spec.options import ComputeOptions
 from tests.records import specification
 from tests.tables import ward
@@ -75,7 +75,7 @@ def test_a_broken_worker_is_replaced_and_one_with_gpus_scores_the_holdout(tmp_pa
                 print(len(X), os.getpid(), os.environ["CUDA_VISIBLE_DEVICES"], file=file)
             return X @ self.weights
 
-    monkeypatch.setattr(dispatch, "require_usable_gpu", lambda _: None)
+    monkeypatch.setattr(nodes, "require_usable_gpu", lambda _: None)
     space = {"strategy": "none", "learner": {"name": Sticky, "rate": [1, 2, 3, 4]}}
     space["enqueue"] = [{"learner.rate": rate} for rate in (1, 2, 3, 4)]
     options = {"trials": 4, "folds": 2, "prune": False, "workspace": tmp_path}

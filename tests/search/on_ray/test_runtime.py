@@ -9,7 +9,7 @@ import pytest
 
 import cadsearch
 from cadsearch import InputError
-from cadsearch.search.on_ray.dispatch import capacity
+from cadsearch.search.on_ray.nodes import capacity
 from cadsearch.search.on_ray.ray_internals import Node
 from cadsearch.spec.options import ComputeOptions
 
