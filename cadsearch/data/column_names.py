@@ -5,6 +5,9 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from cadsearch.data.limits import MAX_COLUMNS
 
 _SPACING = re.compile(r"[\s_\ufeff]+|(?<=[^\W\d])[-.](?=[^\W\d])")
 _PERSON = re.compile(
@@ -24,6 +27,7 @@ _QUALIFIER = r"(perc|percent|percentage|pct|pc|p|number|num|n|count|abs|plus|pos
 _TELLS_APART = re.compile(rf"[._]+(\d+|{_QUALIFIER})$|^{_QUALIFIER}[._]+", re.IGNORECASE)
 
 
+@lru_cache(maxsize=2 * MAX_COLUMNS)
 def name_key(name: str) -> str:
     """The form in which column names are compared.
 

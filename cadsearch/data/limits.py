@@ -1,13 +1,10 @@
 """Limits far above real use, so that hostile or mistaken input is refused before it does harm."""
 
-import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Final
-
-import psutil
 
 from cadsearch.errors import InputError
 
@@ -16,6 +13,7 @@ MAX_LINE_LENGTH: Final = 32_000_000  # a relational ARFF file holds a whole pati
 MAX_ROI_PIXELS: Final = 512 * 512
 MAX_EXPANSION: Final = 200
 HARMLESS_BYTES: Final = 16_000_000  # so little may expand by any factor
+_TRIFLING_BYTES: Final = 1_000_000  # asking whether they are free takes longer than filling them
 
 _OWN_CGROUPS: Final = Path("/proc/self/cgroup")
 _CGROUPS: Final = Path("/sys/fs/cgroup")
@@ -62,8 +60,7 @@ def require_memory(rows: int, columns: int, source: str, rows_held: int = 0) -> 
 
 
 def require_bytes(needed: int, source: str, held: int = 0) -> None:
-    free = free_memory() + held
-    if needed > free:
+    if needed > _TRIFLING_BYTES and needed > (free := free_memory() + held):
         raise InputError(
             f"{source} needs about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is "
             "free. Raise the job's memory limit, use a larger machine, or give fewer rows or "
@@ -76,15 +73,15 @@ def free_memory() -> int:
 
     ``ulimit`` sets the second kind of limit. Slurm and containers set the third.
     """
-    return max(min(psutil.virtual_memory().available, *_left_to_process(), *_left_to_cgroups()), 0)
+    import psutil  # needed only for large tables
 
-
-def _left_to_process() -> Iterator[int]:
+    free = [psutil.virtual_memory().available, *_left_to_cgroups()]
     process = psutil.Process()
     used = process.memory_info()
     for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
-        limit, _ = process.rlimit(kind)
-        yield sys.maxsize if limit == psutil.RLIM_INFINITY else limit - taken
+        if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+            free.append(limit - taken)
+    return max(min(free), 0)
 
 
 def _left_to_cgroups() -> Iterator[int]:

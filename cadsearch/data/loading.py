@@ -1,14 +1,12 @@
 """Loading a cohort from a name, a file, a folder or a DataFrame."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Final
 
 import numpy as np
 import pandas as pd
-from numpy.typing import DTypeLike
 
 from cadsearch.arrays import UNLABELLED, Floats
 from cadsearch.caveats import Caveat, caveat
@@ -16,20 +14,14 @@ from cadsearch.data.cohort import FEATURES, PIXELS, Cohort, as_frame
 from cadsearch.data.column_names import name_key
 from cadsearch.data.datasets import BUILT_IN
 from cadsearch.data.embedded_by import EMBEDDED_BY, with_stated_provenance
-from cadsearch.data.formats.frames import frame_table
+from cadsearch.data.formats.frames import FRAME, frame_table
 from cadsearch.data.formats.sources import name_of, open_table
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.parsing.assembly import (
-    Contents,
-    assemble,
-    read_contents,
-    with_first_dates,
-    with_observations,
-    without_placeholders,
-)
+from cadsearch.data.parsing.assembly import Contents, assemble, read_contents
 from cadsearch.data.parsing.patients import clean_ids
 from cadsearch.data.parsing.positions import (
     Positions,
+    Request,
     feature_positions,
     find_positions,
     label_columns,
@@ -51,33 +43,18 @@ from cadsearch.data.roles import (
 )
 from cadsearch.errors import InputError
 
-_DEFAULT_LAYOUT: Final = TableLayout()
-
-_ON_FEATURES: Final = frozenset({"ignore", "categorical", "missing_values"})
-
-
 Data = str | Path | pd.DataFrame | Cohort
+
+_DEFAULT_LAYOUT: Final = TableLayout()
+_ON_FEATURES: Final = frozenset({"ignore", "categorical", "missing_values"})
 
 
 class NoKnownLabel(InputError):
     """The error for a table that was read, but whose labels are all empty."""
 
 
-@dataclass(frozen=True)
-class _Request:
-    """What is asked of a table besides its layout. The fields are ``load_cohort``'s arguments."""
-
-    roles: Roles | None
-    need_labels: bool = True
-    group_column: str | None = None
-    date_column: str | None = None
-    image_column: str | None = None
-    groups: Sequence[str] = ()
-    precision: DTypeLike = np.float32
-
-
 def load_cohort(
-    source: str | Path | pd.DataFrame | Cohort,
+    source: Data,
     layout: TableLayout = _DEFAULT_LAYOUT,
     *,
     roles: Roles | None = None,
@@ -101,21 +78,19 @@ def load_cohort(
     """
     if roles and roles.group:
         groups = [*groups, roles.group]
-    request = _Request(roles, need_labels, group_column, date_column, image_column, groups)
-    if isinstance(source, Cohort):
-        if image_column:
-            raise InputError(f"--image-column is for tables, and {source.name} is read already.")
-        cohort = _reread(source, layout, roles)
+    request = Request(roles, need_labels, group_column, date_column, image_column, groups)
+    if not image_column and isinstance(source, str | Path) and _names_built_in(source):
+        source = BUILT_IN[str(source)]()
+    if not isinstance(source, Cohort):
+        cohort = _read(source, layout, request)[0]
     elif image_column:
-        cohort = with_observations(_read(source, layout, request)[0])
-    elif isinstance(source, str | Path) and _names_built_in(source):
-        cohort = _reread(BUILT_IN[str(source)](), layout, roles)
+        raise InputError(f"--image-column is for tables, and {source.name} is read already.")
     else:
-        cohort = with_observations(without_placeholders(_read(source, layout, request)[0]))
-    if not image_column:
-        _require_values(cohort, _described(source), roles)
+        cohort = _reread(source, layout, request)
+    if not (image_column or cohort.feature_names or PIXELS in cohort.views):
+        raise _without_values(cohort, source, roles)
     if need_labels:
-        _require_labels(cohort, _described(source))
+        _require_labels(cohort, source)
     return cohort if image_column else cohort.in_canonical_order()
 
 
@@ -126,33 +101,36 @@ def load_scores(
 ) -> tuple[Cohort, Floats]:
     """Read ``patient_id,label,score``: a cohort, and its candidates' scores, NaN where missing."""
     score = replace(Column.feature("score"), is_flag=True)  # a reader's yes or no is one too
-    request = _Request(Roles((score,), is_literal=True), groups=groups, precision=np.float64)
+    request = Request(Roles((score,), is_literal=True), groups=groups, precision=np.float64)
     cohort, scores = _read(source, layout, request)
-    _require_labels(cohort, _described(source))
-    cohort = with_observations(without_placeholders(cohort)).in_canonical_order()
+    _require_labels(cohort, source)
+    cohort = cohort.in_canonical_order()
     return cohort, scores[cohort.candidates["row"].to_numpy(), 0]
 
 
 def _read(
-    source: str | Path | pd.DataFrame, layout: TableLayout, request: _Request
+    source: str | Path | pd.DataFrame, layout: TableLayout, request: Request
 ) -> tuple[Cohort, np.ndarray]:
     """The cohort in the source's order, and the source's numbers at the precision asked for."""
     if isinstance(source, str | Path):
         source = Path(source).expanduser()
     elif not isinstance(source, pd.DataFrame):
         raise InputError(f"Data must be a path or a DataFrame, not a {type(source).__name__}.")
-    expected = _expected_names(layout, request.roles)
-    with _file_errors(source):
-        table, layout, positions = _opened(source, layout, request, expected)
-        contents = read_contents(table, positions, request.precision)
-        if request.date_column in contents.kept:
-            contents = with_first_dates(contents, request.date_column)
+    try:
+        table, layout = _opened(source, layout, request)
+        contents = read_contents(table, find_positions(table, layout, request), request.precision)
         if layout.labels:
             contents = _with_labels_from(layout.labels.expanduser(), contents, layout)
-    features = contents.features.names
-    others = other_columns(table, positions, features, layout.baseline, request.image_column)
-    cohort = assemble(name_of(source), contents, others, layout, request.need_labels)
-    return with_stated_provenance(replace(cohort, provenance=table.provenance)), contents.numbers
+        cohort = assemble(name_of(source), contents, layout, request)
+    except FileNotFoundError as error:
+        raise InputError(
+            f"There is no file {error.filename or source}. Check the path. "
+            f"The data sets that need no file are {', '.join(BUILT_IN)}."
+        ) from None
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"{error.filename or source} cannot be read: {cause}.") from None
+    return with_stated_provenance(cohort), contents.numbers
 
 
 def _expected_names(layout: TableLayout, roles: Roles | None = None) -> list[str]:
@@ -162,87 +140,59 @@ def _expected_names(layout: TableLayout, roles: Roles | None = None) -> list[str
 
 
 def _opened(
-    source: Path | pd.DataFrame,
-    layout: TableLayout,
-    request: _Request,
-    expected: list[str],
-) -> tuple[SourceTable, TableLayout, Positions]:
-    """The table, the layout with whatever the format settles, and the columns' positions."""
+    source: Path | pd.DataFrame, layout: TableLayout, request: Request
+) -> tuple[SourceTable, TableLayout]:
+    """The table, and the layout with whatever the format, a model and the request settle."""
+    expected = _expected_names(layout, request.roles)
     table, layout = open_table(source, layout, expected, request.need_labels)
-    if not layout.patient_column and table.find(PATIENT_ID) is None:
-        for each in (request.roles or Roles()).having(Role.PATIENT_ID):
+    if request.roles and not layout.patient_column and table.find(PATIENT_ID) is None:
+        for each in request.roles.having(Role.PATIENT_ID):
             if table.find(each.name) is not None:
                 layout = layout.model_copy(update={"patient_column": each.name})
-                return _opened(source, layout, request, _expected_names(layout, request.roles))
+                return _opened(source, layout, request)
     if not request.need_labels:  # then those that are not calculated are merely unknown
-        labels = label_columns(table, layout, required=False).values()
-        columns = [replace(x, unsaved=0) if n in labels else x for n, x in enumerate(table.columns)]
-        table = replace(table, columns=columns)
+        for position in label_columns(table, layout, required=False).values():
+            table.columns[position].unsaved = 0
     by_flag = {"--by": request.group_column, "--holdout-latest": request.date_column}
     if table.find(EMBEDDED_BY) is not None and EMBEDDED_BY not in layout.ignore:
         by_flag["--keep"] = EMBEDDED_BY
-    layout = _keeping(table, layout, by_flag)
-    positions = find_positions(
-        table, layout, request.roles, request.need_labels, request.image_column, request.groups
-    )
-    return table, layout, positions
-
-
-@contextmanager
-def _file_errors(source: Path | pd.DataFrame) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError as error:
-        raise InputError(
-            f"There is no file {error.filename or source}. Check the path. "
-            f"The data sets that need no file are {', '.join(BUILT_IN)}."
-        ) from None
-    except OSError as error:
-        cause = error.strerror or error
-        raise InputError(f"{error.filename or source} cannot be read: {cause}.") from None
-
-
-def _keeping(
-    table: SourceTable, layout: TableLayout, by_flag: dict[str, str | None]
-) -> TableLayout:
-    keep = list(layout.keep)
     for flag, name in by_flag.items():
         if name:
             named_by(table, [name], flag)  # so that a wrong name is reported under its own flag
-            keep = [*(other for other in keep if table.find(other) != table.find(name)), name]
-    return layout.model_copy(update={"keep": tuple(keep)})
+            others = (other for other in layout.keep if table.find(other) != table.find(name))
+            layout = layout.model_copy(update={"keep": (*others, name)})
+    return table, layout
 
 
 def _names_built_in(source: str | Path) -> bool:
     return str(source) in BUILT_IN and (isinstance(source, str) or not source.exists())
 
 
-def _require_values(cohort: Cohort, described: str, roles: Roles | None) -> None:
-    if cohort.feature_names or PIXELS in cohort.views:
-        return
+def _without_values(cohort: Cohort, source: Data, roles: Roles | None) -> InputError:
     wanted = f"{ROI!r} column of pixels" if roles else "feature columns"
-    problem = f"{described} has no {wanted}. Check the file, --ignore and --keep."
+    problem = f"{_described(source)} has no {wanted}. Check the file, --ignore and --keep."
     if roles:
         problem += " If it names image files, add --images."
-    raise InputError(" ".join([problem, *map(str, cohort.notes)]))
+    return InputError(" ".join([problem, *map(str, cohort.notes)]))
 
 
-def _require_labels(cohort: Cohort, described: str) -> None:
+def _require_labels(cohort: Cohort, source: Data) -> None:
     if (cohort.patient_labels == UNLABELLED).all():
         raise NoKnownLabel(
-            f"{described} has no patient whose label is known. Fill in the labels, or check "
-            "--label-column and --patient-label-column. Only predict works without labels."
+            f"{_described(source)} has no patient whose label is known. Fill in the labels, or "
+            "check --label-column and --patient-label-column. Only predict works without labels."
         )
 
 
-def _described(source: str | Path | pd.DataFrame | Cohort) -> str:
+def _described(source: Data) -> str:
     if isinstance(source, pd.DataFrame):
-        return "The DataFrame"
+        return FRAME
     return source.name if isinstance(source, Cohort) else str(source)
 
 
-def _reread(cohort: Cohort, layout: TableLayout, roles: Roles | None) -> Cohort:
+def _reread(cohort: Cohort, layout: TableLayout, request: Request) -> Cohort:
     """The cohort after its features have gone through the table reader again."""
+    roles = request.roles
     _refuse_options_for_files(cohort, layout)
     is_as_wanted = roles is None or roles.reads_unchanged(cohort.roles_with_rare_levels)
     if is_as_wanted and not any(getattr(layout, field) for field in _ON_FEATURES):
@@ -251,23 +201,23 @@ def _reread(cohort: Cohort, layout: TableLayout, roles: Roles | None) -> Cohort:
     # Patients without candidates have no rows, and a table must have one.
     table = frame_table(frame if len(frame) else frame.reindex([0]), False, cohort.name)
     units = dict(cohort.units)
-    columns = [
-        replace(column, is_categorical=is_categorical, unit=units.get(column.name, ""))
-        for column, is_categorical in zip(table.columns, cohort.is_categorical, strict=True)
-    ]
-    table = replace(table, columns=columns, missing_values=cohort.missing_values)
-    ignored = named_by(table, layout.ignore, "--ignore", required=True)
+    for column, is_categorical in zip(table.columns, cohort.is_categorical, strict=True):
+        column.is_categorical = is_categorical
+        column.unit = units.get(column.name, "")
+    table = replace(table, missing_values=cohort.missing_values)
+    ignored = named_by(table, layout.ignore, "--ignore")
     positions = feature_positions(table, layout, roles, ignored)
     contents = read_contents(table, positions)
     others = [column for column in cohort.roles.columns if column.role is not Role.FEATURE]
+    others += other_columns(table, positions, contents.features.names, layout, request)
     return replace(
         cohort,
-        views={**cohort.views, FEATURES: np.asarray(contents.numbers[: len(frame)], np.float32)},
+        views={**cohort.views, FEATURES: contents.numbers[: len(frame)]},
         feature_names=contents.features.names,
         categories=contents.features.categories,
         units=contents.features.units,
-        missing_values=contents.gaps.declared,
-        other_columns=(*others, *other_columns(table, positions, contents.features.names)),
+        missing_values=positions.gaps.declared,
+        other_columns=tuple(others),
         notes=(*cohort.notes, *contents.notes),
     )
 

@@ -4,10 +4,9 @@ CSV has no place for a mark, so a table is known by what it holds. Whatever a us
 such as decisions with a column of their notes, is theirs.
 """
 
-import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +16,7 @@ from zipfile import is_zipfile
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
+from pandas.api.types import is_numeric_dtype
 
 from cadsearch.arrays import UNLABELLED, Indices, Labels, Mask, Matrix
 from cadsearch.data.cohort import (
@@ -27,19 +26,11 @@ from cadsearch.data.cohort import (
     SIMULATED_ID_PREFIX,
     Category,
     Cohort,
-    as_attrs,
     as_frame,
     level_key,
 )
 from cadsearch.data.embedded_by import as_columns
-from cadsearch.data.formats.frames import (
-    ATTRS_KEY,
-    CATEGORICAL_KEY,
-    KEPT_COLUMNS_KEY,
-    MISSING_VALUES_KEY,
-    VISIT_KEY,
-)
-from cadsearch.data.formats.text import without_gz
+from cadsearch.data.formats.text import suffix_of
 from cadsearch.data.groups import kept_columns
 from cadsearch.data.parsing.table import defuse
 from cadsearch.data.parsing.values import NUMBER_WORDS, number_in
@@ -82,29 +73,22 @@ def write_cohort(cohort: Cohort, path: str | Path, *, split: Mask | None = None)
     """Write CSV, TSV or Parquet, by suffix. ``split`` is true for the test patients."""
     path = Path(path).expanduser()
     is_parquet = path.suffix.lower() == ".parquet"
-    separator = _SEPARATORS.get(without_gz(path).suffix.lower())
+    separator = _SEPARATORS.get(suffix_of(path))
     if not is_parquet and not separator:
         raise InputError(f"Cannot write {path}: its name must end in .csv, .tsv or .parquet.")
     if not is_parquet and PIXELS in cohort.views:
         raise InputError(f"Cannot write {path}: only Parquet holds pixels. End it in .parquet.")
+    patients = cohort.patients
     if split is not None:
-        patients = cohort.patients.assign(**{SPLIT: np.where(split, "test", "train")})
-    else:
-        patients = cohort.patients
-
+        patients = patients.assign(**{SPLIT: np.where(split, "test", "train")})
     rows, columns = _rows_and_columns(cohort, patients)
     with replacing(path) as draft:
         if separator:
-            _to_csv(pd.concat([columns, _features(cohort, rows)], axis=1), draft, separator)
+            write_csv(pd.concat([columns, _features(cohort, rows)], axis=1), draft, separator)
         else:
-            metadata = {
-                KEPT_COLUMNS_KEY: kept_columns(cohort),
-                VISIT_KEY: _visit_columns(cohort),
-                CATEGORICAL_KEY: [category.name for category in cohort.categories],
-                MISSING_VALUES_KEY: list(cohort.missing_values),
-                ATTRS_KEY: as_attrs(cohort.provenance),
-            }
-            _to_parquet(_row_groups(cohort, rows, columns), metadata, draft)
+            from cadsearch.data.formats.parquet import write_parquet  # slow to import
+
+            write_parquet(cohort, _row_groups(cohort, rows, columns), draft)
 
 
 def flags_to_read_back(cohort: Cohort, path: str | Path) -> list[str]:
@@ -128,7 +112,7 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         elif path.suffix.lower() == ".xlsx":
             _to_workbook(frame, draft)
         else:
-            _to_csv(frame, draft, _SEPARATORS.get(without_gz(path).suffix.lower(), ","))
+            write_csv(frame, draft, _SEPARATORS.get(suffix_of(path), ","))
 
 
 def require_table_name(path: Path) -> None:
@@ -137,9 +121,15 @@ def require_table_name(path: Path) -> None:
         raise InputError(f"Cannot write {path}: end its name in .csv, .tsv, .xlsx or .parquet.")
 
 
-def write_csv(frame: pd.DataFrame, stream: TextIO) -> None:
+def write_csv(frame: pd.DataFrame, target: Path | TextIO, separator: str = ",") -> None:
     """Write without the index. Text that a spreadsheet would run gets an apostrophe before it."""
-    _to_csv(frame, stream, ",")
+    columns = {
+        position: cells if is_numeric_dtype(cells) else cells.map(_safe_text, na_action="ignore")
+        for position, (_, cells) in enumerate(frame.reset_index(drop=True).items())
+    }
+    header = list(map(_safe_text, frame.columns))
+    safe = pd.DataFrame(columns)
+    safe.to_csv(target, sep=separator, header=header, index=False, lineterminator="\n")
 
 
 def _visit_columns(cohort: Cohort) -> list[str]:
@@ -231,16 +221,6 @@ def _row_groups(cohort: Cohort, rows: Indices, columns: pd.DataFrame) -> Iterato
         yield pa.table(arrays)
 
 
-def _to_parquet(groups: Iterable[pa.Table], metadata: Mapping[bytes, object], path: Path) -> None:
-    groups = iter(groups)
-    first = next(groups)
-    schema = first.schema.with_metadata({key: json.dumps(metadata[key]) for key in metadata})
-    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
-        writer.write_table(first)
-        for group in groups:
-            writer.write_table(group)
-
-
 def _to_workbook(frame: pd.DataFrame, path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
@@ -262,16 +242,6 @@ def _to_workbook(frame: pd.DataFrame, path: Path) -> None:
     for row in values.itertuples(index=False):
         sheet.append(list(map(cell, row)))
     book.save(path)
-
-
-def _to_csv(frame: pd.DataFrame, target: Path | TextIO, separator: str) -> None:
-    safe = frame.copy(deep=False)
-    for position, kind in enumerate(frame.dtypes):
-        if not pd.api.types.is_numeric_dtype(kind):
-            text = frame.iloc[:, position].map(_safe_text, na_action="ignore")
-            safe.isetitem(position, text.to_numpy())
-    header = [_safe_text(name) for name in frame.columns]
-    safe.to_csv(target, sep=separator, header=header, index=False, lineterminator="\n")
 
 
 def _safe_text(cell: object) -> str:
@@ -317,8 +287,10 @@ def holds_embeddings(path: Path) -> bool:
 
 def _rest_of_cohort(path: Path) -> list[str]:
     """The columns after the ids and labels, if the file is laid out as ``write_cohort`` does it."""
+    from cadsearch.data.formats.parquet import is_cohort
+
     names = [name for name in _header(path) if name not in CANDIDATE_TEXT]
-    is_foreign = _is_parquet(path) and KEPT_COLUMNS_KEY not in (pq.read_schema(path).metadata or {})
+    is_foreign = _is_parquet(path) and not is_cohort(path)
     return [] if is_foreign or tuple(names[: len(_LEADING)]) != _LEADING else names[len(_LEADING) :]
 
 
@@ -333,7 +305,9 @@ def _is_parquet(path: Path) -> bool:
 
 def _header(path: Path) -> list[str]:
     if _is_parquet(path):
-        return list(pq.read_schema(path).names)
+        from pyarrow.parquet import read_schema
+
+        return list(read_schema(path).names)
     if path.suffix.lower() == ".xlsx" and is_zipfile(path):
         first, *added = pd.read_excel(path, sheet_name=None, nrows=0).values()
         return [] if added else list(first.columns)

@@ -34,6 +34,7 @@ COMMENT_MARKS: Final = ("#", "%")
 HEAD_ROWS: Final = 200  # the header must be among so many rows
 
 _DASHES: Final = "-\u2013\u2014"
+_DIGITS: Final = "0123456789.,+- "
 _BLOCK_CELLS: Final = 400_000
 _NUMBER: Final = re.compile(r"'?[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?'?")
 _RESULT: Final = re.compile(r"[<>≤≥=\s+-]*\d.*|true|false|yes|no|none", re.IGNORECASE)
@@ -153,14 +154,11 @@ def _shape_without_header(source: str, head: list[Row], unit: str) -> tuple[int,
 
 def _header_position(source: str, head: list[Row], expected: Collection[str], unit: str) -> int:
     """The first row with the most expected names, or else the first of the fullest."""
-    keys = {name_key(name) for name in expected if not _NUMBER.fullmatch(name)}
-    words = {
-        cell for _, cells in head for cell in _without_hash(cells) if not _NUMBER.fullmatch(cell)
-    }
-    key_of = {word: key for word in words if (key := name_key(word)) in keys}
+    keys = {name_key(name) for name in expected if name.strip(_DIGITS)}
 
     def likeness(cells: list[str]) -> tuple[int, bool, int]:
-        matches = len({key_of[cell] for cell in _without_hash(cells) if cell in key_of})
+        words = (cell for cell in _without_hash(cells) if cell.strip(_DIGITS))
+        matches = len(keys.intersection(map(name_key, words)))
         return matches, not _is_comment(cells), 0 if matches else min(_filled(cells), 3)
 
     at = max(range(len(head)), key=lambda n: likeness(head[n][1]))

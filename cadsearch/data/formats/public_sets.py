@@ -17,7 +17,7 @@ from cadsearch.data.formats.text import Text, delimited_table, read_lines
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.limits import require_memory, require_modest_archive, require_roi_size
 from cadsearch.data.parsing.assembly import read_contents
-from cadsearch.data.parsing.positions import Positions
+from cadsearch.data.parsing.positions import NoLabelColumn, Positions
 from cadsearch.data.parsing.table import SourceColumn, SourceTable
 from cadsearch.data.roles import IMAGE_ID, LABEL, LESION_ID, PATIENT_ID, PATIENT_LABEL, ROI, SPLIT
 from cadsearch.errors import InputError
@@ -208,7 +208,7 @@ def _info(table: SourceTable) -> dict[str, np.ndarray]:
     return info
 
 
-def medmnist_table(path: Path, labelled: bool) -> SourceTable:
+def medmnist_table(path: Path, layout: TableLayout, need_labels: bool) -> SourceTable:
     """A MedMNIST .npz file, in which each image is a patient with one candidate."""
     try:
         require_modest_archive(path)
@@ -233,6 +233,12 @@ def medmnist_table(path: Path, labelled: bool) -> SourceTable:
     pixels = max(int(np.prod(part.shape[1:])) for part in images.values())
     require_roi_size(pixels, str(path))
     require_memory(sum(map(len, images.values())), pixels, str(path))
+    labelled = bool(layout.positive or layout.negative)
+    if need_labels and not labelled:
+        raise NoLabelColumn(
+            f"{path} does not say which class is sick, so name it with --positive. "
+            "In BreastMNIST 0 is malignant: pass --positive 0."
+        )
     parts = [_medmnist_part(path, part, arrays, labelled) for part in images if len(images[part])]
     columns = [
         SourceColumn.holding(name, pa.chunked_array([part[name] for part in parts]))

@@ -11,22 +11,12 @@ from typing import Final
 import numpy as np
 import pandas as pd
 
-from cadsearch.data.formats.frames import (
-    STATISTICAL_SUFFIXES,
-    frame_table,
-    parquet_table,
-    statistical_table,
-)
-from cadsearch.data.formats.public_sets import (
-    arff_table,
-    is_kdd_cup_folder,
-    kdd_cup_table,
-    medmnist_table,
-)
-from cadsearch.data.formats.text import delimited_table, without_gz
+from cadsearch.data.formats import public_sets
+from cadsearch.data.formats.frames import frame_table
+from cadsearch.data.formats.statistical import STATISTICAL_SUFFIXES, statistical_table
+from cadsearch.data.formats.text import delimited_table, suffix_of, without_gz
 from cadsearch.data.formats.workbook import workbook_table
 from cadsearch.data.layout import TableLayout
-from cadsearch.data.parsing.positions import NoLabelColumn
 from cadsearch.data.parsing.table import LINES_PER_FILE, SourceColumn, SourceTable
 from cadsearch.errors import InputError, listed
 
@@ -50,10 +40,7 @@ _ADVICE: Final = "Make the files alike, or choose among them with a pattern, as 
 
 
 def open_table(
-    source: Path | pd.DataFrame,
-    layout: TableLayout,
-    expected: Collection[str],
-    need_labels: bool,
+    source: Path | pd.DataFrame, layout: TableLayout, expected: Collection[str], need_labels: bool
 ) -> tuple[SourceTable, TableLayout]:
     """The table, and the layout with whatever the format itself settles.
 
@@ -61,8 +48,8 @@ def open_table(
     """
     if isinstance(source, pd.DataFrame):
         return frame_table(source, layout.no_header), layout
-    if is_kdd_cup_folder(source):
-        return kdd_cup_table(source, layout.encoding), layout
+    if public_sets.is_kdd_cup_folder(source):
+        return public_sets.kdd_cup_table(source, layout.encoding), layout
     opened = partial(_open_file, layout=layout, expected=expected, need_labels=need_labels)
     paths = files_of(source)
     if paths == [source]:
@@ -74,31 +61,30 @@ def open_table(
             "mammograms, run cadsearch detect first. For images in a folder for each class, sweep "
             "finetune or run cadsearch embed."
         )
-    if len(formats := sorted(set(map(_suffix, paths)))) > 1:  # likely copies of one another
+    if len(formats := sorted(set(map(suffix_of, paths)))) > 1:  # likely copies of one another
         raise InputError(f"{source} has tables in several formats: {listed(formats)}. {_ADVICE}")
     tables, settled = zip(*map(opened, paths), strict=True)
     return _stacked(source, tables), settled[0]
 
 
 def _open_file(
-    source: Path,
-    layout: TableLayout,
-    expected: Collection[str],
-    need_labels: bool,
+    source: Path, layout: TableLayout, expected: Collection[str], need_labels: bool
 ) -> tuple[SourceTable, TableLayout]:
     expected = () if layout.no_header else expected
     match source.suffix.lower():
         case ".parquet" | ".pq":
+            from cadsearch.data.formats.parquet import parquet_table  # slow to import
+
             return parquet_table(source, layout.no_header), layout
         case ".xlsx" | ".xlsm":
             return workbook_table(source, layout, expected), layout
         case suffix if suffix in STATISTICAL_SUFFIXES:
             return statistical_table(source, layout), layout
         case ".npz":
-            return _medmnist(source, layout, need_labels), layout
-    suffix = without_gz(source).suffix.lower()
+            return public_sets.medmnist_table(source, layout, need_labels), layout
+    suffix = suffix_of(source)
     if suffix == ".arff":
-        return arff_table(source, layout)
+        return public_sets.arff_table(source, layout)
     if _UNREAD.fullmatch(suffix):
         raise InputError(
             f"{source} is in a format that is not read. Unpack it, or save it as CSV, Parquet or "
@@ -115,17 +101,6 @@ def name_of(source: Path | pd.DataFrame) -> str:
     return source.resolve().name if source.is_dir() else without_gz(source).stem
 
 
-def _medmnist(path: Path, layout: TableLayout, need_labels: bool) -> SourceTable:
-    labelled = bool(layout.positive or layout.negative)
-    table = medmnist_table(path, labelled)
-    if need_labels and not labelled:
-        raise NoLabelColumn(
-            f"{path} does not say which class is sick, so name it with --positive. "
-            "In BreastMNIST 0 is malignant: pass --positive 0."
-        )
-    return table
-
-
 def is_pattern(source: Path) -> bool:
     return any(mark in str(source) for mark in "*?") and not source.exists()
 
@@ -133,9 +108,9 @@ def is_pattern(source: Path) -> bool:
 def files_of(source: Path) -> list[Path]:
     """The files that a folder or a pattern stands for, or else the one file."""
     if source.is_dir():
-        found = [path for path in source.iterdir() if _suffix(path) in _TABLES]
+        found = [path for path in source.iterdir() if suffix_of(path) in _TABLES]
         # Beside other tables, such a file is the source from which they were exported.
-        found = found or [x for x in source.iterdir() if _suffix(x) in STATISTICAL_SUFFIXES]
+        found = found or [x for x in source.iterdir() if suffix_of(x) in STATISTICAL_SUFFIXES]
     elif is_pattern(source):
         found = list(map(Path, glob.glob(str(source).replace("[", "[[]"))))  # noqa: PTH207
     else:
@@ -181,7 +156,3 @@ def _columns_like(first: SourceTable, table: SourceTable) -> list[SourceColumn]:
         if any(getattr(one, facet) != getattr(other, facet) for one, other in pairs):
             raise InputError(f"{first.source} and {table.source} have different {what}. {_ADVICE}")
     return columns
-
-
-def _suffix(path: Path) -> str:
-    return without_gz(path).suffix.lower()

@@ -48,6 +48,10 @@ def without_gz(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
+def suffix_of(path: Path) -> str:
+    return without_gz(path).suffix.lower()
+
+
 def read_lines(path: Path, encoding: str) -> Iterator[Text]:
     """Each line, with its number from 1."""
     for first, text in _stretches(path, encoding):
@@ -159,7 +163,12 @@ def _parsed(first: int, text: str, delimiter: str, header: Header) -> tuple[Bloc
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),
-        arrow_csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        arrow_csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],  # which a cast to numbers passes over
+            strings_can_be_null=True,
+        ),
     )
     lines = np.arange(first, first + len(table) + len(ragged))
     if '"' in text and len(lines) != text.count("\n"):  # some cell runs on over a line's end
@@ -169,7 +178,7 @@ def _parsed(first: int, text: str, delimiter: str, header: Header) -> tuple[Bloc
     is_odd = (lines < header.first_line) | _irregular_rows(table, len(header.names))
     if is_odd.any():
         cells = zip(*table.filter(is_odd).to_pydict().values(), strict=True)
-        others += zip(lines[is_odd], map(list, cells), strict=True)
+        others += zip(lines[is_odd], ([x or "" for x in row] for row in cells), strict=True)
         table = table.filter(~is_odd)
     return (lines[~is_odd], table.select(range(len(header.names)))), sorted(others)
 
@@ -178,7 +187,7 @@ def _irregular_rows(table: pa.Table, width: int) -> Mask:
     """The rows that are empty, that start as a comment does, or that go on beyond the header."""
     is_odd = np.ones(len(table), bool)
     for cells in table.itercolumns():
-        is_odd &= matching(cells, r"^\s*$")
+        is_odd &= ~matching(cells, r"\S")
         if not is_odd.any():
             break
     for beyond in range(width, table.num_columns):

@@ -7,7 +7,7 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -59,14 +59,15 @@ def workbook_table(path: Path, layout: TableLayout, expected: Collection[str]) -
         body = whole_rows(chain(head, rows), header, f"{path}, row")
         table = header.table(str(path), list(blocks_of(body, len(header.names))), "row")
     unsaved = Counter(column for row, column in formatting.unsaved if row >= header.first_line)
-    columns = [replace(each, unsaved=unsaved[n]) for n, each in enumerate(table.columns, 1)]
+    for number, column in enumerate(table.columns, 1):
+        column.unsaved = unsaved[number]
     table.notes.extend(
         f"Hidden {kind}, which are read like the others: {count:,}. Delete any that are not wanted."
         for kind, count in formatting.hidden.items()
     )
     if len(filled) > 1:
         table.notes.append(f"Only the sheet {tables[0]!r} is read, of {len(filled)}.")
-    return replace(table, columns=columns)
+    return table
 
 
 @contextmanager

@@ -5,13 +5,13 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from cadsearch.arrays import Indices
+from cadsearch.arrays import Floats, Indices
 from cadsearch.data.cohort import Category, Note, NoteKind
 from cadsearch.data.parsing.meaning import cells_of, require_unit, unit_of
 from cadsearch.data.parsing.numbers import (
@@ -69,17 +69,7 @@ class Features:
     notes: tuple[Note, ...]
 
 
-def read_features(
-    table: SourceTable, positions: Positions, patients: Indices, precision: DTypeLike
-) -> Features:
-    """Read the features one by one, given each row's patient."""
-    reader = _FeatureReader(table, positions, patients, precision)
-    for name in positions.features:
-        reader.read(name)
-    return reader.finish()
-
-
-class _FeatureReader:
+class FeatureReader:
     """A reader of feature columns. Those of text are settled last, once empty rows are known."""
 
     def __init__(
@@ -87,9 +77,9 @@ class _FeatureReader:
     ) -> None:
         self._table = table
         self._positions = positions
-        self._patients = patients
-        self._index = {name: n for n, name in enumerate(positions.features)}
-        self._values = np.full((len(patients), len(self._index)), np.nan, precision)
+        self._patients = patients  # of each row
+        self._values = np.full((len(patients), len(positions.features)), np.nan, precision, "F")
+        self._columns = dict(zip(positions.features, self._values.T, strict=True))
         self._levels: dict[str, TextColumn] = {}
         self._unused: dict[str, CellKind] = {}
         self._first_words: dict[int, tuple[int, str]] = {}
@@ -97,49 +87,72 @@ class _FeatureReader:
         self._units: dict[str, str] = {}
         self._noted: dict[str, list[str]] = defaultdict(list)
 
-    def read(self, name: str) -> None:
+    def read(self) -> Features:
+        positions = self._positions
+        with np.errstate(over="ignore"):  # what overflows is counted
+            for name, position in positions.features.items():
+                self._read_column(name, position)
+        unused = self._unused | self._text_that_is_no_category()
+        if any(kind not in _LEFT_OUT for kind in unused.values()):
+            kinds = {at: unused[name] for name, at in positions.features.items() if name in unused}
+            raise _refusal(self._table, positions, kinds, self._first_words)
+        require_one_decimal_mark(
+            self._table,
+            self._number_texts,
+            is_open=positions.is_open,
+            is_literal=positions.model.is_literal,
+        )
+        categories = []
+        for name in (name for name in self._levels if name not in unused):
+            category, self._columns[name][:] = encoded(name, self._levels[name])
+            categories.append(category)
+        is_used = [name not in unused for name in self._columns]
+        values = np.ascontiguousarray(self._values[:, is_used] if unused else self._values)
+        names = tuple(compress(self._columns, is_used))
+        units = tuple(self._units.items())
+        return Features(names, values, tuple(categories), units, tuple(self._notes(unused)))
+
+    def _read_column(self, name: str, position: int) -> None:
         table = self._table
         positions = self._positions
-        position = positions.features[name]
         gaps = positions.gaps.at(position)
         wanted = positions.model.features.get(name)
         cells = cells_of(table, position, gaps, wanted, is_literal=positions.model.is_literal)
         if position in positions.categorical:
-            self._read_levels(name, cells)
+            self._keep_levels(name, TextColumn.of(table, position, cells))
             return
-        read = partial(read_numbers, table, position, cells, gaps, _number_words(wanted))
-        numbers = read()
-        kind = self._kind_of_text(position, numbers)
-        if kind is CellKind.STRAY:
-            self._unused[name] = kind
-        elif kind is CellKind.CATEGORY:
-            self._read_levels(name, cells)
+        numbers = read_numbers(table, position, cells, gaps, _number_words(wanted))
+        if numbers.text and (kind := self._kind_of_text(numbers, numbers.text)):
+            if kind is CellKind.CATEGORY:
+                self._keep_levels(name, numbers.text)
+            else:
+                self._unused[name] = kind
         elif positions.is_open and are_dates(name, numbers.values):
             self._unused[name] = CellKind.DATE
         elif positions.is_open and self._are_codes(name, cells, numbers):
-            self._read_levels(name, cells)
+            self._keep_levels(name, TextColumn.of(table, position, cells))
         else:
-            self._keep_numbers(name, numbers, wanted)
+            self._keep_numbers(name, position, numbers, wanted)
             if numbers.marks:
                 usual_size = 10.0**wanted.magnitude if wanted else 0.0
-                text = NumberText(position, cells, numbers.marks, read, usual_size)
+                text = NumberText(position, cells, numbers.marks, self._columns[name], usual_size)
                 self._number_texts.append(text)
 
-    def _kind_of_text(self, position: int, numbers: Numbers) -> CellKind:
-        """Whether the cells are numbers, numbers with stray words, or words."""
-        if not (others := numbers.others):
-            return CellKind.NUMBER
+    def _kind_of_text(self, numbers: Numbers, text: TextColumn) -> CellKind | None:
+        """Whether the cells are levels or numbers with stray words, if any cell is a word."""
         is_open = self._positions.is_open
-        plain = numbers.values[~others.where(bool)[others.codes]]
+        plain = numbers.values[numbers.is_plain]
         is_word = numbers.is_word
         if is_open and np.isnan(plain).all():  # then <40 and >60 are bands
             is_word = is_word | numbers.is_limit
         if not is_word.any():
-            return CellKind.NUMBER
+            return None
         row = int(np.argmax(is_word))
-        self._first_words[position] = row, others.values[others.codes[row]]
-        are_names = self._table.columns[position].is_nominal and not has_long_numbers(plain)
-        if is_open and (are_names or not has_stray_text(plain, others)):
+        self._first_words[text.position] = row, text.values[text.codes[row]]
+        counts = np.bincount(text.codes, ~numbers.is_plain).tolist()
+        words = {word: count for word, count in zip(text.values, counts, strict=True) if count}
+        are_names = self._table.columns[text.position].is_nominal and not has_long_numbers(plain)
+        if is_open and (are_names or not has_stray_text(plain, words)):
             return CellKind.CATEGORY
         return CellKind.STRAY
 
@@ -158,63 +171,49 @@ class _FeatureReader:
                 self._noted[_CODES].append(repr(name))
         return False
 
-    def _read_levels(self, name: str, cells: pa.ChunkedArray) -> None:
-        position = self._positions.features[name]
+    def _keep_levels(self, name: str, text: TextColumn) -> None:
         known = self._positions.model.levels.get(name, ())
-        column = TextColumn.of(self._table, position, cells)
-        self._levels[name], had_others = as_levels(column, self._positions.gaps.at(position), known)
+        gaps = self._positions.gaps.at(text.position)
+        self._levels[name], had_others = as_levels(text, gaps, known)
         if had_others:
             self._noted[_RESPELLED].append(repr(name))
 
-    def _keep_numbers(self, name: str, numbers: Numbers, wanted: Column | None) -> None:
+    def _keep_numbers(
+        self, name: str, position: int, numbers: Numbers, wanted: Column | None
+    ) -> None:
+        values = numbers.values
+        unit = unit_of(self._table, position)
+        if unit or numbers.text or (wanted and wanted.unit):
+            values, unit = self._on_scale(position, numbers, unit, wanted)
+            if count := np.count_nonzero(numbers.is_limit):
+                self._noted[_LIMITS].append(f"{count:,} in {name!r}")
+            if numbers.is_percent.any():
+                self._noted[_PERCENT].append(repr(name))
+        if unit:
+            self._units[name] = unit
+        kept = self._columns[name]
+        kept[:] = values
+        infinite = np.count_nonzero(np.isinf(kept))
+        if infinite and (count := infinite - np.isinf(values).sum()):
+            self._noted[_OVERFLOWS].append(f"{count:,} in {name!r}")
+
+    def _on_scale(
+        self, position: int, numbers: Numbers, unit: str, wanted: Column | None
+    ) -> tuple[Floats, str]:
+        """The numbers with percentages on a model's scale or on their own, and their unit."""
         table = self._table
-        position = self._positions.features[name]
         is_literal = self._positions.model.is_literal
-        unit = unit_of(table, position)
         is_percent = numbers.is_percent
         scale = wanted
         if wanted and is_literal and not wanted.hundred_percent:
             scale = replace(wanted, unit=SHARES)  # as a workbook stores them
         elif wanted and wanted.unit == SHARES:
-            is_percent = is_percent | (unit in ("%", SHARES))
+            is_percent = np.full(len(numbers.values), is_percent | (unit in ("%", SHARES)))
             require_shares(table, position, np.where(is_percent, 0, numbers.values), wanted)
         values, unit = with_percentages(table, position, numbers.values, is_percent, unit, scale)
         if wanted and not is_literal:
             require_unit(table, position, unit, wanted)
-        self._units[name] = wanted.unit if wanted else unit
-        with np.errstate(over="ignore"):
-            kept = values.astype(self._values.dtype)
-        self._values[:, self._index[name]] = kept
-        if np.isinf(kept).any() and (count := np.sum(np.isinf(kept) & ~np.isinf(values))):
-            self._noted[_OVERFLOWS].append(f"{count:,} in {name!r}")
-        if count := np.count_nonzero(numbers.is_limit):
-            self._noted[_LIMITS].append(f"{count:,} in {name!r}")
-        if numbers.is_percent.any():
-            self._noted[_PERCENT].append(repr(name))
-
-    def finish(self) -> Features:
-        positions = self._positions
-        unused = self._unused | self._text_that_is_no_category()
-        if any(kind not in _LEFT_OUT for kind in unused.values()):
-            kinds = {at: unused[name] for name, at in positions.features.items() if name in unused}
-            raise _refusal(self._table, positions, kinds, self._first_words)
-        require_one_decimal_mark(
-            self._table,
-            self._number_texts,
-            is_open=positions.is_open,
-            is_literal=positions.model.is_literal,
-        )
-        names = tuple(name for name in self._index if name not in unused)
-        categories = []
-        for name in filter(self._levels.__contains__, names):
-            category, self._values[:, self._index[name]] = encoded(name, self._levels[name])
-            categories.append(category)
-        values = self._values
-        if unused:
-            values = values.take([self._index[name] for name in names], axis=1)
-        units = tuple((name, unit) for name, unit in self._units.items() if unit)
-        notes = tuple(self._notes(unused))
-        return Features(names, values, tuple(categories), units, notes)
+        return values, wanted.unit if wanted else unit
 
     def _text_that_is_no_category(self) -> dict[str, CellKind]:
         """The columns of words that cannot be learnt from, and that no flag made categories."""
@@ -229,8 +228,8 @@ class _FeatureReader:
         return {name: kind for name, kind in kinds.items() if kind is not CellKind.CATEGORY}
 
     def _notes(self, unused: Mapping[str, CellKind]) -> Iterator[Note]:
-        for kind in _LEFT_OUT:
-            if names := [repr(name) for name in self._index if unused.get(name) is kind]:
+        for kind in _LEFT_OUT if unused else ():
+            if names := [repr(name) for name in self._columns if unused.get(name) is kind]:
                 text = f"Columns of {kind.value} are no features, and are left out"
                 yield Note(NoteKind.COLUMNS, f"{text}: {listed(names)}.")
         left_out = set(map(repr, unused))
@@ -239,11 +238,11 @@ class _FeatureReader:
                 yield Note(NoteKind.VALUES, text.format(listed(names)))
 
 
-def _number_words(wanted: Column | None) -> dict[str, str]:
+def _number_words(wanted: Column | None) -> dict[str, float]:
     """The words that stand for numbers. To a model that learnt 1 and 2, yes may be either."""
     if wanted is None:
         return NUMBER_WORDS
-    return FLAG_WORDS if wanted.is_flag else {"none": "nan"}
+    return FLAG_WORDS if wanted.is_flag else {"none": np.nan}
 
 
 def _has_leading_zeros(cells: pa.ChunkedArray) -> bool:

@@ -18,7 +18,6 @@ from cadsearch.data.parsing.patients import Patients
 from cadsearch.data.parsing.table import TextColumn, is_blank, shown
 from cadsearch.data.parsing.values import GapCodes, as_levels, number_in
 from cadsearch.errors import InputError, listed
-from cadsearch.metrics.ranking import auc
 
 _POSITIVE_WORDS: Final = frozenset({"1", "true", "yes", "malignant", "positive"})
 _NEGATIVE_WORDS: Final = frozenset({"0", "-1", "false", "no", "benign", "negative"})
@@ -40,13 +39,13 @@ def read_labels(
     if not layout.labels:
         unknown |= set(map(label_key, gaps.by_position.get(column.position, ())))
     column = column.respelled(label_key).respelled(lambda key: "" if key in unknown else key)
-    counts = dict(zip(column.values, np.bincount(column.codes), strict=True))
+    counts = dict(zip(column.values, np.bincount(column.codes).tolist(), strict=True))
     used = sorted(filter(None, counts), key=lambda value: -counts[value])
     positive, negative = _meanings(column, used, layout)
     for value in used:
         if (value in positive) == (value in negative):
-            raise column.error(
-                column.first_row(value),
+            raise column.refusal(
+                value,
                 f"the label {shown(value)} is not known as positive or as negative. {_uses(used)} "
                 "Labels are binary: correct it, leave it empty if unknown, or say which values "
                 "are which with --positive and --negative.",
@@ -54,8 +53,7 @@ def read_labels(
     if notes is not None and layout.negative and not layout.positive and positive:
         sick = listed(list(map(shown, sorted(positive))), 20)
         notes.append(Note(NoteKind.LABELS, f"Labels that count as sick: {sick}."))
-    meaning = dict.fromkeys(positive, POSITIVE) | dict.fromkeys(negative, NEGATIVE)
-    labels = [meaning[value] if value else UNLABELLED for value in column.values]
+    labels = [(POSITIVE if x in positive else NEGATIVE) if x else UNLABELLED for x in column.values]
     return np.array(labels, np.int8)[column.codes]
 
 
@@ -80,8 +78,8 @@ def _meanings(
         return positive, negative
     if not positive and not negative:
         if {"0", "-1"} <= set(used):
-            raise column.error(
-                column.first_row("-1"),
+            raise column.refusal(
+                "-1",
                 "labels are binary, but both -1 and 0 occur. If -1 means unlabelled, leave those "
                 "cells empty. If both are negative, pass --positive 1 --negative 0,-1.",
             )
@@ -91,15 +89,15 @@ def _meanings(
     others = [value for value in used if value not in named]
     if used and others == used:
         flag = f"--positive {layout.positive!r}" if positive else f"--negative {layout.negative!r}"
-        raise column.error(
-            column.first_row(used[0]),
+        raise column.refusal(
+            used[0],
             f"no label matches {flag}. {_uses(used)} Correct the flag, or pass both --positive "
             "and --negative.",
         )
     _refuse_possible_unknowns(column, others, used, are_sick=bool(negative))
     if negative and len(others) > 1 and not all(map(_GRADE.fullmatch, others)):
-        raise column.error(
-            column.first_row(others[-1]),
+        raise column.refusal(
+            others[-1],
             f"several labels are not negative. {_uses(used)} Name all that mean sick in "
             "--positive, and any that mean unknown in --missing-values.",
         )
@@ -115,8 +113,8 @@ def _refuse_possible_unknowns(
     if are_sick:  # with --positive +, a minus is the other class
         doubtful += [value for value in others if value == "-" or _is_far_code(value, used)]
     for value in doubtful:
-        raise column.error(
-            column.first_row(value),
+        raise column.refusal(
+            value,
             f"the label {shown(value)} may mean unknown. If it does, add --missing-values "
             f"{shlex.quote(value)}. If not, name every value in --positive and --negative.",
         )
@@ -135,7 +133,7 @@ def _is_far_code(value: str, used: list[str]) -> bool:
 
 
 def _listed(flag: str | None) -> set[str]:
-    return {label_key(value) for value in (flag or "").split(",")} - {""}
+    return set(map(label_key, flag.split(","))) - {""} if flag else set()
 
 
 def _uses(used: list[str]) -> str:
@@ -171,6 +169,8 @@ def read_baseline(
 
 def _auc(values: pd.Series, labels: Labels) -> float:
     """The AUC over the patients who have a value and a label, or 0.5 if a class has none."""
+    from cadsearch.metrics.ranking import auc  # slow to import, and needed only for a baseline
+
     known = values.notna().to_numpy() & (labels != UNLABELLED)
     is_positive = labels[known] == POSITIVE
     if is_positive.all() or not is_positive.any():
@@ -184,8 +184,8 @@ def _calls(column: TextColumn, layout: TableLayout, gaps: GapCodes, word: str) -
             return read_labels(column, words, gaps)
         except InputError:
             continue
-    raise column.error(
-        column.first_row(word),
+    raise column.refusal(
+        word,
         "a baseline holds numbers, or calls such as yes and no, or the label's own words. Write "
         "grades as numbers, or declare a gap with --missing-values.",
     )

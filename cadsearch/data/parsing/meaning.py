@@ -64,23 +64,24 @@ def cells_of(
 
     ``wanted`` is the feature as a model knows it, if it does. ``is_literal`` is as in its roles.
     """
-    parts = table.columns[position].parts or [table.columns[position]]
-    name = table.flag_value(position)
-    if not is_literal and (unsaved := sum(part.unsaved for part in parts)):
-        raise InputError(
-            f"{table.source}: column {name} has {unsaved:,} formulas with no saved value. Open the "
-            "workbook in a spreadsheet program and save it, so that they are calculated."
-        )
-    reads_labels = {_reads_labels(part, wanted, is_literal=is_literal) for part in parts}
-    if len(reads_labels) > 1:
-        raise InputError(
-            f"The files of {table.source} have value labels for different columns, such as {name}. "
-            "Make the files alike, or choose among them with a pattern."
-        )
-    pieces = []
+    parts = table.columns[position].in_files
+    pieces: list[pa.ChunkedArray] = []
+    reads_labels = _reads_labels(parts[0], wanted, is_literal=is_literal)
     for part in parts:
-        cells = _decoded(part.cells())
-        if True in reads_labels:
+        if part.unsaved and not is_literal:
+            raise InputError(
+                f"{table.source}: column {table.flag_value(position)} has "
+                f"{sum(each.unsaved for each in parts):,} formulas with no saved value. Open the "
+                "workbook in a spreadsheet program and save it, so that they are calculated."
+            )
+        if pieces and reads_labels != _reads_labels(part, wanted, is_literal=is_literal):
+            raise InputError(
+                f"The files of {table.source} have value labels for different columns, such as "
+                f"{table.flag_value(position)}. Make the files alike, or choose among them with a "
+                "pattern."
+            )
+        cells = part.cells()
+        if reads_labels:
             cells = _labelled(cells, part.labels, gaps)
         elif part.calendar and is_numeric(cells.type) and not (is_literal and part.was_counts):
             cells = _dates(cells, *part.calendar, gaps)
@@ -102,9 +103,9 @@ def _reads_labels(column: SourceColumn, wanted: Column | None, *, is_literal: bo
     # Where only one side codes a choice as 0 and 1, the other's 1 may mean no.
     is_recoded = (0 not in known and len(known) > 1) if wanted.is_flag else known == {0, 1}
     # Stata's encode turns numbers that were text into labels, and 1 may be labelled as no.
-    words = FLAG_WORDS if wanted.is_flag else {}
+    words = FLAG_WORDS.keys() - {"none"} if wanted.is_flag else ()
     names = [column.labels[code] for code in known]
-    are_numbers = all(number_in(words.get(x.casefold(), x)) is not None for x in names)
+    are_numbers = all(x.casefold() in words or number_in(x) is not None for x in names)
     return column.is_nominal and (are_numbers or (is_recoded and not is_literal))
 
 
@@ -134,22 +135,11 @@ def _dates(cells: pa.ChunkedArray, start: str, step: str, gaps: Collection[str])
     return pa.chunked_array([text if start else pc.utf8_slice_codeunits(text, len("YYYY-MM-DDT"))])
 
 
-def _decoded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The cells' own values, however they were packed. A duration is in days, whatever its unit."""
-    if pa.types.is_dictionary(cells.type):
-        return _decoded(cells.cast(cells.type.value_type))
-    if pa.types.is_run_end_encoded(cells.type):
-        return _decoded(pc.run_end_decode(cells))
-    if pa.types.is_duration(cells.type):
-        return pa.chunked_array([cells.to_numpy() / np.timedelta64(1, "D")])
-    return cells.cast(pa.string()) if pa.types.is_large_string(cells.type) else cells
-
-
 def _joined(pieces: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     """The cells of several files as one column, which is text if they differ in type."""
-    if len({cells.type for cells in pieces}) > 1:
-        pieces = list(map(as_text, pieces))
-    return pa.chunked_array([chunk for cells in pieces for chunk in cells.chunks], pieces[0].type)
+    chunks = [chunk for cells in pieces for chunk in cells.chunks]
+    is_uniform = len({chunk.type for chunk in chunks}) == 1
+    return pa.chunked_array(chunks if is_uniform else map(as_text, chunks))
 
 
 def unit_in(description: str) -> str:
@@ -161,8 +151,7 @@ def unit_in(description: str) -> str:
 
 def unit_of(table: SourceTable, position: int) -> str:
     """The unit that a source states for a column, on which its files must agree."""
-    parts = table.columns[position].parts or [table.columns[position]]
-    stated = [(n, part.unit) for n, part in enumerate(parts) if part.unit]
+    stated = [(n, x.unit) for n, x in enumerate(table.columns[position].in_files) if x.unit]
     if not stated:
         return ""
     first, unit = stated[0]

@@ -1,8 +1,9 @@
 """A column's cells as numbers, however they are written."""
 
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Final
 
 import numpy as np
@@ -11,16 +12,8 @@ import pyarrow.compute as pc
 
 from cadsearch.arrays import Floats, Mask
 from cadsearch.data.cohort import measured
-from cadsearch.data.parsing.table import (
-    BLANK,
-    SourceTable,
-    TextColumn,
-    distinct_text,
-    is_numeric,
-    matching,
-    shown,
-)
-from cadsearch.data.parsing.values import LIMIT_SIGN, NUMBER, number_in
+from cadsearch.data.parsing.table import BLANK, SourceTable, TextColumn, is_numeric, matching, shown
+from cadsearch.data.parsing.values import LIMIT_SIGN, number_in
 from cadsearch.data.roles import SHARES, Column
 from cadsearch.errors import InputError
 
@@ -32,26 +25,29 @@ _TICKS_ADVICE: Final = "If the comma parts ticked boxes, name the column in --ca
 _COMMON_GAPS: Final = pa.array(["", "NA", "N/A", "NULL", "?", "."])
 _FAR_LARGER: Final = 20
 _TRIAL_ROWS: Final = 100
+_PERCENT_SIGN: Final = re.compile(r"(?<=\d)\s?%$")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Numbers:
     """A column's numbers.
 
     Attributes:
         values: NaN for a gap and for a word. A percentage is as it is shown.
         marks: Those of the point and the comma that its cells may hold.
-        is_word, is_limit, is_percent: The cells that are no numbers, those such as ``<0.01``, which
-            are read as the limit, and those that end in %.
-        others: If there are any, the cells that are neither gaps nor plain numbers, among "".
+        text: The cells, if some are more than bare numbers and common gaps.
+        is_plain: The cells that are gaps, bare numbers or percentages.
+        is_limit, is_percent, is_word: The cells such as ``<0.01``, which are read as the limit,
+            those that end in %, and those that are no numbers.
     """
 
     values: Floats
     marks: str
-    is_word: Mask
-    is_limit: Mask
-    is_percent: Mask
-    others: TextColumn | None = None
+    text: TextColumn | None = None
+    is_plain: Mask | np.bool = np.True_
+    is_limit: Mask | np.bool = np.False_
+    is_percent: Mask | np.bool = np.False_
+    is_word: Mask | np.bool = np.False_
 
 
 def read_numbers(
@@ -59,31 +55,33 @@ def read_numbers(
     position: int,
     cells: pa.ChunkedArray,
     gap_codes: Collection[str],
-    words: Mapping[str, str],
+    words: Mapping[str, float],
 ) -> Numbers:
     """The numbers in a column. ``words`` has the number for each word that stands for one."""
-    numbers = _cast(cells) or _parsed(table, position, cells, gap_codes, words)
-    codes = np.array([n for n in map(number_in, gap_codes) if n is not None])
-    if not len(codes):
-        return numbers
-    with np.errstate(over="ignore"):  # in single precision, which a file may have had too
-        is_gap = np.isin(numbers.values.astype(np.float32), codes.astype(np.float32))
-    return replace(numbers, values=np.where(is_gap, np.nan, numbers.values))
+    if not (numbers := _cast(cells)):
+        text = TextColumn.of(table, position, cells)
+        values, *forms = zip(*(_parsed(x, gap_codes, words) for x in text.values), strict=True)
+        masks = np.array([*forms, [value is None for value in values]]).take(text.codes, axis=1)
+        marks = ".," if pa.types.is_string(cells.type) else ""
+        numbers = Numbers(np.array(values, float)[text.codes], marks, text, *masks)
+    if gap_codes:
+        with np.errstate(over="ignore"):  # in single precision, which a file may have had too
+            codes = np.array(list(map(number_in, gap_codes)), np.float32)
+            is_gap = np.isin(numbers.values.astype(np.float32), codes)
+        numbers.values = np.where(is_gap, np.nan, numbers.values)
+    return numbers
 
 
 def _cast(cells: pa.ChunkedArray) -> Numbers | None:
     """The cells cast to numbers, which is quick but takes only bare numbers and common gaps."""
-    nowhere = np.zeros(len(cells), bool)
     if is_numeric(cells.type):
-        return Numbers(np.asarray(cells.to_numpy(), np.float64), "", nowhere, nowhere, nowhere)
+        return Numbers(np.asarray(cells.to_numpy(), np.float64), "")
     if pa.types.is_string(cells.type):
-        with suppress(pa.ArrowInvalid):
-            head = _without_gaps(cells[:_TRIAL_ROWS]).cast(pa.float64())  # a cast is slow to fail
-            try:
-                values = (_without_gaps(cells) if head.null_count else cells).cast(pa.float64())
-            except pa.ArrowInvalid:
-                values = _without_gaps(cells).cast(pa.float64())
-            return Numbers(values.to_numpy(), ".", nowhere, nowhere, nowhere)
+        for tidied, marks in ((lambda x: x, "."), (_without_gaps, "."), (_with_points, ".,")):
+            with suppress(pa.ArrowInvalid):
+                if len(cells) > _TRIAL_ROWS:  # a cast is slow to fail
+                    tidied(cells[:_TRIAL_ROWS]).cast(pa.float64())
+                return Numbers(tidied(cells).cast(pa.float64()).to_numpy(), marks)
     return None
 
 
@@ -91,45 +89,29 @@ def _without_gaps(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(cells, _COMMON_GAPS), pa.scalar(None, pa.string()), cells)
 
 
+def _with_points(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring(_without_gaps(pc.ascii_trim_whitespace(cells)), ",", ".")
+
+
 def _parsed(
-    table: SourceTable,
-    position: int,
-    cells: pa.ChunkedArray,
-    gap_codes: Collection[str],
-    words: Mapping[str, str],
-) -> Numbers:
-    """The numbers among any text: with decimal commas, limits, percentages, words and codes."""
-    original, which = distinct_text(table, position, cells)
-    text = pc.replace_substring(pc.utf8_trim(pc.utf8_lower(original), "'"), "−", "-")
-    text = pc.if_else(pc.is_in(text, pa.array([*BLANK, *gap_codes])), "nan", text)
-    is_percent = matching(text, r"\d\s?%$")
-    text = pc.if_else(is_percent, pc.utf8_rtrim(text, " \u00a0%"), text)
-    is_number = is_plain = _are_numbers(text)
-    is_limit = np.zeros_like(is_plain)
-    others = None
-    if not is_plain.all():
-        others = TextColumn(table, position, pc.if_else(is_plain, "", original).to_pylist(), which)
-        bare = pc.replace_substring_regex(text, LIMIT_SIGN, "")
-        is_limit = _are_numbers(bare) & ~is_plain
-        text = pc.if_else(is_limit, bare, text)
-        for word, number in words.items():
-            text = pc.if_else(pc.equal(text, word), number, text)
-        is_number = _are_numbers(text)
-    text = pc.replace_substring(pc.if_else(is_number, text, "nan"), ",", ".")
-    values = text.cast(pa.float64()).to_numpy()[which]
-    marks = ".," if pa.types.is_string(cells.type) else ""
-    return Numbers(values, marks, ~is_number[which], is_limit[which], is_percent[which], others)
-
-
-def _are_numbers(text: pa.Array) -> Mask:
-    return matching(text, rf"^({NUMBER}|[+-]?nan)$")
+    cell: str, gap_codes: Collection[str], words: Mapping[str, float]
+) -> tuple[float | None, bool, bool, bool]:
+    """A cell's number if it has one, and whether it is plain, a limit and a percentage."""
+    cell = cell.casefold().strip("'").replace("−", "-")
+    if cell in BLANK or cell in gap_codes or cell in ("-nan", "+nan"):
+        return np.nan, True, False, False
+    bare = _PERCENT_SIGN.sub("", cell)
+    if (number := number_in(bare)) is not None:
+        return number, True, False, bare != cell
+    limit = number_in(LIMIT_SIGN.sub("", bare))
+    return words.get(bare, limit), False, limit is not None, bare != cell
 
 
 def with_percentages(
     table: SourceTable,
     position: int,
     values: Floats,
-    is_percent: Mask,
+    is_percent: Mask | np.bool,
     unit: str = "",
     wanted: Column | None = None,
 ) -> tuple[Floats, str]:
@@ -140,7 +122,7 @@ def with_percentages(
     if unit == SHARES:
         values = 100 * values
         is_percent = np.isfinite(values)
-    if not is_percent.any():
+    if not np.count_nonzero(is_percent):
         return values, unit
     plain = values[~is_percent & (np.nan_to_num(values) != 0)]
     if not len(plain) and (wanted or unit != "%"):
@@ -149,10 +131,12 @@ def with_percentages(
     if whole is None:
         row = int(np.argmax(is_percent))
         others = "the model's numbers" if wanted else "the column's other numbers"
-        raise InputError(
-            f"{table.place(row, position)}: the percent format makes {values[row]:g}% either "
-            f"{values[row]:g} or {values[row] / 100:g}, and {others} do not show which. Save the "
-            "column as plain numbers, on the scale of those."
+        raise table.error(
+            row,
+            position,
+            f"the percent format makes {values[row]:g}% either {values[row]:g} or "
+            f"{values[row] / 100:g}, and {others} do not show which. Save the column as plain "
+            "numbers, on the scale of those.",
         )
     return np.where(is_percent, values / (100 / whole), values), unit
 
@@ -172,34 +156,30 @@ class NumberText:
 
     Attributes:
         marks: Those that its cells may hold.
-        read: Gives its numbers again, which are not kept.
         usual_size: That of its numbers in a model's training, or else 0.
     """
 
     position: int
     cells: pa.ChunkedArray
     marks: str
-    read: Callable[[], Numbers]
+    values: np.ndarray
     usual_size: float
-
-    def having(self, mark: str) -> Mask:
-        if mark not in self.marks:
-            return np.zeros(0, bool)
-        return matching(self.cells, rf"\d[{mark}]|[{mark}]\d")
 
     def has_decimals(self, mark: str, unclear: str) -> bool:
         """Whether some cell has the mark, and it can be nothing but a decimal one."""
-        has_mark = self.having(mark)
-        return bool(has_mark.any()) and not matching(self.cells.filter(has_mark), unclear).all()
+        marked = (chunk.filter(_having(mark, chunk)) for chunk in self.cells.chunks)
+        return any(not matching(cells, unclear).all() for cells in marked)
 
     def may_have_thousands(self) -> bool:
         """Whether numbers without a point are far larger than those with, as 996 is than 1.275."""
-        has_point = self.having(".")
-        if not has_point.any():
-            return False
-        sizes = np.abs(np.nan_to_num(self.read().values))
+        has_point = _having(".", self.cells)
+        sizes = np.abs(np.nan_to_num(self.values), dtype=float)
         largest = sizes[~has_point].max(initial=self.usual_size)
-        return bool(largest > _FAR_LARGER * np.median(sizes[has_point]))
+        return bool(has_point.any() and largest > _FAR_LARGER * np.median(sizes[has_point]))
+
+
+def _having(mark: str, cells: pa.Array | pa.ChunkedArray) -> Mask:
+    return matching(cells, rf"\d[{mark}]|[{mark}]\d")
 
 
 def require_one_decimal_mark(
@@ -208,8 +188,8 @@ def require_one_decimal_mark(
     """Refuse a table in which a comma or a point might separate thousands."""
 
     def first_with(mark: str, among: Collection[NumberText]) -> str:
-        for column in among:
-            for row in np.flatnonzero(column.having(mark))[:1].tolist():
+        for column in (column for column in among if mark in column.marks):
+            for row in np.flatnonzero(_having(mark, column.cells))[:1].tolist():
                 return f"{table.place(row, column.position)}: {shown(column.cells[row].as_py())}"
         return ""
 

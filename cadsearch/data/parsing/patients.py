@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Indices, Labels
-from cadsearch.data.cohort import level_key
+from cadsearch.data.cohort import Note, NoteKind, level_key
 from cadsearch.data.parsing.table import TextColumn, is_blank, restore, shown
-from cadsearch.data.parsing.values import code_key, is_date, number_in
+from cadsearch.data.parsing.values import DATE, code_key, number_in
 from cadsearch.data.visits import UNDATED, Visits
 from cadsearch.errors import InputError, listed
 
@@ -40,7 +40,7 @@ _FORMS: Final = (
     *("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y", "%y-%m-%d", "%Y-%m", "%m-%Y"),
     *("%d-%b-%Y", "%d-%b-%y", "%b-%d-%Y", "%Y-%b-%d", "%b-%Y"),
 )
-DATES_REMEDY: Final = "Save all the dates as YYYY-MM-DD."
+_DATES_REMEDY: Final = "Save all the dates as YYYY-MM-DD."
 
 # As Week 12, 6 months and REDCap's visit_2_arm_1 are.
 _NUMBERED: Final = re.compile(
@@ -72,35 +72,28 @@ class Patients:
     of_row: Indices
 
     @classmethod
-    def one_per_row(cls, rows: int) -> "Patients":
-        return cls([str(number) for number in range(1, rows + 1)], np.arange(rows))
-
-    @classmethod
     def named_in(cls, column: TextColumn) -> "Patients":
         column = clean_ids(column)
         if "" in column.values:
             problem = "the patient id is empty. Fill it in on every row, or remove the row."
-            raise column.error(column.first_row(""), problem)
+            raise column.refusal("", problem)
         for word in (value for value in column.values if value.casefold() in _NOT_PATIENTS):
             problem = f"{word!r} looks like a summary row or a failed formula, not a patient."
-            raise column.error(column.first_row(word), f"{problem} Remove or correct the row.")
+            raise column.refusal(word, f"{problem} Remove or correct the row.")
         return cls(column.values, column.codes)
 
-    def labels(self, candidates: Labels) -> Labels:
-        """Each patient's label: positive if any candidate is, negative if all are, else unknown."""
+    def labels(self, column: TextColumn, candidates: Labels) -> Labels:
+        """Each patient's label: positive if any candidate is, negative if all are, else unknown.
+
+        Labels that stand on one of a patient's rows, as REDCap writes them, are refused. Taken as
+        the rows' own, they would leave the healthy with several rows unknown.
+        """
         labels = np.full(len(self.ids), NEGATIVE, np.int8)
         labels[self.of_row[candidates == UNLABELLED]] = UNLABELLED
         labels[self.of_row[candidates == POSITIVE]] = POSITIVE
-        return labels
-
-    def require_whole_labels(self, column: TextColumn, candidates: Labels) -> None:
-        """Refuse labels that stand on one of a patient's rows, as REDCap writes them.
-
-        Taken as the rows' own, they would leave the healthy with several rows unknown.
-        """
         told = np.bincount(self.of_row, candidates != UNLABELLED)
-        is_lost = (self.labels(candidates) == UNLABELLED) & (told > 0)
-        if is_lost.sum() >= _FEWEST_LOST and told.max() == 1:
+        is_lost = (labels == UNLABELLED) & (told > 0)
+        if np.count_nonzero(is_lost) >= _FEWEST_LOST and told.max() == 1:
             flag = f"--patient-label-column {column.table.flag_value(column.position)}"
             raise column.error(
                 int(np.argmax(is_lost[self.of_row] & (candidates == UNLABELLED))),
@@ -108,6 +101,7 @@ class Patients:
                 f"others. If the label is the patient's, pass {flag}. If those patients' labels "
                 "are unknown, leave all their rows empty.",
             )
+        return labels
 
     def stated_labels(self, column: TextColumn, stated: Labels, candidates: Labels) -> Labels:
         """The labels in a patient label column. A positive candidate fills in an empty one."""
@@ -129,20 +123,21 @@ class Patients:
         codes = self._agreed(column, column.codes, blank, what, advice)
         return np.array([*column.values, ""], object)[codes]
 
-    def splits(self, column: TextColumn) -> np.ndarray:
-        """``train``, ``val``, ``test`` or "" for each patient. One in both of the first trains."""
+    def splits(self, column: TextColumn, notes: list[Note]) -> np.ndarray:
+        """``train``, ``val`` or ``test`` for each patient. One in both of the first trains."""
         column = column.respelled(lambda text: "" if is_blank(text) else text.casefold())
         for value in column.values:
             if value not in SPLIT_WORDS:
-                problem = (
-                    f"{shown(value)} is not train, val or test. Correct it, or pass --ignore split."
-                )
-                raise column.error(column.first_row(value), problem)
+                advice = "Correct it, or pass --ignore split."
+                raise column.refusal(value, f"{shown(value)} is not train, val or test. {advice}")
         parts = column.respelled(SPLIT_WORDS.__getitem__)
         sides = self._values(parts.respelled(lambda part: part.replace("val", "train")), "splits")
         trains = np.zeros(len(self.ids), bool)
         trains[self.of_row[np.array(parts.values)[parts.codes] == "train"]] = True
-        return np.where((sides == "train") & ~trains, "val", sides)
+        if unassigned := (sides == "").sum():
+            text = f"Patients with an empty split, who count as train: {unassigned:,}."
+            notes.append(Note(NoteKind.PATIENTS, text))
+        return np.select([sides == "test", trains | (sides == "")], ["test", "train"], "val")
 
     def _agreed(
         self, column: TextColumn, codes: np.ndarray, blank: int, what: str, advice: str
@@ -172,8 +167,8 @@ def clean_ids(column: TextColumn) -> TextColumn:
     for value in filter(_FLOAT_SPELLING.fullmatch, column.values):
         number = Decimal(value.replace(",", "."))
         if int(number.as_tuple().exponent) > 0 or number >= 2**53:
-            raise column.error(
-                column.first_row(value),
+            raise column.refusal(
+                value,
                 f"the id {shown(value)} has been rounded as a number, which can merge patients. "
                 "Export the ids again, as text.",
             )
@@ -185,7 +180,7 @@ def clean_ids(column: TextColumn) -> TextColumn:
         other = spellings.setdefault(plain, value)
         if other != value:
             problem = f"the ids {shown(value)} and {shown(other)} may be one. Spell them alike."
-            raise column.error(column.first_row(value), problem)
+            raise column.refusal(value, problem)
     # Among ids such as 7.1 and 7.2, the id 7.0 is no whole number.
     if whole and all(value in whole or value.isdecimal() or not value for value in column.values):
         return column.respelled(lambda value: whole.get(value, value))
@@ -204,7 +199,7 @@ def read_dates(cells: Sequence[str], refusal: Refusal) -> pd.Series:
     if best.hasnans:
         cell = filled[best.isna()].iloc[0]
         raise refusal(
-            cell, f"{shown(cell)} is not a date in the form of the others. {DATES_REMEDY}"
+            cell, f"{shown(cell)} is not a date in the form of the others. {_DATES_REMEDY}"
         )
     for other in readings:
         if not (other.hasnans or other.equals(best)):
@@ -213,7 +208,7 @@ def read_dates(cells: Sequence[str], refusal: Refusal) -> pd.Series:
             days = (best.iloc[at], other.iloc[at])
             meanings = " or ".join(f"{day.day} {day:%B %Y}" for day in days)
             problem = f"{shown(cell)} may be {meanings}, and no other date shows which."
-            raise refusal(cell, f"{problem} {DATES_REMEDY}")
+            raise refusal(cell, f"{problem} {_DATES_REMEDY}")
     return best.reindex(everything.index)
 
 
@@ -235,7 +230,7 @@ def read_moments(cells: Sequence[str], refusal: Refusal) -> Floats:
     whole = in_days(dates) if dates.dtype.kind == "M" else dates.fillna(0).to_numpy(float)
     moments = whole[day_codes] + in_days(times.dt.tz_localize(None))[clock_codes]
     for cell in np.array(cells, object)[np.isnan(moments)]:
-        raise refusal(cell, f"{shown(cell)} is not a date and a time. {DATES_REMEDY}")
+        raise refusal(cell, f"{shown(cell)} is not a date and a time. {_DATES_REMEDY}")
     return np.asarray(moments)
 
 
@@ -251,11 +246,10 @@ def known_dates(column: TextColumn, gap_codes: Collection[str], unknown: str = "
     return column.respelled(lambda cell: unknown if cell in gaps else cell)
 
 
-def first_dates(column: TextColumn, ids: TextColumn | None) -> tuple[TextColumn, int]:
+def first_dates(column: TextColumn, patients: Patients) -> tuple[TextColumn, int]:
     """The column with each patient's first date in all their rows, and how many have several."""
-    dates = read_dates(column.values, lambda cell, why: column.error(column.first_row(cell), why))
-    patients = clean_ids(ids).codes if ids else np.arange(len(column.codes))
-    by_patient = dates.iloc[column.codes].groupby(patients)
+    dates = read_dates(column.values, column.refusal)
+    by_patient = dates.iloc[column.codes].groupby(patients.of_row)
     codes, firsts = pd.factorize(by_patient.transform("min"), use_na_sentinel=False)
     values = ["" if pd.isna(first) else _written(first) for first in firsts]
     return replace(column, values=values, codes=codes), int((by_patient.nunique() > 1).sum())
@@ -284,10 +278,7 @@ def read_visits(
     ``learnt`` has the order of named visits in the training of a model that is read for.
     """
     column = column.respelled(restore)
-
-    def refusal(cell: str, problem: str) -> Exception:
-        return column.error(column.first_row(cell), problem)
-
+    refusal = column.refusal
     for cell in filter(is_blank, column.values):
         raise refusal(cell, "the visit is empty. Fill it in on every row, or remove the row.")
     is_dated = column.where(lambda cell: cell.casefold() != UNDATED)
@@ -317,9 +308,8 @@ def read_visits(
 
 def _stored_order(column: TextColumn, learnt: Mapping[str, float]) -> dict[str, float]:
     """The order that a model knows, with what each file stores that does not contradict it."""
-    source = column.table.columns[column.position]
     order = dict(learnt)
-    for part in source.parts or [source]:
+    for part in column.table.columns[column.position].in_files:
         own = {level_key(name): float(number) for name, number in part.order.items()}
         if not order or {order[name] == own[name] for name in own.keys() & order.keys()} == {True}:
             order |= own
@@ -351,7 +341,7 @@ def _times(cells: list[str], refusal: Refusal) -> Floats:
         _require_plain_numbers(cells, refusal)
         _require_year_first(cells, refusal)
         return np.array([float(each["number"].replace(",", ".")) for each in numbered.values()])
-    if any(map(is_date, cells)):
+    if any(map(DATE.fullmatch, cells)):
         return read_moments(cells, refusal)
     usual = pd.Series(words, dtype=object).mode().get(0)
     odd = next(cell for cell in cells if cell not in words or words[cell] != usual)
@@ -390,4 +380,4 @@ def _require_year_first(cells: list[str], refusal: Refusal) -> None:
             year_first, *others = (each.dt.year.between(1900, 2200).all() for each in dates)
             if any(others) and not year_first:
                 problem = f"{shown(cells[0])} looks like a date that ends in its year."
-                raise refusal(cells[0], f"{problem} {DATES_REMEDY}")
+                raise refusal(cells[0], f"{problem} {_DATES_REMEDY}")

@@ -4,11 +4,14 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from cadsearch.data.cohort import DETECT
 from cadsearch.data.column_names import is_index_name, name_key, names_a_person, respellings
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.parsing.meaning import code_text, unknown_codes
-from cadsearch.data.parsing.table import SourceTable
+from cadsearch.data.parsing.table import SourceColumn, SourceTable
 from cadsearch.data.parsing.values import GapCodes, split_code
 from cadsearch.data.roles import (
     CANDIDATE_TEXT,
@@ -35,6 +38,9 @@ _FLAGS: Final = {
 }
 _GROUP: Final = "--by or --promise-by"
 _MOST_UNUSED: Final = 20
+_ROLES: Final = tuple(Role)
+_NO_CODES: Final = GapCodes()
+_NO_MODEL: Final = Roles()
 _RESERVED: Final = {name_key(name): name for name in RESERVED_NAMES}
 
 
@@ -43,6 +49,19 @@ class NoLabelColumn(InputError):
 
 
 @dataclass(frozen=True)
+class Request:
+    """What is asked of a table besides its layout. The fields are ``load_cohort``'s arguments."""
+
+    roles: Roles | None
+    need_labels: bool = True
+    group_column: str | None = None
+    date_column: str | None = None
+    image_column: str | None = None
+    groups: Sequence[str] = ()
+    precision: DTypeLike = np.float32
+
+
+@dataclass(eq=False)
 class Positions:
     """The positions of a table's columns: by role, by kept name and by feature name.
 
@@ -51,7 +70,8 @@ class Positions:
         gaps: The codes that mean missing.
         model: The roles of the model that it is read for. Without one, they are empty.
         is_open: Whether the other features' cells decide their kind. If not, they are numbers.
-        unused: Columns that are neither features nor special, and are read only for the audit.
+        unused: Columns that are neither features nor special, and are read only for the audit,
+            lest one name the person behind several ids.
         groups: The columns to group by.
     """
 
@@ -59,86 +79,75 @@ class Positions:
     kept: dict[str, int]
     features: dict[str, int]
     notes: tuple[str, ...] = ()
-    categorical: frozenset[int] = frozenset()
-    gaps: GapCodes = field(default_factory=GapCodes)
-    model: Roles = field(default_factory=Roles)
+    categorical: Collection[int] = ()
+    gaps: GapCodes = _NO_CODES
+    model: Roles = _NO_MODEL
     is_open: bool = False
-    ignored: frozenset[int] = frozenset()
-    unused: tuple[int, ...] = ()
+    ignored: Collection[int] = ()
+    unused: Sequence[int] = ()
     groups: dict[str, int] = field(default_factory=dict)
 
     def kept_columns(self, features: Collection[str]) -> dict[str, int]:
         """The kept columns, with the groups that are not among the features that were read."""
-        taken = {*self.kept.values(), *(self.features[name] for name in features)}
+        taken = {*self.kept.values(), *map(self.features.get, features)}
         return self.kept | {name: at for name, at in self.groups.items() if at not in taken}
 
 
-def find_positions(
-    table: SourceTable,
-    layout: TableLayout,
-    model: Roles | None,
-    need_labels: bool,
-    image_column: str | None = None,
-    groups: Sequence[str] = (),
-) -> Positions:
-    """Find the column of each role in a table.
-
-    Without a ``model``'s roles, every column that has no other role is a feature. Each of
-    ``groups`` that is not a feature is kept.
-    """
+def find_positions(table: SourceTable, layout: TableLayout, request: Request) -> Positions:
+    """Find the column of each role. Without a model, those that have no other are features."""
+    model = request.roles
     ignored = named_by(table, layout.ignore, "--ignore", required=model is None)
-    special = _special_columns(table, layout, ignored, need_labels)
+    special = _special_columns(table, layout, ignored, request.need_labels)
     if (visit := _visit_column(table, layout, model, special)) is not None:
         special[VISIT] = visit
-    if image_column:
-        special[IMAGE_ID] = _require(table, image_column, "--image-column")
+    if request.image_column:
+        special[IMAGE_ID] = _require(table, request.image_column, "--image-column")
     kept = _kept_columns(table, layout, special, ignored)
     taken = {*special.values(), *kept.values(), *ignored}
-    barred = _barred_columns(table, taken)
-    found = feature_positions(table, layout, model, taken | barred.keys())
-    grouped = {
-        name: found.features[name]
-        if name in found.features
-        else _group_column(table, name, special)
-        for name in groups
-    }
-    return replace(
-        found,
-        special=special,
-        kept=kept,
-        groups={name: at for name, at in grouped.items() if at != special.get(SPLIT)},
-        notes=found.notes if model else (*barred.values(), *found.notes),
-        is_open=model is None,
-        ignored=frozenset(ignored),
-        unused=_possible_ids(table, {*ignored, *kept.values(), *barred} - {*special.values()}),
-    )
+    barred = [n for n, column in enumerate(table.columns) if n not in taken and _is_barred(column)]
+
+    found = feature_positions(table, layout, model, taken.union(barred))
+    found.special = special
+    found.kept = kept
+    found.ignored = ignored
+    for name in request.groups:
+        at = found.features[name] if name in found.features else _group_column(table, name, special)
+        if at != special.get(SPLIT):
+            found.groups[name] = at
+    if model is None:
+        found.is_open = True
+        why = "is left out: an index, id or label is no feature."
+        found.notes = (*(f"Column {table.names[n]!r} {why}" for n in barred), *found.notes)
+    unused = taken.union(barred).difference(special.values())
+    named_first = sorted(unused, key=lambda n: (not names_a_person(table.names[n]), n))
+    found.unused = named_first[:_MOST_UNUSED]
+    return found
 
 
 def other_columns(
     table: SourceTable,
     positions: Positions,
     features: Collection[str],
-    baselines: Collection[str] = (),
-    image_column: str | None = None,
-) -> tuple[Column, ...]:
-    """The rows of the table of roles for all columns but those ``features``.
-
-    Their order does not depend on the table's.
-    """
-    columns = []
-    for role in Role:
-        if (position := positions.special.get(role)) is not None:
-            names_files = role == IMAGE_ID and image_column
-            columns.append(Column.of(table.names[position], Role.IMAGE if names_files else role))
+    layout: TableLayout,
+    request: Request,
+) -> list[Column]:
+    """The roles of all columns but those ``features``, in an order that is not the table's."""
+    special = positions.special
+    columns = [
+        Column.of(
+            table.names[special[x]], Role.IMAGE if x == IMAGE_ID and request.image_column else x
+        )
+        for x in _ROLES
+        if x in special
+    ]
     kept = positions.kept_columns(features)
     for name, position in kept.items():
-        role = Role.BASELINE if name in baselines else Role.KEPT
+        role = Role.BASELINE if name in layout.baseline else Role.KEPT
         unit = DAYS if table.columns[position].is_duration else ""
         columns.append(Column.of(name, role, unit=unit))
-    used = {*positions.special.values(), *kept.values()}
-    used.update(positions.features[name] for name in features)
+    used = {*special.values(), *kept.values(), *map(positions.features.get, features)}
     ignored = sorted(name for position, name in enumerate(table.names) if position not in used)
-    return (*columns, *(Column.of(name, Role.IGNORED) for name in ignored))
+    return columns + [Column.of(name, Role.IGNORED) for name in ignored]
 
 
 def _kept_columns(
@@ -157,14 +166,9 @@ def _kept_columns(
     return {name: position for name, position in kept.items() if name_key(name) not in _RESERVED}
 
 
-def _barred_columns(table: SourceTable, taken: set[int]) -> dict[int, str]:
-    """The columns whose names show that they are no features, each with a note that says so."""
-    return {
-        position: f"Column {each.name!r} is left out: an index, id or label is no feature."
-        for position, each in enumerate(table.columns)
-        if position not in taken
-        and (each.is_index or is_index_name(each.name) or name_key(each.name) in _RESERVED)
-    }
+def _is_barred(column: SourceColumn) -> bool:
+    """Whether its name shows that it is no feature."""
+    return column.is_index or is_index_name(column.name) or name_key(column.name) in _RESERVED
 
 
 def _group_column(table: SourceTable, name: str, special: dict[str, int]) -> int:
@@ -188,29 +192,25 @@ def _group_column(table: SourceTable, name: str, special: dict[str, int]) -> int
     return position
 
 
-def _possible_ids(table: SourceTable, unused: set[int]) -> tuple[int, ...]:
-    """Those of the unused columns that are read, lest one name the person behind several ids."""
-    named_first = sorted(unused, key=lambda n: (not names_a_person(table.names[n]), n))
-    return tuple(named_first[:_MOST_UNUSED])
-
-
 def feature_positions(
     table: SourceTable, layout: TableLayout, model: Roles | None, taken: Collection[int]
 ) -> Positions:
     """The features and how to read them: a model's, or else all columns that are not taken."""
     notes: tuple[str, ...] = ()
-    columns = [replace(x, name=x.name + IN_DAYS) if x.is_duration else x for x in table.columns]
+    in_days = table
+    if any(column.is_duration for column in table.columns):
+        columns = [replace(x, name=x.name + IN_DAYS) if x.is_duration else x for x in table.columns]
+        in_days = replace(table, columns=columns)
+    named = {n for n, column in enumerate(table.columns) if column.is_nominal}
     if model is None:
-        features = {column.name: n for n, column in enumerate(columns) if n not in taken}
+        model = _NO_MODEL
+        features = {name: n for n, name in enumerate(in_days.names) if n not in taken}
         categorical = named_by(table, layout.categorical, "--categorical")
-        categorical |= {n for n, column in enumerate(columns) if column.is_categorical}
-        named = {n for n, column in enumerate(columns) if column.is_nominal}
+        categorical |= {n for n, column in enumerate(table.columns) if column.is_categorical}
     else:
-        features, notes = _find_features(model, replace(table, columns=columns), taken)
-        categorical = {features[name] for name in model.categorical}
-        numeric = set(features.values()) - categorical
-        named = categorical | ({n for n, x in enumerate(columns) if x.is_nominal} - numeric)
-    model = model or Roles()
+        features, notes = _find_features(model, in_days, taken)
+        categorical = {features[name] for name in model.levels}
+        named = categorical | named.difference(features.values())
     declared = [*table.missing_values, *model.missing_values, *_declared_gap_codes(table, layout)]
     if not model.is_literal:  # in a column of names, unknown is one more of them
         learnt = _labelled_gap_codes(table, set(features.values()) - named)
@@ -218,15 +218,16 @@ def feature_positions(
             notes += (f"Codes that are labelled as unknown are gaps: {listed(new, 10)}.",)
         declared += [*learnt, *_labelled_gap_codes(table, set(taken) - named)]
     gaps = GapCodes.of(declared, table, features)
-    return Positions({}, {}, features, notes, frozenset(categorical), gaps, model)
+    return Positions({}, {}, features, notes, categorical, gaps, model)
 
 
 def _labelled_gap_codes(table: SourceTable, positions: Iterable[int]) -> list[str]:
     """The codes in those columns that are labelled as unknown, as --missing-values takes them."""
     codes = {
-        f"{column.name}={code_text(code)}"
-        for column in map(table.columns.__getitem__, positions)
-        for part in column.parts or [column]
+        f"{table.names[position]}={code_text(code)}"
+        for position in positions
+        for part in table.columns[position].in_files
+        if part.labels
         for code in unknown_codes(part.labels)
         if not isinstance(code, str)  # Stata's .a is a gap already
     }
@@ -356,9 +357,9 @@ def _find_features(
 ) -> tuple[dict[str, int], tuple[str, ...]]:
     """Each feature's position, and a note on those found under another name."""
     found = {name: at for name in model.names if (at := table.find(name)) is not None}
-    sought = [name for name in model.names if name not in found]
-    if not sought:
+    if len(found) == len(model.names):
         return found, ()
+    sought = [name for name in model.names if name not in found]
     # A column that training ignored may have been respelled too, and is not to be mistaken.
     ignored = {each.name: table.find(each.name) for each in model.having(Role.IGNORED)}
     used = {*taken, *found.values(), *ignored.values()}

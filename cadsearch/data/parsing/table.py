@@ -8,14 +8,13 @@ from string import ascii_lowercase
 from typing import Any, Final, Self
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cadsearch.arrays import Indices, Mask, Matrix
+from cadsearch.arrays import Indices, Mask
 from cadsearch.data.cohort import Provenance
 from cadsearch.data.column_names import matches, name_key
-from cadsearch.data.limits import require_columns, require_memory, require_roi_size
+from cadsearch.data.limits import require_columns
 from cadsearch.errors import InputError
 
 LINES_PER_FILE: Final = 2**40  # in a table of several files, a line also says which file it is in
@@ -28,7 +27,7 @@ _FORMULA = re.compile(r"['\s]*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class SourceColumn:
     """A column's cells, and what its source says about them. ``meaning.py`` applies that.
 
@@ -66,6 +65,11 @@ class SourceColumn:
     @classmethod
     def holding(cls, name: str, cells: pa.ChunkedArray, **described: Any) -> Self:
         return cls(name, lambda: cells, **described)
+
+    @property
+    def in_files(self) -> tuple["SourceColumn", ...]:
+        """Its parts, or else the column itself."""
+        return self.parts or (self,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +110,7 @@ class SourceTable:
 
     def require_distinct(self, used: Iterable[int], ignored: Collection[int]) -> None:
         """Refuse columns that share a name, unless there is no doubt about which is read."""
-        for position in sorted(used):
+        for position in sorted(used) if len(self._positions) < len(self.names) else ():
             twins = self._positions[name_key(self.names[position])]
             twins = [n for n in twins if n == position or n not in ignored]
             if len(twins) > 1:
@@ -124,7 +128,8 @@ class SourceTable:
             if not 1 <= abs(number) <= width:
                 return None
             return number - 1 if number > 0 else width + number
-        return next(iter(self._named(name)), None)
+        named = self._named(name)
+        return named[0] if named else None
 
     def find_all(self, pattern: str) -> list[int]:
         """The columns of that name, or else all that match it as a pattern."""
@@ -141,6 +146,9 @@ class SourceTable:
         source = self.files[file] if self.files else self.source
         return f"{source}, {self.unit} {line}, column {self.flag_value(position)}"
 
+    def error(self, row: int, position: int, problem: str) -> InputError:
+        return InputError(f"{self.place(row, position)}: {problem}")
+
     def row_name(self, row: int) -> str:
         """A row's name in a message. It leaves out the file's name, which may be a patient's."""
         file, line = divmod(self.lines[row], LINES_PER_FILE)
@@ -148,6 +156,8 @@ class SourceTable:
 
     def _named(self, name: str) -> list[int]:
         alike = self._positions.get(name_key(name), [])
+        if len(alike) < 2:
+            return alike
         return [position for position in alike if self.names[position] == name] or alike
 
     @cached_property
@@ -173,9 +183,26 @@ class TextColumn:
     codes: Indices
 
     @classmethod
-    def of(cls, table: SourceTable, position: int, cells: pa.ChunkedArray) -> Self:
-        values, codes = distinct_text(table, position, cells)
-        return cls(table, position, values.to_pylist(), codes)
+    def of(cls, table: SourceTable, position: int, cells: pa.ChunkedArray) -> "TextColumn":
+        try:
+            chunks = cells.dictionary_encode("encode").chunks  # which share one dictionary
+            values = as_text(chunks[-1].dictionary).to_pylist()
+        except pa.ArrowException:
+            advice = "Convert it, or add it to --ignore."
+            problem = f"expected text or numbers, not {cells.type}. {advice}"
+            raise table.error(0, position, problem) from None
+        codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks], dtype=np.intp)
+        trimmed = [value.strip(_PADDING) if value else "" for value in values]
+        return cls._merging(table, position, trimmed, codes)
+
+    @classmethod
+    def _merging(cls, table: SourceTable, position: int, texts: list[str], codes: Indices) -> Self:
+        """The column in which equal texts are one value."""
+        if len(set(texts)) == len(texts):
+            return cls(table, position, texts, codes)
+        places: dict[str, int] = {}
+        merged = np.array([places.setdefault(text, len(places)) for text in texts], np.intp)
+        return cls(table, position, list(places), merged[codes])
 
     @property
     def lines(self) -> Indices:
@@ -183,16 +210,17 @@ class TextColumn:
 
     def where(self, test: Callable[[str], object]) -> Mask:
         """Whether each distinct value passes the test."""
-        return np.array([bool(test(value)) for value in self.values], bool)
+        return np.fromiter(map(bool, map(test, self.values)), bool)
 
     def cells(self) -> np.ndarray:
         return np.array(self.values, object)[self.codes]
 
-    def first_row(self, value: str) -> int:
-        return int(np.argmax(self.codes == self.values.index(value)))
-
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.table.place(row, self.position)}: {problem}")
+        return self.table.error(row, self.position, problem)
+
+    def refusal(self, value: str, problem: str) -> InputError:
+        """The error for the first row that has this value."""
+        return self.error(int(np.argmax(self.codes == self.values.index(value))), problem)
 
     def as_typed(self) -> "TextColumn":
         """The column with "" for each gap, and without the apostrophes that defuse formulas."""
@@ -202,8 +230,7 @@ class TextColumn:
         spellings = list(map(spell, self.values))
         if spellings == self.values:
             return self
-        codes, values = pd.factorize(np.array(spellings, object))
-        return TextColumn(self.table, self.position, list(values), codes[self.codes])
+        return self._merging(self.table, self.position, spellings, self.codes)
 
 
 def numbered_names(width: int) -> list[str]:
@@ -226,29 +253,13 @@ def shown(cell: object) -> str:
     return repr(text if len(text) <= 40 else f"{text[:40]}...")
 
 
-def distinct_text(
-    table: SourceTable, position: int, cells: pa.ChunkedArray
-) -> tuple[pa.Array, Indices]:
-    """A column's distinct texts, trimmed, and each row's position among them."""
-    try:
-        encoded = as_text(cells).fill_null("").dictionary_encode().combine_chunks()
-    except pa.ArrowException:
-        raise InputError(
-            f"{table.place(0, position)}: expected text or numbers, not {cells.type}. Convert it, "
-            "or add it to --ignore."
-        ) from None
-    trimmed = pc.utf8_trim(encoded.dictionary, _PADDING).dictionary_encode()
-    return trimmed.dictionary, np.asarray(trimmed.indices, np.intp)[encoded.indices.to_numpy()]
-
-
-def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+def as_text(cells: pa.Array) -> pa.Array:
     """The cells as text. Whole numbers are spelled without a fraction."""
     if not pa.types.is_floating(cells.type):
         return cells.cast(pa.string())
-    exact_below = 2.0 ** (np.finfo(cells.type.to_pandas_dtype()).nmant + 1)
-    numbers, which = np.unique(cells.to_numpy(), return_inverse=True)
-    spellings = [_spelled(number, exact_below) for number in numbers]
-    return pa.chunked_array([spellings], pa.string()).take(which)
+    numbers = cells.to_numpy(zero_copy_only=False)
+    exact_below = 2.0 ** (np.finfo(numbers.dtype).nmant + 1)
+    return pa.array([_spelled(number, exact_below) for number in numbers], pa.string())
 
 
 def _spelled(number: np.floating, exact_below: float) -> str:
@@ -265,52 +276,6 @@ def matching(text: pa.Array | pa.ChunkedArray, pattern: str) -> Mask:
 
 def is_numeric(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
-
-
-def as_pixels(table: SourceTable, position: int) -> Matrix:
-    """One row of pixels in [0, 1] per cell, NaN where the cell is empty."""
-
-    def error(row: int, problem: str) -> InputError:
-        return InputError(f"{table.place(row, position)}: {problem}")
-
-    column = table.columns[position]
-    chunks = [chunk for part in column.parts or [column] for chunk in part.cells().chunks]
-    if not all(_holds_lists(chunk) or chunk.null_count == len(chunk) for chunk in chunks):
-        raise error(0, "expected a list of pixels, as Parquet can hold. Or pass --ignore roi.")
-    sizes = np.concatenate(list(map(_sizes, chunks)))
-    filled = sizes > 0
-    size = int(sizes[np.argmax(filled)])
-    require_roi_size(size, table.source)
-    require_memory(len(sizes), size, table.source)
-    unlike = filled & (sizes != size)
-    if unlike.any():
-        row = int(np.argmax(unlike))
-        raise error(row, f"{sizes[row]} pixels, but {size} above. Give all regions one size.")
-
-    pixels = np.full((len(sizes), size), np.nan, np.float32)
-    rows = np.flatnonzero(filled)
-    for values in (chunk.flatten() for chunk in chunks if size and _holds_lists(chunk)):
-        white = np.float32({pa.uint8(): 255, pa.uint16(): 65535}.get(values.type, 1))
-        block = values.to_numpy(zero_copy_only=False).astype(np.float32).reshape(-1, size) / white
-        outside = (np.isfinite(block) & ((block < 0) | (block > 1))).any(axis=1)
-        if outside.any():
-            problem = "pixels must lie in [0, 1], or be uint8 or uint16."
-            raise error(rows[np.argmax(outside)], problem)
-        pixels[rows[: len(block)]] = block
-        rows = rows[len(block) :]
-    return pixels
-
-
-def _sizes(cells: pa.Array) -> Indices:
-    if not _holds_lists(cells):
-        return np.zeros(len(cells), np.intp)
-    return np.asarray(pc.list_value_length(cells).fill_null(0))
-
-
-def _holds_lists(cells: pa.Array) -> bool:
-    return pa.types.is_nested(cells.type) and is_numeric(
-        getattr(cells.type, "value_type", pa.null())
-    )
 
 
 def defuse(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
@@ -15,10 +15,8 @@ from cadsearch.arrays import Floats, Indices, Mask
 from cadsearch.data.cohort import Category, level_code, level_key
 from cadsearch.data.parsing.table import SourceTable, TextColumn, is_blank, restore, shown
 
-NUMBER: Final = r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)"
-EXACT_BELOW: Final = 2.0**24  # float32 holds every smaller whole number
-
-_NUMBER: Final = re.compile(NUMBER, re.IGNORECASE | re.ASCII)
+_EXACT_BELOW: Final = 2.0**24  # float32 holds every smaller whole number
+_NUMBER: Final = re.compile(r"(?ai)[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|inf|infinity)")
 _LONG_CODE: Final = re.compile(r"[1-9]\d{15,}")  # more digits than float64 holds
 # As 0231, 412.10 and 1,3 are.
 _CODE: Final = re.compile(r"0\d+(\.\d+)?|\d+\.\d*[1-9]\d*0|\d+,\d*[1-9]\d*")
@@ -26,9 +24,9 @@ _FINAL_STOP: Final = re.compile(r"(?<=[^\W\d]{2})[.,;]$")
 _SYNONYMS: Final = {"yes": "true", "true": "yes", "no": "false", "false": "no"}
 
 # Among numbers these words are numbers, and among other words they are levels.
-NUMBER_WORDS: Final = {"none": "nan", "true": "1", "false": "0"}
-LIMIT_SIGN: Final = r"^([<>]=?|[≤≥])\s*"  # as a laboratory reports what it could not measure
-FLAG_WORDS: Final = NUMBER_WORDS | {"yes": "1", "no": "0"}  # for a model that knows only 0 and 1
+NUMBER_WORDS: Final = {"none": np.nan, "true": 1.0, "false": 0.0}
+FLAG_WORDS: Final = NUMBER_WORDS | {"yes": 1.0, "no": 0.0}  # for a model that knows only 0 and 1
+LIMIT_SIGN: Final = re.compile(r"^([<>]=?|[≤≥])\s*")  # of what a laboratory could not measure
 
 MAX_LEVELS: Final = 100
 GROUPED: Final = re.compile(r"[+-]?\d{1,3}([.,'\u2019\s]\d{3})+([.,]\d+)?")
@@ -37,7 +35,7 @@ WITH_UNIT: Final = re.compile(r"[+-]?\d+([.,]\d+)?\s?(?P<unit>(%|°|[^\W\d])[^\s
 _FEW_NUMBERS: Final = 5  # as many as may be grades or stages among words
 _LONGEST_LEVEL: Final = 100
 _MONTH: Final = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE: Final = re.compile(  # 1:32 is a titre
+DATE: Final = re.compile(  # 1:32 is a titre
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d{4}|\d\d)|(?!1:\d+$)\d\d?:\d\d(:\d\d)?"
     r"|(19|20)\d\d[-/](0\d|1[012])|\d\d?/(19|20)\d\d"
     rf"|(\d\d?[-/. ]*)?{_MONTH}[-/. ]*(\d\d?,? )?(\d{{4}}|\d\d))([t :.].*)?",
@@ -67,7 +65,7 @@ def level_in(cell: str) -> str:
     cell = _tidied(cell)
     if (number := number_in(cell)) is None or _LONG_CODE.fullmatch(cell):
         return cell
-    short = np.float32(number) if abs(number) < EXACT_BELOW else number
+    short = np.float32(number) if abs(number) < _EXACT_BELOW else number
     return str(int(short)) if short.is_integer() else str(short)
 
 
@@ -85,29 +83,32 @@ def as_levels(
     ``0231`` and ``231`` are, stay apart. A level takes the spelling that a model knows, if its
     code is among those ``known``.
     """
-    column = column.respelled(lambda x: "" if level_key(level_in(x)) in gap_codes else _tidied(x))
+    column = column.respelled(
+        lambda x: "" if gap_codes and code_key(x) in gap_codes else _tidied(x)
+    )
     keys = set(map(level_key, column.values))
-    spellings = Counter(map(level_in, keys))
+    spellings = Counter(level_in(key) for key in keys if number_in(key) is not None)
 
     def settled(level: str) -> str:
-        plain = level_in(level)
-        bare = _FINAL_STOP.sub("", level)
+        if not level or (known and level_code(level) in known):
+            return level
         if number_in(level) is None:
+            bare = _FINAL_STOP.sub("", level)
             others = [bare, f"{level}.", _SYNONYMS.get(level_key(level), level)]
             if level.endswith("%") and (percent := number_in(level[:-1])) is not None:
                 others.append(level_in(str(percent / 100)))
             usual = bare if level_key(bare) in keys else level
         elif spellings[level_in(level_key(level))] == 1:
+            plain = level_in(level)
             others = [plain, plain.replace(".", ","), *map(plain.zfill, range(2, 10))]
             if "." in plain:
                 others.append(f"{plain}0")
             usual = level if _CODE.fullmatch(level) else plain
         else:
-            others = []
-            usual = level
-        return next((x for x in [level, *others] if known and level_code(x) in known), usual)
+            return level
+        return next((x for x in others if known and level_code(x) in known), usual)
 
-    levels = column.respelled(lambda level: level and settled(level))
+    levels = column.respelled(settled)
     first = {level_key(level): level for level in sorted(levels.values, reverse=True)}
     levels = levels.respelled(lambda level: first[level_key(level)])
     return levels, len(levels.values) < len(column.values)
@@ -116,19 +117,20 @@ def as_levels(
 def encoded(name: str, levels: TextColumn) -> tuple[Category, Floats]:
     """The category, and each row's code."""
     level_of_code: dict[float, str] = {}
-    for level in sorted(filter(None, levels.values), key=level_key):
-        other = level_of_code.setdefault(level_code(level), level)
+    codes = {level: level_code(level) for level in filter(None, levels.values)}
+    for level in sorted(codes, key=level_key):
+        other = level_of_code.setdefault(codes[level], level)
         if other != level:
-            raise levels.error(
-                levels.first_row(level),
+            raise levels.refusal(
+                level,
                 f"the levels {shown(other)} and {shown(level)} happen to have the same code, and "
                 "could not be told apart. Spell one of them otherwise.",
             )
-    codes = np.array([level_code(level) if level else np.nan for level in levels.values])
-    return Category(name, tuple(level_of_code.values())), codes[levels.codes]
+    by_value = np.array([codes.get(level, np.nan) for level in levels.values])
+    return Category(name, tuple(level_of_code.values())), by_value[levels.codes]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GapCodes:
     """The codes that mean a missing value, held as ``code_key`` spells them.
 
@@ -140,7 +142,7 @@ class GapCodes:
 
     declared: tuple[str, ...] = ()
     everywhere: frozenset[str] = frozenset()
-    by_position: Mapping[int, frozenset[str]] = field(default_factory=dict)
+    by_position: Mapping[int, set[str]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -152,16 +154,16 @@ class GapCodes:
         """
         declared = tuple(dict.fromkeys(declared))
         everywhere = set()
-        by_position: dict[int, frozenset[str]] = {}
+        by_position = defaultdict(set)
         for column, code in map(split_code, declared):
             if column is None:
                 everywhere.add(code_key(code))
             elif (position := features.get(column, table.find(column))) is not None:
-                by_position[position] = by_position.get(position, frozenset()) | {code_key(code)}
-        return cls(declared, frozenset(everywhere), by_position)
+                by_position[position].add(code_key(code))
+        return cls(declared, frozenset(everywhere), dict(by_position))
 
     def at(self, position: int) -> frozenset[str]:
-        return self.everywhere | self.by_position.get(position, frozenset())
+        return self.everywhere.union(self.by_position.get(position, ()))
 
 
 def split_code(declared: str) -> tuple[str | None, str]:
@@ -188,29 +190,28 @@ class CellKind(Enum):
     STRAY = "numbers with text among them"
 
 
-def has_stray_text(numbers: np.ndarray, words: TextColumn) -> bool:
+def has_stray_text(numbers: np.ndarray, words: Mapping[str, int]) -> bool:
     """Whether a column is one of numbers, in which the text is a mistake.
 
-    Args:
-        numbers: The column's plain numbers.
-        words: Its other cells, with "" for gaps and plain numbers.
+    It has these plain numbers, and so many cells of each of these other texts.
     """
     numbers = numbers[np.isfinite(numbers)]
-    counts = np.bincount(words.codes, minlength=len(words.values))
-    is_word = words.where(lambda text: text and text.casefold() not in NUMBER_WORDS)
-    is_numeric = words.where(GROUPED.fullmatch) | _with_one_unit(words)
+    units = {x: found["unit"].casefold() for x in words if (found := WITH_UNIT.fullmatch(x))}
+    # Many such as 12 mg are quantities, and a few such as 2a and 2b are levels.
+    sharing = Counter(units.values())
+    numeric = {word for word in units if sharing[units[word]] > 2 * _FEW_NUMBERS}
+    numeric.update(filter(GROUPED.fullmatch, words))
     if len(numbers):  # without any, <40 and >60 are bands
-        is_numeric |= words.where(_is_limit)
-    is_word &= ~is_numeric
-    if len(numbers) + counts[is_numeric].sum() >= counts[is_word].sum():
+        numeric.update(x for x in words if number_in(LIMIT_SIGN.sub("", x)) is not None)
+    others = [x for x in words.keys() - numeric if x.casefold() not in NUMBER_WORDS]
+    if len(numbers) + sum(words[x] for x in numeric) >= sum(words[x] for x in others):
         return True
-    is_varied = len(np.unique(numbers)) > max(is_word.sum(), _FEW_NUMBERS)
-    return bool(is_varied or has_long_numbers(numbers))
+    return len(np.unique(numbers)) > max(len(others), _FEW_NUMBERS) or has_long_numbers(numbers)
 
 
 def has_long_numbers(numbers: np.ndarray) -> bool:
     """Whether some numbers are so large that single precision may have merged them."""
-    return bool((np.abs(numbers[np.isfinite(numbers)]) >= EXACT_BELOW).any())
+    return bool((np.abs(numbers[np.isfinite(numbers)]) >= _EXACT_BELOW).any())
 
 
 def kind_of(levels: TextColumn, patients: Indices, has_values: Mask) -> CellKind:
@@ -220,15 +221,19 @@ def kind_of(levels: TextColumn, patients: Indices, has_values: Mask) -> CellKind
     """
     is_level = levels.where(bool)
     filled = is_level[levels.codes]
+    counts = np.bincount(levels.codes)
     if is_level.sum() == 1 and filled[has_values].all():  # with gaps, it is a box that was ticked
         return CellKind.CONSTANT
-    for kind, pattern in ((CellKind.DATE, _DATE), (CellKind.PATH, _PATH)):
-        if 2 * levels.where(pattern.fullmatch)[levels.codes].sum() >= filled.sum():
+    for kind, pattern in ((CellKind.DATE, DATE), (CellKind.PATH, _PATH)):
+        if 2 * counts[levels.where(pattern.fullmatch)].sum() >= counts[is_level].sum():
             return kind
-    pairs = pd.unique(patients[filled] * len(levels.values) + levels.codes[filled])
-    patients_with = np.bincount(pairs % len(levels.values))
-    if 2 * (patients_with == 1).sum() > len(pairs):
-        return CellKind.ID
+    somebody = np.empty(len(counts), np.intp)
+    somebody[levels.codes] = patients
+    is_shared = np.bincount(levels.codes, somebody[levels.codes] != patients) > 0
+    if unshared := np.sum(is_level & ~is_shared):
+        pairs = pd.unique(patients[filled] * len(counts) + levels.codes[filled])
+        if 2 * unshared > len(pairs):
+            return CellKind.ID
     if is_level.sum() > MAX_LEVELS or max(map(len, levels.values)) > _LONGEST_LEVEL:
         return CellKind.FREE_TEXT
     return CellKind.CATEGORY
@@ -250,25 +255,6 @@ def are_dates(name: str, numbers: Floats) -> bool:
     return bool(days[0] > _RECENT_SERIAL and days[-1] < _SERIALS[1]) and len(days) > 10
 
 
-def is_date(text: str) -> bool:
-    return _DATE.fullmatch(text) is not None
-
-
 def is_date_or_free_text(text: str) -> bool:
     is_unbroken_date = re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d", text)
-    return bool(_DATE.fullmatch(text) or is_unbroken_date) or len(text) > _LONGEST_LEVEL
-
-
-def _with_one_unit(words: TextColumn) -> Mask:
-    """Whether each value is one of many different numbers with the same unit.
-
-    Examples are 45% and 12 mg. A few values such as 2a and 2b are levels.
-    """
-    found = map(WITH_UNIT.fullmatch, words.values)
-    units = [match and match["unit"].casefold() for match in found]
-    counts = Counter(filter(None, units))
-    return np.array([counts[unit or ""] > 2 * _FEW_NUMBERS for unit in units], bool)
-
-
-def _is_limit(text: str) -> bool:
-    return number_in(re.sub(LIMIT_SIGN, "", text)) is not None
+    return bool(DATE.fullmatch(text) or is_unbroken_date) or len(text) > _LONGEST_LEVEL
