@@ -19,7 +19,8 @@ from benchmarks.measuring import Comparison, seconds
 from benchmarks.training_sets import training_set
 from cadsearch.arrays import Floats, Matrix
 from cadsearch.data.datasets import simulate
-from cadsearch.models.boosting.adaboost import BINS, AdaBoost
+from cadsearch.models.boosting.adaboost import AdaBoost
+from cadsearch.models.boosting.binned_trees import BINS
 from cadsearch.models.strategies.costs import FalsePositiveTolerance
 from cadsearch.models.training_set import TrainingSet
 

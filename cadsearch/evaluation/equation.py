@@ -24,7 +24,7 @@ from cadsearch.data.parsing.values import is_date_or_free_text
 from cadsearch.data.rows import Rows
 from cadsearch.evaluation.characteristics import varies_widely
 from cadsearch.evaluation.records import Equation, Pooling, Term, TermKind
-from cadsearch.models.linear.logistic import LINEAR_WITHIN
+from cadsearch.models.linear.algebra import Linear, compressed
 from cadsearch.models.patient_steps import SoftPooling, TopKPooling
 from cadsearch.models.steps import build
 from cadsearch.screening.pipeline import LOG_ODDS, Ensemble, Model, Pipeline
@@ -34,35 +34,24 @@ from cadsearch.screening.screener import Screener, contexts_of
 MOST_FEATURES = 200
 
 _DIGITS = 6
-# Each linear learner, with the standard deviations beyond which it compresses a value, if it does.
-_LINEAR_LEARNERS: dict[object, float | None] = {
-    "logistic": float(LINEAR_WITHIN),
-    "svm": None,
-    "self-training": None,
-    "co-training": None,
-}
 
 
 @dataclass(frozen=True)
 class _Summand:
-    """One pipeline's part in a score. ``weight`` is in its coefficients and intercept already."""
+    """One pipeline's part in a score. ``weight`` is in its formula already."""
 
     pipeline: Pipeline
     preprocessor: Preprocessor
     weight: float
-    coefficients: Floats
-    intercept: float
-    linear_within: float | None
+    formula: Linear
 
     def points(self, column: int, values: Floats, width: int) -> Floats:
         """What each of these values of one feature adds to the score."""
         rows = np.full((len(values), width), np.nan, np.float32)
         rows[:, column] = values
         own = self.preprocessor.sources == column
-        encoded = self.preprocessor.for_training(rows, keep_gaps=False)[:, own].astype(np.float64)
-        if self.linear_within:
-            encoded = self.linear_within * np.arcsinh(encoded / self.linear_within)
-        return np.asarray(encoded @ self.coefficients[own])
+        encoded = self.preprocessor.for_training(rows, keep_gaps=False)[:, own]
+        return compressed(encoded, self.formula.linear_within) @ self.formula.coefficients[own]
 
 
 class _Feature(NamedTuple):
@@ -91,7 +80,8 @@ def equation_of(screener: Screener, training: Cohort) -> Equation | None:
     features = [_feature(summands, rows, column) for column in used.tolist()]
     if not all(each.terms for each in features):
         return None
-    intercept = sum(each.intercept for each in summands) + sum(each.constant for each in features)
+    intercept = sum(each.formula.intercept for each in summands)
+    intercept += sum(each.constant for each in features)
     equation = Equation(
         intercept=round(intercept, _DIGITS),
         terms=[term for each in features for term in each.terms],
@@ -118,20 +108,15 @@ def _summands(model: Model) -> list[_Summand]:
         return []
     summands = []
     for pipeline, scale, share in zip(model.members, model.scales, model.weights, strict=True):
-        name = pipeline.params["learner.name"]
-        if name not in _LINEAR_LEARNERS or not isinstance(pipeline.preprocessor, Preprocessor):
+        formula = pipeline.learner.formula
+        if not (isinstance(formula, Linear) and isinstance(pipeline.preprocessor, Preprocessor)):
             return []
-        fitted = pipeline.learner.state()
         weight = share * scale.slope
-        summand = _Summand(
-            pipeline=pipeline,
-            preprocessor=pipeline.preprocessor,
-            weight=weight,
-            coefficients=weight * fitted["coef_"].ravel(),
-            intercept=weight * fitted["intercept_"].item() + share * scale.intercept,
-            linear_within=_LINEAR_LEARNERS[name],
+        weighted = formula._replace(
+            coefficients=weight * formula.coefficients,
+            intercept=float(weight * formula.intercept + share * scale.intercept),
         )
-        summands.append(summand)
+        summands.append(_Summand(pipeline, pipeline.preprocessor, weight, weighted))
     return summands
 
 
@@ -194,9 +179,9 @@ def _by_amount(summands: Sequence[_Summand], name: str, column: int) -> _Feature
         for place in np.flatnonzero(each.preprocessor.numeric == column):
             mean = float(each.preprocessor.mean[place])
             deviation = float(each.preprocessor.deviation[place]) or 1.0
-            slope = float(each.coefficients[place]) / deviation
-            if each.linear_within:
-                curve = mean, each.linear_within * deviation
+            slope = float(each.formula.coefficients[place]) / deviation
+            if each.formula.linear_within:
+                curve = mean, each.formula.linear_within * deviation
                 curves[curve] = curves.get(curve, 0.0) + slope
             else:
                 slopes.append((slope, mean))

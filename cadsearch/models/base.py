@@ -10,26 +10,17 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from pydantic import TypeAdapter, ValidationError
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_array
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cadsearch.arrays import (
     NEGATIVE,
     POSITIVE,
-    UNLABELLED,
     Floats,
     Indices,
-    Mask,
     Matrix,
     load_arrays,
     save_arrays,
@@ -38,14 +29,11 @@ from cadsearch.arrays import (
 from cadsearch.data.images import Images
 from cadsearch.errors import InputError
 from cadsearch.models.training_set import TrainingSet, require_both_classes
-from cadsearch.spec.methods import LIMITS
 
 State = Mapping[str, NDArray[Any]]
 
 ARRAYS_FILE = "learner.npz"
 USUAL_EPOCHS = 10
-
-EMPTY_POOL = "There are no unlabelled rows, so the learner trained on labelled rows alone."
 
 
 class Unchanged:
@@ -55,7 +43,41 @@ class Unchanged:
         return training
 
 
-class Learner(BaseEstimator, ABC):
+class StandIns(NamedTuple):
+    """Values to try in place of each feature's own. A variant of a row has one of them in it.
+
+    Attributes:
+        values: Whole rows, by visit and by choice. Choice k has each feature's k-th stand-in.
+        visits: Each row's place in ``values``.
+        features: The feature that each column is derived from.
+        bounds: Feature f's variants have the numbers from ``bounds[f]`` to ``bounds[f + 1]``.
+    """
+
+    values: Matrix
+    visits: Indices
+    features: Indices
+    bounds: Indices
+
+    @property
+    def variants(self) -> tuple[Indices, Indices]:
+        """Each variant's feature, and its choice."""
+        changed = np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
+        return changed, np.arange(len(changed)) - self.bounds[changed]
+
+
+class Formula(Protocol):
+    """A fitted learner's arithmetic, which tells what a feature changes without scoring again."""
+
+    def scores(self, rows: Matrix) -> Floats: ...
+
+    def scores_with(self, rows: Matrix, stand_ins: StandIns) -> Floats:
+        """For each row, the scores of its variants, and last its own."""
+
+    def steps(self) -> float:
+        """The work of scoring a row, in steps down a tree."""
+
+
+class Learner(ABC):
     """A model that ranks candidates.
 
     A higher score is more suspicious, and 0 is its own decision boundary.
@@ -63,6 +85,9 @@ class Learner(BaseEstimator, ABC):
 
     stored: ClassVar[tuple[str, ...]]
     """The fitted attributes that scoring needs. Their names are part of the model format."""
+
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """The slow imports that it puts off until a fit, so that a stored model loads without them."""
 
     @abstractmethod
     def learn(self, training: TrainingSet) -> Self:
@@ -77,10 +102,10 @@ class Learner(BaseEstimator, ABC):
         self.learn(training)
         return 0
 
-    def finish(self) -> None:
+    def finish(self) -> None:  # noqa: B027
         """Let go of whatever only training needs."""
 
-    def move_to(self, device: str) -> None:
+    def move_to(self, device: str) -> None:  # noqa: B027
         """Score on that device from now on, if it can use one. A finished learner is on the CPU."""
 
     def scores(self, rows: Matrix, images: Images | None, groups: Indices | None = None) -> Floats:
@@ -95,6 +120,11 @@ class Learner(BaseEstimator, ABC):
     def notes(self) -> list[str]:
         """What a trial should record about the fit, such as that it did not converge."""
         return []
+
+    @property
+    def formula(self) -> Formula | None:
+        """That of a linear model or of trees."""
+        return None
 
     @property
     def keeps_rows(self) -> bool:
@@ -138,12 +168,10 @@ class EpochLearner(Learner):
         return self
 
 
-class CostLearner(ClassifierMixin, Learner):
-    """A binary scikit-learn classifier that takes a cost per row.
+class CostLearner(Learner):
+    """A learner that takes a cost per row. A subclass has ``_fit``, and a formula or ``_score``."""
 
-    It checks the input, so that a subclass holds only its algorithm: ``_fit`` and ``_score``.
-    """
-
+    uses_pool: ClassVar[bool] = False
     classes_: NDArray[Any]
     n_features_in_: int
 
@@ -151,146 +179,43 @@ class CostLearner(ClassifierMixin, Learner):
     def _fit(self, training: TrainingSet, costs: Floats) -> list[str]:
         """Set the ``stored`` attributes, and return the fit's notes."""
 
-    @abstractmethod
-    def _score(self, rows: Matrix) -> Floats: ...
-
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit on two classes, of which the greater is positive. Weights are the rows' costs.
-
-        A learner that takes unlabelled rows knows them by a third label, -1.
-        """
-        self.notes_ = self._fit(*self._from_arrays(X, y, sample_weight))
-        return self
+    def _score(self, rows: Matrix) -> Floats:
+        formula = self.formula
+        assert formula is not None
+        return formula.scores(rows)
 
     def learn(self, training: TrainingSet) -> Self:
-        known = training.labelled()
-        require_both_classes(known.labels)
-        checked, costs = self._from_arrays(known.rows, known.labels, known.costs)
-        self.notes_ = self._fit(replace(known, rows=checked.rows), costs)
+        if not self.uses_pool:
+            training = training.labelled()
+        self.notes_ = self._fit(training, self._set_up(training))
         return self
 
-    def decision_function(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self)
-        return self._score(self._validated(X, reset=False))
+    def scores(
+        self, rows: ArrayLike, images: Images | None, groups: Indices | None = None
+    ) -> Floats:
+        return self._score(as_rows(rows, self.n_features_in_))
 
-    def predict(self, X: ArrayLike) -> NDArray[Any]:
-        is_positive = self.decision_function(X) > 0
-        return self.classes_[is_positive.astype(int)]
+    def decision_function(self, X: ArrayLike) -> Floats:
+        return self.scores(X, None)
 
     def notes(self) -> list[str]:
         return list(getattr(self, "notes_", ()))
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
-    def _validated(self, *arrays: ArrayLike, reset: bool = True) -> Any:
-        finite = "allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True
-        return validate_data(
-            self, *arrays, dtype=np.float32, order="C", ensure_all_finite=finite, reset=reset
-        )
-
-    def _from_arrays(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> tuple[TrainingSet, Floats]:
-        """A checked training set in which each row is a patient, and its costs."""
-        rows, given = self._validated(X, y)
-        known = self._is_labelled(given)
-        self.classes_ = _two_classes(given[known])
-        labels = np.where(known, given == self.classes_[1], UNLABELLED).astype(np.int8)
-        if np.asarray(sample_weight).shape == known.shape:
-            sample_weight = np.asarray(sample_weight)[known]
-        costs = np.zeros(len(rows))
-        costs[known] = _checked_costs(sample_weight, labels[known] == POSITIVE)
-        return TrainingSet(rows, labels, np.arange(len(rows)), labels, costs), costs
-
-    def _is_labelled(self, labels: NDArray) -> Mask:
-        return np.ones(len(labels), bool)
-
-
-class PoolLearner(CostLearner):
-    """A classifier that also learns from a pool of unlabelled rows, whose costs are 0."""
-
-    pixels = False
-
-    def learn(self, training: TrainingSet) -> Self:
-        self.notes_ = self._fit(training, self._set_up(training))
-        return self
-
     def _set_up(self, training: TrainingSet) -> Floats:
         """Check a sweep's training set, record its classes and width, and return its costs."""
-        check_limits(self)
         costs = np.where(training.in_pool, 0.0, 1.0 if training.costs is None else training.costs)
         require_both_classes(training.labels[costs > 0])
         self.classes_ = np.array([NEGATIVE, POSITIVE], np.int8)
         self.n_features_in_ = training.rows.shape[1]
         return costs
 
-    def _from_arrays(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None
-    ) -> tuple[TrainingSet, Floats]:
-        training, costs = super()._from_arrays(X, y, sample_weight)
-        check_limits(self)
-        if self.pixels:
-            check_pixels(training.rows)
-        return replace(training, are_pixels=self.pixels), costs
 
-    def _is_labelled(self, labels: NDArray) -> Mask:
-        is_other = labels != UNLABELLED
-        if len(np.unique(labels[is_other])) > 1:
-            return is_other
-        # Beside one other label only, -1 is the negative class of the usual -1 and +1.
-        return super()._is_labelled(labels)
-
-
-def _two_classes(labels: NDArray) -> NDArray:
-    check_classification_targets(labels)
-    classes = np.unique(labels)
-    if len(classes) != 2:
-        found = "1 class" if len(classes) == 1 else f"{len(classes)} classes"
-        raise InputError(f"Only binary classification is supported. y has {found}; give it two.")
-    return classes
-
-
-def _checked_costs(sample_weight: ArrayLike | None, is_positive: Mask) -> Floats:
-    if sample_weight is None:
-        return np.ones(len(is_positive))
-    costs = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
-    if costs.shape != is_positive.shape:
-        raise InputError(
-            f"sample_weight must have shape {is_positive.shape}, one per row, got {costs.shape}."
-        )
-    if (costs < 0).any():
-        raise InputError(f"sample_weight must not be negative, got {costs.min()}.")
-    if not (costs[is_positive].any() and costs[~is_positive].any()):
-        raise InputError("sample_weight is zero for a whole class. Give both classes some weight.")
-    return costs
-
-
-def check_limits(estimator: BaseEstimator) -> None:
-    """Hold an estimator that was built in Python to the limits that a space would have."""
-    for name, value in estimator.get_params().items():
-        if name not in LIMITS:
-            continue
-        try:
-            plain = value.item() if isinstance(value, np.generic) else value
-            _limits_of(name).validate_python(plain, strict=True)
-        except ValidationError as error:
-            rule = error.errors()[0]["msg"].removeprefix("Input ")
-            raise InputError(f"{name} {rule}, got {value!r}.") from None
-
-
-def check_pixels(rows: np.ndarray) -> None:
-    if rows.min() < 0 or rows.max() > 1:
-        raise InputError("Pixels must lie between 0 and 1. Scale them, or pass pixels=False.")
-
-
-@cache
-def _limits_of(name: str) -> TypeAdapter[Any]:
-    return TypeAdapter(LIMITS[name])
+def as_rows(given: ArrayLike, width: int) -> Matrix:
+    """Rows as the compiled code takes them, which checks no bounds."""
+    rows = np.ascontiguousarray(given, np.float32)
+    if rows.shape[1:] != (width,):
+        raise InputError(f"The learner takes rows of {width} values, got the shape {rows.shape}.")
+    return rows
 
 
 def epoch_seed(seed: int | None, epoch: int) -> int:

@@ -1,56 +1,25 @@
-"""Any library's trees as one table of nodes, and extremely randomised trees."""
+"""Learners of pruned trees, and extremely randomised trees."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 from scipy.special import logit
-from sklearn import config_context
-from sklearn.tree import ExtraTreeClassifier
-from sklearn.utils import Tags, check_random_state
 
-from cadsearch.arrays import POSITIVE, Floats, Indices, Mask, Matrix
-from cadsearch.errors import InputError
+from cadsearch.arrays import Floats, Indices, Mask, Matrix
 from cadsearch.models.base import CostLearner, State
 from cadsearch.models.training_set import SYNTHETIC, TrainingSet, thinned
+from cadsearch.models.trees import LEAF, Forest, Splits, Tree, side_of
 
-LEAF = -1  # the children of a node that has none
 PATIENTS_IN_A_LEAF = 5
-
-_BLOCK = 256  # rows, which stay in the cache with one tree
 
 _MOST_ROWS = 5_000
 _MOST_SEED = np.iinfo(np.int32).max
 _SUREST = 0.995  # a unanimous forest would have infinite log odds
-
-
-class Tree(NamedTuple):
-    """A tree as arrays with one entry for each node, of which the first is the root.
-
-    Only the leaves' values count. A row goes right when its value is above the node's threshold.
-    """
-
-    children: NDArray[Any]
-    features: NDArray[Any]
-    thresholds: Floats
-    gap_goes_right: Mask
-    values: Floats
-
-    @property
-    def splits(self) -> tuple[NDArray[Any], NDArray[Any], Floats, Mask]:
-        return self.children, self.features, self.thresholds, self.gap_goes_right
-
-    @classmethod
-    def from_scikit_learn(cls, tree: Any) -> "Tree":
-        """A classifier's ``tree_``, with the probability of the positive class as its values."""
-        children = np.c_[tree.children_left, tree.children_right]
-        gap_goes_right = tree.missing_go_to_left == 0
-        return cls(
-            children, tree.feature, tree.threshold, gap_goes_right, tree.value[:, 0, POSITIVE]
-        )
 
 
 class WeightedRows(NamedTuple):
@@ -67,16 +36,6 @@ class WeightedRows(NamedTuple):
         return cls(training.rows[drawn[order]], patients[order], weights[order])
 
 
-def joined(trees: Sequence[Tree]) -> tuple[Indices, Tree]:
-    """Each tree's root, and all the trees' nodes in one table."""
-    sizes = [len(tree.values) for tree in trees]
-    roots = np.cumsum([0, *sizes[:-1]])
-    nodes = Tree(*map(np.concatenate, zip(*trees, strict=True)))
-    shifted = nodes.children + np.repeat(roots, sizes)[:, None]
-    children = np.where(nodes.children == LEAF, LEAF, shifted)
-    return roots, nodes._replace(children=children, features=nodes.features.clip(0))
-
-
 def pruned(tree: Tree, grown_on: WeightedRows) -> Tree:
     """The tree without the splits that set fewer than five patients apart.
 
@@ -84,29 +43,23 @@ def pruned(tree: Tree, grown_on: WeightedRows) -> Tree:
     split had set apart follow the others, and each leaf gets the weighted mean of its rows' values.
     """
     rows, patients, weights = grown_on
-    before, counts = _route(rows, patients, *tree.splits)
+    before, counts = _route(rows, patients, tree.splits)
     if counts.min() >= PATIENTS_IN_A_LEAF:
         return tree
     kept, children = _without_small_branches(tree.children, counts)
     # A leaf that was a split would still show where that lay.
     thresholds = np.where(children[:, 0] == LEAF, 0.0, tree.thresholds[kept])
     splits = children, tree.features[kept], thresholds, tree.gap_goes_right[kept]
-    after, _ = _route(rows, patients, *splits)
+    after, _ = _route(rows, patients, splits)
     totals = np.bincount(after, weights, len(kept))
     sums = np.bincount(after, weights * tree.values[before], len(kept))
     return Tree(*splits, sums / np.where(totals, totals, 1))
 
 
 @njit(cache=True, nogil=True)
-def _route(
-    rows: Matrix,
-    patients: Indices,
-    children: NDArray[Any],
-    features: NDArray[Any],
-    thresholds: Floats,
-    gap_goes_right: Mask,
-) -> tuple[Indices, Indices]:
+def _route(rows: Matrix, patients: Indices, splits: Splits) -> tuple[Indices, Indices]:
     """Each row's leaf, and the number of patients who pass through each node."""
+    children, features, thresholds, gap_goes_right = splits
     leaves = np.empty(len(rows), np.intp)
     counts = np.zeros(len(children), np.intp)
     latest = np.full(len(children), SYNTHETIC)
@@ -119,8 +72,7 @@ def _route(
             if children[node, 0] == LEAF:
                 break
             value = rows[row, features[node]]
-            right = (value > thresholds[node]) | (np.isnan(value) & gap_goes_right[node])
-            node = children[node, np.intp(right)]
+            node = children[node, side_of(value, thresholds[node], gap_goes_right[node])]
         leaves[row] = node
     return leaves, counts
 
@@ -156,79 +108,26 @@ class ForestLearner(CostLearner):
         *("features_", "thresholds_", "gap_goes_right_", "values_"),
     )
 
+    @property
+    def formula(self) -> Forest:
+        splits = self.children_, self.features_, self.thresholds_, self.gap_goes_right_
+        return Forest(self.roots_, Tree(*splits, self.values_), self._link)
+
     def restore(self, state: State) -> Self:
         super().restore(state)
-        nodes = np.arange(len(self.values_))
-        by_node = (self.features_, self.thresholds_, self.gap_goes_right_, self.values_)
-        # The compiled code checks no bounds, and ends only because children follow their parent.
-        if (
-            self.children_.shape != (len(nodes), 2)
-            or any(array.shape != nodes.shape for array in by_node)
-            or not np.isin(self.features_, range(self.n_features_in_)).all()
-            or not np.isin(self.roots_, nodes).all()
-            or not (self.children_ < len(nodes)).all()
-            or not ((self.children_ > nodes[:, None]).all(1) | (self.children_[:, 0] == LEAF)).all()
-        ):
-            raise InputError("The stored trees are damaged. Run the model's sweep again.")
+        self.formula.require_sound(self.n_features_in_)
         return self
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+    def _link(self, sums: Floats) -> Floats:
+        return sums
 
     def _keep(self, trees: Sequence[Tree], grown_on: WeightedRows) -> None:
         """Prune and store the trees."""
-        self.roots_, nodes = joined([pruned(tree, grown_on) for tree in trees])
-        self.children_ = nodes.children.astype(np.int32)
-        self.features_ = nodes.features.astype(np.int32)
-        self.thresholds_ = nodes.thresholds
-        self.values_ = nodes.values
-        self.gap_goes_right_ = nodes.gap_goes_right
-
-    def _sum_of_leaves(self, rows: Matrix) -> Floats:
-        splits = self.children_, self.features_, self.thresholds_, self.gap_goes_right_
-        return _sum_of_leaves(rows, self.roots_, *splits, self.values_)
+        self.roots_, nodes, _ = Forest.of([pruned(tree, grown_on) for tree in trees])
+        self.children_, self.features_, self.thresholds_, self.gap_goes_right_, self.values_ = nodes
 
 
-@njit(cache=True, nogil=True)
-def _sum_of_leaves(
-    rows: Matrix,
-    roots: NDArray[Any],
-    children: NDArray[Any],
-    features: NDArray[Any],
-    thresholds: Floats,
-    gap_goes_right: Mask,
-    values: Floats,
-) -> Floats:
-    sums = np.zeros(len(rows))
-    nodes = np.empty(_BLOCK, np.uint32)
-    descending = np.empty(_BLOCK, np.uint32)
-    for start in range(0, len(rows), _BLOCK):
-        block = rows[start : start + _BLOCK]
-        for root in roots:
-            for row in range(len(block)):
-                nodes[row] = root
-                descending[row] = row
-            # All rows go down one level at a time, so that none waits for another's memory.
-            count = len(block) if children[root, 0] != LEAF else 0
-            while count:
-                before = count
-                count = 0
-                for place in range(before):
-                    own = descending[place]
-                    node = nodes[own]
-                    value = block[own, np.uint32(features[node])]
-                    right = (value > thresholds[node]) | (np.isnan(value) & gap_goes_right[node])
-                    child = np.uint32(children[node, np.uint32(right)])
-                    nodes[own] = child
-                    descending[np.uint32(count)] = own
-                    count += children[child, 0] != LEAF
-            for row in range(len(block)):
-                sums[start + row] += values[nodes[row]]
-    return sums
-
-
+@dataclass(eq=False)
 class ExtraTrees(ForestLearner):
     """Extremely randomised trees. A score is the log odds of the trees' mean probability.
 
@@ -237,36 +136,32 @@ class ExtraTrees(ForestLearner):
         breadth: The features tried at each split, as a multiple of the square root of them all.
     """
 
-    def __init__(
-        self,
-        trees: int = 150,
-        leaf_size: int = 5,
-        breadth: float = 1.0,
-        random_state: int | None = 0,
-    ) -> None:
-        self.trees = trees
-        self.leaf_size = leaf_size
-        self.breadth = breadth
-        self.random_state = random_state
+    libraries = ("sklearn.tree",)
+
+    trees: int = 150
+    leaf_size: int = 5
+    breadth: float = 1.0
+    random_state: int | None = 0
 
     def _fit(self, training: TrainingSet, costs: Floats) -> list[str]:
-        rows = training.rows
         drawn, weights = thinned(costs, _MOST_ROWS, self.random_state)
-        tried = min(math.ceil(self.breadth * math.sqrt(rows.shape[1])), rows.shape[1])
-        leaf_size = max(self.leaf_size, PATIENTS_IN_A_LEAF)
-        member = ExtraTreeClassifier(min_samples_leaf=leaf_size, max_features=tried)
-        trees = self._grown(member, rows[drawn], training.is_positive[drawn], weights)
+        trees = self._grown(training.rows[drawn], training.is_positive[drawn], weights)
         self._keep(trees, WeightedRows.of(training, drawn, weights))
         return []
 
-    def _grown(
-        self, member: ExtraTreeClassifier, rows: Matrix, labels: Mask, weights: Floats
-    ) -> list[Tree]:
+    def _grown(self, rows: Matrix, labels: Mask, weights: Floats) -> list[Tree]:
         """The trees of ``ExtraTreesClassifier``, half of whose time on a small table is set-up."""
+        from sklearn import config_context
+        from sklearn.tree import ExtraTreeClassifier
+
         rows = np.asfortranarray(rows, np.float32)
         has_gaps = bool(np.isnan(rows).any())  # which a tree finds only by checking its input
-        seeds = check_random_state(self.random_state).randint(_MOST_SEED, size=self.trees)
-        member.random_state = np.random.RandomState()
+        seeds = np.random.RandomState(self.random_state).randint(_MOST_SEED, size=self.trees)
+        member = ExtraTreeClassifier(
+            min_samples_leaf=max(self.leaf_size, PATIENTS_IN_A_LEAF),
+            max_features=min(math.ceil(self.breadth * math.sqrt(rows.shape[1])), rows.shape[1]),
+            random_state=np.random.RandomState(),
+        )
         trees = []
         with config_context(skip_parameter_validation=True):
             for seed in seeds:
@@ -275,6 +170,6 @@ class ExtraTrees(ForestLearner):
                 trees.append(Tree.from_scikit_learn(member.tree_))
         return trees
 
-    def _score(self, rows: Matrix) -> Floats:
-        lead = self._sum_of_leaves(rows) / len(self.roots_) - 0.5
+    def _link(self, sums: Floats) -> Floats:
+        lead = sums / len(self.roots_) - 0.5
         return logit(0.5 + (2 * _SUREST - 1) * lead)

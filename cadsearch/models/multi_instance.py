@@ -15,11 +15,10 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
-from sklearn.utils.validation import validate_data
 from threadpoolctl import threadpool_limits
 
 from cadsearch.arrays import POSITIVE, UNLABELLED, Floats, Indices, Mask, Matrix
-from cadsearch.models.base import Learner
+from cadsearch.models.base import Learner, as_rows
 from cadsearch.models.linear.algebra import VECTORISED
 from cadsearch.models.training_set import TrainingSet, require_both_classes
 
@@ -60,6 +59,7 @@ class ConceptFit:
     converged: bool
 
 
+@dataclass(eq=False)
 class ConceptLearner(Learner):
     """A learner that keeps the concept of greatest training likelihood among several starts.
 
@@ -74,10 +74,9 @@ class ConceptLearner(Learner):
 
     stored = ("n_features_in_", "concept_")
 
-    def __init__(self, starts: int = 10, initial_scale: float = 0.1, random_state: int = 0) -> None:
-        self.starts = starts
-        self.initial_scale = initial_scale
-        self.random_state = random_state
+    starts: int = 10
+    initial_scale: float = 0.1
+    random_state: int = 0
 
     @abstractmethod
     def _fit_from(self, bags: Bags, concept: Floats) -> ConceptFit:
@@ -96,8 +95,7 @@ class ConceptLearner(Learner):
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
-        rows = validate_data(self, X, dtype=np.float32, order="C", reset=False)
-        return math.log(2) - distances(rows, self.concept_)
+        return math.log(2) - distances(as_rows(X, self.n_features_in_), self.concept_)
 
     def notes(self) -> list[str]:
         if getattr(self, "converged_", True):

@@ -49,18 +49,21 @@ class Context:
         """For each row that was given, the row that stands for it."""
         return np.arange(len(patients))
 
+    def sources(self, given: Grouped) -> Indices:
+        """For each of its columns, the one given column that it comes from."""
+        return np.arange(given.rows.shape[1])
+
     def prepare(self, training: TrainingSet) -> TrainingSet:
         return training
 
-    def _with_rows(self, training: TrainingSet, sources: Indices) -> TrainingSet:
-        """The set in this context. ``sources`` has the column that each new one comes from."""
+    def _with_rows(self, training: TrainingSet) -> TrainingSet:
         name = type(self).__name__
         embedding = training.is_embedding
         return replace(
             training,
             rows=training.cache.get(name, lambda: self.rows(training)),
             are_pixels=False,
-            is_embedding=None if embedding is None else embedding[sources],
+            is_embedding=None if embedding is None else embedding[self.sources(training)],
             cache=training.cache.within(name),
         )
 
@@ -72,8 +75,11 @@ class RelativeContext(Context):
         groups = Groups.of(given.patients)
         return _beside_distances(given.rows, groups.order, groups.bounds)
 
+    def sources(self, given: Grouped) -> Indices:
+        return np.tile(super().sources(given), 2)
+
     def prepare(self, training: TrainingSet) -> TrainingSet:
-        return self._with_rows(training, _repeated_columns(training, 2))
+        return self._with_rows(training)
 
 
 class SummaryContext(Context):
@@ -89,19 +95,19 @@ class SummaryContext(Context):
     def origins(self, patients: Indices) -> Indices:
         return np.unique(patients, return_inverse=True)[1]
 
+    def sources(self, given: Grouped) -> Indices:
+        return np.tile(super().sources(given), 3)
+
+    def without_each(self, given: Grouped) -> Matrix:
+        """For each row, the summary of its patient's other rows."""
+        groups = Groups.of(given.patients)
+        return _summaries_without_each(given.rows, groups.order, groups.bounds)
+
     def prepare(self, training: TrainingSet) -> TrainingSet:
         patients, firsts = np.unique(training.patients, return_index=True)
         labels = training.patient_labels[firsts]
-        summarised = replace(
-            self._with_rows(training, _repeated_columns(training, 3)),
-            patients=patients,
-            patient_labels=labels,
-        )
+        summarised = replace(self._with_rows(training), patients=patients, patient_labels=labels)
         return balanced(summarised, labels)
-
-
-def _repeated_columns(training: TrainingSet, count: int) -> Indices:
-    return np.tile(np.arange(training.rows.shape[1]), count)
 
 
 @dataclass(frozen=True)
@@ -160,6 +166,25 @@ def _summaries(rows: Matrix, order: Indices, bounds: Indices) -> Matrix:
     return result
 
 
+@njit(cache=True, nogil=True)
+def _summaries_without_each(rows: Matrix, order: Indices, bounds: Indices) -> Matrix:
+    width = rows.shape[1]
+    result = np.full((len(rows), 3 * width), np.nan, np.float32)
+    for patient in range(len(bounds) - 1):
+        own = order[bounds[patient] : bounds[patient + 1]]
+        for feature in range(width):
+            values = rows[own, feature].astype(np.float64)
+            present = np.sort(values[~np.isnan(values)])
+            total = present.sum()
+            for row, value in zip(own, values):  # noqa: B905
+                is_gap = np.isnan(value)
+                if count := len(present) - (not is_gap):
+                    result[row, feature] = present[int(value == present[0])]
+                    result[row, width + feature] = (total if is_gap else total - value) / count
+                    result[row, 2 * width + feature] = present[-1 - int(value == present[-1])]
+    return result
+
+
 class HistoryContext(Context):
     """The context of a patient's visits so far.
 
@@ -185,10 +210,13 @@ class HistoryContext(Context):
             visits.earlier[visit_of_group],
         )
 
+    def sources(self, given: Grouped) -> Indices:
+        width = given.rows.shape[1]
+        features, marks = np.split(np.arange(width), [width - given.gap_columns])
+        return np.r_[np.tile(features, _STATISTICS), marks, 0]  # any column tells the visit
+
     def prepare(self, training: TrainingSet) -> TrainingSet:
-        width = training.rows.shape[1]
-        features, marks = np.split(np.arange(width), [width - training.gap_columns])
-        return self._with_rows(training, np.r_[np.tile(features, _STATISTICS), marks, 0])
+        return self._with_rows(training)
 
 
 @njit(cache=True, nogil=True)

@@ -13,10 +13,12 @@ from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Indices, Labels, Matrix
-from cadsearch.models.base import EMPTY_POOL, PoolLearner
-from cadsearch.models.forests import LEAF, Tree, WeightedRows, joined, pruned
-from cadsearch.models.linear.algebra import project
+from cadsearch.models.base import State
+from cadsearch.models.classifiers import EMPTY_POOL, PoolLearner
+from cadsearch.models.forests import WeightedRows, pruned
+from cadsearch.models.linear.algebra import Linear
 from cadsearch.models.training_set import SYNTHETIC, TrainingSet
+from cadsearch.models.trees import LEAF, Forest, Tree
 
 _MOST_ITERATIONS = 200
 
@@ -28,10 +30,12 @@ class _LogisticPoolLearner(PoolLearner):
     coef_: Floats
     intercept_: float
 
-    def _score(self, rows: Matrix) -> Floats:
-        return project(rows, self.coef_) + self.intercept_
+    @property
+    def formula(self) -> Linear:
+        return Linear(self.coef_, self.intercept_)
 
 
+@dataclass(eq=False, repr=False)
 class SelfTraining(_LogisticPoolLearner):
     """scikit-learn's self-training around logistic regression. A score is the log odds.
 
@@ -41,10 +45,9 @@ class SelfTraining(_LogisticPoolLearner):
         rounds: The most rounds of labelling.
     """
 
-    def __init__(self, C: float = 1.0, confidence: float = 0.75, rounds: int = 10) -> None:
-        self.C = C
-        self.confidence = confidence
-        self.rounds = rounds
+    C: float = 1.0
+    confidence: float = 0.75
+    rounds: int = 10
 
     def _fit(self, training: TrainingSet, costs: Floats) -> list[str]:
         in_pool = training.in_pool
@@ -83,6 +86,7 @@ class _CostedLogistic(ClassifierMixin, BaseEstimator):
         return self.model_.predict_proba(X[:, :-1])
 
 
+@dataclass(eq=False, repr=False)
 class CoTraining(_LogisticPoolLearner):
     """Logistic regressions on two random halves of the columns. A score is their joint log odds.
 
@@ -92,13 +96,10 @@ class CoTraining(_LogisticPoolLearner):
         rounds: The rounds over which that is spread.
     """
 
-    def __init__(
-        self, C: float = 1.0, pool_share: float = 0.3, rounds: int = 5, random_state: int | None = 0
-    ) -> None:
-        self.C = C
-        self.pool_share = pool_share
-        self.rounds = rounds
-        self.random_state = random_state
+    C: float = 1.0
+    pool_share: float = 0.3
+    rounds: int = 5
+    random_state: int | None = 0
 
     def _fit(self, training: TrainingSet, costs: Floats) -> list[str]:
         columns = np.random.default_rng(self.random_state).permutation(training.rows.shape[1])
@@ -175,6 +176,7 @@ class _Member(NamedTuple):
         return pruned(tree, WeightedRows.of(training, used, self.weights[used]))
 
 
+@dataclass(eq=False, repr=False)
 class CoForest(PoolLearner):
     """A random forest whose trees label pool rows for each other.
 
@@ -193,19 +195,24 @@ class CoForest(PoolLearner):
         *("roots_", "children_", "features_", "thresholds_", "probabilities_"),
     )
 
-    def __init__(
-        self,
-        trees: int = 12,
-        leaf_size: int = 10,
-        confidence: float = 0.75,
-        rounds: int = 10,
-        random_state: int | None = 0,
-    ) -> None:
-        self.trees = trees
-        self.leaf_size = leaf_size
-        self.confidence = confidence
-        self.rounds = rounds
-        self.random_state = random_state
+    trees: int = 12
+    leaf_size: int = 10
+    confidence: float = 0.75
+    rounds: int = 10
+    random_state: int | None = 0
+
+    @property
+    def formula(self) -> Forest:
+        is_leaf = self.children_ == np.arange(len(self.children_))[:, None]
+        children = np.where(is_leaf, LEAF, self.children_)
+        no_gaps = np.zeros(len(children), bool)
+        nodes = Tree(children, self.features_, self.thresholds_, no_gaps, self.probabilities_)
+        return Forest(self.roots_, nodes, lambda sums: sums / len(self.roots_) - 0.5)
+
+    def restore(self, state: State) -> Self:
+        super().restore(state)
+        self.formula.require_sound(self.n_features_in_)
+        return self
 
     def _fit(self, training: TrainingSet, costs: Floats) -> list[str]:
         generator = np.random.default_rng(self.random_state)
@@ -270,21 +277,12 @@ class CoForest(PoolLearner):
 
     def _keep(self, forest: list[_Member], training: TrainingSet) -> None:
         """Store all the nodes in one table, in which a leaf is its own child."""
-        self.roots_, nodes = joined([member.pruned(training) for member in forest])
+        self.roots_, nodes, _ = Forest.of([member.pruned(training) for member in forest])
         own_numbers = np.arange(len(nodes.children))[:, None]
         self.children_ = np.where(nodes.children == LEAF, own_numbers, nodes.children)
         self.features_ = nodes.features
         self.thresholds_ = nodes.thresholds
         self.probabilities_ = nodes.values
-
-    def _score(self, rows: Matrix) -> Floats:
-        nodes = np.tile(self.roots_, (len(rows), 1))
-        while True:
-            values = np.take_along_axis(rows, self.features_[nodes], axis=1)
-            deeper = self.children_[nodes, (values > self.thresholds_[nodes]).astype(np.intp)]
-            if np.array_equal(deeper, nodes):
-                return self.probabilities_[nodes].mean(1) - 0.5
-            nodes = deeper
 
 
 def out_of_bag_error(votes: Labels, bags: Indices, labels: Labels, costs: Floats) -> float:

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cadsearch.imaging.weights import Weights
-from cadsearch.models.external.factory import LearnerFactory
 from cadsearch.models.training_set import TrainingSet
 from cadsearch.spec.domains import Params
 from cadsearch.spec.methods import HISTORY, STEPS, Abilities, Method, Step, find_method
+
+if TYPE_CHECKING:
+    from cadsearch.imaging.weights import Weights
+    from cadsearch.models.external.factory import LearnerFactory
 
 _WHEN_LEFT_OUT: dict[Step, str] = {"context": "none", "pooling": "max"}
 
@@ -28,12 +30,12 @@ def _method_of(step: Step, params: Params) -> Method | None:
     return None if name is None else find_method(step, str(name))
 
 
-def abilities_of(method: Method, factories: Mapping[str, LearnerFactory]) -> Abilities:
+def abilities_of(method: Method, factories: Mapping[str, "LearnerFactory"]) -> Abilities:
     """What a method can do. A user's own learner shows that only once it has been examined."""
     return factories.get(method.name, method).abilities
 
 
-def takes_gaps(params: Params, factories: Mapping[str, LearnerFactory]) -> bool:
+def takes_gaps(params: Params, factories: Mapping[str, "LearnerFactory"]) -> bool:
     """Whether its rows may keep their gaps: every step takes them, or the first fills them."""
     if params.get("context.name") == HISTORY:
         return True
@@ -46,8 +48,8 @@ def build(
     params: Params,
     seed: int = 0,
     device: str = "cpu",
-    factory: LearnerFactory | None = None,
-    backbones: Mapping[str, Weights] | None = None,
+    factory: "LearnerFactory | None" = None,
+    backbones: Mapping[str, "Weights"] | None = None,
 ) -> Any:
     """The object that carries out a step, or None if the configuration leaves the step out.
 
@@ -65,6 +67,8 @@ def build(
     if method.abilities.epochs:  # the trainer decides when to stop
         arguments.pop("patience", None)
     if method.is_own:
+        from cadsearch.models.external.factory import LearnerFactory  # which loads scikit-learn
+
         strategy = _method_of("strategy", params)
         arguments = {
             "factory": factory or LearnerFactory(method.name),

@@ -8,7 +8,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from cadsearch.errors import InputError
 from cadsearch.models import AdaBoost
-from cadsearch.models.boosting.adaboost import BINS, BLOCK, BoostingWeights, bin_features
+from cadsearch.models.boosting.adaboost import BoostingWeights
+from cadsearch.models.boosting.binned_trees import BINS, BLOCK, bin_features
 
 RNG = np.random.default_rng(0)
 COUNT = 20 * BINS

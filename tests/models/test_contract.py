@@ -230,7 +230,12 @@ def loaded():
 
 assert not loaded(), loaded()
 for method in CATALOGUE:
-    if method.name not in ("lightgbm", "osrbm", "finetune"):
+    if method.name in ("logistic", "lightgbm", "extra-trees", "history", "soft"):
+        pkgutil.resolve_name(method.implementation)
+import cadsearch.models.steps
+assert loaded() == {"pandas", "numba"}, loaded()
+for method in CATALOGUE:
+    if method.name not in ("osrbm", "finetune"):
         pkgutil.resolve_name(method.implementation)
 assert loaded() == {"pandas", "sklearn", "numba"}, loaded()
 """

@@ -24,9 +24,14 @@ def problem():
     return rows, labels, costs / costs.mean(), new
 
 
+def fitted(learner, rows, labels, costs=None):
+    labels = np.int8(labels)
+    return learner.learn(TrainingSet(np.float32(rows), labels, np.arange(len(rows)), labels, costs))
+
+
 def test_lightgbm_scores_as_the_library_does(problem):
     rows, labels, costs, new = problem
-    ours = LightGBM(30, 0.1, 6, 7, 1.0, 1.0, 2.0).fit(rows, labels, costs)
+    ours = fitted(LightGBM(30, 0.1, 6, 7, 1.0, 1.0, 2.0), rows, labels, costs)
     theirs = lightgbm.LGBMClassifier(
         n_estimators=30,
         num_leaves=6,
@@ -46,27 +51,32 @@ def test_lightgbm_scores_as_the_library_does(problem):
 def test_extra_trees_score_as_scikit_learns_do(problem, gap):
     rows, labels, costs, new = problem
     rows = np.nan_to_num(rows, nan=gap)
-    ours = ExtraTrees(20, 6, random_state=5).fit(rows, labels, costs).decision_function(new)
+    ours = fitted(ExtraTrees(20, 6, random_state=5), rows, labels, costs).decision_function(new)
     theirs = ExtraTreesClassifier(20, min_samples_leaf=6, max_features=3, random_state=5)
     expected = theirs.fit(rows, labels, costs).predict_proba(new)[:, 1]
     assert expit(ours) == pytest.approx(0.005 + 0.99 * expected)
 
 
 def test_a_table_too_small_to_split_says_so():
-    fitted = LightGBM(leaf_size=50).fit([[0], [1], [2], [3]], [0, 0, 0, 1])
-    [note] = fitted.notes()
+    model = fitted(LightGBM(leaf_size=50), [[0], [1], [2], [3]], [0, 0, 0, 1])
+    [note] = model.notes()
     assert "No split" in note
-    assert np.ptp(fitted.decision_function([[0], [3]])) == 0
+    assert np.ptp(model.decision_function([[0], [3]])) == 0
 
 
 @pytest.mark.parametrize(
     ("name", "value"), [("children_", 0), ("children_", 10**6), ("features_", 9)]
 )
 def test_damaged_trees_are_refused_before_compiled_code_walks_them(problem, name, value):
-    state = {key: array.copy() for key, array in ExtraTrees(2).fit(*problem[:2]).state().items()}
+    state = fitted(ExtraTrees(2), *problem[:2]).state()
     state[name][0] = value
     with pytest.raises(InputError, match="damaged"):
         ExtraTrees().restore(state)
+
+
+def test_rows_of_another_width_are_refused_too(problem):
+    with pytest.raises(InputError, match="rows of 9 values"):
+        fitted(ExtraTrees(2), *problem[:2]).scores(problem[0][:, :8], None)
 
 
 def leaves_of(forest, rows):

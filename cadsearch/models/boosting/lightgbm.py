@@ -1,13 +1,17 @@
 """Gradient-boosted trees, grown by LightGBM (Ke et al., 2017)."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import lightgbm
 import numpy as np
 
 from cadsearch.arrays import Floats, Matrix
-from cadsearch.models.forests import LEAF, PATIENTS_IN_A_LEAF, ForestLearner, Tree, WeightedRows
+from cadsearch.models.forests import PATIENTS_IN_A_LEAF, ForestLearner, WeightedRows
 from cadsearch.models.training_set import TrainingSet, thinned
+from cadsearch.models.trees import LEAF, Tree
+
+if TYPE_CHECKING:
+    import lightgbm
 
 _MOST_CELLS = 4_000_000
 _FEWEST_ROWS = 5_000
@@ -28,6 +32,7 @@ _SETTINGS = {
 }
 
 
+@dataclass(eq=False)
 class LightGBM(ForestLearner):
     """Gradient-boosted trees, grown by LightGBM. A score is the log odds.
 
@@ -38,27 +43,20 @@ class LightGBM(ForestLearner):
         penalty: The L2 penalty on the leaves' values.
     """
 
-    def __init__(
-        self,
-        rounds: int = 150,
-        learning_rate: float = 0.04,
-        leaves: int = 8,
-        leaf_size: int = 10,
-        feature_share: float = 0.4,
-        row_share: float = 0.8,
-        penalty: float = 3.0,
-        random_state: int | None = 0,
-    ) -> None:
-        self.rounds = rounds
-        self.learning_rate = learning_rate
-        self.leaves = leaves
-        self.leaf_size = leaf_size
-        self.feature_share = feature_share
-        self.row_share = row_share
-        self.penalty = penalty
-        self.random_state = random_state
+    libraries = ("lightgbm",)
+
+    rounds: int = 150
+    learning_rate: float = 0.04
+    leaves: int = 8
+    leaf_size: int = 10
+    feature_share: float = 0.4
+    row_share: float = 0.8
+    penalty: float = 3.0
+    random_state: int | None = 0
 
     def _fit(self, training: TrainingSet, costs: Floats) -> list[str]:
+        import lightgbm
+
         rows = training.rows
         binned = training.cache.get("lightgbm bins", lambda: _Binned.of(rows)).table
         most = max(_MOST_CELLS // rows.shape[1], _FEWEST_ROWS)
@@ -87,19 +85,18 @@ class LightGBM(ForestLearner):
             return ["No split was found, so all scores are equal."]
         return []
 
-    def _score(self, rows: Matrix) -> Floats:
-        return self._sum_of_leaves(rows)
-
 
 @dataclass(frozen=True)
 class _Binned:
     """LightGBM's bins of some rows, with the size that a ``Cache`` asks for."""
 
-    table: lightgbm.Dataset
+    table: "lightgbm.Dataset"
     nbytes: int
 
     @classmethod
     def of(cls, rows: Matrix) -> "_Binned":
+        import lightgbm
+
         bins = int(np.clip(len(rows) // _ROWS_PER_BIN, 31, 127))
         table = lightgbm.Dataset(rows, params=_SETTINGS | {"max_bin": bins})
         return cls(table.construct(), rows.size)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,11 +10,13 @@ from scipy.special import expit
 from sklearn.neighbors import NearestNeighbors
 
 from cadsearch.arrays import Floats, Indices, Mask, Matrix
-from cadsearch.models.base import Learner, PoolLearner, State
+from cadsearch.models.base import CostLearner, State
 from cadsearch.models.boosting.adaboost import CHANCE, AdaBoost
+from cadsearch.models.classifiers import PoolLearner
 from cadsearch.models.oversampling.smote import Segments, even_seeds, synthetic_count
 from cadsearch.models.rbm.ssrbm import SSRBM
 from cadsearch.models.training_set import TrainingSet
+from cadsearch.models.trees import Forest
 
 SeedChooser = Callable[[Floats, int, np.random.Generator], Indices]
 """Given the minority's boosting weights and a count, the minority rows to interpolate from."""
@@ -22,6 +24,7 @@ SeedChooser = Callable[[Floats, int, np.random.Generator], Indices]
 _MEMBER = "member_"
 
 
+@dataclass(eq=False, repr=False)
 class SMOTEBoost(PoolLearner):
     """AdaBoost.M2 for two classes. A score is the members' weighted vote, from -1 to 1.
 
@@ -35,37 +38,30 @@ class SMOTEBoost(PoolLearner):
     """
 
     stored = ("classes_", "n_features_in_", "says_")
-    says_: Floats
 
-    def __init__(
-        self,
-        ratio: float = 2.0,
-        neighbours: int = 5,
-        rounds: int = 20,
-        base: str = "tree",
-        depth: int = 2,
-        hidden: int = 32,
-        learning_rate: float = 0.05,
-        epochs: int | None = None,
-        weight_decay: float = 1e-4,
-        unlabelled_weight: float = 1e-4,
-        pixels: bool = False,
-        random_state: int | None = 0,
-        device: str = "cpu",
-    ) -> None:
-        self.ratio = ratio
-        self.neighbours = neighbours
-        self.rounds = rounds
-        self.base = base
-        self.depth = depth
-        self.hidden = hidden
-        self.learning_rate = learning_rate
-        self.epochs = epochs
-        self.weight_decay = weight_decay
-        self.unlabelled_weight = unlabelled_weight
-        self.pixels = pixels
-        self.random_state = random_state
-        self.device = device
+    ratio: float = 2.0
+    neighbours: int = 5
+    rounds: int = 20
+    base: str = "tree"
+    depth: int = 2
+    hidden: int = 32
+    learning_rate: float = 0.05
+    epochs: int | None = None
+    weight_decay: float = 1e-4
+    unlabelled_weight: float = 1e-4
+    pixels: bool = False
+    random_state: int | None = 0
+    device: str = "cpu"
+
+    @property
+    def formula(self) -> Forest | None:
+        if self.base != "tree" or not self.members_:
+            return None
+        state = self.state()
+        features, thresholds, votes = (
+            state[_MEMBER + name][:, 0] for name in ("features_", "thresholds_", "votes_")
+        )
+        return Forest.of_full_trees(features, thresholds, self.says_[:, np.newaxis] * votes)
 
     def state(self) -> State:
         """The fitted arrays, with the members' own stacked under names that start ``member_``."""
@@ -124,7 +120,7 @@ class SMOTEBoost(PoolLearner):
             if not error:
                 break
             weights = np.maximum(weights * np.exp(says[-1] * (wrongness - 1)), 1e-300)
-        self.says_ = np.array(says) / sum(says)
+        self.says_: Floats = np.array(says) / sum(says)
         return segments.notes + notes
 
     def _seed_chooser(self, rows: Matrix, is_positive: Mask) -> tuple[SeedChooser, list[str]]:
@@ -135,14 +131,14 @@ class SMOTEBoost(PoolLearner):
 
         return choose, []
 
-    def _new_member(self, seed: int = 0) -> Learner:
+    def _new_member(self, seed: int = 0) -> CostLearner:
         if self.base == "tree":
             return AdaBoost(rounds=1, depth=self.depth)  # one tree, whose score is its vote
         shared = {name: getattr(self, name) for name in SSRBM().get_params()}
         return SSRBM(**shared).set_params(random_state=seed)
 
-    def _vote(self, member: Learner, rows: Matrix) -> Floats:
-        scores = member.decision_function(rows)
+    def _vote(self, member: CostLearner, rows: Matrix) -> Floats:
+        scores = member.scores(rows, None)
         return scores if self.base == "tree" else np.tanh(scores / 2)
 
 
@@ -154,6 +150,7 @@ def _enlarged(training: TrainingSet, counted: Mask, weights: Floats, added: Matr
     return replace(enlarged, costs=np.append(costs, np.ones(len(added))))
 
 
+@dataclass(eq=False, repr=False)
 class RAMOBoost(SMOTEBoost):
     """SMOTEBoost that starts its synthetic rows from the hard minority rows.
 
@@ -164,41 +161,8 @@ class RAMOBoost(SMOTEBoost):
         alpha: α. At 0 the boosting weights alone choose the seeds.
     """
 
-    def __init__(
-        self,
-        ratio: float = 2.0,
-        neighbours: int = 5,
-        hardness_neighbours: int = 5,
-        alpha: float = 0.3,
-        rounds: int = 20,
-        base: str = "tree",
-        depth: int = 2,
-        hidden: int = 32,
-        learning_rate: float = 0.05,
-        epochs: int | None = None,
-        weight_decay: float = 1e-4,
-        unlabelled_weight: float = 1e-4,
-        pixels: bool = False,
-        random_state: int | None = 0,
-        device: str = "cpu",
-    ) -> None:
-        super().__init__(
-            ratio=ratio,
-            neighbours=neighbours,
-            rounds=rounds,
-            base=base,
-            depth=depth,
-            hidden=hidden,
-            learning_rate=learning_rate,
-            epochs=epochs,
-            weight_decay=weight_decay,
-            unlabelled_weight=unlabelled_weight,
-            pixels=pixels,
-            random_state=random_state,
-            device=device,
-        )
-        self.hardness_neighbours = hardness_neighbours
-        self.alpha = alpha
+    hardness_neighbours: int = 5
+    alpha: float = 0.3
 
     def _seed_chooser(self, rows: Matrix, is_positive: Mask) -> tuple[SeedChooser, list[str]]:
         asked = self.hardness_neighbours

@@ -8,7 +8,6 @@ Newton's method solves that. The width then shrinks until the duality gap of the
 proves the answer.
 """
 
-import math
 from ctypes import POINTER, c_double
 
 import numpy as np
@@ -19,9 +18,8 @@ from scipy.optimize import brentq
 from threadpoolctl import threadpool_limits
 
 from cadsearch.arrays import Floats, Indices, Matrix
-from cadsearch.errors import InputError
-from cadsearch.models.base import CostLearner
-from cadsearch.models.linear.algebra import VECTORISED, combine, project
+from cadsearch.models.classifiers import Classifier
+from cadsearch.models.linear.algebra import VECTORISED, Linear, combine, project
 from cadsearch.models.training_set import Cache, TrainingSet, systematic_sample
 from cadsearch.spec.methods import Solver
 
@@ -37,7 +35,7 @@ _SHRINK = 0.2
 _HESSIAN_CHUNK = 4096
 
 
-class LinearSVM(CostLearner):
+class LinearSVM(Classifier):
     """A score is w·x + b. Standardise the features first, as a sweep does.
 
     Args:
@@ -54,26 +52,23 @@ class LinearSVM(CostLearner):
         self.solver = solver
         self.random_state = random_state
 
+    @property
+    def formula(self) -> Linear:
+        return Linear(self.coef_[0], self.intercept_[0])
+
     def _fit(self, training: TrainingSet, costs: Floats) -> list[str]:
-        if not 0 < self.C < math.inf:
-            raise InputError(f"C must be above 0, got {self.C!r}.")
         rows = training.rows
         signs = np.where(training.is_positive, 1.0, -1.0)
         costs = self.C * costs
         if self.solver == "liblinear":
             rng = np.random.default_rng(self.random_state)
             weights, bias, converged = solve_liblinear(rows, signs, costs, rng, training.cache)
-        elif self.solver == "exact":
+        else:
             with threadpool_limits(1):  # BLAS rounds differently on more threads
                 weights, bias, converged = solve_exact(rows, signs, costs)
-        else:
-            raise InputError(f"solver must be 'liblinear' or 'exact', got {self.solver!r}.")
         self.coef_ = weights[np.newaxis]
         self.intercept_ = np.array([bias])
         return [] if converged else [f"The {self.solver} SVM did not converge. Try a smaller C."]
-
-    def _score(self, rows: Matrix) -> Floats:
-        return project(rows, self.coef_[0]) + self.intercept_[0]
 
 
 def solve_liblinear(

@@ -2,8 +2,9 @@
 
 import math
 import warnings
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from imblearn.base import BaseSampler
@@ -13,13 +14,14 @@ from sklearn.utils.validation import validate_data
 
 from cadsearch.arrays import Matrix
 from cadsearch.errors import InputError, require_extra
-from cadsearch.models.base import check_limits, check_pixels
+from cadsearch.models.classifiers import check_limits, check_pixels
 from cadsearch.models.oversampling.smote import Segments, synthetic_count
 from cadsearch.models.training_set import TrainingSet, require_both_classes
 
 BATCH = 64
 
 
+@dataclass(eq=False, repr=False)
 class OSRBM(BaseSampler):
     """An oversampler, and an imbalanced-learn sampler that enlarges the smaller of two classes.
 
@@ -36,33 +38,19 @@ class OSRBM(BaseSampler):
 
     _sampling_type = "bypass"  # ``ratio`` stands in for imbalanced-learn's sampling strategy
     sampling_strategy = "auto"
-    _parameter_constraints: dict[str, Any] = {}  # noqa: RUF012
+    _parameter_constraints: ClassVar[dict[str, Any]] = {}
 
-    def __init__(
-        self,
-        ratio: float = 2.0,
-        burn_in: int = 20,
-        lag: int = 5,
-        hidden: int = 32,
-        learning_rate: float = 0.1,
-        updates: int = 200,
-        neighbours: int = 5,
-        noise: float = 0.6,
-        pixels: bool = False,
-        random_state: int | None = 0,
-        device: str = "cpu",
-    ) -> None:
-        self.ratio = ratio
-        self.burn_in = burn_in
-        self.lag = lag
-        self.hidden = hidden
-        self.learning_rate = learning_rate
-        self.updates = updates
-        self.neighbours = neighbours
-        self.noise = noise
-        self.pixels = pixels
-        self.random_state = random_state
-        self.device = device
+    ratio: float = 2.0
+    burn_in: int = 20
+    lag: int = 5
+    hidden: int = 32
+    learning_rate: float = 0.1
+    updates: int = 200
+    neighbours: int = 5
+    noise: float = 0.6
+    pixels: bool = False
+    random_state: int | None = 0
+    device: str = "cpu"
 
     def prepare(self, training: TrainingSet) -> TrainingSet:
         require_both_classes(training.labels)

@@ -1,11 +1,11 @@
 """SMOTE (Chawla et al., 2002): new rows on the lines between neighbouring minority rows."""
 
+from dataclasses import dataclass
+
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.neighbors import NearestNeighbors
 
 from cadsearch.arrays import Indices, Matrix
-from cadsearch.models.base import check_limits
 from cadsearch.models.training_set import TrainingSet, require_both_classes
 
 
@@ -50,16 +50,15 @@ def even_seeds(minority: int, count: int, generator: np.random.Generator) -> Ind
     return np.resize(generator.permutation(minority), count)
 
 
-class SMOTE(BaseEstimator):
+@dataclass
+class SMOTE:
     """An oversampler that adds ``ratio`` synthetic positives for each real one."""
 
-    def __init__(self, ratio: float = 2.0, neighbours: int = 5, random_state: int = 0) -> None:
-        self.ratio = ratio
-        self.neighbours = neighbours
-        self.random_state = random_state
+    ratio: float = 2.0
+    neighbours: int = 5
+    random_state: int = 0
 
     def prepare(self, training: TrainingSet) -> TrainingSet:
-        check_limits(self)
         require_both_classes(training.labels)
         generator = np.random.default_rng(self.random_state)
         minority = training.rows[training.is_positive]
