@@ -64,7 +64,8 @@ class WorkerContext:
     def limited_threads(self) -> Iterator[None]:
         """Hold the numerical libraries to a job's share of the cores."""
         for path in self.imports:  # a limit reaches only the libraries that are loaded already
-            resolve_name(path)
+            for library in getattr(resolve_name(path), "libraries", ()):
+                resolve_name(library)
         if self.factories and self.keeps_models:
             resolve_name("skops.io")  # takes seconds, which would count against a trial's timeout
         with ExitStack() as stack:

@@ -47,6 +47,7 @@ LIMITS: dict[str, Any] = {
     "pool_share": _Share,
     "ratio": Annotated[float, Field(ge=0, le=1000)],
     "rounds": _Count,
+    "solver": Solver,
     "trees": Annotated[int, Field(ge=3)],
     "unlabelled_weight": _NotNegative,
     "updates": _Count,

@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from cadsearch.arrays import Floats, Matrix
 from cadsearch.errors import InputError, require_extra
-from cadsearch.models.base import EMPTY_POOL, USUAL_EPOCHS, EpochLearner, PoolLearner
+from cadsearch.models.base import USUAL_EPOCHS, EpochLearner
+from cadsearch.models.classifiers import EMPTY_POOL, PoolLearner
 from cadsearch.models.training_set import TrainingSet
 
 DEFAULT_UPDATES = 200
