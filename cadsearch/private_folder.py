@@ -5,10 +5,10 @@ write only decoded images to it. Losing it loses no finished trial and no regist
 """
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from uuid import uuid4
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +49,16 @@ def private_files(workspace: Path, name: str) -> list[Path]:
 
 @contextmanager
 def private_file(file: Path) -> Iterator[Path]:
-    """A place to write, which becomes that file of a run's part once it is whole."""
-    private_folder(file.parents[3])
+    """A place to write, which becomes that file of a private folder once it is whole."""
+    private_folder(next(folder.parent for folder in file.parents if folder.name == _NAME))
     file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f"draft-{os.getpid()}-{file.name}")
-    yield draft
-    draft.replace(file)
+    draft = file.with_name(f"draft-{uuid4().hex}-{file.name}")
+    draft.touch(mode=0o600)
+    try:
+        yield draft
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager

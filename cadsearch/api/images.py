@@ -27,6 +27,7 @@ from cadsearch.data.writing import write_cohort
 from cadsearch.errors import CadsearchError, InputError, require_extra
 from cadsearch.evaluation.results import Detection, Embedding
 from cadsearch.imaging.weights import find_weights
+from cadsearch.models.devices import has_gpu
 from cadsearch.spec.arguments import Arguments
 
 log = logging.getLogger(__name__)
@@ -162,7 +163,7 @@ def embed(
     """
     require_extra("embed", "embed")
     from cadsearch.imaging.class_folders import FILE_COLUMN, is_image_folder, load_folder
-    from cadsearch.imaging.row_images import FileSource, ImageSource, RegionSource
+    from cadsearch.imaging.sources import FileSource, ImageSource, RegionSource
 
     load: Callable[..., Cohort] = load_cohort
     if is_image_folder(source):
@@ -182,13 +183,11 @@ def embed(
     )
     weights = find_weights(backbone)
 
-    import torch  # slow, so after the checks
-
-    from cadsearch.imaging.backbone import Backbone
+    from cadsearch.imaging.backbone import Backbone  # slow, so after the checks
     from cadsearch.imaging.embedding import Embedder
 
     is_small = isinstance(pictures, RegionSource) and max(pictures.shape) <= _SMALL
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    device = "cuda" if has_gpu() else "cpu"
     network = Backbone(weights, size, enough=_SMALL if is_small else None).to(device)
     if network.size != network.pixels.size:
         log.warning(

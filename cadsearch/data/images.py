@@ -1,6 +1,5 @@
 """A cohort's images in their own shape, and the form in which a model takes them."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -42,6 +41,7 @@ class ImageFormat:
         column: The table's column of file names. None if the images were its ``roi``.
         stretched: Each image is stretched over its own range of greys.
         padded: An image of other proportions than ``shape`` keeps them, and is not squeezed.
+        keeps_extremes: Where an image is stretched, its brightest and darkest are not clipped.
     """
 
     as_paths: bool = False
@@ -50,6 +50,7 @@ class ImageFormat:
     column: str | None = None
     stretched: bool = False
     padded: bool = False
+    keeps_extremes: bool = False
 
 
 class PixelsOnDisk(ABC):
@@ -64,6 +65,10 @@ class PixelsOnDisk(ABC):
     @abstractmethod
     def read(self, place: int) -> Bytes: ...
 
+    @abstractmethod
+    def only(self, places: Indices) -> Self:
+        """These images alone, which stay on disk."""
+
     def __len__(self) -> int:
         return self.shape[0]
 
@@ -72,10 +77,6 @@ class PixelsOnDisk(ABC):
         for position, place in np.ndenumerate(places):
             pixels[position] = self.read(int(place))
         return pixels
-
-    def only(self, places: Indices) -> Self | Bytes:
-        """These images alone, in a form that can be sent to another process."""
-        return self[places]
 
 
 class Images:
@@ -154,29 +155,28 @@ class Images:
 
     def select(self, chosen: Mask | Indices) -> Self:
         """Some of the images. No pixel is copied."""
-        some = copy.copy(self)
-        for name in ("_places", "_are_negatives", "faults", "paths", "origins", "are_pictures"):
-            setattr(some, name, getattr(self, name)[chosen])
-        return some
+        by_image = ("_places", "_are_negatives", "faults", "paths", "origins", "are_pictures")
+        return self._with(**{name: getattr(self, name)[chosen] for name in by_image})
 
     def with_negatives(self, chosen: Mask) -> Self:
         """The images, with black and white swapped in the chosen ones."""
-        changed = copy.copy(self)
-        changed._are_negatives = self._are_negatives ^ chosen
-        return changed
+        return self._with(_are_negatives=self._are_negatives ^ chosen)
 
     def in_memory(self) -> Self:
         """A copy that holds these images' pixels itself, and so needs no cache and no cluster."""
-        own = self.alone()
-        own._pixels = own._pixels[own._places]
-        return own
+        return self._with(_pixels=self._pixels[self._places], _places=np.arange(len(self)))
 
     def alone(self) -> Self:
         """A copy that holds the pixels of no image that it was selected from."""
-        own = copy.copy(self)
-        if isinstance(self._pixels, PixelsOnDisk):
-            own._pixels = self._pixels.only(self._places)
-        else:
-            own._pixels = self._pixels[self._places]
-        own._places = np.arange(len(self))
-        return own
+        if not isinstance(self._pixels, PixelsOnDisk):
+            return self.in_memory()
+        return self._with(_pixels=self._pixels.only(self._places), _places=np.arange(len(self)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Whoever is sent some patients' images gets no other's."""
+        return vars(self.alone())
+
+    def _with(self, **changes: Any) -> Self:
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **changes)
+        return changed

@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike, NDArray
 from cadsearch.arrays import Indices
 from cadsearch.data.images import THUMBNAIL_SIDE, Bytes, ImageFormat, PixelsOnDisk, Shape
 from cadsearch.errors import CadsearchError, InputError
-from cadsearch.private_folder import image_folder, private_folder
+from cadsearch.private_folder import image_folder, private_file
 from cadsearch.version import __version__
 
 DIGEST = np.dtype("S32")
@@ -54,12 +54,9 @@ class ImageCache:
     ) -> None:
         """Keep a file's pixels. Only with the ``version`` of the file do they spare decoding it."""
         entry = np.array((pixels, thumbnail, digest_of(pixels), version), self._layout)
-        file = self._file(image)
-        private_folder(self._root())
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=file.parent, prefix="draft-", delete=False) as draft:
-            draft.write(entry.tobytes())
-        Path(draft.name).replace(file)
+        is_deleted_meanwhile = suppress(FileNotFoundError, FileExistsError)
+        with is_deleted_meanwhile, private_file(self._file(image)) as draft:
+            draft.write_bytes(entry.tobytes())
 
     def require_room(self, images: Iterable[str]) -> None:
         missing = sum(not self._file(image).exists() for image in images)
@@ -75,10 +72,9 @@ class ImageCache:
     def _name(self) -> str:
         """A name for all that the pixels depend on besides their file, which includes the code."""
         assert self.format.shape
-        decoding = digest_of(
-            repr((self.format.stretched, self.format.padded, __version__)).encode()
-        )
-        return f"{'x'.join(map(str, self.format.shape))}-{decoding[:8].decode()}"
+        decoding = self.format.stretched, self.format.padded, self.format.keeps_extremes
+        digest = digest_of(repr((decoding, __version__)).encode())
+        return f"{'x'.join(map(str, self.format.shape))}-{digest[:8].decode()}"
 
     def _root(self) -> Path:
         return self.workspace if os.access(self.workspace, os.W_OK) else Path.home()
@@ -131,28 +127,52 @@ class CachedPixels(PixelsOnDisk):
         return replace(self, paths=self.paths[places], digests=self.digests[places])
 
 
+@dataclass(frozen=True, eq=False)
 class ScratchPixels(PixelsOnDisk):
-    """Pixels in a file without a name, of which nothing is left however the process ends."""
+    """Pixels in a file without a name, of which nothing is left however the process ends.
 
-    def __init__(self, count: int, shape: Shape) -> None:
-        self._shape = (count, *shape)
-        self._bytes = math.prod(shape)
-        _require_room(Path(tempfile.gettempdir()), count * self._bytes)
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._file.truncate(count * self._bytes)
+    Attributes:
+        offsets: Where in the file each image begins.
+    """
+
+    file: "_NamelessFile"
+    image_shape: Shape
+    offsets: Indices
+
+    @classmethod
+    def empty(cls, count: int, shape: Shape) -> Self:
+        size = math.prod(shape)
+        return cls(_NamelessFile(count * size), shape, size * np.arange(count))
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._shape
+        return len(self.offsets), *self.image_shape
 
     def read(self, place: int) -> Bytes:
-        content = os.pread(self._file.fileno(), self._bytes, place * self._bytes)
-        return np.frombuffer(content, np.uint8).reshape(self.shape[1:])
+        content = os.pread(self.file.number, math.prod(self.image_shape), self.offsets[place])
+        return np.frombuffer(content, np.uint8).reshape(self.image_shape)
 
     def write(self, place: int, pixels: Bytes) -> None:
-        if os.pwrite(self._file.fileno(), pixels.tobytes(), place * self._bytes) < self._bytes:
+        if os.pwrite(self.file.number, pixels.tobytes(), self.offsets[place]) < pixels.size:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def only(self, places: Indices) -> Self:
+        return replace(self, offsets=self.offsets[places])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process cannot open the file, so it is sent the pixels themselves."""
+        return np.asarray, (self[np.arange(len(self))],)
+
+
+class _NamelessFile:
+    """A temporary file of that many zeros, which is closed once nothing refers to it."""
+
+    def __init__(self, size: int) -> None:
+        _require_room(Path(tempfile.gettempdir()), size)
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        file.truncate(size)
+        self.number = file.fileno()
 
 
 def _require_room(folder: Path, needed: int) -> None:

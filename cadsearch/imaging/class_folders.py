@@ -1,6 +1,7 @@
 """A folder of images as a cohort, whose layout is ``[SPLIT/]CLASS/[PATIENT/]FILE``.
 
-The layout is checked before it is believed, since a wrong patient flatters every figure.
+Patients of unknown class may also lie in ``PATIENT/FILE``. The layout is checked before it is
+believed, since a wrong patient flatters every figure.
 """
 
 from dataclasses import replace
@@ -18,8 +19,8 @@ from cadsearch.data.parsing.patients import SPLIT_WORDS
 from cadsearch.data.parsing.positions import NoLabelColumn
 from cadsearch.data.roles import LABEL, PATIENT_ID, SPLIT
 from cadsearch.errors import InputError, listed
-from cadsearch.imaging.dicom import NOT_AN_IMAGE
-from cadsearch.imaging.files import files_below, is_image, list_images, read_header, warn_of
+from cadsearch.imaging.files import files_below, is_image, list_images, warn_of
+from cadsearch.imaging.headers import NOT_AN_IMAGE, read_header
 from cadsearch.imaging.masks import MARKED_NAME, PLAIN_FOLDER, find_masks
 from cadsearch.imaging.roster import MOST_IDS_OF_A_STUDY, stated_patients
 
@@ -75,7 +76,8 @@ def load_folder(
     if SPLIT not in layout.ignore:
         _require_one_side(table)
     cohort = load_cohort(
-        table[columns].reset_index(names=image_column),
+        # In order of class, the rows would seem to give the label away.
+        table[columns].sort_values(PATIENT_ID, kind="stable").reset_index(names=image_column),
         layout.model_copy(update={"patient_column": PATIENT_ID}),
         image_column=image_column,
         need_labels=need_labels,
@@ -118,6 +120,10 @@ def _patients(table: pd.DataFrame, told: str | None, *, has_labels: bool) -> pd.
     places = table[LABEL].str.cat(folders, "/")
     if stated[stated != ""].nunique() == 1 < places[stated != ""].nunique():
         stated = stated.str[:0]  # one id for everybody, as an anonymiser leaves it
+    has_no_classes = not (has_labels or table[_FOLDER].any() or stated.all())
+    if has_no_classes and (told == _FOLDER or _are_ids(table[LABEL])):  # new ones: PATIENT/FILE
+        folders = table[LABEL]
+        table = table.assign(**{_FOLDER: folders, LABEL: ""})
     doubt = "" if told else _doubt_of_folders(table[table[_FOLDER] != ""], stated)
     if doubt and not stated.all():
         raise InputError(
@@ -135,6 +141,12 @@ def _patients(table: pd.DataFrame, told: str | None, *, has_labels: bool) -> pd.
             f"--patient-column {_FOLDER if folders.any() else 'none'}."
         )
     return patients.mask(patients == "", patients.index)
+
+
+def _are_ids(folders: pd.Series) -> bool:
+    """Whether they are too many to be classes, or are numbered as classes are not."""
+    is_numbered = folders.str.contains(r"\d") & (folders.str.len() > 1)
+    return folders.nunique() >= _FEW_FOLDERS or bool(is_numbered.any())
 
 
 def _doubt_of_folders(table: pd.DataFrame, stated: pd.Series) -> str:

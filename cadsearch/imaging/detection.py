@@ -20,9 +20,10 @@ from cadsearch.data.roles import IMAGE_ID, LESION_ID, ROI_XYWH, VISIT
 from cadsearch.data.visits import Visits
 from cadsearch.environment import usable_cores
 from cadsearch.errors import CadsearchError, InputError
-from cadsearch.imaging.dicom import MASK_OR_CROP, TOMOSYNTHESIS
 from cadsearch.imaging.files import OVERLAY_SUFFIX, read_image, warn_of
+from cadsearch.imaging.headers import MASK_OR_CROP, TOMOSYNTHESIS
 from cadsearch.imaging.iris import iris_filter
+from cadsearch.imaging.masks import is_mask
 from cadsearch.imaging.pictures import RASTER_SUFFIXES, Spacing
 from cadsearch.imaging.regions import (
     DESCRIPTOR_NAMES,
@@ -34,13 +35,7 @@ from cadsearch.imaging.regions import (
     find_breast,
     find_regions,
 )
-from cadsearch.imaging.roster import (
-    Patient,
-    PatientImage,
-    is_mask_or_crop,
-    is_small,
-    kind_by_header,
-)
+from cadsearch.imaging.roster import Patient, PatientImage
 from cadsearch.imaging.truth import MIAS_SHAPE, MIAS_SPACING_MM, Finding, Match, match, mias_patient
 
 log = logging.getLogger(__name__)
@@ -49,6 +44,7 @@ DETECTOR_VERSION: Final = "2"  # raise it when any image's descriptors or region
 
 USUAL_LENGTH_MM: Final = 240.0  # the long side of 18 × 24 cm film
 _POSSIBLE_SIDE_MM: Final = (10.0, 600.0)
+_LEAST_AIR_OF_A_VIEW: Final = 0.15
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BREAST_COLOUR: Final = (0, 114, 178)
@@ -89,41 +85,30 @@ class Examination:
         return len(self.descriptors)
 
 
-@dataclass(frozen=True)
-class Unreadable:
-    """The outcome for a file that could not be examined, with the reason."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
-class Skipped:
-    """The outcome for a file that is not a view to search, with the kind of file that it is."""
-
-    kind: str
-
-
 def examine(
-    path: Path, entry: PatientImage, patient: Patient, settings: DetectorSettings
-) -> Examination | Skipped | Unreadable:
-    """Find the candidates in one image file. This is the work that runs in parallel."""
-    if kind := kind_by_header(entry, patient, settings.skip_tomosynthesis):
-        return Skipped(kind)
+    path: Path, entry: PatientImage, settings: DetectorSettings
+) -> Examination | str | InputError:
+    """Find the candidates in one image file. This is the work that runs in parallel.
+
+    A file that is no view gives the kind of file that it is. One that cannot be searched gives why.
+    """
+    if kind := entry.kind_by_header(settings.skip_tomosynthesis):
+        return kind
     if entry.header.other_kind == TOMOSYNTHESIS:
-        return Unreadable(
+        return InputError(
             "it is tomosynthesis, which is not searched; to judge its patient on the 2D views "
             "alone, pass --skip-tomosynthesis"
         )
     try:
         pixels, stated = _read_grey(path, entry)
-        if is_mask_or_crop(pixels, is_small(entry, patient)):
-            return Skipped(MASK_OR_CROP)
+        if is_mask(pixels) or (entry.is_small and _lacks_air(pixels)):
+            return MASK_OR_CROP
         known_spacing = _known_spacing(pixels.shape, stated, entry.image, settings.pixel_spacing)
         spacing = known_spacing or (USUAL_LENGTH_MM / max(pixels.shape),) * 2
         _check_scale(pixels.shape, spacing)
         breast = find_breast(pixels, spacing)
     except InputError as error:
-        return Unreadable(str(error))
+        return InputError(str(error))  # without its traceback, which holds the pixels
 
     response = iris_filter(breast.grey, SPACING_MM)
     regions = find_regions(response, breast.mask, settings.max_candidates)
@@ -144,9 +129,16 @@ def examine(
 
 def _read_grey(path: Path, entry: PatientImage) -> tuple[Matrix, Spacing | None]:
     picture = read_image(path)
-    if entry.header.is_colour_dicom and np.ptp(picture.pixels, axis=2).any():
+    if entry.header.is_dicom and picture.has_colour():
         raise InputError("it is in colour")
     return picture.grey(), picture.spacing
+
+
+def _lacks_air(pixels: Matrix) -> bool:
+    """Whether little of the image is dark, and about as dark as its darkest part, as in a crop."""
+    darkest, brightest = np.percentile(pixels, [1, 99])
+    is_air = pixels <= min(darkest + 0.05 * (brightest - darkest), brightest / 2)
+    return bool(is_air.mean() < _LEAST_AIR_OF_A_VIEW)
 
 
 def _known_spacing(
@@ -230,20 +222,20 @@ def examine_all(
     on_progress: Callable[[int, int], None] | None,
 ) -> Examinations:
     """Examine these patients' files in worker processes, and warn of any that are in doubt."""
-    files = [(entry, patient) for patient in patients for entry in patient.entries if entry.path]
+    files = [entry for patient in patients for entry in patient.entries if entry.path]
     workers = min(workers or min(usable_cores(), _MOST_WORKERS_UNASKED), len(files))
     report = on_progress or (lambda done, total: None)
     report(0, len(files))
     results = Parallel(workers, return_as="generator")(
-        delayed(examine)(entry.path, entry, patient, settings) for entry, patient in files
+        delayed(examine)(entry.path, entry, settings) for entry in files
     )
     outcomes = Examinations({}, {}, {})
-    for done, ((entry, _), result) in enumerate(zip(files, results, strict=True), start=1):
-        if isinstance(result, Unreadable):
-            outcomes.unreadable[str(entry.path)] = result.reason
-            log.warning("Cannot read %s: %s", entry.path, result.reason)
-        elif isinstance(result, Skipped):
-            outcomes.skipped[entry.image] = result.kind
+    for done, (entry, result) in enumerate(zip(files, results, strict=True), start=1):
+        if isinstance(result, InputError):
+            outcomes.unreadable[str(entry.path)] = str(result)
+            log.warning("Cannot read %s: %s", entry.path, result)
+        elif isinstance(result, str):
+            outcomes.skipped[entry.image] = result
         else:
             outcomes.examined[entry.image] = result
         report(done, len(files))
@@ -351,28 +343,21 @@ def _possible_owners_of_lost_images(
 
     Such a file may belong to anyone whose files are nearest to it in the folder tree.
     """
-    filed = [(p.id, e.path) for p in patients if p.is_named for e in p.entries if e.path]
-    owners: set[str] = set()
+    filed_below = defaultdict(set)
+    lost = []
     for patient in patients:
-        image = patient.entries[0].image
-        path = patient.entries[0].path
-        if patient.is_named or image in examined or not path or not patient.views:
-            continue
-        if path.suffix.lower() in RASTER_SUFFIXES:
-            continue
-        if nearest := _filed_nearest(path, filed):
-            owners |= nearest
+        for entry in patient.entries:
+            if entry.path and patient.is_named:
+                for folder in entry.path.parents:
+                    filed_below[folder].add(patient.id)
+            elif entry.path and not entry.skipped_as and entry.image not in examined:
+                lost.append(entry.path)
+    folders = set()
+    for path in (path for path in lost if path.suffix.lower() not in RASTER_SUFFIXES):
+        if nearest := next((folder for folder in path.parents if folder in filed_below), None):
+            folders.add(nearest)
             log.warning(
-                "%s does not name its patient, so none of the %d filed beside it can be cleared. "
-                "Replace it, or list it in a truth file.",
-                path,
-                len(nearest),
+                f"{path} does not name its patient, so none of the {len(filed_below[nearest])} "
+                "filed beside it can be cleared. Replace it, or list it in a truth file."
             )
-    return owners
-
-
-def _filed_nearest(lost: Path, filed: Sequence[tuple[str, Path]]) -> set[str]:
-    for folder in lost.parents:
-        if patients := {patient for patient, path in filed if path.is_relative_to(folder)}:
-            return patients
-    return set()
+    return {patient for folder in folders for patient in filed_below[folder]}

@@ -1,9 +1,7 @@
 """A DICOM file's pixels, as the standard has a viewer show them (PS3.3 C.11), and its header."""
 
-import datetime
 import re
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final
 
@@ -18,20 +16,13 @@ from skimage.segmentation import clear_border
 
 from cadsearch.arrays import Floats, Indices, Mask
 from cadsearch.errors import InputError
-from cadsearch.imaging.pictures import Picture, Spacing, check_size
+from cadsearch.imaging.pictures import Picture, Spacing, check_size, holds_raster, start_of
 
 DICOM_SUFFIXES: Final = (".dcm", ".dicom")
 
 # The preamble and its mark or, as older archives store them, at once a tag of group 2 or 8.
 _FILE_START: Final = re.compile(
     rb".{128}DICM|[\x02\x08]\x00[\x00-\x20]\x00|\x00\x08\x00[\x00-\x20]", re.S
-)
-_RASTER_START: Final = re.compile(
-    rb"""\x89PNG | \xff\xd8\xff | II[*+]\0 | MM\0[*+] | BM.{4}\0{4} | RIFF.{4}WEBP | GIF8[79]a
-    | P[56] (\s+ (\#[^\n]*\s+)* \d+){3} \s  # PGM and PPM
-    | \0\0\0\x0c(jP|JXL) | \xff\x4f\xff\x51  # JPEG 2000 and JPEG XL
-    | .{4}ftyp(hei[cx]|mif1|avif)""",
-    re.DOTALL | re.VERBOSE,
 )
 _SYNTAXES: Final[dict[object, uid.UID]] = {
     (True, True): uid.ImplicitVRLittleEndian,
@@ -47,36 +38,12 @@ _CODECS: Final = {
 }
 _END_OF_IMAGE: Final = b"\xff\xd9"
 
-NOT_AN_IMAGE: Final = "not an image"
-RAW: Final = "raw (FOR PROCESSING)"
-TOMOSYNTHESIS: Final = "tomosynthesis"
-MASK_OR_CROP: Final = "a mask or a crop"
-
-# CBIS-DDSM's PatientID names the image, as in Mass-Test_P_00820_RIGHT_CC.
-_CBIS_ID: Final = re.compile(r"(?:^|_)(P_\d{5})_(?:LEFT|RIGHT)_(?:CC|MLO)")
-_OTHER_MODALITIES: Final = ("US", "MR", "CT", "PT", "NM", "XA", "RF", "BMD", "SM", "XC", "ES")
-_OTHER_PARTS: Final = re.compile(
-    "CHEST|ABDOMEN|PELVIS|SKULL|HEAD|.?SPINE|SHOULDER|ELBOW|WRIST|HAND|HIP|KNEE|ANKLE|FOOT"
-)
-_CUT_OUT: Final = re.compile(r"\b(cropped images?|roi masks?|thumbnails?)\b", re.IGNORECASE)
-_HOLOGIC_VOLUME: Final = 0x7E011010  # slices, in a private sequence of a Secondary Capture
-
 
 def holds_dicom(path: Path) -> bool:
     """Whether the file starts as DICOM does, or is named so and starts as no other image does."""
-    if _FILE_START.match(_start_of(path)):
+    if _FILE_START.match(start_of(path)):
         return True
     return path.suffix.lower() in DICOM_SUFFIXES and not holds_raster(path)
-
-
-def holds_raster(path: Path) -> bool:
-    """Whether the file starts as an image of another format does, be that one that is not read."""
-    return bool(_RASTER_START.match(_start_of(path)))
-
-
-def _start_of(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(256)
 
 
 def open_dicom(path: Path, header_only: bool = False) -> Dataset:
@@ -288,109 +255,3 @@ def decode_frame(source: bytes, runner: DecodeRunner) -> bytearray:
     runner.set_option("bits_allocated", 8 * frame.itemsize)
     runner.set_option("planar_configuration", 0)
     return bytearray(frame.tobytes())
-
-
-@dataclass(frozen=True)
-class Header:
-    """What an image file's header says.
-
-    A field is empty if the file does not state it, or is too damaged to be believed.
-
-    Attributes:
-        stated_id: DICOM's ``PatientID``.
-        person: The name, birth date and issuer that go with that id.
-        study, date: The ``StudyInstanceUID``, and the study's day as YYYY-MM-DD.
-        breast: ``L`` or ``R``.
-        side: The longer one, in pixels.
-        is_mammogram: Whether its class is that of digital mammograms for presentation.
-        other_kind: What it is, if that is shown to be no mammogram for presentation.
-    """
-
-    stated_id: str = ""
-    person: tuple[str, ...] = ()
-    study: str = ""
-    date: str = ""
-    breast: str = ""
-    side: int = 0
-    is_mammogram: bool = False
-    is_colour_dicom: bool = False
-    other_kind: str = ""
-
-    @property
-    def patient(self) -> str:
-        if person := _CBIS_ID.search(self.stated_id):
-            return person[1]
-        return self.stated_id
-
-
-def dicom_header(dicom: Dataset) -> Header:
-    sop_class = uid.UID(
-        dicom.get("SOPClassUID") or dicom.file_meta.get("MediaStorageSOPClassUID") or ""
-    )
-    is_image = sop_class.type != "SOP Class" or "Image" in sop_class.name
-    if is_image and "Rows" not in dicom:  # the file ends early, perhaps in the middle of the id
-        return Header()
-    name = " ".join(re.findall(r"\w+", _text(dicom, "PatientName")))
-    return Header(
-        stated_id=str(dicom.get("PatientID") or "").strip(),
-        person=(name, _text(dicom, "PatientBirthDate"), _text(dicom, "IssuerOfPatientID")),
-        study=_text(dicom, "StudyInstanceUID"),
-        date=_study_date(dicom),
-        breast=_breast(dicom),
-        side=max(dicom.get("Rows") or 0, dicom.get("Columns") or 0),
-        is_mammogram=sop_class == uid.DigitalMammographyXRayImageStorageForPresentation,
-        is_colour_dicom=_text(dicom, "PhotometricInterpretation").startswith(("RGB", "YBR", "PAL")),
-        other_kind=_other_kind(dicom, sop_class) if is_image else NOT_AN_IMAGE,
-    )
-
-
-def _study_date(dicom: Dataset) -> str:
-    if _CBIS_ID.search(_text(dicom, "PatientID")):  # its dates are those of scanning each film
-        return ""
-    try:
-        return datetime.date.fromisoformat(_text(dicom, "StudyDate").replace(".", "")).isoformat()
-    except ValueError:
-        return ""
-
-
-def _other_kind(dicom: Dataset, sop_class: uid.UID) -> str:
-    modality = _text(dicom, "Modality")
-    if (
-        "For Processing" in sop_class.name
-        or _text(dicom, "PresentationIntentType") == "FOR PROCESSING"
-    ):
-        return RAW
-    if _is_tomosynthesis(dicom, sop_class):
-        return TOMOSYNTHESIS
-    if "Mammography" in sop_class.name:
-        return ""
-    if modality in _OTHER_MODALITIES:
-        return f"of modality {modality}"
-    if modality != "MG" and _OTHER_PARTS.fullmatch(_text(dicom, "BodyPartExamined")):
-        return "of another part of the body"
-    if modality == "DOC" or _text(dicom, "ConversionType") == "SD":
-        return "a scanned document"
-    return MASK_OR_CROP if _CUT_OUT.search(_text(dicom, "SeriesDescription")) else ""
-
-
-def _is_tomosynthesis(dicom: Dataset, sop_class: uid.UID) -> bool:
-    """Whether the file is tomosynthesis. A synthetic 2D view stored as a mammogram is not."""
-    terms = set(dicom.get("ImageType") or ())
-    is_stack = int(dicom.get("NumberOfFrames") or 1) > 1 or sop_class == uid.CTImageStorage
-    return (
-        sop_class.name.startswith(("Breast Tomosynthesis", "Breast Projection"))
-        or (bool(terms & {"TOMOSYNTHESIS", "TOMO_PROJ"}) and "GENERATED_2D" not in terms)
-        or (_text(dicom, "Modality") == "MG" and is_stack)
-        or (sop_class == uid.SecondaryCaptureImageStorage and _HOLOGIC_VOLUME in dicom)
-    )
-
-
-def _breast(dicom: Dataset) -> str:
-    sides = [_text(dicom, "ImageLaterality"), _text(dicom, "Laterality")]
-    for group in dicom.get("SharedFunctionalGroupsSequence") or ():
-        sides += [_text(item, "FrameLaterality") for item in group.get("FrameAnatomySequence", ())]
-    return next((side for side in sides if side in ("L", "R")), "")
-
-
-def _text(dicom: Dataset, keyword: str) -> str:
-    return str(dicom.get(keyword) or "").strip().upper()

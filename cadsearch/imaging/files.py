@@ -8,29 +8,23 @@ import os
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Final
+from typing import Final, TypeVar
 
 import numpy as np
-from PIL import Image
+from joblib import Parallel, delayed
+from PIL import Image, ImageFile
 
+from cadsearch.environment import usable_cores
 from cadsearch.errors import InputError, listed
-from cadsearch.imaging.dicom import (
-    DICOM_SUFFIXES,
-    Header,
-    dicom_header,
-    holds_dicom,
-    holds_raster,
-    open_dicom,
-    read_dicom,
-)
+from cadsearch.imaging.dicom import DICOM_SUFFIXES, holds_dicom, read_dicom
 from cadsearch.imaging.pictures import (
     PHOTO_SUFFIXES,
     RASTER_SUFFIXES,
     NotOnePicture,
     Picture,
-    raster_side,
+    holds_raster,
     read_raster,
     too_large,
 )
@@ -43,6 +37,10 @@ _NEVER_VIEWS = (OVERLAY_SUFFIX, "dicomdir")
 _DOCUMENTS = (".txt", ".csv", ".xlsx", ".parquet", ".json", ".md")
 _SUFFIXES = DICOM_SUFFIXES + RASTER_SUFFIXES + PHOTO_SUFFIXES
 _NUMBER = re.compile(r"\d+")
+_MOST_READERS = 8  # each holds one whole image
+
+Given = TypeVar("Given")
+Found = TypeVar("Found")
 
 
 def read_image(path: Path) -> Picture:
@@ -71,15 +69,17 @@ def read_image(path: Path) -> Picture:
     return picture
 
 
-def read_header(path: Path) -> Header:
-    """What the file says of itself, which is nothing if it is damaged."""
+def in_threads(read: Callable[[Given], Found], items: Iterable[Given]) -> Iterator[Found]:
+    """What is read of each item, in their order, by several threads."""
+    pool = Parallel(min(usable_cores(), _MOST_READERS), backend="threading", return_as="generator")
+    # Many training scripts set this, and Pillow then makes up the rest of a file that is cut short.
+    as_set = ImageFile.LOAD_TRUNCATED_IMAGES
+    ImageFile.LOAD_TRUNCATED_IMAGES = False
     try:
-        with warnings.catch_warnings(action="ignore"):
-            if holds_dicom(path):
-                return dicom_header(open_dicom(path, header_only=True))
-            return Header(side=raster_side(path))
-    except Exception:  # read_image reports the damage
-        return Header()
+        with warnings.catch_warnings():  # the readers silence them, and threads could leave them so
+            yield from pool(map(delayed(read), items))
+    finally:
+        ImageFile.LOAD_TRUNCATED_IMAGES = as_set
 
 
 def find_images(source: Path, *, may_be_none: bool = False) -> dict[str, Path]:

@@ -13,8 +13,8 @@ import numpy as np
 
 from cadsearch.arrays import Matrix
 from cadsearch.errors import InputError
-from cadsearch.imaging.dicom import Header
 from cadsearch.imaging.files import read_image, without_suffix
+from cadsearch.imaging.headers import Header
 
 PLAIN_FOLDER: Final = re.compile(
     r"(images?|imgs?|scans?|photos?|pictures?|originals?|data|files|dicoms?|dcm|pngs?|jpe?gs?)",

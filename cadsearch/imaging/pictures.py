@@ -1,5 +1,6 @@
 """What every image file is read into, and the reader of PGM, PNG, TIFF, JPEG and the like."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +15,7 @@ from PIL import Image, ImageOps, ImageSequence
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import TiffImageFile
 
+from cadsearch.data.images import Sides
 from cadsearch.errors import InputError
 
 MAX_PIXELS: Final = 80_000_000
@@ -24,6 +26,13 @@ Spacing = tuple[float, float]
 RASTER_SUFFIXES: Final = (".pgm", ".png", ".tif", ".tiff", ".jpg", ".jpeg")
 PHOTO_SUFFIXES: Final = (".bmp", ".webp")
 
+_RASTER_START: Final = re.compile(
+    rb"""\x89PNG | \xff\xd8\xff | II[*+]\0 | MM\0[*+] | BM.{4}\0{4} | RIFF.{4}WEBP | GIF8[79]a
+    | P[56] (\s+ (\#[^\n]*\s+)* \d+){3} \s  # PGM and PPM
+    | \0\0\0\x0c(jP|JXL) | \xff\x4f\xff\x51  # JPEG 2000 and JPEG XL
+    | .{4}ftyp(hei[cx]|mif1|avif)""",
+    re.DOTALL | re.VERBOSE,
+)
 _FORMATS: Final = ("PPM", "PNG", "TIFF", "JPEG", "BMP", "WEBP")
 _THUMBNAIL_SIDE: Final = 512
 _PNG_DEPTH_AT: Final = 24  # the byte of the file that gives the bits per sample
@@ -56,6 +65,9 @@ class Picture:
     white: float | None = None
     spacing: Spacing | None = None
 
+    def has_colour(self) -> bool:
+        return self.pixels.ndim == 3 and bool(np.ptp(self.pixels, axis=2).any())
+
     def grey(self) -> NDArray[np.float32]:
         if self.pixels.ndim == 2:
             return self.pixels
@@ -71,6 +83,16 @@ def check_size(height: int, width: int, frames: int) -> None:
 
 def too_large() -> InputError:
     return NotOnePicture(f"it has more than {MAX_PIXELS // 10**6} million pixels; scale it down")
+
+
+def holds_raster(path: Path) -> bool:
+    """Whether the file starts as an image of another format does, be that one that is not read."""
+    return bool(_RASTER_START.match(start_of(path)))
+
+
+def start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(256)
 
 
 def read_raster(path: Path) -> Picture:
@@ -95,11 +117,16 @@ def read_raster(path: Path) -> Picture:
         return Picture((picture.pixels.T * opacity.T).T, white=255)
 
 
-def raster_side(path: Path) -> int:
-    """The longer side in pixels, from the header."""
+def raster_header(path: Path) -> tuple[Sides, bool]:
+    """The height and width once it is upright, and whether it is stored in colour."""
     with Image.open(path, formats=_FORMATS) as image:
         _seek_main_frame(image)
-        return max(image.size)
+        width, height = image.size
+        # A PNG's own getexif would decode it. Pillow gives a TIFF's size upright already.
+        is_turned = Image.Image.getexif(image).get(Tag.Orientation) in (5, 6, 7, 8)
+        if is_turned and not isinstance(image, TiffImageFile):
+            width, height = height, width
+        return (height, width), Image.getmodebase(image.mode) != "L"
 
 
 def _seek_main_frame(image: Image.Image) -> int:

@@ -154,7 +154,7 @@ def find_regions(response: Matrix, breast: Mask, most: int) -> list[Region]:
 
 
 def describe(regions: list[Region], breast: Breast, response: Matrix) -> Matrix:
-    """One row per region, in the order of ``NAMES``. Every value is finite."""
+    """One row per region, in the order of ``DESCRIPTOR_NAMES``. Every value is finite."""
     table = np.empty((len(regions), len(DESCRIPTOR_NAMES)), np.float32)
     all_responses = response[breast.mask]
     all_greys = np.sort(breast.grey[breast.mask])

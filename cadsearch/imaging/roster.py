@@ -3,19 +3,24 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Final, Self
 
-import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Matrix
+from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
 from cadsearch.data.visits import UNDATED
 from cadsearch.errors import InputError, listed
-from cadsearch.imaging.dicom import MASK_OR_CROP, NOT_AN_IMAGE, RAW, TOMOSYNTHESIS, Header
-from cadsearch.imaging.files import ImageNames, read_header, warn_of, without_suffix
-from cadsearch.imaging.masks import is_mask
+from cadsearch.imaging.files import ImageNames, warn_of, without_suffix
+from cadsearch.imaging.headers import (
+    MASK_OR_CROP,
+    NOT_AN_IMAGE,
+    RAW,
+    TOMOSYNTHESIS,
+    Header,
+    read_header,
+)
 from cadsearch.imaging.truth import Finding, FindingKind, mias_patient
 
 _PLACEHOLDER: Final = re.compile(
@@ -27,22 +32,34 @@ _MOST_STUDIES: Final = 60  # more than a lifetime of screening and recalls
 MOST_IDS_OF_A_STUDY: Final = 8  # one for each view, where the id names the image
 _MOST_SPELLINGS: Final = 2  # of one person's name and birth date
 
-_LEAST_AIR_OF_A_VIEW: Final = 0.15
-
 
 @dataclass(frozen=True)
 class PatientImage:
     """One of a patient's images.
 
-    ``path`` is None when the truth file lists it and the folder lacks it. ``skipped_as`` says what
-    it is instead of a mammogram, once that is known.
+    Attributes:
+        path: None when the truth file lists it and the folder lacks it.
+        is_small: It is under half as long as their largest, and is not declared a mammogram.
+        is_capture: It is DICOM in colour, beside others that are declared mammograms.
+        skipped_as: What it is instead of a mammogram, once that is known.
     """
 
     image: str
     path: Path | None
     findings: tuple[Finding, ...]
-    header: Header = field(default_factory=Header)
+    header: Header
+    is_small: bool = False
+    is_capture: bool = False
     skipped_as: str = ""
+
+    def kind_by_header(self, skip_tomosynthesis: bool) -> str:
+        """What the file is skipped as, or "" for a view. In doubt, a file is a view.
+
+        Tomosynthesis is skipped only on request, since it may show what the views do not.
+        """
+        if self.header.other_kind == TOMOSYNTHESIS and not skip_tomosynthesis:
+            return ""
+        return self.header.other_kind or ("a colour capture" if self.is_capture else "")
 
 
 @dataclass(frozen=True)
@@ -111,7 +128,7 @@ def enrol(images: Mapping[str, Path], findings: Sequence[Finding]) -> list[Patie
         entry = PatientImage(image, images.get(image), found, headers.get(image, Header()))
         entries[owners.get(image, image)].append(entry)
     patients = [
-        Patient(name, tuple(own), is_named=any(entry.image in owners for entry in own))
+        Patient(name, _among_each_other(own), is_named=any(entry.image in owners for entry in own))
         for name, own in sorted(entries.items())
     ]
     present = [patient for patient in patients if patient.has_a_file]
@@ -124,6 +141,23 @@ def enrol(images: Mapping[str, Path], findings: Sequence[Finding]) -> list[Patie
         [entry.image for patient in present for entry in patient.entries if not entry.path],
     )
     return present
+
+
+def _among_each_other(entries: Sequence[PatientImage]) -> tuple[PatientImage, ...]:
+    """One patient's images, each with what the others tell of it."""
+    headers = [entry.header for entry in entries]
+    largest = max((header.side for header in headers if not header.other_kind), default=0)
+    has_a_mammogram = any(header.is_mammogram for header in headers)
+    return tuple(
+        entry
+        if header.is_mammogram
+        else replace(
+            entry,
+            is_small=2 * header.side < largest,
+            is_capture=has_a_mammogram and header.is_dicom and header.is_colour,
+        )
+        for entry, header in zip(entries, headers, strict=True)
+    )
 
 
 def by_visit(patients: Sequence[Patient]) -> list[Patient]:
@@ -296,36 +330,3 @@ def _only_patient(image: str, findings: Iterable[Finding]) -> str:
             f"The truth file gives image {image!r} to several patients: {listed(patients, 5)}."
         )
     return patients[0]
-
-
-def kind_by_header(entry: PatientImage, patient: Patient, skip_tomosynthesis: bool) -> str:
-    """What the file is skipped as, or "" for a view. In doubt, a file is a view.
-
-    Tomosynthesis is skipped only on request, since it may show what the views do not.
-    """
-    if entry.header.other_kind == TOMOSYNTHESIS and not skip_tomosynthesis:
-        return ""
-    is_capture = entry.header.is_colour_dicom and not entry.header.is_mammogram
-    if is_capture and any(other.header.is_mammogram for other in patient.entries):
-        return entry.header.other_kind or "a colour capture"
-    return entry.header.other_kind
-
-
-def is_small(entry: PatientImage, patient: Patient) -> bool:
-    """Whether an image is under half as long as the patient's largest.
-
-    An image that is declared to be a mammogram is never small.
-    """
-    sides = [other.header.side for other in patient.entries if not other.header.other_kind]
-    return not entry.header.is_mammogram and 2 * entry.header.side < max(sides, default=0)
-
-
-def is_mask_or_crop(pixels: Matrix, small: bool) -> bool:
-    """Whether an image is a mask, or a crop, which is small and lacks the air around a breast."""
-    return is_mask(pixels) or (small and _air(pixels) < _LEAST_AIR_OF_A_VIEW)
-
-
-def _air(pixels: Matrix) -> float:
-    """The share of the image that is dark, and about as dark as its darkest part."""
-    darkest, brightest = np.percentile(pixels, [1, 99])
-    return float(np.mean(pixels <= min(darkest + 0.05 * (brightest - darkest), brightest / 2)))

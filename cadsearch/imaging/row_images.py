@@ -1,260 +1,48 @@
-"""Each row's image, from the cohort's pixels or from a file, in the shape that a model takes."""
+"""A cohort with an image for each row, from its own pixels or from files."""
 
 import hashlib
 import logging
 import math
-import os
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from pathlib import Path, PureWindowsPath
-from typing import Final, Protocol, TypeVar
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
-from PIL import Image
 
 from cadsearch.arrays import Matrix
-from cadsearch.data.cohort import DETECT, PIXELS, ROI_SHAPE, WINDOWS, Cohort, Note, NoteKind
+from cadsearch.data.cohort import PIXELS, Cohort, Note, NoteKind
 from cadsearch.data.images import THUMBNAIL_SIDE, Bytes, ImageFormat, Images, Shape, scaled_to
 from cadsearch.data.limits import require_memory
-from cadsearch.data.roles import IMAGE_ID, ROI
-from cadsearch.environment import usable_cores
-from cadsearch.errors import CadsearchError, InputError, listed
+from cadsearch.data.roles import IMAGE_ID
+from cadsearch.errors import CadsearchError, InputError
 from cadsearch.imaging.cache import DIGEST, CachedPixels, ImageCache, ScratchPixels, digest_of
-from cadsearch.imaging.dicom import has_window, holds_dicom
-from cadsearch.imaging.files import ImageNames, find_images, read_image
+from cadsearch.imaging.dicom import holds_dicom
+from cadsearch.imaging.files import in_threads, read_image
+from cadsearch.imaging.headers import read_header
 from cadsearch.imaging.pictures import PHOTO_SUFFIXES, RASTER_SUFFIXES, NotOnePicture, Picture
-from cadsearch.imaging.regions import DESCRIPTOR_NAMES
+from cadsearch.imaging.resizing import fitted, padded, resized
+from cadsearch.imaging.sources import FileSource, ImageSource, RegionSource
 from cadsearch.private_folder import private_folder, unless_unwritable
 from cadsearch.progress import bar_maker
 
 log = logging.getLogger(__name__)
 
-_STRETCH_PERCENTILES: Final = (1, 99.5)
 _PREVIEW: Shape = (1, 32, 32)
 _THUMBNAIL: Shape = (1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
-_FILES_FOR_A_SHAPE = 50
-_MOST_READERS = 8  # each holds one whole image
+_FILES_TRIED_FOR_COLOUR = 50
 _MOST_NAMED = 10
 _PIECES = 16  # of a file that is no picture, which are hashed to tell it from others
 _PIECE_BYTES = 1 << 18
 
+Given = TypeVar("Given")
 Found = TypeVar("Found")
 
-_ImageAndFault = tuple[Matrix, str]  # the fault says why the image cannot be used, or is empty
 
-
-class ImageSource(Protocol):
-    """Images by the position of their row in the cohort. ``rows`` should each have one."""
-
-    rows: list[int]
-
-    @property
-    def preprocessing(self) -> str:
-        """What is done to every image first, in words."""
-
-    def name(self, row: int) -> str: ...
-
-    def version(self, row: int) -> bytes:
-        """Bytes that change when the image does."""
-
-    def read(self, row: int) -> Picture:
-        """The row's picture. If there is none, an ``InputError`` gives the reason."""
-
-
-class RegionSource:
-    """The source of images that are held in a cohort's own pixels.
-
-    Args:
-        stored: A model's format, if it is that model's images that are read.
-
-    Attributes:
-        shape: Height and width, and then the channels if there are any.
-    """
-
-    def __init__(self, cohort: Cohort, stored: ImageFormat | None = None) -> None:
-        if not cohort.views.get(PIXELS, np.empty(0)).size:
-            raise InputError(
-                f"{cohort.name} has no {ROI!r} column of pixels. If it names image files, pass "
-                "--images FOLDER --image-column NAME."
-            )
-        self._pixels = cohort.views[PIXELS]
-        self.shape = _region_shape(cohort, stored.shape if stored else None)
-        self.rows = [row for row, pixels in enumerate(self._pixels) if np.isfinite(pixels).all()]
-        # A region of a mammogram spans few of its greys. Version 1 of detect left no record.
-        is_detected = DETECT in dict(cohort.provenance) or set(DESCRIPTOR_NAMES) <= set(
-            cohort.feature_names
-        )
-        self.are_stretched = stored.stretched if stored else is_detected
-
-    @property
-    def preprocessing(self) -> str:
-        return ", each region stretched" if self.are_stretched else ""
-
-    def name(self, row: int) -> str:
-        return f"region {row + 1}"
-
-    def version(self, row: int) -> bytes:
-        return self._pixels[row].tobytes()
-
-    def read(self, row: int) -> Picture:
-        if not np.isfinite(self._pixels[row]).all():
-            raise InputError("it lacks pixels")
-        return Picture(self._pixels[row].reshape(self.shape), None if self.are_stretched else 1)
-
-
-class FileSource:
-    """The source of images that are files, named by a cohort's rows.
-
-    A name is a path from the folder. Unless most names are, it may also be as much of the end of
-    one as tells it apart. Otherwise a missing image could be taken from, say, a folder of masks.
-
-    Args:
-        for_a_model: A name that is unclear, or names that are all unknown, then raise no error.
-            Their patients go to review, and the error would name other patients' files.
-    """
-
-    def __init__(self, cohort: Cohort, folder: Path, *, for_a_model: bool = False) -> None:
-        self._folder = folder.absolute()
-        self._cohort = cohort.name
-        self._written = cohort.candidates[IMAGE_ID].fillna("").tolist()
-        self._lines = cohort.candidates["row"].tolist()
-        self.rows = list(range(len(self._written)))
-        self.paths = [self._folder / name if name else None for name in self._written]
-        lost = [row for row, path in enumerate(self.paths) if path and not _exists(path)]
-        by_ending = 2 * len(lost) > sum(map(bool, self._written))
-        for row in lost:
-            self.paths[row] = None
-            try:
-                self.paths[row] = self._listed_as(self._written[row], by_ending=by_ending)
-            except InputError:
-                if not for_a_model:
-                    raise
-        if not (any(self.paths) or for_a_model):
-            held = listed(list(self._listed[0]), 3) or "other files"
-            raise InputError(
-                f"{cohort.name} lists {listed(self._written, 3)}, but {folder} holds none of "
-                f"them, only {held}. Check --images and --image-column."
-            )
-
-    @property
-    def preprocessing(self) -> str:
-        return WINDOWS if any(has_window(path) for path in self.paths if path) else ""
-
-    def name(self, row: int) -> str:
-        return str(self.paths[row] or self._written[row] or f"row {self._lines[row] + 1}")
-
-    def version(self, row: int) -> bytes:
-        path = self.paths[row]
-        if not path or not path.exists():
-            return b""
-        status = path.stat()
-        return repr((path.resolve(), status.st_size, status.st_ctime_ns)).encode()
-
-    def read(self, row: int) -> Picture:
-        if path := self.paths[row]:
-            return read_image(path)
-        raise InputError("it is not in the folder" if self._written[row] else "it names no image")
-
-    def _listed_as(self, name: str, *, by_ending: bool) -> Path | None:
-        """The image whose path the name gives with another suffix or case, or by its end."""
-        images, names = self._listed
-        image = names.id_of(name)
-        depth = len(PureWindowsPath(name).parts)
-        return images.get(image) if by_ending or image.count("/") + 1 <= depth else None
-
-    @cached_property
-    def _listed(self) -> tuple[dict[str, Path], ImageNames]:
-        images = find_images(self._folder, may_be_none=True)
-        return images, ImageNames(images, named_in=self._cohort)
-
-
-def _exists(path: Path) -> bool:
-    return os.path.exists(path)  # noqa: PTH110, since Path.exists raises on a name that is too long
-
-
-def _region_shape(cohort: Cohort, expected: Shape | None) -> tuple[int, ...]:
-    """The shape of the cohort's regions.
-
-    A table holds a region as a flat list, which is taken for a square unless its shape is recorded
-    or is the ``expected`` one.
-    """
-    values = cohort.views[PIXELS].shape[1]
-    shapes: list[tuple[int, ...]]
-    if stated := dict(cohort.provenance).get(ROI_SHAPE):
-        shapes = [tuple(map(int, stated.split("×")))]
-    else:
-        shapes = [(*expected[1:], expected[0])] if expected else []
-        grey_side = math.isqrt(values)
-        colour_side = math.isqrt(values // 3)
-        shapes += [(grey_side, grey_side), (colour_side, colour_side, 3)]
-    for shape in shapes:
-        if math.prod(shape) == values and len(shape) > 1 and shape[2:] in ((), (1,), (3,)):
-            return shape
-    raise InputError(
-        f"The regions of {cohort.name} have {stated or values} values, so they are no flat images "
-        "in grey or in RGB. Save them as files, and pass --images."
-    )
-
-
-def resized(picture: Picture, shape: Shape) -> Matrix:
-    """The picture in that shape, from 0 to 1.
-
-    The whole picture is resized, because a crop could lose a lesion. One that has no white of its
-    own is stretched over its range.
-    """
-    channels, height, width = shape
-    pixels = np.atleast_3d(picture.pixels)
-    if channels == 1 < pixels.shape[2]:
-        pixels = np.atleast_3d(picture.grey())
-    black, white = _black_and_white(pixels, picture.white)
-    planes = [
-        Image.fromarray(plane).resize((width, height), Image.Resampling.BICUBIC)
-        for plane in np.moveaxis(pixels, -1, 0)
-    ]
-    scaled = (np.array(planes) - black) / (white - black or 1)
-    return np.broadcast_to(scaled.clip(0, 1), shape).astype(np.float32)
-
-
-def _black_and_white(pixels: Matrix, white: float | None) -> tuple[float, float]:
-    if white:
-        return 0, white
-    low, high = np.percentile(pixels, _STRETCH_PERCENTILES)
-    if low == high:  # all but a speck is flat
-        return pixels.min(), pixels.max()
-    return low, high
-
-
-def with_regions(cohort: Cohort, wanted: ImageFormat) -> Cohort:
-    """The cohort with its ``roi`` as images."""
-    regions = RegionSource(cohort, wanted if wanted.shape else None)
-    height, width, channels = (*regions.shape, 1)[:3]
-    if wanted.shape is None:
-        wanted = replace(wanted, shape=(channels, height, width), stretched=regions.are_stretched)
-    assert wanted.shape
-    count = len(cohort.candidates)
-    require_memory(count, math.prod(wanted.shape), cohort.name)
-    pixels = np.zeros((count, *wanted.shape), np.float32)
-    faults = np.full(count, "", object)
-    for row in range(count):
-        try:
-            image, faults[row] = _checked(regions.read(row), wanted)
-            pixels[row] = _padded(image, wanted.shape)
-        except InputError as error:
-            faults[row] = str(error)
-    origins = np.arange(count)
-    if IMAGE_ID in cohort.candidates:
-        codes = pd.factorize(cohort.candidates[IMAGE_ID])[0]
-        origins = np.where(codes < 0, -1 - origins, codes)
-    return _noting_faults(cohort, Images(pixels, wanted, faults, origins=origins), regions)
-
-
-@dataclass(frozen=True, eq=False)
-class _Outcome:
+class _Outcome(NamedTuple):
     """What stays in memory of a file that was read.
 
     Attributes:
@@ -269,6 +57,33 @@ class _Outcome:
     is_picture: bool = True
 
 
+_OUTCOME = np.dtype(
+    [("thumbnail", "f4", THUMBNAIL_SIDE**2), ("fault", "O"), ("digest", DIGEST), ("picture", "?")]
+)
+
+
+def with_regions(cohort: Cohort, wanted: ImageFormat) -> Cohort:
+    """The cohort with its ``roi`` as images."""
+    regions = RegionSource(cohort, wanted if wanted.shape else None)
+    height, width, channels = (*regions.shape, 1)[:3]
+    shape = wanted.shape or (channels, height, width)
+    wanted = replace(wanted, shape=shape, stretched=regions.are_stretched)
+    count = len(cohort.candidates)
+    require_memory(count, math.prod(shape), cohort.name)
+    pixels = np.zeros((count, *shape), np.float32)
+    faults = np.full(count, "", object)
+    for row in range(count):
+        try:
+            pixels[row] = padded(fitted(regions.read(row), wanted), shape)
+        except InputError as error:
+            faults[row] = str(error)
+    origins = np.arange(count)
+    if IMAGE_ID in cohort.candidates:
+        codes = pd.factorize(cohort.candidates[IMAGE_ID])[0]
+        origins = np.where(codes < 0, -1 - origins, codes)
+    return _noting_faults(cohort, Images(pixels, wanted, faults, origins=origins), regions)
+
+
 def with_files(
     cohort: Cohort, folder: Path, wanted: ImageFormat, column: str, workspace: Path | None = None
 ) -> Cohort:
@@ -277,49 +92,82 @@ def with_files(
     Args:
         workspace: The one in whose cache the images are kept. Without one they go with the cohort.
     """
-    files = FileSource(cohort, folder, for_a_model=wanted.shape is not None)
-    if wanted.shape is None:
-        shape = _PREVIEW if wanted.as_paths else _common_shape(files, wanted.longest_side)
-        wanted = replace(wanted, shape=shape, column=column, padded=not wanted.as_paths)
+    is_new = wanted.shape is None
+    files = FileSource(cohort, folder, for_a_model=not is_new)
+    if is_new and wanted.as_paths:
+        wanted = replace(wanted, shape=_PREVIEW, column=column)
+    elif is_new:
+        shape = _common_shape(list(filter(None, files.paths)), wanted.longest_side)
+        wanted = replace(wanted, shape=shape, column=column, padded=True, keeps_extremes=True)
     assert wanted.shape
-    count = len(files.rows)
     paths = np.array([str(path or "") for path in files.paths], object)
-    thumbnails = np.empty((count, THUMBNAIL_SIDE**2), np.float32)
-    faults = np.empty(count, object)
-    digests = np.empty(count, DIGEST)
-    are_pictures = np.empty(count, bool)
     pixels: CachedPixels | ScratchPixels
     if cache := _cache_in(workspace, wanted):
         cache.require_room(filter(None, paths))
-        pixels = CachedPixels(cache, paths, digests, partial(_decoded_again, wanted))
-        read = partial(_read_into_cache, cache, files)
+        outcomes = _read_all(partial(_read_into_cache, cache, files), files)
+        pixels = CachedPixels(cache, paths, outcomes["digest"], partial(_decoded_again, wanted))
     else:
-        pixels = ScratchPixels(count, wanted.shape)
-        read = partial(_read_into_scratch, pixels, wanted, files)
-    with bar_maker.get()("Images") as update:
-        for row, outcome in enumerate(_in_threads(read, files.rows)):
-            thumbnails[row] = outcome.thumbnail
-            faults[row] = outcome.fault
-            digests[row] = outcome.digest
-            are_pictures[row] = outcome.is_picture
-            update(row + 1, count)
-    images = Images(pixels, wanted, faults, paths, are_pictures=are_pictures)
-    cohort = replace(cohort, views={**cohort.views, PIXELS: thumbnails})
+        pixels = ScratchPixels.empty(len(paths), wanted.shape)
+        outcomes = _read_all(partial(_read_into_scratch, pixels, wanted, files), files)
+    images = Images(pixels, wanted, outcomes["fault"], paths, are_pictures=outcomes["picture"])
+    if is_new and not (wanted.as_paths or images.are_usable.any()):
+        raise InputError(
+            f"No image can be used, such as {files.name(0)}: {images.faults[0]}. For volumes, "
+            "slides and other formats, use a learner of your own with 'input: paths'."
+        )
+    cohort = replace(cohort, views={**cohort.views, PIXELS: outcomes["thumbnail"].copy()})
     return _noting_faults(cohort, images, files)
+
+
+def _common_shape(paths: Sequence[Path], longest_side: int) -> Shape:
+    """The least shape that holds each of the files, once their longer sides are equal.
+
+    Greys are often saved as colours, so some of the files that may have colour are looked into.
+    """
+    all_sides = set()
+    in_colour = []
+    for path, header in zip(paths, _with_a_bar("Sizes", read_header, paths), strict=True):
+        if all(header.sides):
+            all_sides.add(header.sides)
+        if header.is_colour:
+            in_colour.append(path)
+    if not all_sides:  # reading them will tell why
+        return _PREVIEW
+    largest = max(map(max, all_sides))
+    longer = min(longest_side, largest)
+    if longer < largest:
+        log.info(f"Images of {largest:,} pixels are scaled down to an image_size of {longer:,}.")
+    height, width = np.max([scaled_to(sides, longer) for sides in all_sides], axis=0).tolist()
+    tried = sorted(in_colour)[:: 1 + len(in_colour) // _FILES_TRIED_FOR_COLOUR]
+    return 3 if sum(in_threads(_has_colour, tried)) else 1, height, width
+
+
+def _has_colour(path: Path) -> bool:
+    try:
+        return read_image(path).has_colour()
+    except InputError:
+        return False
 
 
 def _cache_in(workspace: Path | None, wanted: ImageFormat) -> ImageCache | None:
     if workspace:
-        with unless_unwritable("the decoded images are held in memory, and not kept"):
+        with unless_unwritable("the decoded images are not kept"):
             private_folder(workspace)
             return ImageCache(workspace.absolute(), wanted)
     return None
 
 
-def _in_threads(read: Callable[[int], Found], rows: Sequence[int]) -> Iterator[Found]:
-    pool = Parallel(min(usable_cores(), _MOST_READERS), backend="threading", return_as="generator")
-    with warnings.catch_warnings():  # the readers silence them, and threads could leave them so
-        yield from pool(delayed(read)(row) for row in rows)
+def _with_a_bar(
+    title: str, read: Callable[[Given], Found], items: Sequence[Given]
+) -> Iterator[Found]:
+    with bar_maker.get()(title) as update:
+        for done, found in enumerate(in_threads(read, items), start=1):
+            update(done, len(items))
+            yield found
+
+
+def _read_all(read: Callable[[int], _Outcome], files: FileSource) -> np.ndarray:
+    return np.fromiter(_with_a_bar("Images", read, files.rows), _OUTCOME)
 
 
 def _read_into_cache(cache: ImageCache, files: FileSource, row: int) -> _Outcome:
@@ -348,27 +196,20 @@ def _read_file(files: FileSource, row: int, wanted: ImageFormat) -> tuple[_Outco
     if wanted.as_paths and path and not _is_named_as_a_picture(path):
         return _without_a_picture(path), None
     try:
-        image, fault = _checked(files.read(row), wanted)
+        image = fitted(files.read(row), wanted)
     except InputError as error:
         if wanted.as_paths and path and isinstance(error, NotOnePicture):
             return _without_a_picture(path), None
         return _Outcome(fault=str(error)), None
-    if fault:
-        return _Outcome(fault=fault), None
     pixels = _in_bytes(image, wanted)
     return _Outcome(_thumbnail(image), digest=digest_of(pixels)), pixels
 
 
 def _decoded_again(wanted: ImageFormat, path: str) -> Bytes:
     try:
-        return _in_bytes(_checked(read_image(Path(path)), wanted)[0], wanted)
+        return _in_bytes(fitted(read_image(Path(path)), wanted), wanted)
     except InputError:  # its text may hold the path, and a trial's error goes to MLflow
         raise CadsearchError("An image file went missing while the sweep ran.") from None
-
-
-def _without_a_picture(path: Path) -> _Outcome:
-    stand_in, fault = _hashed(path)
-    return _Outcome(np.nan if fault else _thumbnail(stand_in), fault, is_picture=False)
 
 
 def _thumbnail(image: Matrix) -> Matrix:
@@ -377,78 +218,17 @@ def _thumbnail(image: Matrix) -> Matrix:
 
 def _in_bytes(image: Matrix, wanted: ImageFormat) -> Bytes:
     assert wanted.shape
-    return np.rint(255 * _padded(image, wanted.shape)).astype(np.uint8, order="C")
-
-
-def _checked(picture: Picture, wanted: ImageFormat) -> _ImageAndFault:
-    """The picture, as large as fits the format."""
-    assert wanted.shape
-    channels, height, width = wanted.shape
-    if wanted.stretched:
-        picture = replace(picture, white=None)
-    if wanted.padded:
-        own_height, own_width = picture.pixels.shape[:2]
-        scale = min(height / own_height, width / own_width)
-        height, width = (max(round(scale * side), 1) for side in (own_height, own_width))
-    is_blank = not np.ptp(picture.pixels, axis=(0, 1)).any()
-    return resized(picture, (channels, height, width)), "it is blank" if is_blank else ""
-
-
-def _padded(image: Matrix, shape: Shape) -> Matrix:
-    """The image in the middle of that shape, on the usual colour of its border.
-
-    On plain black, an inverted image would look less so to the guard.
-    """
-    if image.shape == shape:
-        return image
-    border = np.c_[image[:, 0], image[:, -1], image[:, :, 0], image[:, :, -1]]
-    padded = np.full(shape, np.median(border, axis=1).reshape(-1, 1, 1), np.float32)
-    _, height, width = image.shape
-    top = (shape[1] - height) // 2
-    left = (shape[2] - width) // 2
-    padded[:, top : top + height, left : left + width] = image
-    return padded
-
-
-def _common_shape(files: FileSource, longest_side: int) -> Shape:
-    """The least shape that holds each of some of the files, once their longer sides are equal.
-
-    It has colour if any of them has.
-    """
-
-    def look(row: int) -> tuple[int, int, bool] | None:
-        with suppress(InputError):
-            pixels = np.atleast_3d(files.read(row).pixels)
-            return pixels.shape[0], pixels.shape[1], bool(np.ptp(pixels, axis=2).any())
-        return None
-
-    paths = sorted((path, row) for row, path in enumerate(files.paths) if path)
-    tried = [row for _, row in paths[:: 1 + len(paths) // _FILES_FOR_A_SHAPE]]
-    seen = list(filter(None, _in_threads(look, tried)))
-    if not seen:
-        raise InputError(
-            f"No image that was tried can be read, such as {paths[0][0]}. For volumes, slides and "
-            "other formats, use a learner of your own with 'input: paths'."
-        )
-    heights, widths, have_colour = zip(*seen, strict=True)
-    largest = max(*heights, *widths)
-    longer = min(longest_side, largest)
-    if longer < largest:
-        log.info(f"Images of {largest:,} pixels are scaled down to an image_size of {longer:,}.")
-    scaled = [scaled_to(sides, longer) for sides in zip(heights, widths, strict=True)]
-    height, width = np.max(scaled, axis=0).tolist()
-    return 3 if any(have_colour) else 1, height, width
+    return np.rint(255 * padded(image, wanted.shape)).astype(np.uint8, order="C")
 
 
 def _is_named_as_a_picture(path: Path) -> bool:
-    try:
+    with suppress(OSError):  # a folder of slices, or a file that cannot be hashed either
         return path.suffix.lower() in RASTER_SUFFIXES + PHOTO_SUFFIXES or holds_dicom(path)
-    except OSError:  # a folder of slices, or a file that `_hashed` will fail to read too
-        return False
+    return False
 
 
-def _hashed(path: Path) -> _ImageAndFault:
-    """A stand-in for the preview of a file or a folder, made from pieces across it."""
+def _without_a_picture(path: Path) -> _Outcome:
+    """The outcome for a file or a folder whose thumbnail is a hash of pieces across it."""
     digest = hashlib.shake_256()
     size = 0
     try:
@@ -461,9 +241,11 @@ def _hashed(path: Path) -> _ImageAndFault:
                     file.seek(start)
                     digest.update(file.read(_PIECE_BYTES))
     except OSError as error:
-        return np.zeros(_PREVIEW, np.float32), str(error.strerror).lower()
-    noise = np.frombuffer(digest.digest(int(np.prod(_PREVIEW))), np.uint8).reshape(_PREVIEW)
-    return (noise / 255).astype(np.float32), "" if size else "it is empty"
+        return _Outcome(fault=str(error.strerror).lower(), is_picture=False)
+    if not size:
+        return _Outcome(fault="it is empty", is_picture=False)
+    noise = np.frombuffer(digest.digest(math.prod(_PREVIEW)), np.uint8).reshape(_PREVIEW)
+    return _Outcome(_thumbnail((noise / 255).astype(np.float32)), is_picture=False)
 
 
 def _noting_faults(cohort: Cohort, images: Images, source: ImageSource) -> Cohort:

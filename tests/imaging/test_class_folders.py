@@ -134,7 +134,22 @@ def test_a_layout_in_doubt_is_refused(put, patients, names, cause):
 
 def test_the_user_may_say_that_folders_are_patients(put, patients):
     put("sick/Smith/2019/a.png", "sick/Smith/2021/a.png", "well/Jones/a.png")
-    assert list(patients(patient_column="folder").values()) == ["Smith", "Smith", "Jones"]
+    assert list(patients(patient_column="folder").values()) == ["Jones", "Smith", "Smith"]
+
+
+@pytest.mark.parametrize(
+    ("folders", "told"),
+    [(["P1", "P2"], None), (["4711"], None), ("abcdefghij", None), (["Jones", "Smith"], "folder")],
+)
+def test_new_patients_need_no_folder_for_a_class(put, patients, folders, told):
+    owners = {f"{folder}/{view}.png": folder for folder in folders for view in ("cc", "mlo")}
+    put(*owners)
+    assert patients(positive=None, patient_column=told) == owners
+
+
+def test_classes_that_are_digits_are_not_taken_for_patients(put, patients):
+    put(*(names := ["0/a.png", "0/b.png", "1/c.png"]))
+    assert patients(positive=None) == {name: name for name in names}
 
 
 @pytest.mark.parametrize("told", [None, "none"])

@@ -11,8 +11,8 @@ from pydicom.data import get_testdata_file
 from pydicom.encaps import encapsulate
 
 from cadsearch.errors import InputError
-from cadsearch.imaging.dicom import MASK_OR_CROP, NOT_AN_IMAGE, RAW, TOMOSYNTHESIS
-from cadsearch.imaging.files import find_images, read_header, read_image
+from cadsearch.imaging.files import find_images, read_image
+from cadsearch.imaging.headers import MASK_OR_CROP, NOT_AN_IMAGE, RAW, TOMOSYNTHESIS, read_header
 
 LEVELS = np.arange(4096, dtype=np.uint16).reshape(64, 64)
 TWELVE_BITS = {"BitsStored": 12, "HighBit": 11}

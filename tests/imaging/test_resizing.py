@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cadsearch.imaging.pictures import Picture
-from cadsearch.imaging.row_images import resized
+from cadsearch.imaging.resizing import resized
 
 RAMP = np.linspace(50, 100, 400, dtype=np.float32).reshape(20, 20)
 
