@@ -12,7 +12,7 @@ from cadsearch.data.cohort import FEATURES, IMAGES, PATHS, PIXELS, Cohort
 from cadsearch.data.images import USUAL_SIDE, ImageFormat
 from cadsearch.data.rows import Rows
 from cadsearch.data.splits import USUAL_FOLDS
-from cadsearch.errors import InputError, require_extra
+from cadsearch.errors import InputError, listed, require_extra
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.imaging.weights import Weights, find_weights
 from cadsearch.models.bags import are_unlocated
@@ -83,7 +83,8 @@ def fitted_to(space: Space, cohort: Cohort, folds: int) -> tuple[Space, list[Cav
     )
     space = _at_its_image_size(shaped_for(space, shape), cohort)
     caveats = []
-    _require_installed(space)
+    for extra in (extra for each in space.alternatives for extra in each.extras):
+        require_extra(extra, space.name)
     if not cohort.schedule and any(each.method.name == HISTORY for each in space.alternatives):
         raise InputError(f"The context {HISTORY} needs visits. Name them with --visit-column.")
     if space.input != "numbers":
@@ -165,12 +166,6 @@ def _require_unchanged_input(space: Space) -> None:
             )
 
 
-def _require_installed(space: Space) -> None:
-    for alternative in space.alternatives:
-        for extra in alternative.extras:
-            require_extra(extra, space.name)
-
-
 def remarks(
     space: Space, cohort: Cohort, spec: Specification, factories: Mapping[str, "LearnerFactory"]
 ) -> Iterator[Caveat]:
@@ -204,22 +199,17 @@ def _on_methods(space: Space, cohort: Cohort, unlabelled_rate: float) -> Iterato
 
 def _on_features(cohort: Cohort, *, learns_gaps: bool) -> Iterator[Caveat]:
     rows = Rows.of(cohort, FEATURES).by_person
-    names = np.array(cohort.feature_names)
+    names = np.array([repr(name) for name in cohort.feature_names])
     gaps = ~np.isfinite(rows.values)
     is_empty = ~rows.used_columns()
     if is_empty.any():
-        yield caveat("empty-features", features=_listed(names[is_empty]))
+        yield caveat("empty-features", features=listed(names[is_empty].tolist(), _MOST_NAMED))
     is_learnt = rows.is_categorical & ~is_empty
     if is_learnt.any():
-        yield caveat("categories", features=_listed(names[is_learnt]))
+        yield caveat("categories", features=listed(names[is_learnt].tolist(), _MOST_NAMED))
     unscorable = rows.owners(rows_with(gaps & ~is_empty)).sum()
     if not learns_gaps and unscorable > _NOTABLY_UNSCORABLE * rows.count:
         yield caveat("gaps-reviewed", count=int(unscorable), patients=rows.count)
-
-
-def _listed(names: Sequence[str] | np.ndarray) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(repr(str(name)) for name in names[:_MOST_NAMED]) + more
 
 
 def image_format(spaces: Sequence[Space]) -> ImageFormat | None:

@@ -117,7 +117,8 @@ class SSRBM(TransformerMixin, PoolLearner, EpochLearner):
 
     def _begin(self, training: TrainingSet, costs: Floats, checkpoint: bytes) -> None:
         require_extra("rbm", "SSRBM")
-        from cadsearch.models.rbm.machines import ROWS_PER_CLASS, Noise, SSRBMTraining
+        from cadsearch.models.rbm.classification import ROWS_PER_CLASS, SSRBMTraining
+        from cadsearch.models.rbm.machines import Noise
 
         pool = np.flatnonzero(training.in_pool & (self.unlabelled_weight > 0))
         self.notes_ = [EMPTY_POOL] if self.unlabelled_weight and not len(pool) else []
