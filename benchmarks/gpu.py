@@ -13,7 +13,8 @@ from benchmarks.measuring import Comparison, median_seconds
 from benchmarks.rbm import smooth_patches
 from cadsearch.models import SSRBM
 from cadsearch.models.oversampling.osrbm import BATCH
-from cadsearch.models.rbm.machines import ROWS_PER_CLASS, Machine, Noise
+from cadsearch.models.rbm.classification import ROWS_PER_CLASS
+from cadsearch.models.rbm.machines import Machine, Noise
 from cadsearch.models.rbm.ssrbm import DEFAULT_UPDATES
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

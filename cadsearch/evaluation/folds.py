@@ -88,8 +88,6 @@ class SearchData:
             inner[pair[0]].append(InnerFold(place, second, half=1))
         outer = tuple(Search(tuple(inner[each]), folds[each]) for each in sorted(inner))
         rows = Rows.of(cohort, spec.view)
-        if rows.images is not None:  # workers are not sent the hold-out's
-            rows = replace(rows, images=rows.images.alone())
         learns_gaps = spec.missing == "learn"
         labels = cohort.candidate_labels, cohort.patient_labels
         return cls(rows, *labels, learns_gaps, tuple(folds), search, outer)

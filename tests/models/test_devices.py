@@ -19,7 +19,7 @@ from tests.scans import scans
 torch = pytest.importorskip("torch")
 
 from cadsearch.models.finetune import FineTune  # noqa: E402
-from cadsearch.models.rbm import machines  # noqa: E402
+from cadsearch.models.rbm import classification, machines  # noqa: E402
 
 needs_gpu = pytest.mark.skipif(gpu_fault() is not None, reason="needs a GPU")
 
@@ -45,7 +45,7 @@ def test_the_rbms_keep_every_tensor_on_their_device(monkeypatch, pixels):
 
     training = TrainingSet(rows, PARTLY_LABELLED, np.arange(200), LABELS, are_pixels=pixels)
     costs, pool = 1.0 * (PARTLY_LABELLED >= 0), np.arange(150, 200)
-    fit = machines.SSRBMTraining(training, costs, pool, 8, 2, noise)
+    fit = classification.SSRBMTraining(training, costs, pool, 8, 2, noise)
     fit.run(2, 0.05, 0.1, 1e-4)
     assert (fit.model.adam.steps, fit.model.parameters.is_meta) == (2, True)
 

@@ -9,15 +9,8 @@ from scipy.special import logsumexp, softmax
 
 from cadsearch.errors import CadsearchError
 from cadsearch.models import OSRBM, SSRBM
-from cadsearch.models.rbm.machines import (
-    Batch,
-    LabelledMachine,
-    Machine,
-    Noise,
-    _Adam,
-    has_onednn_product,
-    product,
-)
+from cadsearch.models.rbm.classification import Batch, LabelledMachine, _Adam
+from cadsearch.models.rbm.machines import Machine, Noise, has_onednn_product, product
 
 CENTRE = np.array([0.25, 0.5, 0.75])
 ROWS = np.array(list(itertools.product([0.0, 1.0], repeat=3)))

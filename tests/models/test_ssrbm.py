@@ -9,7 +9,7 @@ from sklearn.datasets import make_circles
 from sklearn.metrics import roc_auc_score
 
 from cadsearch.errors import CadsearchError
-from cadsearch.models.rbm.machines import _Adam
+from cadsearch.models.rbm.classification import _Adam
 from cadsearch.models.rbm.ssrbm import SSRBM, SupervisedRBM
 
 
