@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Final, TextIO
 from zipfile import is_zipfile
 
@@ -46,6 +45,7 @@ from cadsearch.data.roles import (
     VISIT,
 )
 from cadsearch.errors import InputError
+from cadsearch.folders import drafts_folder
 
 _SEPARATORS: Final = {".csv": ",", ".tsv": "\t"}
 _UNWRITTEN: Final = re.compile(
@@ -149,7 +149,7 @@ def replacing(path: Path) -> Iterator[Path]:
             yield path
             return
         path = path.resolve()
-        with TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
+        with drafts_folder(path) as folder:
             draft = Path(folder, path.name)
             yield draft
             if path.exists():
