@@ -1,8 +1,8 @@
 """Using a stored model: deciding on new patients, and exporting it."""
 
 import logging
-from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -20,20 +20,18 @@ from cadsearch.data.writing import AUDIT, MODEL, write_table
 from cadsearch.errors import InputError, require_extra
 from cadsearch.evaluation.audit import draws
 from cadsearch.imaging.cohorts import read_for
-from cadsearch.metrics.threshold import Threshold
 from cadsearch.model_folder import all_to_review
 from cadsearch.reporting.worklist import Worklist
 from cadsearch.screening.doubts import doubts
-from cadsearch.screening.explanation import (
-    Explanation,
-    explanations_of,
-    with_explanations,
-)
+from cadsearch.screening.explanation import explanations_of, with_explanations
 from cadsearch.screening.recent import RecentInWorkspace
 from cadsearch.screening.screener import decide, in_source_order, with_thresholds
 from cadsearch.screening.stops import CLEAR
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import ImageOptions, StoreOptions, TrustOptions
+
+if TYPE_CHECKING:
+    from cadsearch.reporting.marked_images import ImageFolder
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +69,8 @@ def predict(
     """
     files = options[ImageOptions]
     path = None if out is None else DECISIONS.claim(out, inputs=[data, options[TableLayout].labels])
-    worklist = None if page is None else WorklistFile(page, files.images)
+    worklist = None if page is None else claim_page(WORKLIST, page)
+    pictures = _image_folder(files.images) if worklist and files.images else None
     with opened(model_uri, options) as model:
         screener = model.screener(options)
         alarms = model.alarms()
@@ -82,8 +81,8 @@ def predict(
         files = ImageOptions()
     cohort = read_for(screener.roles, data, options[TableLayout], files, need_labels=False)
     is_drawn = None if audit is None else _drawn_for_audit(cohort, audit)
-    if worklist:
-        worklist.check(cohort)
+    if pictures and IMAGE_ID not in cohort.candidates:
+        raise InputError(f"--images needs a column {IMAGE_ID!r}, and {cohort.name} has none.")
     recent = RecentInWorkspace(screener, model.workspace)
     screening = recent.judge(cohort, screener.screen(cohort))
     warnings = warn([*alarms, *cautions(screener, cohort, screening)])
@@ -103,15 +102,12 @@ def predict(
     if worklist:
         if screening.is_distrusted:
             alarms += doubts(screener, cohort, screening)[:1]
-        worklist.write(
-            with_thresholds(decisions, screener, cohort, screening),
-            why,
-            data=cohort.name,
-            model_uri=model.version,
-            threshold=screener.threshold,
-            alarms=alarms,
-            warnings=[warning for warning in warnings if warning not in alarms],
-        )
+        entries = Worklist.of(with_thresholds(decisions, screener, cohort, screening), why)
+        views = _views(entries, pictures) if pictures else {}
+        others = [warning for warning in warnings if warning not in alarms]
+        html = entries.html(cohort.name, model.version, screener.threshold, alarms, others, views)
+        write_page(html, worklist)
+        log.info(f"Wrote {worklist}, which holds patient data.")
     return with_own_ids(table, (data, cohort))
 
 
@@ -127,44 +123,18 @@ def _drawn_for_audit(cohort: Cohort, share: float) -> Mask:
     return draws(cohort.patient_ids) < share
 
 
-class WorklistFile:
-    """The HTML worklist that ``predict`` writes.
+def _image_folder(folder: Path) -> "ImageFolder":
+    require_extra("imaging", "--images")
+    from cadsearch.reporting.marked_images import ImageFolder
 
-    A bad path or folder of images is refused before any patient is scored.
-    """
+    return ImageFolder(folder.expanduser())
 
-    def __init__(self, page: str | Path, images: str | Path | None) -> None:
-        self._path = claim_page(WORKLIST, page)
-        self._images = None
-        if images is not None:
-            require_extra("imaging", "--images")
-            from cadsearch.reporting.marked_images import ImageFolder
 
-            self._images = ImageFolder(Path(images).expanduser())
-
-    def check(self, cohort: Cohort) -> None:
-        if self._images and IMAGE_ID not in cohort.candidates:
-            raise InputError(f"--images needs a column {IMAGE_ID!r}, and {cohort.name} has none.")
-
-    def write(
-        self,
-        decisions: pd.DataFrame,
-        explanations: Mapping[int, Explanation],
-        *,
-        data: str,
-        model_uri: str,
-        threshold: Threshold,
-        alarms: Sequence[str],
-        warnings: Sequence[str],
-    ) -> None:
-        worklist = Worklist.of(decisions, explanations)
-        views = {}
-        if images := self._images:
-            views = {e.patient_id: images.views(e.explanation) for e in worklist.pictured}
-            if images.failures:
-                log.warning(f"Images that are not shown: {images.failures:,}. The page says why.")
-        write_page(worklist.html(data, model_uri, threshold, alarms, warnings, views), self._path)
-        log.info(f"Wrote {self._path}, which holds patient data.")
+def _views(worklist: Worklist, images: "ImageFolder") -> dict[str, Any]:
+    views = {each.patient_id: images.views(each.explanation) for each in worklist.pictured}
+    if images.failures:
+        log.warning(f"Images that are not shown: {images.failures:,}. The page says why.")
+    return views
 
 
 @public(StoreOptions)

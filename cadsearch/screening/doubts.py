@@ -9,6 +9,7 @@ from cadsearch.arrays import Mask
 from cadsearch.data.cohort import Cohort, check_provenance, is_on_gaps
 from cadsearch.data.rows import Scaler
 from cadsearch.errors import listed
+from cadsearch.screening.file_guard import lacking
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.stops import Cause, Screening
 
@@ -138,14 +139,14 @@ def _shift(screener: Screener, cohort: Cohort) -> str | None:
     with np.errstate(divide="ignore", invalid="ignore"):
         move = np.abs(now.mean - then.mean) / then.deviation
         spread = now.deviation / then.deviation
-    # A feature is measured on the patients who have it, and those may be few.
-    patients = np.array([max(met.owners(np.isfinite(column)).sum(), 1) for column in rows.T])
-    has_moved = move > np.maximum(_LEAST_MOVE, _STANDARD_ERRORS / np.sqrt(patients))
     # A rare flag can be constant in a small cohort by chance, so a spread of 0 proves nothing.
     is_rescaled = (spread > _SPREAD_FACTOR) | ((spread > 0) & (spread < 1 / _SPREAD_FACTOR))
-    has_shifted = has_moved | (is_rescaled & (patients >= _PATIENTS_FOR_A_SPREAD))
     # A backbone's feature that seldom fires shifts by chance, so an embedding is judged as a whole.
     is_measure = ~met.is_categorical & ~met.is_embedding & (then.deviation > 0)
+    # A feature is measured on the patients who have it, and those may be few.
+    patients = np.count_nonzero(met.per_patient()) - lacking(met).sum(axis=0)
+    has_moved = move > np.maximum(_LEAST_MOVE, _STANDARD_ERRORS / np.sqrt(patients.clip(1)))
+    has_shifted = has_moved | (is_rescaled & (patients >= _PATIENTS_FOR_A_SPREAD))
     shifted = np.flatnonzero(has_shifted & np.isfinite(rows).any(axis=0) & is_measure)
     if not len(shifted):
         return None

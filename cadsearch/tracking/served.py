@@ -93,7 +93,7 @@ class ServedScreener:
             screening = self._recent.judge(cohort, screener.screen(cohort))
         except CadsearchError as error:  # its cause may quote patients, and a server logs that
             raise RefusedRequest(str(error)) from None
-        decisions = in_source_order(decide(cohort, screening, self.screener.threshold), cohort)
+        decisions = in_source_order(decide(cohort, screening, screener.threshold), cohort)
         alarms = []
         if self.suspension:
             decisions = all_to_review(decisions)
@@ -102,23 +102,25 @@ class ServedScreener:
             decisions = with_own_ids(decisions, (table, cohort))
         decisions["model"] = self.version
         # A server's log is out of its client's sight, so a warning travels with the answer.
-        if warning := " ".join(
-            [*alarms, *notes_on(screener, cohort), *origin, *doubts(screener, cohort, screening)]
-        ):
+        alarms += [*notes_on(screener, cohort), *origin, *doubts(screener, cohort, screening)]
+        if warning := " ".join(alarms):
             log.warning(warning)
             decisions["warning"] = warning
         if "probability" in decisions:  # JSON has no NaN
-            risks = decisions["probability"]
-            decisions["probability"] = risks.astype(object).where(risks.notna(), None)
+            risks = decisions["probability"].to_numpy()
+            decisions["probability"] = np.where(np.isnan(risks), None, risks.astype(object))
         # JSON has no infinity, and a null would compare as below the threshold in most languages.
-        return decisions.assign(score=decisions["score"].clip(upper=sys.float_info.max))
+        decisions["score"] = np.minimum(decisions["score"].to_numpy(), sys.float_info.max)
+        return decisions
 
 
 def _files(screener: Screener, table: pd.DataFrame) -> ImageOptions:
     """Where a request's images are, unless it holds them. It can name none outside one folder."""
     images = screener.roles.images
+    if not (images and images.column):
+        return ImageOptions()
     columns = [name_key(str(name)) for name in table]
-    if not (images and images.column) or (ROI in columns and not images.as_paths):
+    if ROI in columns and not images.as_paths:
         return ImageOptions()
     if not (folder := os.environ.get(IMAGE_FOLDER)):
         raise InputError(f"The model reads image files. Set {IMAGE_FOLDER} to their folder.")
