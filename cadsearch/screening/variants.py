@@ -8,6 +8,7 @@ import numpy as np
 
 from cadsearch.arrays import Indices, Matrix
 from cadsearch.data.rows import Rows
+from cadsearch.data.visits import Visits
 from cadsearch.metrics.ranking import UNSCORABLE, Scores
 
 CELLS_PER_CALL = 1 << 22
@@ -69,3 +70,18 @@ def _scored_together(
         by_patient = np.full(rows.count, UNSCORABLE)
         by_patient[own] = scores.patients[first : first + len(own)]
         yield Scores(candidates, by_patient)
+
+
+def as_one_cohort(rows: Rows, variants: Matrix) -> Rows:
+    """Variants of the rows' values, one after another. Each has its own copies of the persons."""
+    count, length, width = variants.shape
+    numbers = np.arange(count)[:, np.newaxis]
+    visits = rows.schedule
+    return replace(
+        rows,
+        values=variants.reshape(count * length, width),
+        patients=(rows.patients + numbers * rows.count).ravel(),
+        count=count * rows.count,
+        images=None if rows.images is None else rows.images.select(np.tile(range(length), count)),
+        schedule=visits and Visits((visits.persons + numbers * len(visits.firsts)).ravel()),
+    )

@@ -75,6 +75,14 @@ def test_the_folder_decides_as_the_registered_model_with_no_store(result, worksp
     assert "cadsearch export wrote" in cli.run("predict", ".", "--data", "new.csv", status=2).stderr
 
 
+def test_a_folder_is_used_without_the_libraries_that_made_it(folder, cli):
+    hospital(60, 1)[:1].to_csv(cli.folder / "new.csv", index=False)
+    cli.environment = {"PYTHONPROFILEIMPORTTIME": "1"}
+    imports = cli.run_apart("predict", folder, "--data", "new.csv").stderr.split()
+    assert "pandas" in imports
+    assert not {"mlflow", "sklearn", "lightgbm", "sqlalchemy", "ray"} & set(imports)
+
+
 def test_the_card_tells_what_the_model_is_and_names_no_patient(result, folder):
     card = (folder / "card.html").read_text()
     outcome = result.outcome

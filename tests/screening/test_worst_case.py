@@ -185,7 +185,7 @@ def test_the_model_is_called_once_for_each_doubtful_feature_of_the_most_doubtful
     new.loc[:30, "age"], new.loc[20:60, "pain"], new.loc[70:90, "marker"] = 999, "new", -1
     model = Mock(wraps=screener.model)
     found = decided(replace(screener, model=model), new, as_a_file=False)
-    assert model.score.call_count <= 4  # as given, two turns, and at the worst
+    assert model.score.call_count + model.blend.call_count <= 3  # as given, and two turns
     alone = [decided(screener, new[n : n + 1])["score"][0] for n in (0, 25, 50, 80)]
     assert found["score"][[0, 25, 50, 80]].tolist() == pytest.approx(alone, abs=1e-5)
 
