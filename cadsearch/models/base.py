@@ -73,6 +73,9 @@ class Formula(Protocol):
     def scores_with(self, rows: Matrix, stand_ins: StandIns) -> Floats:
         """For each row, the scores of its variants, and last its own."""
 
+    def scores_of_versions(self, rows: Matrix, columns: Indices, versions: Matrix) -> Floats:
+        """For each version, the rows' scores with its values in these columns."""
+
     def steps(self) -> float:
         """The work of scoring a row, in steps down a tree."""
 

@@ -17,6 +17,7 @@ from cadsearch.models.base import StandIns
 
 LEAF = -1  # the children of a node that has none
 
+_VERSIONS = 31  # of a row, as the bits of one number
 _BLOCK = 256  # rows, which stay in the cache with one tree
 
 Unsigned = NDArray[np.uint32]
@@ -93,6 +94,19 @@ class Forest(NamedTuple):
         detours = _detours(splits, values.min(axis=0), values.max(axis=0), features, bounds)
         others = values, visits, features, *stand_ins.variants
         return self.link(_sums_with(rows, others, detours, self.roots, splits, self.nodes.values))
+
+    def scores_of_versions(self, rows: Matrix, columns: Indices, versions: Matrix) -> Floats:
+        places = np.full(rows.shape[1], -1, np.int32)
+        places[columns] = np.arange(len(columns))
+        sums = []
+        for first in range(0, len(versions), _VERSIONS):
+            by_row = np.ascontiguousarray(versions[first : first + _VERSIONS].transpose(1, 2, 0))
+            sums.append(
+                _sums_of_versions(
+                    rows, places, by_row, self.roots, self.nodes.splits, self.nodes.values
+                ).T
+            )
+        return self.link(np.concatenate(sums))
 
     def steps(self) -> float:
         """The trees' number, times the mean depth of their leaves."""
@@ -267,3 +281,95 @@ def _sums_with(
                 own = walks[index, 0]
                 own_changes[own, walks[index, 1]] += values[walks[index, 2]] - values[leaves[own]]
     return sums + changes
+
+
+@njit(cache=True, nogil=True)
+def _sums_of_versions(
+    rows: Matrix,
+    places: NDArray[Any],
+    versions: Matrix,
+    roots: Indices,
+    splits: Splits,
+    values: Floats,
+) -> Floats:
+    """A row's versions go down a tree as one party, until a split in their columns parts them.
+
+    ``places`` has each column's place in ``versions``, or -1.
+    """
+    children, features, thresholds, gap_goes_right = splits
+    count = versions.shape[2]
+    everyone = (1 << count) - 1
+    shared = np.zeros((len(rows), 1))
+    sums = np.zeros((len(rows), count))
+    # Of each party: its row, its node, and a bit for each of its versions.
+    owners, nodes, members = np.empty((3, _BLOCK * count), np.uint32)
+    descending, parting = np.empty((2, _BLOCK * count + 1), np.uint32)
+    for start in range(0, len(rows), _BLOCK):
+        for root in roots:
+            parties = min(_BLOCK, len(rows) - start)
+            for party in range(parties):
+                owners[party] = start + party
+                nodes[party] = root
+                members[party] = everyone
+                descending[party] = party
+            left = parties if children[root, 0] != LEAF else 0
+            while left:
+                before = left
+                left = 0
+                met = 0
+                for place in range(before):  # without a branch, which would often be mispredicted
+                    own = descending[place]
+                    node = nodes[own]
+                    column = np.uint32(features[node])
+                    side = side_of(
+                        rows[owners[own], column], thresholds[node], gap_goes_right[node]
+                    )
+                    child = np.uint32(children[node, side])
+                    differs = places[column] >= 0
+                    nodes[own] = node if differs else child
+                    descending[np.uint32(left)] = own
+                    left += (children[child, 0] != LEAF) & (not differs)
+                    parting[np.uint32(met)] = own
+                    met += differs
+                for place in range(met):
+                    own = parting[place]
+                    node = nodes[own]
+                    row = owners[own]
+                    column = np.uint32(places[features[node]])
+                    right = members[own] & _going_right(
+                        versions[row, column], thresholds[node], gap_goes_right[node]
+                    )
+                    if right and right != members[own]:
+                        members[own] ^= right
+                        owners[parties] = row
+                        members[parties] = right
+                        nodes[parties] = children[node, 1]
+                        descending[left] = parties
+                        left += children[nodes[parties], 0] != LEAF
+                        parties += 1
+                        right = 0
+                    nodes[own] = children[node, np.uint32(right != 0)]
+                    descending[left] = own
+                    left += children[nodes[own], 0] != LEAF
+            for party in range(parties):
+                row = owners[party]
+                if members[party] == everyone:
+                    shared[row, 0] += values[nodes[party]]
+                else:
+                    _add_to_members(sums[row], members[party], values[nodes[party]])
+    return sums + shared
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _going_right(values: Matrix, threshold: float, gap_goes_right: bool) -> int:
+    """A bit for each value, which is set if it goes right."""
+    bits = 0
+    for n in range(len(values)):
+        bits |= int(side_of(values[n], threshold, gap_goes_right)) << n
+    return bits
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _add_to_members(sums: Floats, members: int, value: float) -> None:
+    for n in range(len(sums)):
+        sums[n] += value if members >> n & 1 else 0.0

@@ -11,7 +11,7 @@ from cadsearch.evaluation.cross_validation import Trainer
 from cadsearch.evaluation.holdout import screen_holdout
 from cadsearch.metrics.ranking import Scores
 from cadsearch.models.external.trust import trusting
-from cadsearch.screening.pipeline import Ensemble, Model, OuterModels, Pipeline, load_model
+from cadsearch.screening.pipeline import Ensemble, Model, OuterModels, Pipeline, Scorer, load_model
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.stops import Screening
 from cadsearch.sweeping.plan import Plan
@@ -43,6 +43,9 @@ class _RemoteModel:
 
     def pipelines(self) -> list[Pipeline]:
         return self._model.pipelines()
+
+    def blend(self, scorer: Scorer) -> Scores:
+        return self._model.blend(scorer)
 
     def score(self, rows: Rows) -> Scores:
         work = {"the scoring of held-out patients": partial(_score, self._stored, rows)}

@@ -46,6 +46,15 @@ class Linear(NamedTuple):
         changes = terms(values)[:, choices, changed][visits] - own[:, changed]
         return np.hstack([scores + changes, scores])
 
+    def scores_of_versions(self, rows: Matrix, columns: Indices, versions: Matrix) -> Floats:
+        others = self.coefficients.copy()
+        others[columns] = 0
+        shared = self._replace(coefficients=others).scores(rows)
+        own = self.coefficients[columns]
+        return shared + np.array(
+            [project(x, own) for x in compressed(versions, self.linear_within)]
+        )
+
     def steps(self) -> float:
         return _STEPS_FOR_A_COLUMN * len(self.coefficients)
 
