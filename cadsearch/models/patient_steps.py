@@ -173,15 +173,17 @@ def _summaries_without_each(rows: Matrix, order: Indices, bounds: Indices) -> Ma
     for patient in range(len(bounds) - 1):
         own = order[bounds[patient] : bounds[patient + 1]]
         for feature in range(width):
-            values = rows[own, feature].astype(np.float64)
+            values = rows[own, feature]
             present = np.sort(values[~np.isnan(values)])
-            total = present.sum()
-            for row, value in zip(own, values):  # noqa: B905
+            total = present.astype(np.float64).sum()
+            for row in own:
+                value = rows[row, feature]
                 is_gap = np.isnan(value)
-                if count := len(present) - (not is_gap):
-                    result[row, feature] = present[int(value == present[0])]
+                count = len(present) if is_gap else len(present) - 1
+                if count:
+                    result[row, feature] = present[1 if value == present[0] else 0]
                     result[row, width + feature] = (total if is_gap else total - value) / count
-                    result[row, 2 * width + feature] = present[-1 - int(value == present[-1])]
+                    result[row, 2 * width + feature] = present[-2 if value == present[-1] else -1]
     return result
 
 

@@ -3,11 +3,12 @@
 import base64
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
-from typing import Any, Self
+from itertools import repeat
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -65,8 +66,7 @@ class Trend:
         )
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """One patient in a worklist, at their latest visit if they have several."""
 
     patient_id: str
@@ -121,19 +121,20 @@ class Worklist:
         if AUDIT in decisions:  # whoever is flagged now may have earlier visits to verify
             latest = latest.assign(audit=decisions.groupby(PATIENT_ID)[AUDIT].transform("any"))
         ordered = latest.sort_values("score", ascending=False, kind="stable")
-        names = [field.name for field in fields(Entry)]
-        records: dict[Any, Any] = ordered.filter(names).to_dict("index")
-        return cls(
-            [
-                Entry(**cells, explanation=explanations[place], trend=trends.get(cells[PATIENT_ID]))
-                for place, cells in records.items()
-            ]
-        )
+        cells: dict[Any, Iterable[Any]] = {
+            **{name: repeat(value) for name, value in Entry._field_defaults.items()},
+            **{name: ordered[name].tolist() for name in ordered.filter(Entry._fields)},
+            "explanation": map(explanations.__getitem__, ordered.index),
+            "trend": map(trends.get, ordered[PATIENT_ID].tolist()),
+        }
+        return cls(list(map(Entry, *(cells[name] for name in Entry._fields))))
 
     @cached_property
     def sections(self) -> dict[str, list[Entry]]:
         """The patients of each section that has any, in the page's order."""
-        found = {key: [x for x in self.entries if x.section == key] for key in _TITLES}
+        found: dict[str, list[Entry]] = {key: [] for key in _TITLES}
+        for entry in self.entries:
+            found[entry.section].append(entry)
         return {key: entries for key, entries in found.items() if entries}
 
     @property
