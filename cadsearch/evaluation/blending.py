@@ -1,6 +1,6 @@
 """Choosing an ensemble's members, scales and weights from out-of-fold scores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,8 @@ from scipy.special import expit
 from cadsearch.arrays import Floats, Indices, Mask
 from cadsearch.evaluation.jobs import FIGURE_DIGITS
 from cadsearch.metrics.ranking import subset_weights
-from cadsearch.screening.pipeline import LOG_ODDS, Scale
+from cadsearch.models.patient_steps import SummaryContext
+from cadsearch.screening.pipeline import LOG_ODDS, Pipeline, Scale
 from cadsearch.spec.objective import sensitivity_floor, tolerated_misses
 from cadsearch.spec.specification import Specification
 
@@ -22,6 +23,8 @@ _SLOPE_PENALTY = 0.1  # keeps the slope finite where the classes are quite apart
 _PULL_TO_EQUAL = 3.0  # in patients' worth of loss; small cohorts cannot tell weights apart
 _PULL_TO_SLOPE = 10.0  # a prior deviation of about 0.3, for a slope at another site
 _LEAST_WEIGHT = 0.03
+_MOST_WORK = 4.0  # a member's share of the scoring, as a multiple of its weight
+_NEGLIGIBLE_LOSS = 0.002  # as a share of the log loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,33 +117,75 @@ def blend(
     most: int,
     families: Indices,
     wins: Floats,
+    work: Callable[[Indices], Floats] = np.zeros_like,
 ) -> Blend:
     """Choose up to ``most`` members, and fit their scales and weights. Candidates are best first.
 
     The trials of one family share its weight by their ``wins``. The families' own weights minimise
     log loss, with balanced classes and a pull to equality. Unlike learners err differently, so
     even one that seldom wins is worth having.
+
+    A member whose share of the ``work`` of scoring is far above its weight is dropped, unless the
+    others would then predict worse.
     """
     scored = np.isfinite(candidates).all(axis=0)
     if is_positive[scored].all() or not is_positive[scored].any():
         return Blend((0,), (Scale(are_votes[0]),), (1.0,))
     loss = _LogLoss(is_positive[scored])
-    members = np.flatnonzero(wins)
     values = np.array(candidates)[:, scored]
     scales = [_standardising(Scale(x), row) for x, row in zip(are_votes, values, strict=True)]
     standard = _rescaled(scales, values)
-    while True:
+
+    def of(members: Indices) -> Blend:
         platt, weights = _fitted_members(standard[members], families[members], wins[members], loss)
-        if len(members) <= most and weights.min() >= _LEAST_WEIGHT:
-            break
-        last_of_the_lightest = len(members) - 1 - np.argmin(weights[::-1])
-        members = np.delete(members, last_of_the_lightest)
-    order = np.argsort(-weights, kind="stable")
-    return Blend(
-        tuple(members[order].tolist()),
-        tuple(_chained(scales[members[n]], platt[n]) for n in order),
-        tuple(weights[order].tolist()),
-    )
+        order = np.argsort(-weights, kind="stable")
+        return Blend(
+            tuple(members[order].tolist()),
+            tuple(_chained(scales[members[n]], platt[n]) for n in order),
+            tuple(weights[order].tolist()),
+        )
+
+    def loss_of(chosen: Blend) -> float:
+        scores = chosen.scores(list(values))
+        return loss.of(_fitted_scale(scores, loss).log_odds(scores))
+
+    def spare(chosen: Blend) -> int | None:
+        if len(chosen.members) > most or chosen.weights[-1] < _LEAST_WEIGHT:
+            return chosen.members[-1]
+        for member in _costly(chosen, work(np.array(chosen.members))):
+            others = of(np.setdiff1d(chosen.members, member))
+            if loss_of(others) <= (1 + _NEGLIGIBLE_LOSS) * loss_of(chosen):
+                return member
+        return None
+
+    chosen = of(np.flatnonzero(wins))
+    while (member := spare(chosen)) is not None:
+        chosen = of(np.setdiff1d(chosen.members, member))
+    return chosen
+
+
+def scoring_work(trials: Sequence[Sequence[Pipeline]], rows_each: float) -> Floats:
+    """For each trial, the steps that its pipelines take for a patient of so many rows.
+
+    They are counted and not timed, so that no machine chooses another model. They are all 0 if a
+    learner has no formula to count them by.
+    """
+    work = np.zeros(len(trials))
+    for number, pipelines in enumerate(trials):
+        for pipeline in pipelines:
+            formula = pipeline.learner.formula
+            if formula is None:
+                return np.zeros(len(trials))
+            is_summary = isinstance(pipeline.context, SummaryContext)
+            work[number] += formula.steps() * (1 if is_summary else rows_each)
+    return work
+
+
+def _costly(chosen: Blend, work: Floats) -> list[int]:
+    """The members that take too much of the work for their weights, worst first."""
+    multiples = work / (work.sum() or 1) / chosen.weights
+    worst_first = np.argsort(-multiples, kind="stable")
+    return [chosen.members[n] for n in worst_first if multiples[n] > _MOST_WORK]
 
 
 def calibrated(scale: Scale, scores: Floats, is_positive: Mask, *, is_close: bool = False) -> Scale:
@@ -195,15 +240,18 @@ class _LogLoss:
         self._signs = np.where(is_positive, 1.0, -1.0)
         self._costs = sizes.min() / sizes[is_positive.astype(int)] if is_balanced else 1.0
 
+    def of(self, log_odds: Floats) -> float:
+        return float(np.sum(self._costs * np.logaddexp(0, -self._signs * log_odds)))
+
     def minimised(self, columns: Floats, centre: Floats, pull: float, least: float) -> Floats:
         """The columns' coefficients, pulled towards ``centre``, and then the intercept."""
 
         def value_and_gradient(point: Floats) -> tuple[float, Floats]:
             coefficients = point[:-1]
             away = coefficients - centre
-            margins = self._signs * (np.einsum("i,ij", coefficients, columns) + point[-1])
-            slopes = -self._costs * self._signs * expit(-margins)
-            value = np.sum(self._costs * np.logaddexp(0, -margins)) + pull * np.sum(away**2) / 2
+            log_odds = np.einsum("i,ij", coefficients, columns) + point[-1]
+            slopes = -self._costs * self._signs * expit(-self._signs * log_odds)
+            value = self.of(log_odds) + pull * np.sum(away**2) / 2
             return value, np.append(np.einsum("ij,j", columns, slopes) + pull * away, slopes.sum())
 
         bounds = [(least, None)] * len(centre) + [(None, None)]
