@@ -26,7 +26,7 @@ from cadsearch.evaluation.results import Evaluation, LoggedEvaluation
 from cadsearch.evaluation.verification import Verification
 from cadsearch.imaging.cohorts import read_for
 from cadsearch.model_folder import Suspension
-from cadsearch.screening.explanation import leans_on
+from cadsearch.screening.influence import leans_on
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.storage import KnownPatients
 from cadsearch.spec.arguments import Arguments

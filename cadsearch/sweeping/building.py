@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Labels, Mask
+from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Indices, Labels, Mask
 from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.blending import (
     Blend,
@@ -21,6 +21,7 @@ from cadsearch.evaluation.blending import (
     calibrated,
     disagreement,
     matching,
+    scoring_work,
 )
 from cadsearch.evaluation.cross_validation import Trainer, patient_figures
 from cadsearch.evaluation.epochs import BEST_EPOCH
@@ -307,7 +308,12 @@ class Builder:
             own = np.flatnonzero(families == each)
             wins[own] = positives.wins(own)
         are_votes = [self._gives_votes(trial) for trial in candidates]
-        chosen = blend(scores, are_votes, self._is_positive, most, families, wins)
+
+        def work(members: Indices) -> Floats:
+            rows_each = self._data.rows.per_patient()[self._search.whole.trains].mean()
+            return scoring_work(self._pipelines([candidates[n] for n in members]), rows_each)
+
+        chosen = blend(scores, are_votes, self._is_positive, most, families, wins, work)
         return chosen.calibrated(scores, self._is_positive)
 
     def _out_of_fold_scores(self, trials: Sequence[Trial]) -> list[Floats]:

@@ -16,7 +16,7 @@ from cadsearch.evaluation.figures import ModelAssessment, Relation
 from cadsearch.evaluation.identity import description_of, identity
 from cadsearch.evaluation.records import Trial, ranked
 from cadsearch.private_folder import run_folder, unless_unwritable
-from cadsearch.screening.explanation import leans_on
+from cadsearch.screening.influence import leans_on
 from cadsearch.screening.pipeline import OuterModels
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.stops import Cause

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from cadsearch.evaluation.blending import ResampledPositives
+from cadsearch.evaluation.blending import ResampledPositives, scoring_work
 from cadsearch.evaluation.blending import blend as blend_of_families
 from cadsearch.evaluation.cross_validation import patient_figures
 from cadsearch.evaluation.jobs import FoldResult, search_figure
 from cadsearch.evaluation.records import Fit
 from cadsearch.metrics.ranking import placements
 from tests.records import specification
+from tests.tables import admissions, screener_for
 
 LABELS = np.int8([1] * 12 + [0] * 100)
 
@@ -116,6 +117,34 @@ def test_at_most_so_many_are_kept_and_those_that_add_least_go():
     chosen = blend([first, first + 0.1 * witness(0.1), witness(), -witness()], [False] * 4, SICK, 2)
     assert set(chosen.members) in ({0, 2}, {1, 2})
     assert sum(chosen.weights) == pytest.approx(1)
+
+
+def test_a_costly_member_goes_unless_it_knows_something_of_its_own():
+    first, second = witness(), witness()
+
+    def kept(third, work):
+        families, wins = np.array([0, 1, 1]), np.array([1, 0.8, 0.2])
+        candidates = [first, second, third]
+        chosen = blend_of_families(
+            candidates, [False] * 3, SICK, 8, families, wins, np.array(work).__getitem__
+        )
+        return set(chosen.members)
+
+    twin = second + 0.1 * witness(0.1)
+    assert kept(twin, [1, 1, 1]) == {0, 1, 2}
+    assert kept(twin, [1, 1, 6]) == {0, 1}
+    assert kept(witness(), [1, 1, 6]) == {0, 1, 2}
+
+
+def test_work_is_counted_from_the_trees_and_the_rows_that_they_score():
+    def stumps(rounds, context="none"):
+        params = {"learner.rounds": rounds, "learner.leaves": 2, "context.name": context}
+        return screener_for(admissions(60), "lightgbm", **params).model
+
+    trials = [[stumps(5)] * 2, [stumps(7)], [stumps(7, "summary")]]
+    assert scoring_work(trials, rows_each=3).tolist() == [30, 21, 7]
+    unknown = screener_for(admissions(60), "em-dd", **{"learner.starts": 1}).model
+    assert not scoring_work([*trials, [unknown]], 3).any()
 
 
 def test_a_patient_whom_one_member_cannot_score_is_unscorable():

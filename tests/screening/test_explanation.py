@@ -6,9 +6,10 @@ import pytest
 
 import cadsearch
 from cadsearch.legacy.models import RankingCrossFitted
-from cadsearch.screening.explanation import explanations_of, feature_groups, weights
+from cadsearch.screening.explanation import explanations_of
+from cadsearch.screening.influence import falls, feature_groups, weights
 from cadsearch.screening.pipeline import Ensemble, Scale
-from tests.tables import screener_for, ward
+from tests.tables import admissions, screener_for, ward
 
 NOISE = ["embedding_1", "embedding_2", "noise"]
 
@@ -41,6 +42,83 @@ def test_a_linear_models_weights_are_its_terms_with_the_embedding_as_one():
     chosen = np.array([17, 3, 200])
     expected = np.c_[terms[:, 2:], terms[:, :2].sum(axis=1)][chosen]
     assert weights(screener.model, rows, chosen, parts) == pytest.approx(expected, abs=1e-4)
+
+
+QUICK = {
+    "logistic": {},
+    "svm": {},
+    "lightgbm": {"learner.rounds": 15},
+    "extra-trees": {"learner.trees": 8},
+    "adaboost": {"learner.rounds": 6, "learner.depth": 3},
+    "smoteboost": {"learner.rounds": 3},
+    "co-forest": {"learner.trees": 4},
+    "em-dd": {"learner.starts": 1},
+}
+
+
+def blended(table, members, visits=None):
+    """Each learner in its context, of which those that vote are put on another scale."""
+    screeners = [
+        screener_for(table, learner, visits=visits, **QUICK[learner], **{"context.name": context})
+        for learner, context in members
+    ]
+    votes = ("adaboost", "smoteboost", "co-forest")
+    scales = [Scale(learner in votes, 1.5, -0.3) for learner, _ in members]
+    shares = np.random.default_rng(0).dirichlet(np.ones(len(members)))
+    model = Ensemble(tuple(each.model for each in screeners), tuple(scales), tuple(shares))
+    return replace(screeners[0], model=model)
+
+
+@pytest.mark.parametrize(
+    ("visits", "members"),
+    [
+        (None, [(learner, "none") for learner in QUICK if learner != "em-dd"]),
+        (None, [("lightgbm", "relative"), ("extra-trees", "summary"), ("logistic", "summary")]),
+        ("day", [("lightgbm", "history"), ("extra-trees", "history"), ("logistic", "history")]),
+        (None, [("em-dd", "none"), ("logistic", "relative")]),
+    ],
+    ids=["rows", "bags", "histories", "without a formula"],
+)
+def test_a_weight_is_the_fall_in_score_when_the_table_has_the_usual_value(
+    visits, members, monkeypatch
+):
+    monkeypatch.setattr("cadsearch.screening.influence._SCORES_AT_ONCE", 3000)
+    table, new = (admissions(size, seed).drop(columns="site") for size, seed in [(120, 0), (80, 1)])
+    screener = blended(table, members, visits)
+
+    def rows(given):
+        return screener.rows_of(cadsearch.load(given, visit_column=visits))
+
+    def scores(given):
+        return screener.model.score(rows(given)).candidates[rows_order(given)]
+
+    def rows_order(given):
+        return cadsearch.load(given, visit_column=visits).candidates["row"].argsort().to_numpy()
+
+    groups = feature_groups(screener)
+    found = weights(screener.model, rows(new), rows_order(new), groups)
+    for group, own in zip(groups, found.T, strict=True):
+        column = table[group.name]
+        usual = column.unique() if group.name == "pain" else [column.mean()]
+        # Other patients' rows keep the column from being read as a constant.
+        others = [pd.concat([new.assign(**{group.name: x}), table[:30]]) for x in usual]
+        expected = scores(new) - np.mean([scores(each)[: len(new)] for each in others], axis=0)
+        assert own == pytest.approx(expected, abs=1e-5)
+        assert np.ptp(own) > 0.01
+
+
+def test_a_rows_fall_is_that_of_its_patients_score_without_it():
+    table = candidates()
+    table.loc[::3, "noise"] = np.nan
+    table["sign"] = table["sign"].round()  # so that rows share a maximum
+    screener = blended(table, [("logistic", "summary"), ("lightgbm", "summary")])
+    rows = screener.rows_of(cadsearch.load(table)).select(np.arange(41))
+    whole = screener.model.score(rows).patients
+    expected = [
+        whole[patient] - screener.model.score(rows.select(np.arange(41) != row)).patients[patient]
+        for row, patient in enumerate(rows.patients[:40])
+    ]
+    assert falls(screener.model, rows) == pytest.approx([*expected, 0], abs=1e-5)
 
 
 def nested(table):
