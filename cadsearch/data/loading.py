@@ -130,7 +130,9 @@ def _read(
     except OSError as error:
         cause = error.strerror or error
         raise InputError(f"{error.filename or source} cannot be read: {cause}.") from None
-    return with_stated_provenance(cohort), contents.numbers
+    if EMBEDDED_BY in layout.keep:
+        cohort = with_stated_provenance(cohort)
+    return cohort, contents.numbers
 
 
 def _expected_names(layout: TableLayout, roles: Roles | None = None) -> list[str]:

@@ -55,6 +55,9 @@ _UNWRITTEN: Final = re.compile(
 )
 _ROWS_OF_A_SHEET: Final = 2**20
 _ROW_GROUP_CELLS: Final = 8_000_000
+_CHUNK_ROWS: Final = (
+    500  # by default pandas takes fewer of a wide table, and visits each column anew
+)
 _NO_CANDIDATE: Final = -1
 
 PROBABILITY: Final = "probability"
@@ -129,7 +132,14 @@ def write_csv(frame: pd.DataFrame, target: Path | TextIO, separator: str = ",") 
     }
     header = list(map(_safe_text, frame.columns))
     safe = pd.DataFrame(columns)
-    safe.to_csv(target, sep=separator, header=header, index=False, lineterminator="\n")
+    safe.to_csv(
+        target,
+        sep=separator,
+        header=header,
+        index=False,
+        lineterminator="\n",
+        chunksize=_CHUNK_ROWS,
+    )
 
 
 def _visit_columns(cohort: Cohort) -> list[str]:
@@ -172,8 +182,8 @@ def _rows_and_columns(cohort: Cohort, patients: pd.DataFrame) -> tuple[Indices, 
     rows = rows[order]
     owners = owners[order]
 
-    candidates = cohort.candidates.reset_index(drop=True).reindex(rows).reset_index(drop=True)
-    columns = candidates.filter(CANDIDATE_TEXT).astype("string")
+    text = cohort.candidates.filter(CANDIDATE_TEXT).reset_index(drop=True)
+    columns = text.reindex(rows).reset_index(drop=True).astype("string")
     columns.insert(0, PATIENT_ID, patients.index[owners])
     columns[LABEL] = _blank_if_unknown(np.append(cohort.candidate_labels, UNLABELLED)[rows])
     columns[PATIENT_LABEL] = _blank_if_unknown(cohort.patient_labels[owners])
@@ -311,14 +321,13 @@ def _header(path: Path) -> list[str]:
     if path.suffix.lower() == ".xlsx" and is_zipfile(path):
         first, *added = pd.read_excel(path, sheet_name=None, nrows=0).values()
         return [] if added else list(first.columns)
-    return list(pd.read_csv(path, sep=_separator(path), nrows=0).columns)
+    return list(_read(path, nrows=0).columns)
 
 
-def _read(path: Path, columns: list[str]) -> pd.DataFrame:
+def _read(path: Path, columns: list[str] | None = None, nrows: int | None = None) -> pd.DataFrame:
     if _is_parquet(path):
         return pd.read_parquet(path, columns=columns)
-    return pd.read_csv(path, sep=_separator(path), usecols=columns, dtype=str, na_filter=False)
-
-
-def _separator(path: Path) -> str:
-    return "\t" if "\t" in pd.read_csv(path, nrows=0).columns[0] else ","
+    separator = "\t" if "\t" in pd.read_csv(path, nrows=0).columns[0] else ","
+    return pd.read_csv(
+        path, sep=separator, usecols=columns, nrows=nrows, dtype=str, na_filter=False
+    )

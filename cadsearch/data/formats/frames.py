@@ -74,16 +74,14 @@ def _are_durations(values: Any) -> bool:
 
 
 def _frame_cells(values: Any) -> pa.ChunkedArray:
-    if isinstance(values.dtype, pd.SparseDtype):
-        values = values.to_numpy()
-    kind = values.dtype.kind
-    if kind == "c":  # as pairs, which are refused by name
+    kind = values.dtype
+    if isinstance(kind, pd.SparseDtype):
+        return _frame_cells(values.to_numpy())
+    if kind.kind == "c":  # as pairs, which are refused by name
         return pa.chunked_array([[{"real": x.real, "imaginary": x.imag} for x in values]])
-    if kind in "mM":
-        values = pd.Series(values)
     if values.dtype != object or _are_durations(values):
         with suppress(pa.ArrowException, OverflowError):  # numbers and text in one category, say
-            cells = pa.array(values, from_pandas=True)
+            cells = pa.array(pd.Series(values) if kind.kind in "mM" else values, from_pandas=True)
             if not is_extension(cells.type):
                 return unpacked(pa.chunked_array(getattr(cells, "chunks", [cells]), cells.type))
     return as_written(values.tolist())
@@ -97,16 +95,14 @@ def is_extension(kind: pa.DataType) -> bool:
 
 def unpacked(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """The cells' own values, however they were packed. A duration is in days, whatever its unit."""
-    kind = cells.type
-    if pa.types.is_large_string(kind):
-        return cells.cast(pa.string())
-    if pa.types.is_dictionary(kind):
-        return unpacked(cells.cast(kind.value_type))
-    if pa.types.is_run_end_encoded(kind):
-        return unpacked(pc.run_end_decode(cells))
-    if pa.types.is_duration(kind):
-        return pa.chunked_array([cells.to_numpy() / np.timedelta64(1, "D")])
-    return cells
+    match cells.type:
+        case pa.DictionaryType(value_type=inner):
+            return unpacked(cells.cast(inner))
+        case pa.RunEndEncodedType():
+            return unpacked(pc.run_end_decode(cells))
+        case pa.DurationType():
+            return pa.chunked_array([cells.to_numpy() / np.timedelta64(1, "D")])
+    return cells.cast(pa.string()) if pa.types.is_large_string(cells.type) else cells
 
 
 def as_written(cells: list[Any]) -> pa.ChunkedArray:

@@ -58,33 +58,45 @@ class Header:
     units: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def table(self, source: str, blocks: list[Block], unit: str) -> SourceTable:
-        """The table of these rows, in the order of their lines."""
-        lines, columns = joined(blocks, source)
-        if (np.diff(lines) < 0).any():
-            order = np.argsort(lines)
-            lines = lines[order]
-            columns = [cells.take(order) for cells in columns]
-        described = [
-            SourceColumn.holding(name, columns[n], unit=self.units.get(n, ""))
+    def table(
+        self,
+        source: str,
+        rows: Iterable[Row],
+        unit: str,
+        parsed: Iterable[Block] = (),
+        semicolons: bool = False,
+    ) -> SourceTable:
+        """The table of the data among these rows, and of the blocks that are parsed beside them."""
+        whole = _whole_rows(rows, self, f"{source}, {unit}")
+        lines, cells = in_columns(source, whole, len(self.names), parsed)
+        columns = [
+            SourceColumn.holding(name, cells[n], unit=self.units.get(n, ""))
             for n, name in enumerate(self.names)
         ]
-        return SourceTable(source, described, lines, unit, self.numbered, notes=self.notes)
+        return SourceTable(
+            source, columns, lines, unit, self.numbered, semicolons=semicolons, notes=self.notes
+        )
 
 
-def blocks_of(rows: Iterator[Row], width: int) -> Iterator[Block]:
-    """The rows in blocks. Each row must have exactly ``width`` cells."""
+def in_columns(
+    source: str, rows: Iterator[Row], width: int, parsed: Iterable[Block] = ()
+) -> tuple[Indices, list[pa.ChunkedArray]]:
+    """The lines and the columns of rows of that width and of blocks, in the order of the lines."""
+    blocks: list[Block] = []
     while chunk := list(islice(rows, max(_BLOCK_CELLS // width, 200))):
         cells = pa.array([row for _, row in chunk], pa.list_(pa.string())).flatten()
         columns = [cells.take(np.arange(n, len(cells), width)) for n in range(width)]
-        yield np.array([line for line, _ in chunk]), pa.table(columns, numbered_names(width))
-
-
-def joined(blocks: list[Block], source: str) -> tuple[Indices, list[pa.ChunkedArray]]:
+        blocks.append(
+            (np.array([line for line, _ in chunk]), pa.table(columns, numbered_names(width)))
+        )
+    blocks += parsed  # only now, since going through the rows is what parses them
     if not any(len(lines) for lines, _ in blocks):
         raise InputError(f"{source} has no rows of data.")
-    lines, tables = zip(*blocks, strict=True)
-    return np.concatenate(lines), pa.concat_tables(tables).columns
+    lines = np.concatenate([lines for lines, _ in blocks])
+    table = pa.concat_tables(table for _, table in blocks)
+    if (np.diff(lines) < 0).any():
+        return np.sort(lines), table.take(np.argsort(lines)).columns
+    return lines, table.columns
 
 
 def find_header(
@@ -275,7 +287,7 @@ def _are_longer(rows: list[Row], width: int) -> bool:
     return is_longer and is_distinct and any(cells[-1].strip() for _, cells in rows)
 
 
-def whole_rows(rows: Iterable[Row], header: Header, where: str) -> Iterator[Row]:
+def _whole_rows(rows: Iterable[Row], header: Header, where: str) -> Iterator[Row]:
     """The rows of data among these, each with one cell for each of the header's names."""
     width = len(header.names)
     comments = []

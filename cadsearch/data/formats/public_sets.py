@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Final
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from cadsearch.data.cohort import ROI_SHAPE
-from cadsearch.data.formats.grid import Row, blocks_of, joined
+from cadsearch.data.formats.grid import Row, in_columns
 from cadsearch.data.formats.text import Text, delimited_table, read_lines
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.limits import require_memory, require_modest_archive, require_roi_size
@@ -44,43 +44,36 @@ def arff_table(path: Path, layout: TableLayout) -> tuple[SourceTable, TableLayou
     stripped = ((number, text.strip()) for number, text in read_lines(path, layout.encoding))
     lines = ((number, text) for number, text in stripped if text and not text.startswith("%"))
     outer, inner, bag, nominal = _attributes(lines, path)
-    rows = (
+    rows: Iterator[Row] = (
         (number, _arff_cells(text, len(outer), f"{path}, line {number}")) for number, text in lines
     )
-    conventions: dict[str, tuple[str, ...]]
-    if bag is None:
-        table = _arff_rows(path, outer, rows, nominal)
-        conventions = {"label_column": (LABEL, "class")}
-    else:
+    names = outer
+    conventions: dict[str, tuple[str, ...]] = {"label_column": (LABEL, "class")}
+    if bag is not None:
         names = [*outer[:bag], *inner, *outer[bag + 1 :]]
-        table = _arff_rows(path, names, _unbagged(rows, bag, inner, path), nominal)
+        rows = _unbagged(rows, bag, inner, path)
         conventions = {
             "patient_column": (PATIENT_ID, *outer[:bag][:1]),
             "patient_label_column": (PATIENT_LABEL, "class", *outer[bag + 1 :][-1:]),
         }
+    numbers, cells = in_columns(str(path), rows, len(names))
+    columns = [
+        SourceColumn.holding(x, cells[n], is_nominal=x in nominal) for n, x in enumerate(names)
+    ]
+    table = SourceTable(str(path), columns, numbers)
     settled = {
-        option: next((name for name in names if table.find(name) is not None), None)
-        for option, names in conventions.items()
+        option: next((name for name in usual if table.find(name) is not None), None)
+        for option, usual in conventions.items()
         if getattr(layout, option) is None
     }
     return table, layout.model_copy(update=settled)
 
 
-def _arff_rows(
-    path: Path, names: list[str], rows: Iterator[Row], nominal: tuple[str, ...]
-) -> SourceTable:
-    lines, cells = joined(list(blocks_of(rows, len(names))), str(path))
-    columns = [
-        SourceColumn.holding(x, cells[n], is_nominal=x in nominal) for n, x in enumerate(names)
-    ]
-    return SourceTable(str(path), columns, lines)
-
-
 def _attributes(
     lines: Iterator[Text], path: Path
-) -> tuple[list[str], list[str], int | None, tuple[str, ...]]:
+) -> tuple[list[str], list[str], int | None, set[str]]:
     """The attributes of a line, those inside its bag, the bag's position, and the nominal ones."""
-    nominal: list[str] = []
+    nominal: set[str] = set()
     outer: list[str] = []
     inner: list[str] = []
     names = outer
@@ -88,13 +81,13 @@ def _attributes(
     for number, text in lines:
         keyword = text.split(maxsplit=1)[0].lower()
         if keyword == "@data" and outer and names is outer and (inner or bag is None):
-            return outer, inner, bag, tuple(nominal)
+            return outer, inner, bag, nominal
         if keyword == "@end":
             names = outer
         elif attribute := _ATTRIBUTE.match(text):
             names.append(_unquoted(attribute[1]))
             if attribute[2].startswith("{"):
-                nominal.append(names[-1])
+                nominal.add(names[-1])
             elif attribute[2].lower().startswith("relational"):
                 if bag is not None:
                     raise InputError(f"{path}, line {number}: only one attribute may be a bag.")
@@ -195,16 +188,15 @@ def _info(table: SourceTable) -> dict[str, np.ndarray]:
     contents = read_contents(table, Positions({}, {}, positions), np.float64)
     info = dict(zip(positions, contents.numbers.T, strict=True))
 
-    def require(role: str, valid: np.ndarray, expected: str) -> None:
-        if not valid.all():
-            place = table.place(int(np.argmin(valid)), positions[role])
-            raise InputError(f"{place}: expected {expected}. Use the file as it was distributed.")
-
-    require(PATIENT_ID, info[PATIENT_ID] == np.round(info[PATIENT_ID]), "a whole patient id")
     if LABEL in info and not np.nan_to_num(info[LABEL]).any():  # the test set, blanked or zeroed
         del info[LABEL], info[LESION_ID]
-    if LABEL in info:
-        require(LABEL, np.abs(info[LABEL]) == 1, "the label +1 or -1")
+    for role, is_valid, expected in (
+        (PATIENT_ID, info[PATIENT_ID] == np.round(info[PATIENT_ID]), "a whole patient id"),
+        (LABEL, np.abs(info.get(LABEL, 1)) == 1, "the label +1 or -1"),
+    ):
+        if not is_valid.all():
+            problem = f"expected {expected}. Use the file as it was distributed."
+            raise table.error(int(np.argmin(is_valid)), positions[role], problem)
     return info
 
 
@@ -228,44 +220,38 @@ def medmnist_table(path: Path, layout: TableLayout, need_labels: bool) -> Source
             f"{path} is not in MedMNIST's layout. It needs the numeric arrays train_images and "
             "train_labels, and may have the same for val and test."
         )
-    if len({(part.shape[1:], part.dtype) for part in images.values() if len(part)}) != 1:
+    sizes = {name: len(part) for name, part in images.items() if len(part)}
+    if len({(images[name].shape[1:], images[name].dtype) for name in sizes}) != 1:
         raise InputError(f"{path} must hold images, all of one size and type.")
-    pixels = max(int(np.prod(part.shape[1:])) for part in images.values())
-    require_roi_size(pixels, str(path))
-    require_memory(sum(map(len, images.values())), pixels, str(path))
-    labelled = bool(layout.positive or layout.negative)
-    if need_labels and not labelled:
+    image = images[min(sizes)][0]
+    require_roi_size(image.size, str(path))
+    require_memory(sum(sizes.values()), image.size, str(path))
+    cells = {
+        PATIENT_ID: [
+            [f"{x}-{n + 1:0{len(str(sizes[x]))}}" for n in range(sizes[x])] for x in sizes
+        ],
+        ROI: [pa.FixedSizeListArray.from_arrays(images[x].ravel(), image.size) for x in sizes],
+    }
+    if "test" in images:
+        cells[SPLIT] = [pa.repeat(name, size) for name, size in sizes.items()]
+    if layout.positive or layout.negative:
+        cells[LABEL] = [_medmnist_labels(path, arrays, name, size) for name, size in sizes.items()]
+    elif need_labels:
         raise NoLabelColumn(
             f"{path} does not say which class is sick, so name it with --positive. "
             "In BreastMNIST 0 is malignant: pass --positive 0."
         )
-    parts = [_medmnist_part(path, part, arrays, labelled) for part in images if len(images[part])]
-    columns = [
-        SourceColumn.holding(name, pa.chunked_array([part[name] for part in parts]))
-        for name in parts[0]
-        if name != SPLIT or "test" in images
-    ]
-    lines = np.arange(sum(map(len, images.values()))) + 1
-    shape = ((ROI_SHAPE, "×".join(map(str, next(iter(images.values())).shape[1:]))),)
+    columns = [SourceColumn.holding(name, pa.chunked_array(cells[name])) for name in cells]
+    lines = np.arange(sum(sizes.values())) + 1
+    shape = ((ROI_SHAPE, "×".join(map(str, image.shape))),)
     return SourceTable(str(path), columns, lines, unit="image", provenance=shape)
 
 
-def _medmnist_part(
-    path: Path, part: str, arrays: Mapping[str, np.ndarray], labelled: bool
-) -> dict[str, pa.Array]:
-    images = arrays[f"{part}_images"]
-    count = len(images)
-    columns = {
-        PATIENT_ID: pa.array(f"{part}-{n:0{len(str(count))}}" for n in range(1, count + 1)),
-        ROI: pa.FixedSizeListArray.from_arrays(images.ravel(), images[0].size),
-        SPLIT: pa.repeat(part, count),
-    }
-    if labelled:
-        labels = arrays.get(f"{part}_labels", np.empty(0))
-        if labels.size != count:
-            raise InputError(
-                f"{path}: {part}_labels holds {labels.size:,} labels for {count:,} images. "
-                "Give each image exactly one."
-            )
-        columns[LABEL] = pa.array(labels.ravel().astype(float))
-    return columns
+def _medmnist_labels(path: Path, arrays: dict[str, np.ndarray], part: str, count: int) -> pa.Array:
+    labels = arrays.get(f"{part}_labels", np.empty(0))
+    if labels.size != count:
+        raise InputError(
+            f"{path}: {part}_labels holds {labels.size:,} labels for {count:,} images. "
+            "Give each image exactly one."
+        )
+    return pa.array(labels.ravel().astype(float))

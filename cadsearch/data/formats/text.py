@@ -7,7 +7,6 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -15,20 +14,12 @@ from typing import Final
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from cadsearch.arrays import Mask
 from cadsearch.data.column_names import name_key
-from cadsearch.data.formats.grid import (
-    COMMENT_MARKS,
-    HEAD_ROWS,
-    Block,
-    Header,
-    Row,
-    blocks_of,
-    find_header,
-    whole_rows,
-)
+from cadsearch.data.formats.grid import COMMENT_MARKS, HEAD_ROWS, Block, Header, Row, find_header
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.limits import MAX_LINE_LENGTH, require_memory, require_modest_expansion
 from cadsearch.data.parsing.table import SourceTable, matching, numbered_names
@@ -39,7 +30,7 @@ Text = tuple[int, str]  # one or more whole lines, after the number of the first
 _SPACES: Final = " "
 _DELIMITERS: Final = "\t;|," + _SPACES  # a comma or a space beside any other is part of a cell
 _QUOTED: Final = re.compile(r'"(?:[^"]++|"")*+"')
-_STRETCH: Final = 1 << 20  # characters, which the processor's cache holds while Arrow splits them
+_STRETCH: Final = 1 << 21  # characters, which the processor's cache holds while Arrow splits them
 _FEWEST_ROWS: Final = 500  # in a stretch of a wide table, since Arrow prepares each column anew
 _LEADING_CELLS: Final = 50
 
@@ -128,20 +119,18 @@ def _table(
     header = find_header(source, rows, layout, expected, "line", are_row_names)
 
     blocks: list[Block] = []
-    width = len(header.names)
     row_size = sum(map(len, sample)) // len(sample)
 
     def odd_rows() -> Iterator[Row]:
         for number, (line, text) in enumerate(chain([first], stretches)):
             if not number % 32:  # the text is held beside the numbers that are made from it
                 count = max(line, size // row_size)
-                require_memory(count, width + row_size // 8, source, rows_held=line)
+                require_memory(count, len(header.names) + row_size // 8, source, rows_held=line)
             block, others = _parsed(line, text, delimiter, header)
             blocks.append(block)
             yield from others
 
-    blocks += list(blocks_of(whole_rows(odd_rows(), header, f"{source}, line"), width))
-    return replace(header.table(source, blocks, "line"), semicolons=delimiter == ";")
+    return header.table(source, odd_rows(), "line", blocks, semicolons=delimiter == ";")
 
 
 def _parsed(first: int, text: str, delimiter: str, header: Header) -> tuple[Block, list[Row]]:
@@ -175,7 +164,7 @@ def _parsed(first: int, text: str, delimiter: str, header: Header) -> tuple[Bloc
         lines = np.array([line for line, _ in _records(first, text, delimiter)])
     others = [(lines[n], cells) for n, cells in ragged.items()]
     lines = np.delete(lines, list(ragged))
-    is_odd = (lines < header.first_line) | _irregular_rows(table, len(header.names))
+    is_odd = (lines < header.first_line) | _irregular_rows(text, table, len(header.names))
     if is_odd.any():
         cells = zip(*table.filter(is_odd).to_pydict().values(), strict=True)
         others += zip(lines[is_odd], ([x or "" for x in row] for row in cells), strict=True)
@@ -183,16 +172,22 @@ def _parsed(first: int, text: str, delimiter: str, header: Header) -> tuple[Bloc
     return (lines[~is_odd], table.select(range(len(header.names)))), sorted(others)
 
 
-def _irregular_rows(table: pa.Table, width: int) -> Mask:
+def _irregular_rows(text: str, table: pa.Table, width: int) -> Mask:
     """The rows that are empty, that start as a comment does, or that go on beyond the header."""
     is_odd = np.ones(len(table), bool)
     for cells in table.itercolumns():
-        is_odd &= ~matching(cells, r"\S")
+        is_odd &= ~_are_filled(cells)
         if not is_odd.any():
             break
     for beyond in range(width, table.num_columns):
-        is_odd |= matching(table[beyond], r"\S")
-    return is_odd | matching(table[0], r"^\s*[#%]")
+        is_odd |= _are_filled(table[beyond])
+    if any(mark in text for mark in COMMENT_MARKS):
+        is_odd |= matching(table[0], r"^\s*[#%]")
+    return is_odd
+
+
+def _are_filled(cells: pa.ChunkedArray) -> Mask:
+    return np.asarray(pc.binary_length(pc.ascii_ltrim_whitespace(cells)).to_numpy() > 0)
 
 
 def _with_closed_quotes(stretches: Iterator[Text], delimiter: str, source: str) -> Iterator[Text]:
@@ -230,8 +225,8 @@ def _has_plain_quotes(text: str, delimiter: str) -> bool:
         return True
     data = np.frombuffer(text.encode(), np.uint8)  # it ends a line, so a first quote follows one
     quotes = np.flatnonzero(data == ord('"'))
-    beside = data[np.r_[quotes[::2] - 1, quotes[1::2] + 1]]
-    return not len(quotes) % 2 and bool(np.isin(beside, list(f'{delimiter}\n"'.encode())).all())
+    beside = data[quotes[::2] - 1].tobytes() + data[quotes[1::2] + 1].tobytes()
+    return not (len(quotes) % 2 or beside.translate(None, f'{delimiter}\n"'.encode()))
 
 
 def _unpadded(text: str, delimiter: str) -> str:

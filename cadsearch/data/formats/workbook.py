@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from cadsearch.data.column_names import name_key
-from cadsearch.data.formats.grid import HEAD_ROWS, Row, blocks_of, find_header, whole_rows
+from cadsearch.data.formats.grid import HEAD_ROWS, Row, find_header
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.limits import require_modest_archive
 from cadsearch.data.parsing.table import SourceTable
@@ -56,8 +56,7 @@ def workbook_table(path: Path, layout: TableLayout, expected: Collection[str]) -
         rows = _padded(_rows(book[tables[0]]), width, formatting.merged)
         head = list(islice(rows, HEAD_ROWS))
         header = find_header(str(path), head, layout, expected, "row")
-        body = whole_rows(chain(head, rows), header, f"{path}, row")
-        table = header.table(str(path), list(blocks_of(body, len(header.names))), "row")
+        table = header.table(str(path), chain(head, rows), "row")
     unsaved = Counter(column for row, column in formatting.unsaved if row >= header.first_line)
     for number, column in enumerate(table.columns, 1):
         column.unsaved = unsaved[number]

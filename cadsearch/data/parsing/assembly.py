@@ -22,13 +22,15 @@ from cadsearch.data.groups import one_value_each
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.limits import require_memory
 from cadsearch.data.parsing import observations
+from cadsearch.data.parsing.dates import first_dates, known_dates
 from cadsearch.data.parsing.features import FeatureReader, Features
 from cadsearch.data.parsing.labels import read_baseline, read_labels
 from cadsearch.data.parsing.meaning import cells_of
-from cadsearch.data.parsing.patients import Patients, first_dates, known_dates, read_visits
+from cadsearch.data.parsing.patients import Patients
 from cadsearch.data.parsing.pixels import read_pixels
 from cadsearch.data.parsing.positions import Positions, Request, other_columns
 from cadsearch.data.parsing.table import SourceTable, TextColumn
+from cadsearch.data.parsing.visits import read_visits
 from cadsearch.data.roles import (
     CANDIDATE_TEXT,
     LABEL,
@@ -106,7 +108,7 @@ def assemble(name: str, contents: Contents, layout: TableLayout, request: Reques
         if column.role is Role.VISIT and visits:
             column = replace(column, order=visits.order)
         elif column.role is Role.KEPT and column.name in layout.keep:
-            of_patients[column.name] = patients.kept_values(kept[column.name])
+            of_patients[column.name] = patients.values(kept[column.name])
         elif column.role is Role.KEPT:
             of_patients[column.name] = one_value_each(kept[column.name], patients.of_row)
         elif column.role is Role.BASELINE:
@@ -151,7 +153,7 @@ def _kept_columns(contents: Contents, date_column: str | None) -> dict[str, Text
     kept = {name: _text(contents.table, positions, at) for name, at in places.items()}
     if date_column in kept:
         dates = known_dates(kept[date_column], positions.gaps.at(places[date_column]))
-        kept[date_column], several = first_dates(dates, contents.persons)
+        kept[date_column], several = first_dates(dates, contents.persons.of_row)
         if several:
             text = f"{several:,} patients have several dates in {date_column!r}."
             contents.notes.append(Note(NoteKind.PATIENTS, f"{text} The first one counts."))

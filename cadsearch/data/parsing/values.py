@@ -211,7 +211,7 @@ def has_stray_text(numbers: np.ndarray, words: Mapping[str, int]) -> bool:
 
 def has_long_numbers(numbers: np.ndarray) -> bool:
     """Whether some numbers are so large that single precision may have merged them."""
-    return bool((np.abs(numbers[np.isfinite(numbers)]) >= _EXACT_BELOW).any())
+    return bool(np.isfinite(numbers[np.abs(numbers) >= _EXACT_BELOW]).any())
 
 
 def kind_of(levels: TextColumn, patients: Indices, has_values: Mask) -> CellKind:
