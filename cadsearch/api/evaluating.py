@@ -16,7 +16,7 @@ from cadsearch.data.column_names import name_key
 from cadsearch.data.groups import FEWEST_PATIENTS, kept_columns, patient_values
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import Data
-from cadsearch.data.parsing.patients import read_dates
+from cadsearch.data.parsing.dates import read_dates
 from cadsearch.data.people import copies_in, without_copies
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.evaluation.assessment import Assessor

@@ -322,6 +322,8 @@ class Cohort:
 
         No result then depends on the order of the source.
         """
+        if len(self.patients) == len(self.candidates) == 1:
+            return self
         patients = self.patients.index.argsort(kind="stable")
         rank_of_patient = np.argsort(patients)[self.candidate_patients]
         rows = np.lexsort((self.candidate_labels, self.row_fingerprints, rank_of_patient))

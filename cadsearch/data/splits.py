@@ -8,7 +8,7 @@ import numpy as np
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Indices, Labels, Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.groups import patient_values
-from cadsearch.data.parsing.patients import read_dates
+from cadsearch.data.parsing.dates import read_dates
 from cadsearch.data.roles import SPLIT
 from cadsearch.errors import InputError
 
