@@ -1,4 +1,4 @@
-"""Start-up, and one more trial, against an earlier cadsearch that is unpacked in a folder."""
+"""Start-up, one more trial and a large sweep, against an earlier cadsearch in a folder."""
 
 import statistics
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.empty_trial import SHAPE
 from benchmarks.measuring import Comparison
+from benchmarks.scale import TRIALS, kdd_times
 from benchmarks.sweeping import Seconds, scratch, time_sweep
 from cadsearch.data.datasets import simulate
 from cadsearch.data.writing import write_cohort
@@ -33,6 +34,12 @@ def run(release: Path) -> Iterator[Comparison]:
         ours = _milliseconds_more(folder / "ours", data)
         theirs = _milliseconds_more(folder / "theirs", data, source=release)
         yield _row(f"One more empty trial with MLflow, over {MORE}", ours, theirs, 1, "ms")
+
+        write_cohort(kdd_times(10), data := folder / "large.parquet")
+        large = ("fpt-adaboost", f"--data={data}", f"--trials={TRIALS}", "--workers=1")
+        ours = time_sweep(folder / "ours large", *large)
+        theirs = time_sweep(folder / "theirs large", *large, source=release)
+        yield _row(f"Sweep of {TRIALS} trials, 1.02 million × 117", ours, theirs, 2, "s")
 
 
 def _milliseconds_more(folder: Path, data: Path, **source: Path) -> Seconds:

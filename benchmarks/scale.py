@@ -11,6 +11,7 @@ import psutil
 import cadsearch
 from benchmarks.measuring import Comparison
 from benchmarks.sweeping import scratch
+from cadsearch.data.cohort import Cohort
 from cadsearch.data.datasets import CohortShape, simulate
 
 TRIALS = 3
@@ -42,8 +43,12 @@ def run() -> list[Comparison]:
     ]
 
 
+def kdd_times(times: int) -> Cohort:
+    return simulate(CohortShape(1712 * times, 118 * times, 102_000 * times, 117))
+
+
 def _sweep(folder: Path, times: int) -> tuple[float, float, int, int]:
-    cohort = simulate(CohortShape(1712 * times, 118 * times, 102_000 * times, 117))
+    cohort = kdd_times(times)
     finished = Event()
     with ThreadPoolExecutor() as threads:
         peak = threads.submit(_peak_worker_memory, finished)

@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Final
 
-import numpy as np
 import pandas as pd
 
 from cadsearch.arrays import POSITIVE, Mask
@@ -128,7 +127,7 @@ def _shared_rows(cohort: Cohort) -> Iterator[Caveat]:
     is_sick = cohort.patient_labels == POSITIVE
     labels = cohort.candidate_labels
     is_finding = labels == POSITIVE if POSITIVE in labels else is_sick[owners]
-    patients, sick = (len(np.unique(owners[each])) for each in (is_shared, is_shared & is_finding))
+    patients, sick = (len(pd.unique(owners[each])) for each in (is_shared, is_shared & is_finding))
     if patients >= _NOTABLY_SHARED * len(people) or sick > _NOTABLY_SHARED * is_sick.sum():
         found = caveat("shared-rows", count=patients, patients=len(people), positives=sick)
         # A finding that is learnt and then tested on would flatter the sensitivity.

@@ -29,7 +29,6 @@ from cadsearch.data.roles import (
     Roles,
 )
 from cadsearch.data.visits import Visits
-from cadsearch.errors import InputError
 
 FEATURES: Final = "features"
 PIXELS: Final = "pixels"
@@ -237,12 +236,16 @@ class Cohort:
         """For each entry, the place of the first that is the same person's, or else its own."""
         if self.people is None:
             return self.visits.firsts[self.visits.persons]
-        _, first, inverse = np.unique(self.people, return_index=True, return_inverse=True)
-        return first[inverse]
+        return first_alike(self.people)
 
     @property
     def has_image_files(self) -> bool:
         return self.images is not None and self.images.format.column is not None
+
+    @cached_property
+    def feature_places(self) -> dict[str, int]:
+        """Each feature's place, by the key of its name."""
+        return {name_key(name): place for place, name in enumerate(self.feature_names)}
 
     @property
     def is_categorical(self) -> Mask:
@@ -382,13 +385,25 @@ def measured(feature: Column, values: NDArray[Any], unit: str) -> Column:
     return feature.measuring(size, is_flag=bool(np.all((present == 0) | (present == 1))), unit=unit)
 
 
-def shared_levels(values: NDArray[Any], persons: Indices) -> Floats:
-    """The values in a column that several persons share. ``persons`` has each row's."""
+def persons_by_level(values: NDArray[Any], persons: Indices) -> tuple[Floats, Indices]:
+    """A column's finite values in order, and how many persons have each. ``persons`` is by row."""
     present = np.isfinite(values)
-    codes, level_of_row = np.unique(values[present], return_inverse=True)
+    level_of_row, codes = pd.factorize(values[present], sort=True)
     count = persons.max(initial=0) + 1
-    pairs = np.unique(level_of_row * count + persons[present])
-    return codes[np.bincount(pairs // count) >= PATIENTS_FOR_A_LEVEL].astype(np.float64)
+    pairs = pd.unique(level_of_row * count + persons[present])
+    return codes.astype(np.float64), np.bincount(pairs // count)
+
+
+def shared_levels(values: NDArray[Any], persons: Indices) -> Floats:
+    """The values in a column that several persons share."""
+    codes, sizes = persons_by_level(values, persons)
+    return codes[sizes >= PATIENTS_FOR_A_LEVEL]
+
+
+def first_alike(keys: NDArray[Any]) -> Indices:
+    """For each key, the place of the first that is equal to it."""
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return first[inverse]
 
 
 def fingerprint_rows(*views: NDArray[Any]) -> NDArray[np.uint64]:
@@ -412,9 +427,6 @@ def identifying_view(view: str) -> str:
     return PIXELS if view in (IMAGES, PATHS) else view
 
 
-# What made a cohort's features, and whether a model was trained on features made alike
-
-
 def as_attrs(provenance: Provenance) -> dict[str, dict[str, str]]:
     """The provenance as a DataFrame's ``attrs``.
 
@@ -425,53 +437,3 @@ def as_attrs(provenance: Provenance) -> dict[str, dict[str, str]]:
 
 def from_attrs(attrs: Mapping[Hashable, Any]) -> Provenance:
     return tuple(attrs.get(_ATTRIBUTE, {}).items())
-
-
-def check_provenance(model: Provenance, cohort: Provenance, features: Iterable[str]) -> list[str]:
-    """Warnings for a model that reads these features. Another backbone's features are refused."""
-    trained = dict(model)
-    given = dict(cohort)
-    warnings = _on_detect(trained.get(DETECT), given.get(DETECT))
-    if any(name.startswith(EMBEDDING_PREFIX) for name in features):
-        warnings += _on_backbone(trained, given)
-    return warnings
-
-
-def _on_detect(trained: str | None, given: str | None) -> list[str]:
-    if trained == given:
-        return []
-    # Version 1 left no record, but neither does a copy saved as CSV.
-    trained, given = (
-        f"version {version} of detect" if version else "an unrecorded source (as version 1 was)"
-        for version in (trained, given)
-    )
-    return [
-        f"The model's training cohort came from {trained}, and this one from {given}. Versions "
-        "of detect can describe one image differently: make both cohorts with the same one."
-    ]
-
-
-def _on_backbone(trained: Mapping[str, str], given: Mapping[str, str]) -> list[str]:
-    if (WEIGHTS in trained) != (WEIGHTS in given):
-        silent = "This cohort" if WEIGHTS in trained else "The model"
-        backbone = trained.get(BACKBONE) or given[BACKBONE]
-        return [
-            f"{silent} does not record the backbone of its embeddings, so nothing shows that it is "
-            f"{backbone}. embed writes that in the column embedded_by."
-        ]
-    if trained.get(WEIGHTS) != given.get(WEIGHTS):
-        raise InputError(
-            f"The model was trained on embeddings from {trained[BACKBONE]} (weights "
-            f"{trained[WEIGHTS]}), but these are from {given[BACKBONE]} (weights "
-            f"{given[WEIGHTS]}). Run embed again with the model's --backbone."
-        )
-    # The first version whitened the brightest pixel. Since then, a window is like any other white.
-    harmless = WINDOWS if EMBED in trained and EMBED in given else ""
-    if len({each.get(PREPROCESSING, "").replace(harmless, "") for each in (trained, given)}) > 1:
-        raise InputError(
-            f"The model's images were prepared for the backbone as '{trained[PREPROCESSING]}', "
-            f"but these as '{given[PREPROCESSING]}'. Run embed again on the same kind of source, "
-            "with the same --size. If they still differ, embed the training images again too, "
-            "and sweep again."
-        )
-    return []

@@ -39,8 +39,8 @@ def patient_values(cohort: Cohort, column: str) -> pd.Series:
     for name, values in cohort.patients.items():
         if name_key(str(name)) == name_key(column):
             return values.astype("string").fillna("")
-    for place, name in enumerate(cohort.feature_names):
-        if name_key(name) in (name_key(column), name_key(column + IN_DAYS)):
+    for name in (column, column + IN_DAYS):
+        if (place := cohort.feature_places.get(name_key(name))) is not None:
             return _feature_values(cohort, place).set_axis(cohort.patients.index)
     if name_key(column) in (name_key(each.name) for each in cohort.roles.columns):
         raise InputError(
@@ -71,8 +71,8 @@ def _feature_values(cohort: Cohort, place: int) -> pd.Series:
         if category.name == cohort.feature_names[place]:
             levels = rows.min().map(category.level_of_code).astype("string")
             return levels.mask(rows.nunique() > 1, MIXED).reindex(everyone).fillna("")
-    means = rows.mean().reindex(everyone).astype("string").fillna("")
-    return means.str.removesuffix(".0")
+    codes, means = pd.factorize(rows.mean().reindex(everyone), use_na_sentinel=False)
+    return pd.Series(means).astype("string").fillna("").str.removesuffix(".0").take(codes)
 
 
 def groups_in(cohort: Cohort, column: str, edges: Edges = ()) -> pd.Series:
@@ -85,7 +85,7 @@ def groups_in(cohort: Cohort, column: str, edges: Edges = ()) -> pd.Series:
         numbers = numbers_in(values)
         bands = np.array([EMPTY, *_band_names(edges), EMPTY], object)
         return pd.Series(bands[np.searchsorted(edges, numbers, "right")], values.index)
-    keys = {value: level_key(level_in(value)) for value in sorted(set(values), reverse=True)}
+    keys = {value: level_key(level_in(value)) for value in sorted(values.unique(), reverse=True)}
     spellings = {key: value for value, key in keys.items()} | {"": EMPTY}
     return values.map({value: spellings[key] for value, key in keys.items()})
 
@@ -98,7 +98,7 @@ def edges_for(cohort: Cohort, column: str) -> Edges:
     values = patient_values(cohort, column)
     numbers = numbers_in(values)[(values != "").to_numpy(bool)]
     is_category = name_key(column) in (name_key(each.name) for each in cohort.categories)
-    if is_category or np.isnan(numbers).any() or len(np.unique(numbers)) <= _MOST_GRADES:
+    if is_category or np.isnan(numbers).any() or len(pd.unique(numbers)) <= _MOST_GRADES:
         return ()
     if (numbers == np.round(numbers)).all() and storable(groups_in(cohort, column)) is not None:
         return ()  # the codes of sites, say

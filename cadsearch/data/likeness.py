@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any, Final, Self
+from typing import Final, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ import scipy  # its slow subpackages load when they are first used
 from numpy.typing import NDArray
 
 from cadsearch.arrays import Floats, Indices, Mask, Matrix
+from cadsearch.data.cohort import first_alike
 from cadsearch.data.rows import Rows
 
 Fingerprints = NDArray[np.uint64]
@@ -62,12 +63,6 @@ def exact_fingerprints(rows: Rows, row_fingerprints: Fingerprints) -> Fingerprin
     has_values = ~np.isnan(rows.values).all(axis=1)
     np.add.at(totals, rows.patients[has_values], row_fingerprints[has_values])
     return totals
-
-
-def first_alike(keys: NDArray[Any]) -> Indices:
-    """For each key, the place of the first that is equal to it."""
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return first[inverse]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,13 +11,12 @@ from scipy.special import bdtrc
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, ArrayRecord, Indices, Mask, Matrix
 from cadsearch.caveats import Caveat, caveat
-from cadsearch.data.cohort import FEATURES, PIXELS, Cohort, fingerprint_rows
+from cadsearch.data.cohort import FEATURES, PIXELS, Cohort, fingerprint_rows, first_alike
 from cadsearch.data.likeness import (
     MOST_EXTREMES,
     Fingerprints,
     PatientExtremes,
     exact_fingerprints,
-    first_alike,
     is_telling,
     log_chances,
 )
@@ -284,11 +283,10 @@ def unfit_to_test(training: Cohort, test: Cohort) -> Mask:
 def repeats_in(cohort: Cohort) -> Mask:
     """The entries of those whose person is counted already, under another id."""
     whole = cohort.by_person
-    assert whole.people is not None
     # Of one person's ids a sick one counts, since it is the one that can be missed.
     sick_first = np.argsort(-whole.patient_labels, kind="stable")
     is_repeat = np.empty(len(sick_first), bool)
-    is_repeat[sick_first] = pd.Series(whole.people[sick_first]).duplicated()
+    is_repeat[sick_first] = pd.Series(whole.people_numbers[sick_first]).duplicated()
     return is_repeat[cohort.visits.persons]
 
 

@@ -133,14 +133,11 @@ class Rows:
         """
         persons = self.by_person
         fewest = min(PATIENTS_FOR_A_FEATURE, np.count_nonzero(persons.per_patient()))
-        is_complete = np.isfinite(self.values).all(axis=0)
-        return np.array(
-            [
-                whole or persons.owners(np.isfinite(column)).sum() >= fewest
-                for whole, column in zip(np.atleast_1d(is_complete), self.values.T, strict=True)
-            ],
-            bool,
-        )
+        is_present = np.isfinite(self.values)
+        is_used = is_present.all(axis=0)
+        for column in np.flatnonzero(~is_used):
+            is_used[column] = persons.owners(is_present[:, column]).sum() >= fewest
+        return np.asarray(is_used)
 
     def per_patient(self) -> Indices:
         return np.bincount(self.patients, minlength=self.count)

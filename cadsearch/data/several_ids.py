@@ -10,8 +10,8 @@ import pandas as pd
 import scipy  # its slow subpackages load when they are first used
 
 from cadsearch.arrays import Indices, Mask, Matrix
+from cadsearch.data.cohort import first_alike
 from cadsearch.data.column_names import names_a_person
-from cadsearch.data.likeness import first_alike
 from cadsearch.data.parsing.patients import Patients
 from cadsearch.data.parsing.table import TextColumn, is_blank
 from cadsearch.data.rows import Rows

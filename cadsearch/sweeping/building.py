@@ -4,15 +4,12 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from pathlib import Path
-from statistics import fmean, median_high
-from typing import NamedTuple
+from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Indices, Labels, Mask
-from cadsearch.errors import CadsearchError
 from cadsearch.evaluation.blending import (
     Blend,
     ResampledPositives,
@@ -23,22 +20,20 @@ from cadsearch.evaluation.blending import (
     matching,
     scoring_work,
 )
-from cadsearch.evaluation.cross_validation import Trainer, patient_figures
+from cadsearch.evaluation.cross_validation import patient_figures
 from cadsearch.evaluation.epochs import BEST_EPOCH
-from cadsearch.evaluation.folds import Fold, InnerFold, Search
-from cadsearch.evaluation.jobs import FoldResult, WorkerContext, search_figure
+from cadsearch.evaluation.folds import InnerFold, Search
+from cadsearch.evaluation.jobs import FoldResult, search_figure
 from cadsearch.evaluation.records import Member, Outlook, Trial, ranked, standing
 from cadsearch.metrics.ranking import placements
-from cadsearch.models.external.trust import trusting
 from cadsearch.models.steps import abilities_of
 from cadsearch.screening.pipeline import LOG_ODDS, Ensemble, Model, OuterModels, Pipeline, Scale
-from cadsearch.search.executor import Executor
-from cadsearch.search.fold_store import FoldStore
 from cadsearch.search.pruning import SURVIVORS
 from cadsearch.spec.costs import exceeded, summed
 from cadsearch.spec.methods import find_method
 from cadsearch.spec.space import family
 from cadsearch.spec.specification import Specification
+from cadsearch.sweeping.fits import Fits
 
 log = logging.getLogger(__name__)
 
@@ -74,8 +69,14 @@ class Choice:
 
     @property
     def members(self) -> tuple[Member, ...]:
-        trials = (self.candidates[position] for position in self.blend.members)
-        return tuple(map(_member, trials, self.blend.weights))
+        found = []
+        for position, weight in zip(self.blend.members, self.blend.weights, strict=True):
+            trial = self.candidates[position]
+            context, learner = family(trial.params)
+            found.append(
+                Member(trial=trial.number, context=context, learner=learner, weight=weight)
+            )
+        return tuple(found)
 
 
 def contenders(trials: Iterable[Trial], spec: Specification) -> list[Trial]:
@@ -91,78 +92,6 @@ def contenders(trials: Iterable[Trial], spec: Specification) -> list[Trial]:
         if seen[family(trial.params)] <= most:
             chosen.append(trial)
     return chosen
-
-
-class Fits:
-    """What a sweep's trials have fitted. Whatever the store has lost is fitted again."""
-
-    def __init__(self, context: WorkerContext, executor: Executor, store: FoldStore) -> None:
-        self.context = context
-        self._executor = executor
-        self._store = store
-        self._results: dict[tuple[int, InnerFold], FoldResult] = {}
-        self._refits: dict[tuple[int, Fold], Pipeline | None] = {}
-        self._pipeline_in = cache(_pipeline_in)  # two outer folds may share one
-
-    def results(
-        self, trials: Sequence[Trial], folds: Sequence[InnerFold]
-    ) -> list[list[FoldResult]]:
-        """Each trial's results in those folds. That of a shared fit has both its halves."""
-        lost = [(trial, fold) for trial in trials for fold in folds if not self._load(trial, fold)]
-        self._fit_again(lost)
-        return [[self._results[trial.number, fold] for fold in folds] for trial in trials]
-
-    def pipelines(
-        self, trials: Sequence[Trial], folds: Sequence[InnerFold]
-    ) -> list[list[Pipeline]]:
-        def file(trial: Trial, fold: InnerFold) -> Path | None:
-            return self._store.model(trial.number, fold.place, fold.half)
-
-        self._fit_again([(t, fold) for t in trials for fold in folds if not file(t, fold)])
-        return [[self._pipeline_in(file(trial, fold)) for fold in folds] for trial in trials]
-
-    def refits(self, trials: Sequence[Trial], whole: Fold) -> list[Pipeline | None]:
-        """Each trial's one pipeline on all of a search's patients, or None if that fails."""
-        new = [trial for trial in trials if (trial.number, whole) not in self._refits]
-        work = {
-            f"the refit of trial {t.number}": partial(_refit_or_explain, t, whole.number)
-            for t in new
-        }
-        for trial, result in zip(new, self._executor.map(self.context, work), strict=True):
-            if isinstance(result, str):
-                log.warning(
-                    f"Trial {trial.number} is passed over, since its refit failed: {result}"
-                )
-                self._refits[trial.number, whole] = None
-                continue
-            for note in result.notes:
-                log.warning(f"The refit of trial {trial.number} says: {note}")
-            self._refits[trial.number, whole] = result
-        return [self._refits[trial.number, whole] for trial in trials]
-
-    def _load(self, trial: Trial, fold: InnerFold) -> bool:
-        """Have the result at hand, if it can be had without a fit. Returns whether it can."""
-        key = trial.number, fold
-        if key in self._results:
-            return True
-        if result := self._store.load(trial.number, trial.params, fold.place, fold.half):
-            self._results[key] = result
-        return result is not None
-
-    def _fit_again(self, fits: Sequence[tuple[Trial, InnerFold]]) -> None:
-        work = {
-            f"trial {trial.number}, fold {fold.place}": partial(
-                Trainer.run_fold, params=trial.params, fold=fold.place
-            )
-            for trial, fold in fits
-        }
-        results = self._executor.map(self.context, work)
-        for (trial, fold), result in zip(fits, results, strict=True):
-            if not result.figures:
-                cause = result.error or " ".join(result.notes)
-                raise CadsearchError(f"Trial {trial.number} cannot be fitted again: {cause}")
-            self._store.save(trial.number, trial.params, fold.place, result)
-            self._load(trial, fold)
 
 
 class Builder:
@@ -191,29 +120,29 @@ class Builder:
 
     def nested(self, trials: Sequence[Trial], most: int) -> FittedModel | None:
         """The model of all the patients, with one that is made likewise without each outer fold."""
-        registered = self.best(trials, most)
+        registered = self._best(trials, most)
         if registered is None:
             return None
-        folds = []
-        for number, search in enumerate(self._data.outer):
-            builder = Builder(self._fits, self._spec, search)
-            choice = builder.best(builder.as_measured(trials), most)
+        folds = [Builder(self._fits, self._spec, search) for search in self._data.outer]
+        choices = []
+        members = []
+        for number, fold in enumerate(folds):
+            choice = fold._best(fold._as_measured(trials), most)
             if choice is None:
                 log.warning(f"No trial gave a model without outer fold {number}.")
                 return None
-            folds.append(
-                _OuterFold(choice, builder.negatives(choice), builder.disagreement(choice))
-            )
-        members = [
-            Member.extending(each, outer_fold=number)
-            for number, own in enumerate(folds)
-            for each in own.choice.members
-        ]
+            choices.append(choice)
+            members += [Member.extending(each, outer_fold=number) for each in choice.members]
+        scales = _matching_scales(
+            self._negatives(registered),
+            list(map(Builder._negatives, folds, choices)),
+            list(map(Builder._disagreement, folds, choices)),
+        )
         return FittedModel(
             registered.model,
             self._standing(registered),
             registered.members,
-            outer=_on_scale_of(self.negatives(registered), folds),
+            outer=OuterModels(tuple(choice.model for choice in choices), scales),
             outer_members=tuple(members),
         )
 
@@ -236,12 +165,12 @@ class Builder:
             leaders_wins=round(positives.wins(np.arange(len(candidates)))[0], 2),
         )
 
-    def best(self, trials: Sequence[Trial], most: int) -> Choice | None:
+    def _best(self, trials: Sequence[Trial], most: int) -> Choice | None:
         """The ensemble of the trials, or of the best one that gives a model if ``most`` is 1."""
         choices = [trials] if most > 1 else [[trial] for trial in ranked(trials)[:SPARE_TRIALS]]
         return next(filter(None, (self._choose(each, most) for each in choices)), None)
 
-    def as_measured(self, trials: Sequence[Trial]) -> list[Trial]:
+    def _as_measured(self, trials: Sequence[Trial]) -> list[Trial]:
         """The trials that finished, with their figures in this search's folds alone."""
         trials = sorted(ranked(trials), key=lambda trial: trial.number)
         found = []
@@ -253,11 +182,11 @@ class Builder:
             )
         return found
 
-    def negatives(self, choice: Choice) -> Floats:
+    def _negatives(self, choice: Choice) -> Floats:
         """Its scores of the search's negative patients, each out of fold."""
         return choice.blend.scores(self._out_of_fold_scores(choice.candidates))[~self._is_positive]
 
-    def disagreement(self, choice: Choice) -> float:
+    def _disagreement(self, choice: Choice) -> float:
         """That of its fold models, on the negatives of the outer fold that none has seen."""
         healthy = self._search.whole.validates & (self._data.patient_labels == NEGATIVE)
         by_trial = self._fits.results(choice.candidates, self._search.folds)
@@ -368,41 +297,14 @@ class Builder:
         return self._fits.pipelines(trials, self._search.folds)
 
 
-class _OuterFold(NamedTuple):
-    choice: Choice
-    negatives: Floats
-    disagreement: float
-
-
-def _on_scale_of(negatives: Floats, folds: Sequence[_OuterFold]) -> OuterModels:
-    """The outer folds' models, each mapped to the spread of the registered model's ``negatives``.
+def _matching_scales(
+    registered: Floats, by_fold: Sequence[Floats], disagreements: Sequence[float]
+) -> tuple[Scale, ...]:
+    """For each outer fold, the map of its negatives' scores to the registered model's spread.
 
     No patient is new to all the registered model's fold models, so their disagreement is inferred.
     Of the variance that is due to the training patients, a mean of k fold models loses 1 / k, and
     an outer fold has one fewer.
     """
-    inferred = fmean(own.disagreement for own in folds) * (len(folds) - 1) / len(folds)
-    wanted = as_averaged(negatives, inferred)
-    scales = [matching(as_averaged(own.negatives, own.disagreement), wanted) for own in folds]
-    return OuterModels(tuple(own.choice.model for own in folds), tuple(scales))
-
-
-def _pipeline_in(file: Path) -> Pipeline:
-    with trusting():  # this sweep's own workers fitted it
-        return Pipeline.unpacked(file.read_bytes())
-
-
-def _member(trial: Trial, weight: float) -> Member:
-    context, learner = family(trial.params)
-    return Member(trial=trial.number, context=context, learner=learner, weight=weight)
-
-
-def _refit_or_explain(trial: Trial, fold: int, trainer: Trainer) -> Pipeline | str:
-    data = trainer.context.data
-    patients = next(each for each in (data.whole, *data.fits) if each.number == fold)
-    # Nobody is left to choose an epoch, so it stops where the trial's folds did best.
-    epochs = int(median_high(trial.folds[BEST_EPOCH])) if BEST_EPOCH in trial.folds else None
-    try:
-        return trainer.fit(trial.params, patients, epochs)
-    except Exception as error:
-        return trainer.explain(error)
+    wanted = as_averaged(registered, fmean(disagreements) * (len(by_fold) - 1) / len(by_fold))
+    return tuple(matching(own, wanted) for own in map(as_averaged, by_fold, disagreements))

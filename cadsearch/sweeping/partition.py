@@ -12,7 +12,7 @@ import pandas as pd
 from cadsearch.arrays import NEGATIVE, POSITIVE, Mask
 from cadsearch.caveats import Caveat, caveat, from_reading
 from cadsearch.data.audit import audit, settled
-from cadsearch.data.cohort import Cohort, check_provenance
+from cadsearch.data.cohort import Cohort
 from cadsearch.data.groups import patient_values
 from cadsearch.data.images import ImageFormat
 from cadsearch.data.layout import TableLayout
@@ -24,6 +24,7 @@ from cadsearch.data.people import (
     with_people,
     without_copies,
 )
+from cadsearch.data.provenance import check_provenance
 from cadsearch.data.splits import USUAL_FOLDS
 from cadsearch.errors import InputError
 from cadsearch.evaluation.characteristics import characteristics
@@ -170,10 +171,13 @@ def partition(
     holdout, unknown = with_known_labels(holdout)
     sides = Partition(name_of(cohort), design, reason, search, holdout, (*caveats, *unknown))
     _require_both_classes(sides, split.folds or USUAL_FOLDS)
-    sides = _with_distinct_holdout(sides)
+    copies = uncounted_copies(design, search, holdout)
+    distinct, left_out = without_copies(holdout, copies, "the hold-out")
+    if left_out:
+        sides = replace(sides, holdout=distinct, drawn=holdout)
     leaks = settled(audit(audited), arguments[SearchOptions].accept, cohort)
     sides.require_reachable(arguments[ThresholdOptions])
-    return replace(sides, caveats=(*sides.caveats, *leaks))
+    return replace(sides, caveats=(*sides.caveats, *left_out, *leaks))
 
 
 def _group_columns(arguments: Arguments) -> list[str]:
@@ -237,14 +241,6 @@ def uncounted_copies(design: SweepDesign, search: Cohort, holdout: Cohort) -> Ma
     if isinstance(design, HeldOutFile):
         return unfit_to_test(search, holdout)
     return unfit_to_hold_out(search, holdout)
-
-
-def _with_distinct_holdout(sides: Partition) -> Partition:
-    copies = uncounted_copies(sides.design, sides.search, sides.holdout)
-    kept, said = without_copies(sides.holdout, copies, "the hold-out")
-    if not said:
-        return sides
-    return replace(sides, holdout=kept, drawn=sides.holdout, caveats=(*sides.caveats, *said))
 
 
 def _test_cohort(cohort: Cohort, arguments: Arguments) -> Cohort:

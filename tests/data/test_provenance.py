@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import cadsearch
-from cadsearch.data.cohort import check_provenance
 from cadsearch.data.datasets import CohortShape, simulate
+from cadsearch.data.provenance import check_provenance
 from cadsearch.data.writing import write_cohort
 from cadsearch.errors import InputError
 
