@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cadsearch.arrays import Floats, Indices, Matrix
-from cadsearch.data.cohort import FEATURES, Cohort
+from cadsearch.data.cohort import FEATURES, Cohort, persons_by_level
 from cadsearch.data.groups import FEWEST_PATIENTS
 from cadsearch.data.parsing.values import is_date_or_free_text
 from cadsearch.data.rows import Rows
@@ -130,7 +130,7 @@ def _feature(summands: Sequence[_Summand], rows: Rows, column: int) -> _Feature:
         feature = _by_amount(summands, rows.names[column], column)
         if not feature.terms:
             return feature
-    has_usual_gaps = len(np.unique(persons[np.isnan(values)])) >= FEWEST_PATIENTS
+    has_usual_gaps = np.count_nonzero(np.bincount(persons[np.isnan(values)])) >= FEWEST_PATIENTS
     if not (has_usual_gaps and summands[0].preprocessor.learns_gaps):
         return feature
     [points] = _points(summands, rows, column, np.array([np.nan]))
@@ -151,9 +151,7 @@ def _by_level(summands: Sequence[_Summand], rows: Rows, column: int) -> _Feature
     """A term for each value that many patients share. The commonest is the reference."""
     name = rows.names[column]
     values = rows.values[:, column]
-    present = np.isfinite(values)
-    once_a_person = np.unique(np.c_[values, rows.by_person.patients][present], axis=0)
-    codes, sizes = np.unique(once_a_person[:, 0], return_counts=True)
+    codes, sizes = persons_by_level(values, rows.by_person.patients)
     spellings = next((each.level_of_code for each in rows.categories if each.name == name), None)
     levels = {}
     for place in np.argsort(-sizes, kind="stable"):

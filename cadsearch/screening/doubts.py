@@ -6,7 +6,8 @@ from collections import Counter
 import numpy as np
 
 from cadsearch.arrays import Mask
-from cadsearch.data.cohort import Cohort, check_provenance, is_on_gaps
+from cadsearch.data.cohort import Cohort, is_on_gaps
+from cadsearch.data.provenance import check_provenance
 from cadsearch.data.rows import Scaler
 from cadsearch.errors import listed
 from cadsearch.screening.file_guard import lacking

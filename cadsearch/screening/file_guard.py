@@ -63,7 +63,7 @@ class FileGuard(ArrayRecord):
         usual = min(float(np.median(each)) for each in by_class)
         share = max((np.sum(each <= usual / 2) + 1) / (len(each) + 1) for each in by_class)
         everyone = np.ones(len(is_sick_row), bool)
-        extremes = np.array([_magnitudes(rows, everyone, share) for share in (0.01, 0.99)])
+        extremes = _magnitudes(rows, everyone, (0.01, 0.99))
         sizes = rounded(pairs, pairs), rounded(extremes, extremes)
         return cls(*sizes, usual, float(share), cls.lacking_in(rows, is_sick_row))
 
@@ -221,14 +221,15 @@ def lacking(rows: Rows) -> Mask:
     return lacks
 
 
-def _magnitudes(rows: Rows, chosen: Mask, quantile: float = 0.5) -> Floats:
-    found = np.full(rows.values.shape[1], np.nan)
+def _magnitudes(rows: Rows, chosen: Mask, quantile: float | tuple[float, ...] = 0.5) -> Floats:
+    found = np.full((*np.shape(quantile), rows.values.shape[1]), np.nan)
     patients = rows.by_person.patients[chosen]
     for column in np.flatnonzero(~rows.is_categorical):
-        sizes = np.abs(rows.values[chosen, column])
+        sizes = np.abs(rows.values[:, column][chosen])
         is_telling = np.isfinite(sizes) & (sizes > 0)
         if np.count_nonzero(np.bincount(patients[is_telling])) >= PATIENTS_FOR_A_FEATURE:
-            found[column] = np.quantile(sizes[is_telling], quantile)
+            # numpy sorts faster than it selects.
+            found[..., column] = np.quantile(np.sort(sizes[is_telling]), quantile)
     return found
 
 

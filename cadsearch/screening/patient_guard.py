@@ -254,7 +254,7 @@ def _named_levels(rows: Rows) -> tuple[Indices, np.ndarray]:
 def _quantiles(column: Matrix, is_sick_row: Mask) -> Floats:
     """A few values across a feature's range. The sick are few, and have ends of their own."""
     present = np.isfinite(column)
-    classes = [column[each] for each in (present, present & is_sick_row) if each.any()]
+    classes = [np.sort(column[each]) for each in (present, present & is_sick_row) if each.any()]
     lowest, highest = np.transpose([np.quantile(each, _ENDS) for each in classes]).astype(float)
     span = np.array(highest.max() - lowest.min())
     inner = np.quantile(classes[0], _QUANTILES).astype(float)

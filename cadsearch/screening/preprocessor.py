@@ -165,7 +165,7 @@ class Preprocessor(ArrayRecord):
         size = _BLOCK_CELLS // max(values.shape[1], 1) + 1
         for block in (slice(start, start + size) for start in range(0, len(values), size)):
             source = values[block]
-            numbers = scaler.standardised(source[:, self.numeric])
+            numbers = scaler.standardised(source.take(self.numeric, axis=1))
             codes = source[:, self.level_columns]
             is_unusable = ~np.isfinite(numbers)
             if self.learns_gaps:  # an empty row stands for something unseen, such as an image
@@ -187,7 +187,8 @@ class Preprocessor(ArrayRecord):
 
 
 def _median(values: Matrix) -> float:
-    return float(np.median(values[np.isfinite(values)]))
+    # numpy sorts faster than it selects.
+    return float(np.median(np.sort(values[np.isfinite(values)])))
 
 
 def common_levels(rows: Rows, column: int) -> Floats:
