@@ -15,7 +15,7 @@ from cadsearch.data.rows import Rows
 from cadsearch.metrics.ranking import UNSCORABLE, Scores, fail_safe
 from cadsearch.screening.pipeline import Model, Pipeline
 from cadsearch.screening.preprocessor import Preprocessor
-from cadsearch.screening.variants import Variant, as_one_cohort, scores_of_variants
+from cadsearch.screening.variants import as_one_cohort, scores_of_variants
 
 _MAY_OVERFLOW = 1e15  # once it is standardised
 
@@ -49,10 +49,10 @@ class Attempts:
         candidates = np.array([each.candidates for each in found])
         return Scores(candidates, np.array([each.patients for each in found]))
 
-    def _variant(self, attempt: Matrix) -> Variant:
+    def _variant(self, attempt: Matrix) -> Matrix:
         values = self.rows.values.copy()
         values[self.at] = attempt
-        return Variant(np.arange(len(values)), values)
+        return values
 
     def _keep_rows_scorable(self, learns_gaps: bool) -> bool:
         """Whether no attempt costs a row its score, which would take all of it out of a history."""

@@ -23,7 +23,7 @@ from cadsearch.screening.pipeline import Model, Pipeline
 from cadsearch.screening.preprocessor import Preprocessor
 from cadsearch.screening.screener import Screener, contexts_of
 from cadsearch.screening.stops import Screening
-from cadsearch.screening.variants import Variant, scores_of_variants
+from cadsearch.screening.variants import scores_of_variants
 from cadsearch.spec.methods import HISTORY
 
 _MOST_LEVELS = 12
@@ -111,16 +111,15 @@ def _by_scoring_again(
 ) -> Floats:
     """For each chosen row, its score with each stand-in, and last its own."""
     variants = (_with_values(rows, group, usual) for group in groups for usual in group.usual)
-    as_given = Variant(np.arange(len(rows.values)), rows.values)
-    results = scores_of_variants(model.score, rows, chain(variants, [as_given]))
+    results = scores_of_variants(model.score, rows, chain(variants, [rows.values]))
     return np.column_stack([each.candidates[chosen] for each in results])
 
 
-def _with_values(rows: Rows, group: FeatureGroup, own: Matrix) -> Variant:
+def _with_values(rows: Rows, group: FeatureGroup, own: Matrix) -> Matrix:
     """All the rows, with other values in one group's columns."""
     values = rows.values.copy()
     values[:, group.columns] = own
-    return Variant(np.arange(len(values)), values)
+    return values
 
 
 def _from_formulas(model: Model, rows: Rows, chosen: Indices, groups: list[FeatureGroup]) -> Floats:

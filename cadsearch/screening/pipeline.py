@@ -218,10 +218,15 @@ class Ensemble:
 
 
 @dataclass(frozen=True, eq=False)
-class CrossFitted:
-    """The mean log odds of one ensemble for each outer fold, as nested sweeps once registered."""
+class OuterModels:
+    """The models that score a nested sweep's patients: for each outer fold, one that never saw it.
+
+    ``scales`` take the log odds of each to the registered model's scores. Up to format 3, the
+    registered model was their mean, which ``score`` gives.
+    """
 
     models: tuple[Ensemble, ...]
+    scales: tuple[Scale, ...]
 
     def score(self, rows: Rows) -> Scores:
         return self.blend(partial(_scores_of, rows))
@@ -239,44 +244,27 @@ class CrossFitted:
         return [pipeline for model in self.models for pipeline in model.pipelines()]
 
     def save(self, folder: Path) -> dict[str, Any]:
-        models = [model.save(folder / f"fold-{n}") for n, model in enumerate(self.models)]
-        return {"kind": "cross-fitted", "models": models}
+        folder.mkdir(exist_ok=True)
+        return {
+            "kind": "cross-fitted",
+            "models": [each.save(folder / f"fold-{n}") for n, each in enumerate(self.models)],
+            "scales": [asdict(scale) for scale in self.scales],
+        }
 
     @classmethod
     def load(cls, folder: Path, description: dict[str, Any]) -> Self:
         described = enumerate(description["models"])
-        return cls(tuple(Ensemble.load(folder / f"fold-{n}", each) for n, each in described))
+        models = tuple(Ensemble.load(folder / f"fold-{n}", each) for n, each in described)
+        scales = tuple(Scale(**scale) for scale in description.get("scales", ()))
+        return cls(models, scales or (LOG_ODDS,) * len(models))
 
 
-@dataclass(frozen=True, eq=False)
-class OuterModels:
-    """The models that score a nested sweep's patients: for each outer fold, one that never saw it.
-
-    ``scales`` take the log odds of each to the registered model's scores.
-    """
-
-    models: tuple[Ensemble, ...]
-    scales: tuple[Scale, ...]
-
-    def save(self, folder: Path) -> None:
-        folder.mkdir()
-        description = CrossFitted(self.models).save(folder)
-        description["scales"] = [asdict(scale) for scale in self.scales]
-        (folder / "outer.json").write_text(json.dumps(description, indent=2))
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        description = json.loads((folder / "outer.json").read_text())
-        scales = tuple(Scale(**scale) for scale in description["scales"])
-        return cls(CrossFitted.load(folder, description).models, scales)
-
-
-Model = Pipeline | Ensemble | CrossFitted
+Model = Pipeline | Ensemble | OuterModels
 
 _KINDS: dict[str, type[Model]] = {
     "chain": Pipeline,
     "ensemble": Ensemble,
-    "cross-fitted": CrossFitted,
+    "cross-fitted": OuterModels,
 }
 
 

@@ -125,7 +125,7 @@ def nested(table):
     """Its positives all score so low that its own score is 1 for everybody."""
     screener = screener_for(table)
     fold = Ensemble((screener.model,), (Scale(False),), (1.0,))
-    return replace(screener, model=RankingCrossFitted((fold, fold), (np.array([-99.0]),) * 2))
+    return replace(screener, model=RankingCrossFitted((fold, fold), (), (np.array([-99.0]),) * 2))
 
 
 def ensemble(table):
