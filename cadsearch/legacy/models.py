@@ -22,7 +22,7 @@ from cadsearch.metrics.threshold import ROUNDING_MARGIN
 from cadsearch.screening.file_guard import FileGuard
 from cadsearch.screening.guard import FILE_GUARD_FILE, PATIENT_FILE, Guard, optional_guards
 from cadsearch.screening.patient_guard import PatientGuard
-from cadsearch.screening.pipeline import CrossFitted, Model, Pipeline, load_learner, load_model
+from cadsearch.screening.pipeline import Model, OuterModels, Pipeline, load_learner, load_model
 from cadsearch.screening.preprocessor import Preprocessor
 from cadsearch.screening.ranges import rounded
 
@@ -79,7 +79,7 @@ def _roles(description: dict[str, Any], scaler: Scaler) -> Roles:
 
 
 @dataclass(frozen=True, eq=False)
-class RankingCrossFitted(CrossFitted):
+class RankingCrossFitted(OuterModels):
     """A nested model of format 2. A patient's score is the share of positives who score no higher.
 
     Attributes:
@@ -103,7 +103,9 @@ class RankingCrossFitted(CrossFitted):
 
 def for_a_new_threshold(model: Model) -> Model:
     """The model without any positives' scores, which only its old threshold needs."""
-    return CrossFitted(model.models) if isinstance(model, RankingCrossFitted) else model
+    if isinstance(model, RankingCrossFitted):
+        return OuterModels(model.models, model.scales)
+    return model
 
 
 def model_in(folder: Path, description: dict[str, Any], scaler: Scaler) -> Model:
@@ -113,8 +115,8 @@ def model_in(folder: Path, description: dict[str, Any], scaler: Scaler) -> Model
             return Pipeline(params, Preprocessor.of_pixels(scaler), learner)
         return Pipeline(params, Preprocessor.of_numbers(scaler), learner)
     model = load_model(folder, description["model"])
-    if isinstance(model, CrossFitted) and (folder / POSITIVES_FILE).exists():
-        return RankingCrossFitted(model.models, positives_in(folder / POSITIVES_FILE))
+    if isinstance(model, OuterModels) and (folder / POSITIVES_FILE).exists():
+        return RankingCrossFitted(model.models, model.scales, positives_in(folder / POSITIVES_FILE))
     return model
 
 

@@ -1,5 +1,6 @@
 """Registered models: their versions, each registered once, with its files and aliases."""
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
@@ -20,7 +21,7 @@ from cadsearch.model_folder import (
     read_assessment,
 )
 from cadsearch.models.external.trust import trusting
-from cadsearch.screening.pipeline import LOG_ODDS, CrossFitted, OuterModels
+from cadsearch.screening.pipeline import OuterModels
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.storage import KnownPatients, load_screener
 from cadsearch.spec.names import without_credentials
@@ -32,6 +33,7 @@ from cadsearch.tracking.store import Store, every_page, ignoring, retried
 CHAMPION = "champion"
 OUTER_SUFFIX = "-outer"
 
+_OUTER_FILE = "outer.json"
 _SUSPENDED = "suspended"  # a tag for the UI to show, which nothing reads
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # the latter for an alias
 _MODEL_URI = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[\w-]+)|/(?P<number>\d{1,9}|latest))")
@@ -97,8 +99,9 @@ class Registry:
                 save_model(screener, assessment, folder)
                 client.log_artifacts(run_id, str(folder), path)
                 if outer:  # beside the model, so that using or exporting it does not fetch them
-                    outer.save(Path(scratch, "outer"))
-                    client.log_artifacts(run_id, str(Path(scratch, "outer")), path + OUTER_SUFFIX)
+                    beside = Path(scratch, "outer")
+                    (beside / _OUTER_FILE).write_text(json.dumps(outer.save(beside)))
+                    client.log_artifacts(run_id, str(beside), path + OUTER_SUFFIX)
             with ignoring("RESOURCE_ALREADY_EXISTS"):
                 client.create_registered_model(name)
             source = f"{client.get_run(run_id).info.artifact_uri}/{path}"
@@ -164,15 +167,13 @@ class Registry:
         self, version: ModelVersion, screener: Screener, *, trust: bool = False
     ) -> OuterModels | None:
         """The models that set the threshold of that version's screener, if it is nested."""
-        if isinstance(screener.model, CrossFitted):  # which is those models together
-            return OuterModels(
-                screener.model.models, tuple(LOG_ODDS for _ in screener.model.models)
-            )
+        if isinstance(screener.model, OuterModels):
+            return screener.model
         if not screener.threshold.is_estimate:
             return None
         place = self.location(version) + OUTER_SUFFIX
         with self.store.downloaded(place, "", self._missing(version)) as folder, trusting(trust):
-            return OuterModels.load(folder)
+            return OuterModels.load(folder, json.loads((folder / _OUTER_FILE).read_text()))
 
     @retried
     def known_patients(self, version: ModelVersion) -> KnownPatients:
