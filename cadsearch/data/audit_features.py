@@ -10,7 +10,7 @@ from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED, Floats, Indices, La
 from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.cohort import FEATURES, Cohort
 from cadsearch.data.rows import Rows
-from cadsearch.metrics.ranking import auc_of_classes
+from cadsearch.metrics.ranking import Tally
 
 _LEAK_AUC: Final = 0.99  # the best honest feature of the Wisconsin set reaches 0.975
 _LEAK_AGREEMENT: Final = 0.95  # for a feature without an order, as a label with some errors is
@@ -137,12 +137,11 @@ def _telling_row_count(counts: Indices, labels: Labels) -> Iterator[Caveat]:
     sample = _sample("the label", counts, labels, np.arange(len(labels)))
     if not sample or np.bincount(sample.is_sick).min() < _FEWEST_FOR_AUC:
         return
-    _, _, is_sick, patients = sample
-    counts = counts[patients]
+    _, rows, is_sick, patients = sample
     # The sick may stay both the longest and the shortest.
-    bands = np.searchsorted(np.quantile(counts, np.linspace(0.1, 0.9, 9)), counts)
+    bands = np.searchsorted(np.quantile(rows, np.linspace(0.1, 0.9, 9)), rows)
     by_band = _auc(_rates_among_others(bands, is_sick, patients), is_sick)
-    auc = max(by_band, _either_way(_auc(counts, is_sick)))
+    auc = max(by_band, _either_way(_auc(rows, is_sick)))
     standard_error = np.sqrt(np.sum(1 / np.bincount(is_sick)) / 12)
     if auc - 2 * standard_error >= _ROW_COUNT_AUC:
         yield caveat("label-by-row-count", auc=auc)
@@ -162,8 +161,8 @@ def _repeat(values: Matrix) -> bool:
 
 def _auc(values: np.ndarray, is_sick: Mask) -> float:
     """The AUC of the values. NaN ranks above every other."""
-    ranks = np.unique(values, return_inverse=True)[1].astype(float)
-    return auc_of_classes(ranks[is_sick], ranks[~is_sick])
+    healthy = values[~is_sick]
+    return float(Tally(healthy).midranks(values[is_sick]).mean()) / len(healthy)
 
 
 def _either_way(auc: float) -> float:

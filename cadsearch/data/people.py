@@ -176,9 +176,8 @@ def originals(rows: Rows, by_row: Fingerprints, is_positive: Mask) -> Indices:
         is_rare |= chosen & (exact != 0)
     rare = np.flatnonzero(is_rare)
     rounded = PatientExtremes.of(rows).telling_pairs()
-    pairs = np.hstack(
-        [[rare, rare[first_alike(exact[rare])]], *rounded, returning(rows, is_positive)]
-    )
+    identical = [rare, rare[first_alike(exact[rare])]]
+    pairs = np.hstack([identical, *rounded, returning(rows, is_positive)])
     links = scipy.sparse.coo_array(
         (np.ones(pairs.shape[1], bool), tuple(pairs)), shape=(rows.count,) * 2
     )

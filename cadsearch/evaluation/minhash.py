@@ -1,5 +1,6 @@
 """A split in a few hundred numbers, from which its overlap with another can be estimated."""
 
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,6 @@ from pydantic import BaseModel
 
 from cadsearch.data.cohort import Cohort, identifying_view
 from cadsearch.data.likeness import exact_fingerprints
-from cadsearch.data.roles import LABEL
 from cadsearch.data.rows import Rows
 from cadsearch.spec.specification import short_hash
 
@@ -37,8 +37,8 @@ class SplitMinHash(BaseModel, frozen=True):
     def of(cls, search: Cohort, holdout: Cohort, view: str) -> Self:
         sides = (search.by_person, holdout.by_person)
         view = identifying_view(view)
-        labels = pd.concat([side.patients[LABEL] for side in sides]).sort_index()
-        roll = sorted(dict.fromkeys(zip(labels.index.tolist(), labels.tolist(), strict=True)))
+        labelled = (zip(x.patient_ids, x.patient_labels.tolist(), strict=True) for x in sides)
+        roll = sorted(dict.fromkeys(chain(*labelled)))
         keys = [exact_fingerprints(Rows.of(side, view), side.row_fingerprints) for side in sides]
         everyone = _lowest(np.concatenate(keys))
         held_out = _lowest(keys[1])

@@ -62,3 +62,15 @@ def test_telling_pairs_link_all_who_agree_as_no_strangers_would(values):
     assert expected.sum() > 100
     assert np.array_equal(np.unique(pairs), np.flatnonzero(expected))
     assert agreements(values, ROUNDINGS[0])[pairs[0], pairs[1]].all()
+
+
+@pytest.mark.parametrize("nothing", [np.s_[:0], np.s_[:1]], ids=["no rows", "only gaps"])
+def test_patients_without_values_match_nobody(values, nothing):
+    blank = extremes_of(values[nothing] * np.nan)
+    assert not list(blank.telling_pairs())
+    assert not list(extremes_of(values).matches(blank))
+    assert not list(blank.matches(extremes_of(values)))
+
+
+def test_rows_without_columns_have_no_pairs(values):
+    assert not list(extremes_of(values[:, :0]).telling_pairs())
