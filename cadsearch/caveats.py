@@ -103,10 +103,6 @@ KINDS: dict[str, tuple[Severity, str]] = {
         "{flags} is not used. A nested sweep draws its trials without looking at any patient, and "
         "its folds once.",
     ),
-    "negative-copies": (
-        "caution",
-        "{count:,} patients, none positive, are copies, which flatters specificity.",
-    ),
     "copies-left-out": (
         "caution",
         "{count:,} of the {patients:,} patients in {source} ({positives:,} positive) are copies of "
@@ -182,6 +178,11 @@ KINDS: dict[str, tuple[Severity, str]] = {
     "stored-code": (
         "note",
         "The model of {learner} will hold code, so using it will need --trust.",
+    ),
+    # Only sweeps of format 3 hold this.
+    "negative-copies": (
+        "caution",
+        "{count:,} patients, none positive, are copies, which flatters specificity.",
     ),
     # These arrive as words.
     "reading": ("note", "{text}"),

@@ -22,9 +22,9 @@ from cadsearch.evaluation.assessment import clearing
 from cadsearch.evaluation.holdout import holdout_decisions
 from cadsearch.evaluation.results import Comparison, Study, SweepResult
 from cadsearch.models.external.trust import trusting
+from cadsearch.reporting import patients
 from cadsearch.reporting.blocks import Listing
 from cadsearch.reporting.html import Page
-from cadsearch.reporting.tables import hardest_patients
 from cadsearch.screening.pipeline import OuterModels
 from cadsearch.screening.screener import Screener
 from cadsearch.screening.stops import CLEAR
@@ -123,7 +123,7 @@ def _sweep_report(
         sweep = SweepResult.extending(
             sweep, clearing=clearing(sweep.outcome, prevalence, sweep.threshold)
         )
-    patients = None if data is None else _hardest(ledger.store, sweep, data, options, hardest)
+    listed = None if data is None else _hardest(ledger.store, sweep, data, options, hardest)
     page = sweep_page(
         sweep,
         has_finished=ledger.status == "FINISHED",
@@ -131,7 +131,7 @@ def _sweep_report(
     )
     champion = Registry(ledger.store).champion(sweep.model_name)
     local = with_champion(page, sweep.model_uri, uri_of(champion) if champion else None)
-    return page, with_hardest(local, patients) if patients else local
+    return page, with_hardest(local, listed) if listed else local
 
 
 def _hardest(
@@ -142,7 +142,7 @@ def _hardest(
     counts = left_out(sweep, drawn) == ""
     decisions = holdout_decisions(screener, outer, drawn, counts, sweep.facts.specification)
     _require_same_groups(sweep, drawn, decisions)
-    return hardest_patients(decisions, count)
+    return patients.hardest(decisions, count)
 
 
 def _require_same_groups(sweep: SweepResult, drawn: Cohort, decisions: pd.DataFrame) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cadsearch.api.signatures import public
 from cadsearch.evaluation.records import SweepFacts, Trial
+from cadsearch.reporting.tables import remark_on
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.domains import as_written
 from cadsearch.spec.options import StoreOptions
@@ -48,7 +49,7 @@ def _figures(trial: Trial) -> dict[str, Any]:
         "seconds": trial.seconds,
         "started": pd.Timestamp(trial.started, unit="s", tz="UTC"),
         "host": trial.host,
-        "note": trial.error or " ".join(trial.notes),
+        "note": remark_on(trial),
     }
 
 

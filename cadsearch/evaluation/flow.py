@@ -1,7 +1,7 @@
 """The flow of a sweep's patients, from the file that was read to the decisions on them."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum
 from typing import Self
 
 from cadsearch.evaluation.designs import design_of
@@ -10,24 +10,24 @@ from cadsearch.evaluation.records import SweepFacts
 
 
 class Stage(Enum):
-    """A place in the flow. The stages of patients come first, and then those of decisions."""
+    """A place in the flow, by its title: for patients, for their visits, and for the decisions."""
 
-    READ = auto()
-    SEARCH = auto()
-    UNKNOWN_LABEL = auto()
-    COPY = auto()
-    CHOSE_PARAMETERS = auto()
-    HELD_OUT = auto()
-    OUTER_FOLDS = auto()
+    READ = "Patients read"
+    SEARCH = "Used for the search and the fits"
+    UNKNOWN_LABEL = "Not assessed: unknown label"
+    COPY = "Not assessed: a copy of another patient"
+    CHOSE_PARAMETERS = "Not assessed: chose an earlier sweep's parameters"
+    HELD_OUT = "Assessed in the hold-out"
+    OUTER_FOLDS = "Assessed, each in their outer fold"
 
-    VISITS = auto()
-    UNLABELLED_VISIT = auto()
-    LATER_POSITIVE_VISIT = auto()
-    COUNTED_VISITS = auto()
+    VISITS = "Visits of the assessed patients"
+    UNLABELLED_VISIT = "Not counted: unknown label"
+    LATER_POSITIVE_VISIT = "Not counted: positive after an earlier positive visit"
+    COUNTED_VISITS = "Visits counted"
 
-    STOPPED = auto()
-    REVIEWED = auto()
-    CLEARED = auto()
+    STOPPED = "→ Stopped by the guard, and reviewed"
+    REVIEWED = "→ Scored, and reviewed"
+    CLEARED = "→ Scored, and cleared"
 
 
 @dataclass(frozen=True)

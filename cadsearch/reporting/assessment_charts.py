@@ -1,4 +1,4 @@
-"""An assessment's charts: scores, curves, calibration, net benefit, groups and periods."""
+"""An assessment's charts: scores, curves, calibration and net benefit."""
 
 from collections.abc import Sequence
 from itertools import cycle
@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from cadsearch.arrays import Floats
 from cadsearch.evaluation.figures import (
@@ -16,21 +14,16 @@ from cadsearch.evaluation.figures import (
     Baseline,
     Curve,
     Curves,
-    Group,
     ModelAssessment,
-    Monitoring,
     Outcome,
     Probabilities,
-    Verdict,
 )
-from cadsearch.metrics.betting import ENOUGH_EVIDENCE
 from cadsearch.metrics.intervals import binomial_interval
 from cadsearch.metrics.ranking import KDD_WINDOW, highest_scores
-from cadsearch.metrics.threshold import CLEARS_NOBODY, Threshold
+from cadsearch.metrics.threshold import CLEARS_NOBODY
 from cadsearch.reporting import canvas
-from cadsearch.reporting.canvas import BLUE, GREY, INK, NARROW_WIDTH, VERMILION, WASH, Chart
+from cadsearch.reporting.canvas import BLUE, GREY, INK, VERMILION, WASH, Chart
 from cadsearch.reporting.sentences import counted, figure
-from cadsearch.reporting.tables import estimates
 
 _MISSES_SHOWN = 20
 _THRESHOLD_MARK: dict[str, Any] = {
@@ -40,10 +33,6 @@ _THRESHOLD_MARK: dict[str, Any] = {
     "clip_on": False,
 }
 _MOST_POINTS = 10
-_MOST_PERIODS_NAMED = 6
-_MOST_EVIDENCE_SHOWN = 1000
-_ROW_HEIGHT = 0.38  # inches
-_LONGEST_NARROW_NAME = 18
 _BASELINE_COLOURS = (canvas.GREEN, canvas.PURPLE, canvas.ORANGE, canvas.SKY)
 
 
@@ -57,7 +46,7 @@ class _Rival(NamedTuple):
     @property
     def whom(self) -> str:
         both = self.baseline.positives + self.baseline.negatives
-        return f"The {both:,} with {canvas.label(self.baseline.column, _LONGEST_NARROW_NAME)}"
+        return f"The {both:,} with {canvas.label(self.baseline.column, canvas.SHORT_LABEL)}"
 
 
 def _rivals(baselines: Sequence[Baseline]) -> list[_Rival]:
@@ -70,7 +59,7 @@ def _rivals(baselines: Sequence[Baseline]) -> list[_Rival]:
 
 def score_chart(assessment: ModelAssessment, whom: str) -> Chart:
     drawing, [axes] = canvas.panels(1, 1.9)
-    draw_scores(axes, assessment)
+    _draw_scores(axes, assessment)
     caption = (
         f"Each class's scores, for {whom}. A band holds several patients, and the outer ones also "
         "hold the most extreme. "
@@ -89,7 +78,20 @@ def score_chart(assessment: ModelAssessment, whom: str) -> Chart:
 
 def tolerance_chart(assessment: ModelAssessment, whom: str) -> Chart:
     drawing, [axes] = canvas.panels(1, 2.1)
-    draw_tolerance(axes, assessment)
+    outcome = assessment.outcome
+    most = max(_MISSES_SHOWN, 2 * outcome.missed)
+    misses = [k for k in sorted(assessment.curves.specificities) if k <= most]
+    shown = [assessment.curves.specificities[k] for k in misses]
+    axes.plot(misses, shown, color=BLUE, marker="o", markersize=3.5, linewidth=1)
+    if not assessment.threshold.clears_nobody:
+        specificity = outcome.cleared_negatives / outcome.negatives
+        words = f"Threshold: {outcome.missed} missed, specificity {figure(specificity)}"
+        axes.plot(outcome.missed, specificity, label=words, **_THRESHOLD_MARK)
+        axes.legend(loc="lower right" if shown[-1] > 0.4 else "upper left")
+    axes.set(ylim=(-0.02, 1.02), ylabel="Specificity")
+    axes.set_xlabel(f"Positive patients missed, of {outcome.positives:,}")
+    axes.locator_params("x", integer=True, min_n_ticks=1, nbins=10, steps=[1, 2, 5, 10])
+    axes.grid(axis="y")
     caption = (
         f"OSPS@K on {whom}: the share of negatives that score below every positive but the K "
         "lowest. K = 0 is OSPS. A steep first rise means that one patient decides it."
@@ -98,16 +100,15 @@ def tolerance_chart(assessment: ModelAssessment, whom: str) -> Chart:
 
 
 def curve_chart(assessment: Assessment, whom: str, *, has_candidates: bool = True) -> Chart:
-    curves = assessment.curves
     ranking = assessment.ranking
     outcome = assessment.outcome.totals
-    assert curves
+    assert assessment.curves
     assert ranking
-    if not has_candidates:
-        curves = curves.model_copy(update={"candidate_roc": None, "froc": None})
+    candidate_roc = assessment.curves.candidate_roc if has_candidates else None
+    froc = assessment.curves.froc if has_candidates else None
     rivals = _rivals(assessment.baselines)
     with_gaps = sum(bool(each.baseline.model_roc) for each in rivals)
-    count = 1 + with_gaps + bool(curves.candidate_roc) + bool(curves.froc)
+    count = 1 + with_gaps + bool(candidate_roc) + bool(froc)
     drawing, grid = canvas.panels(count, 2.0 if count >= 3 else 2.6)
     axes = grid.pop(0)
     _draw_roc(axes, patient_roc(assessment), f"Patients, AUC {figure(ranking.auc)}")
@@ -117,32 +118,31 @@ def curve_chart(assessment: Assessment, whom: str, *, has_candidates: bool = Tru
         f"On {whom}. Curves are drawn through a few points, so that no step is one patient's. The "
         "diamond is the threshold, and the dotted line is chance."
     ]
-    legend: list[tuple[str, Artist]] = [("The model", axes.lines[0])]
+    legend = {"The model": axes.lines[0]}
     for rival in rivals:
         found = rival.baseline
         panel = axes
         if found.model_roc:
             panel = grid.pop(0)
             _draw_roc(panel, found.model_roc, f"{rival.whom}\nAUC {figure(found.model_auc)}")
-        [line] = panel.plot(*rival.roc, **rival.look)
-        legend.append((f"{found.column}, AUC {figure(found.auc)}", line))
+        [legend[f"{found.column}, AUC {figure(found.auc)}"]] = panel.plot(*rival.roc, **rival.look)
     if rivals:
         canvas.legend_above(drawing, legend)
     if with_gaps:
         caption.append("A baseline with gaps is set beside the model on the patients who have it.")
-    if curves.candidate_roc and (each := ranking.candidates):
-        _draw_roc(grid.pop(0), curves.candidate_roc, f"Candidates, AUC {figure(each.auc)}")
+    if candidate_roc and (each := ranking.candidates):
+        _draw_roc(grid.pop(0), candidate_roc, f"Candidates, AUC {figure(each.auc)}")
         caption.append(
             f"Their labelled candidates are {each.positives:,} positive and "
             f"{each.negatives:,} negative."
         )
-    if curves.froc and ranking.froc:
-        _draw_froc(grid.pop(0), curves.froc)
+    if froc and ranking.froc:
+        _draw_froc(grid.pop(0), froc)
         caption.append(
             f"FROC is over {counted(ranking.froc.images, 'image')}, and counts a patient as "
             "found only by a positive candidate. The band is 0.2 to 0.3 false positives per image."
         )
-    return Chart("roc", "ROC and FROC" if curves.froc else "ROC", " ".join(caption), drawing)
+    return Chart("roc", "ROC and FROC" if froc else "ROC", " ".join(caption), drawing)
 
 
 def patient_roc(assessment: Assessment) -> Curve:
@@ -160,7 +160,7 @@ def patient_roc(assessment: Assessment) -> Curve:
     return x.tolist(), y.tolist()
 
 
-def draw_scores(axes: Axes, assessment: ModelAssessment) -> None:
+def _draw_scores(axes: Axes, assessment: ModelAssessment) -> None:
     curves = assessment.curves
     outcome = assessment.outcome
     classes = [
@@ -186,23 +186,6 @@ def draw_scores(axes: Axes, assessment: ModelAssessment) -> None:
         for words, shift, side in [("← clear", -4, "right"), ("review →", 4, "left")]:
             along = axes.get_xaxis_transform()
             axes.annotate(words, (cut, 1), (shift, 3), along, "offset points", ha=side)
-
-
-def draw_tolerance(axes: Axes, assessment: ModelAssessment) -> None:
-    outcome = assessment.outcome
-    most = max(_MISSES_SHOWN, 2 * outcome.missed)
-    misses = [k for k in sorted(assessment.curves.specificities) if k <= most]
-    shown = [assessment.curves.specificities[k] for k in misses]
-    axes.plot(misses, shown, color=BLUE, marker="o", markersize=3.5, linewidth=1)
-    if not assessment.threshold.clears_nobody:
-        specificity = outcome.cleared_negatives / outcome.negatives
-        words = f"Threshold: {outcome.missed} missed, specificity {figure(specificity)}"
-        axes.plot(outcome.missed, specificity, label=words, **_THRESHOLD_MARK)
-        axes.legend(loc="lower right" if shown[-1] > 0.4 else "upper left")
-    axes.set(ylim=(-0.02, 1.02), ylabel="Specificity")
-    axes.set_xlabel(f"Positive patients missed, of {outcome.positives:,}")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    axes.grid(axis="y")
 
 
 def _draw_roc(axes: Axes, curve: Curve, title: str) -> None:
@@ -287,7 +270,7 @@ def decision_chart(
             _decision_frame(panel, risks, share)
         best = _best_net_benefit(risks, share, rival.roc)
         [legend[f"{own.column}, recalibrated"]] = panel.plot(risks, best, **rival.look)
-    canvas.legend_above(drawing, list(legend.items()))
+    canvas.legend_above(drawing, legend)
     caption = (
         f"On {whom}. Net benefit is the share who are sick and reviewed, less the healthy who are "
         "reviewed, weighed by the odds of that risk. A policy helps where it lies above both "
@@ -327,96 +310,3 @@ def _decision_frame(axes: Axes, risks: Floats, prevalence: float) -> dict[str, A
     axes.set(xlabel="Risk at which a review is worth it", ylabel="Net benefit")
     axes.grid(axis="y")
     return {"Review all": everyone, "Review none": nobody}
-
-
-def period_chart(found: Monitoring, threshold: Threshold) -> Chart:
-    drawing, [shares, evidence] = canvas.panels(2, 2.4)
-    places = np.arange(len(found.periods))
-    own, _, _ = _sensitivities([each.outcome for each in found.periods])
-    so_far, low, high = _sensitivities([each.so_far for each in found.periods])
-    shares.fill_between(places, low, high, color=BLUE, alpha=0.15, linewidth=0)
-    [line] = shares.plot(places, so_far, color=BLUE, marker=".")
-    [points] = shares.plot(places, own, color=GREY, marker="o", markersize=3.5, linestyle="")
-    limit: dict[str, Any] = {"color": VERMILION, "linewidth": 1, "linestyle": "--"}
-    promise = shares.axhline(threshold.sensitivity_bound, **limit)
-    shares.set(title="Sensitivity", ylim=(None, 1.01))
-    values = np.minimum([each.evidence for each in found.periods], _MOST_EVIDENCE_SHOWN)
-    evidence.plot(places, values, color=INK, marker=".")
-    evidence.axhline(ENOUGH_EVIDENCE, **limit)
-    evidence.set(title="Evidence against the promise", yscale="log")
-    evidence.set_ylim(0.1, 1.5 * _MOST_EVIDENCE_SHOWN)
-    evidence.yaxis.set_major_formatter("{x:g}")
-    named = places[:: -(-len(places) // _MOST_PERIODS_NAMED)]
-    for axes in (shares, evidence):
-        names = [found.periods[place].name for place in named]
-        axes.set_xticks(named, names, rotation=30, ha="right")
-        axes.set_xlim(-0.5, len(places) - 0.5)
-        axes.grid(axis="y")
-    canvas.legend_above(drawing, [("So far", line), ("In the period", points), ("Limit", promise)])
-    caption = (
-        "The band is the 95% interval of the sensitivity so far, and its limit is the promise. The "
-        f"test fails once the evidence reaches {ENOUGH_EVIDENCE}, however often it is run. "
-        f"Evidence above {_MOST_EVIDENCE_SHOWN:,} is drawn at that."
-    )
-    return Chart("periods", "The promise over time", caption, drawing)
-
-
-def _sensitivities(outcomes: Sequence[Outcome | None]) -> Floats:
-    """Three rows: the sensitivities and their intervals' ends, with NaN where there is none."""
-    rows = [
-        (x.sensitivity, *x.sensitivity_interval) if x and x.sensitivity_interval else [None] * 3
-        for x in outcomes
-    ]
-    return np.array(rows, float).T
-
-
-def forest_chart(name: str, title: str, caption: str, groups: Sequence[Group]) -> Chart:
-    height = _ROW_HEIGHT * len(groups) + 0.3
-    wide, beside = canvas.panels(3, height, sharey=True)
-    narrow = Figure(figsize=(NARROW_WIDTH, 3 * (height + 0.25)), layout="constrained")
-    _draw_forest(beside, groups, [canvas.label(group.name) for group in groups])
-    short_names = [canvas.label(group.name, _LONGEST_NARROW_NAME) for group in groups]
-    _draw_forest(list(narrow.subplots(3)), groups, short_names)
-    caption += " Lines are 95% intervals, and the dotted one is chance."
-    if any(group.promise for group in groups):
-        caption += " A black bar is the promised sensitivity, and a cross marks where it failed."
-    return Chart(name, title, caption, wide, narrow)
-
-
-def _draw_forest(grid: Sequence[Axes], groups: Sequence[Group], names: Sequence[str]) -> None:
-    rows = [
-        f"{name}\n{group.outcome.positives:,} of {group.patients:,} positive"
-        for name, group in zip(names, groups, strict=True)
-    ]
-    for axes, measure in zip(grid, estimates(groups[0]), strict=True):
-        for row, group in enumerate(groups):
-            _draw_estimate(axes, row, group, measure)
-        canvas.name_rows(axes, rows)
-        axes.set_title(measure)
-        axes.xaxis.set_major_formatter("{x:g}")
-    sensitivity, specificity, auc = grid
-    lows = [each.outcome.sensitivity_interval or (1, 1) for each in groups]
-    lowest = min(0.8, *(low for low, _ in lows), *(each.promised or 1 for each in groups))
-    sensitivity.set_xlim(lowest - 0.02, 1 + 0.04 * (1 - lowest))
-    specificity.set_xlim(-0.04, 1.04)
-    auc.axvline(0.5, color=GREY, linewidth=0.9, linestyle=":")
-    auc.set_xlim(min(0.46, auc.get_xlim()[0]), 1.02)
-
-
-def _draw_estimate(axes: Axes, row: int, group: Group, measure: str) -> None:
-    value, interval = estimates(group)[measure]
-    if value is None:
-        lacking = "negatives" if group.outcome.positives else "positives"
-        why = f"no {lacking}" if group.outcome.is_measured else "not verified"
-        across = axes.get_yaxis_transform()
-        axes.text(0.5, row, why, transform=across, ha="center", va="center", color=GREY)
-        return
-    promised = group.promised if measure == "Sensitivity" else None
-    colour, marker = (
-        (VERMILION, "X") if promised and group.promise is Verdict.FAILED else (BLUE, "s")
-    )
-    if interval:
-        axes.plot(interval, [row, row], color=colour, solid_capstyle="butt")
-    axes.plot(value, row, color=colour, marker=marker, markersize=7 if marker == "X" else 5)
-    if promised:
-        axes.plot(promised, row, color=INK, marker="|", markersize=13, markeredgewidth=1.3)

@@ -3,37 +3,30 @@
 Their text is plain, and may be a user's own. Each renderer escapes it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 
 @dataclass(frozen=True)
-class Lead:
+class _Paragraph:
+    text: str
+
+
+class Lead(_Paragraph):
     """The paragraph that states the main result."""
 
-    text: str
 
-
-@dataclass(frozen=True)
-class Notice:
+class Notice(_Paragraph):
     """A warning, which is set apart from the text."""
 
-    text: str
 
-
-@dataclass(frozen=True)
-class Alarm:
+class Alarm(_Paragraph):
     """A warning that can void the result."""
 
-    text: str
 
-
-@dataclass(frozen=True)
-class Command:
+class Command(_Paragraph):
     """Command lines, which are shown as code."""
-
-    text: str
 
 
 class Highlight(NamedTuple):
@@ -79,9 +72,9 @@ class Links:
 Block = str | Lead | Notice | Alarm | Command | Highlights | Listing | Picture | Links
 
 
-@dataclass(frozen=True)
 class Section:
-    """A titled part of a page."""
+    """A title over the blocks that have something to say: a result's summary, or part of a page."""
 
-    title: str
-    blocks: Sequence[Block]
+    def __init__(self, title: str, blocks: Iterable[Block]) -> None:
+        self.title = title
+        self.blocks = [x for x in blocks if (x.rows if isinstance(x, Listing) else x)]

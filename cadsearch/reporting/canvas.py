@@ -38,6 +38,7 @@ WASH = "#eeeeee"
 WIDTH = 7.0  # inches: both columns of a journal's page
 NARROW_WIDTH = 3.3  # inches: one column of a journal's page, or a phone
 CROWD = 500  # more marks than this are drawn as pixels, to keep the page small
+SHORT_LABEL = 18  # characters, for a narrow figure or a small panel
 
 _LONGEST_LABEL = 32
 _CHARACTERS_ACROSS = 100
@@ -90,7 +91,7 @@ class Chart(Picture):
     @cached_property
     @house_style()
     def narrow_svg(self) -> bytes:
-        return _saved(self.narrow or narrowed(self.figure), "svg")
+        return _saved(self.narrow or _narrowed(self.figure), "svg")
 
     @cached_property
     def png(self) -> bytes:
@@ -151,16 +152,16 @@ def label(text: object, longest: int = _LONGEST_LABEL) -> str:
     return shown if len(shown) <= longest else f"{shown[: half - 1]}…{shown[-half:]}"
 
 
-def legend_above(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
-    names = [label(name) for name, _ in entries]
+def legend_above(figure: Figure, entries: Mapping[str, Artist]) -> None:
+    names = [label(name) for name in entries]
     widths = [len(name) + 8 for name in names]
     columns = len(names) if sum(widths) <= _CHARACTERS_ACROSS else _CHARACTERS_ACROSS // max(widths)
-    legend = figure.legend(
-        [artist for _, artist in entries],
-        ["name"] * len(names),  # some releases drop a label that starts with an underscore
-        loc="outside upper center",
-        ncols=columns,
-    )
+    _add_legend(figure, list(entries.values()), names, ncols=columns)
+
+
+def _add_legend(figure: Figure, marks: Sequence[Artist], names: Sequence[str], **look: Any) -> None:
+    # Some releases drop a label that starts with an underscore.
+    legend = figure.legend(marks, ["name"] * len(names), loc="outside upper center", **look)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set_text(name)
 
@@ -207,37 +208,36 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
     axes.grid(axis="x")
 
 
+def no_figure(axes: Axes, row: int, why: str) -> None:
+    """Say across a row why nothing is drawn in it."""
+    across = axes.get_yaxis_transform()
+    axes.text(0.5, row, why, transform=across, ha="center", va="center", color=GREY)
+
+
 def with_gaps(values: Sequence[float | None]) -> Floats:
     """The values as an array, in which None becomes NaN and so is not drawn."""
     return np.array(values, dtype=float)
 
 
-def narrowed(wide: Figure) -> Figure:
+def _narrowed(wide: Figure) -> Figure:
     """A copy of the figure, with its panels one above another."""
     figure = copy.deepcopy(wide)
     cells = [axes.get_subplotspec() for axes in figure.axes]
     rows = max(cell.rowspan.stop for cell in cells if cell)
     height = wide.get_figheight() / rows
-    if _is_square(wide):
+    if any(axes.get_box_aspect() for axes in wide.axes):
         height = min(height, NARROW_WIDTH)
     column = figure.add_gridspec(len(cells), 1)
+    first = figure.axes[0]
     for row, axes in enumerate(figure.axes):
         axes.set_subplotspec(column[row])
-        _repeat_shared_axis(axes, figure.axes[0])
+        if axes.get_shared_y_axes().joined(axes, first):
+            axes.tick_params(axis="y", labelleft=True)
+            axes.set_ylabel(first.get_ylabel())
     legend_rows = sum(_restack(figure, legend) for legend in [*figure.legends])
     figure.set_size_inches(NARROW_WIDTH, height * len(cells) + _LEGEND_ROW * legend_rows)
     figure.set_layout_engine("constrained", hspace=0, h_pad=0.06)
     return figure
-
-
-def _is_square(figure: Figure) -> bool:
-    return any(axes.get_box_aspect() for axes in figure.axes)
-
-
-def _repeat_shared_axis(axes: Axes, first: Axes) -> None:
-    if axes.get_shared_y_axes().joined(axes, first):
-        axes.tick_params(axis="y", labelleft=True)
-        axes.set_ylabel(first.get_ylabel())
 
 
 def _restack(figure: Figure, legend: Legend) -> int:
@@ -246,9 +246,5 @@ def _restack(figure: Figure, legend: Legend) -> int:
     columns = max(_CHARACTERS_ACROSS_A_PHONE // (max(map(len, names)) + 6), 1)
     figure.legends.remove(legend)  # its own remove() would act on the original
     handles = [handle for handle in legend.legend_handles if handle]
-    new = figure.legend(
-        handles, ["name"] * len(names), loc="outside upper center", ncols=columns, columnspacing=1
-    )
-    for text, name in zip(new.get_texts(), names, strict=True):
-        text.set_text(name)
+    _add_legend(figure, handles, names, ncols=columns, columnspacing=1)
     return (len(names) - 1) // columns

@@ -9,7 +9,7 @@ from cadsearch.data.images import ImageFormat
 from cadsearch.evaluation.figures import ModelAssessment
 from cadsearch.evaluation.records import Origin
 from cadsearch.models.external.trust import TRUST
-from cadsearch.reporting import equations, sentences, summaries, tables
+from cadsearch.reporting import equations, evidence, sentences, summaries
 from cadsearch.reporting.blocks import Block, Command, Lead, Listing, Notice, Section
 from cadsearch.reporting.html import Page
 from cadsearch.reporting.sentences import counted
@@ -26,17 +26,17 @@ curl http://127.0.0.1:5000/invocations -H 'Content-Type: application/json' -d @{
 
 
 def card(origin: Origin, summary: ModelSummary, assessment: ModelAssessment) -> Page:
-    sections = {
-        "Promise": _promise(origin, summary, assessment),
-        "Evidence": _evidence(origin, assessment),
-        "Training cohort": _training(origin, summary),
-        "Intended input": _input(summary),
-        "The equation": equations.written_out(assessment),
-        "What it stores about patients": _stored(summary),
-        "Using it": _use(summary),
-    }
+    sections = [
+        Section("Promise", _promise(origin, summary, assessment)),
+        Section("Evidence", _evidence(origin, assessment)),
+        Section("Training cohort", _training(origin, summary)),
+        Section("Intended input", _input(summary)),
+        Section("The equation", equations.written_out(assessment)),
+        Section("What it stores about patients", _stored(summary)),
+        Section("Using it", _use(summary)),
+    ]
     subtitle = f"Model card of {origin.model_uri}" if origin.model_uri else "Model card"
-    return Page(origin.name, subtitle, [Section(t, list(blocks)) for t, blocks in sections.items()])
+    return Page(origin.name, subtitle, sections)
 
 
 def _promise(origin: Origin, summary: ModelSummary, assessment: ModelAssessment) -> Iterator[Block]:
@@ -53,8 +53,8 @@ def _promise(origin: Origin, summary: ModelSummary, assessment: ModelAssessment)
 
 def _evidence(origin: Origin, assessment: ModelAssessment) -> Iterator[Block]:
     yield sentences.OSPS_EXPLAINED
-    yield from summaries.model_evidence(origin, assessment)
-    yield from summaries.said(tables.leaning(assessment.leans_on))
+    yield from evidence.blocks(assessment, summaries.osps_title(assessment, origin))
+    yield evidence.leaning(assessment.leans_on)
 
 
 def _training(origin: Origin, summary: ModelSummary) -> Iterator[Block]:
@@ -69,7 +69,7 @@ def _training(origin: Origin, summary: ModelSummary) -> Iterator[Block]:
             f"with {visits}{counted(counts['candidates'], 'row')}. The sweep {training.sweep} "
             f"searched the space {training.space}."
         )
-        yield from (Notice(str(x)) for x in training.caveats if x.severity in ("caution", "note"))
+        yield from summaries.lesser_caveats(training.caveats)
     else:
         yield Notice("The sweep's record was not at hand, so the cohort cannot be described.")
     yield f"The model is made of: {', '.join(summary.learners)}."

@@ -12,7 +12,7 @@ from cadsearch.evaluation.figures import Curve, ModelAssessment
 from cadsearch.evaluation.results import Comparison, MethodResult
 from cadsearch.reporting import canvas, sentences
 from cadsearch.reporting.assessment_charts import patient_roc
-from cadsearch.reporting.canvas import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, SKY, VERMILION, Chart
+from cadsearch.reporting.canvas import BLUE, GREEN, INK, ORANGE, PURPLE, SKY, VERMILION, Chart
 from cadsearch.reporting.findings import Rivals
 from cadsearch.reporting.search_charts import draw_pairs, holdout_value, is_number
 from cadsearch.spec.objective import objective_title
@@ -26,18 +26,23 @@ _MARKERS = "os^Dv"
 
 @dataclass(frozen=True)
 class ComparisonCharts:
-    """The charts of a comparison's report.
-
-    ``assessments`` are by model URI, and ``whom`` describes the hold-out patients.
-    """
+    """The charts of a comparison's report. ``assessments`` are by model URI."""
 
     comparison: Comparison
     assessments: Mapping[str, ModelAssessment]
-    whom: str
+
+    def all(self, *, has_candidates: bool) -> Iterator[Chart]:
+        yield from self._trends()
+        yield from self.aucs()
+        yield from self._optimism()
+        yield from self._rocs("patient", f"On {self._whom}.", patient_roc)
+        if has_candidates and any(x.curves.candidate_roc for x in self.assessments.values()):
+            caption = f"Over the labelled candidates of {self._whom}."
+            yield from self._rocs("candidate", caption, lambda each: each.curves.candidate_roc)
 
     def aucs(self) -> Iterator[Chart]:
         caption = (
-            f"On {self.whom}, with 95% intervals. The dotted line is "
+            f"On {self._whom}, with 95% intervals. The dotted line is "
             "chance. Overlap is no test of a difference: the table of paired differences is."
         )
         lows = [assessment.ranking.auc_interval[0] for assessment in self.assessments.values()]
@@ -48,10 +53,10 @@ class ComparisonCharts:
                 axes.set(xlim=(min(0.5, *lows) - 0.04, 1.02), xlabel="Patient AUC")
             yield Chart(f"holdout-auc{suffix}", f"{self._side} AUC", caption, drawing)
 
-    def optimism(self) -> Iterator[Chart]:
+    def _optimism(self) -> Iterator[Chart]:
         title = objective_title(self.comparison.objective)
         caption = (
-            f"Each method's model in the search folds, and on {self.whom}. The search "
+            f"Each method's model in the search folds, and on {self._whom}. The search "
             f"figure ranks them, and only the {self._side.lower()} one measures performance."
         )
         everyone = self.comparison.methods
@@ -70,14 +75,7 @@ class ComparisonCharts:
             name = f"search-against-holdout{suffix}"
             yield Chart(name, f"Search against {self._side.lower()} figures", caption, drawing)
 
-    def rocs(self, *, has_candidates: bool) -> Iterator[Chart]:
-        whom = self.whom
-        yield from self._rocs("patient", f"On {whom}.", patient_roc)
-        if has_candidates and any(x.curves.candidate_roc for x in self.assessments.values()):
-            caption = f"Over the labelled candidates of {whom}."
-            yield from self._rocs("candidate", caption, lambda each: each.curves.candidate_roc)
-
-    def trends(self) -> Iterator[Chart]:
+    def _trends(self) -> Iterator[Chart]:
         """Charts of each method's result against the varied option that takes the most values.
 
         There is a panel for each value of the other options.
@@ -96,7 +94,7 @@ class ComparisonCharts:
             groups.setdefault(sentences.condition(rest), []).append(each)
         title = f"{self._side} {objective_title(self.comparison.objective)}"
         caption = (
-            f"On {self.whom}. Each point is one model, searched afresh under that condition and "
+            f"On {self._whom}. Each point is one model, searched afresh under that condition and "
             "drawn without an interval, so small differences may be chance. Mind the axis's range."
         )
         for suffix, batch in canvas.in_batches([*groups], _PANELS_PER_FIGURE):
@@ -141,6 +139,14 @@ class ComparisonCharts:
         axes.grid(axis="y")
 
     @property
+    def _whom(self) -> str:
+        return sentences.held_out_patients(
+            next(iter(self.assessments.values())).ranking,
+            is_estimate=self.comparison.is_estimate,
+            simulated=self.comparison.simulated,
+        )
+
+    @property
     def _side(self) -> str:
         return sentences.side(self.comparison.is_estimate)
 
@@ -160,9 +166,8 @@ class ComparisonCharts:
             "marker": _MARKERS[place % len(_MARKERS)] if with_marker else "",
         }
 
-    def _legend(self, *, with_markers: bool) -> list[tuple[str, Line2D]]:
-        looks = {method: self._look(method, with_marker=with_markers) for method in self._methods}
-        return [(method, Line2D([], [], **look)) for method, look in looks.items()]
+    def _legend(self, *, with_markers: bool) -> dict[str, Line2D]:
+        return {x: Line2D([], [], **self._look(x, with_marker=with_markers)) for x in self._methods}
 
     def _holdout_value(self, result: MethodResult) -> float | None:
         uri = result.model_uri
@@ -184,8 +189,7 @@ def _draw_aucs(axes: Axes, group: Rivals) -> None:
             axes.plot(each.holdout.auc_interval, [row, row], color=BLUE)
             axes.plot(each.holdout.auc, row, "o", color=BLUE)
         else:
-            along = axes.get_yaxis_transform()
-            axes.text(0.5, row, "no result", transform=along, ha="center", va="center", color=GREY)
+            canvas.no_figure(axes, row, "no result")
     axes.axvline(0.5, color=INK, linewidth=0.7, linestyle=":")
     canvas.name_rows(axes, [canvas.label(each.method) for each in group])
 

@@ -7,12 +7,11 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from cadsearch.caveats import Caveat
 from cadsearch.evaluation.designs import design_of
 from cadsearch.evaluation.figures import ModelAssessment
 from cadsearch.evaluation.records import Origin, SweepFacts
 from cadsearch.evaluation.results import Evaluation, LoggedEvaluation, Study, SweepResult
-from cadsearch.reporting import sentences, summaries
+from cadsearch.reporting import evidence, sentences, summaries
 from cadsearch.reporting.blocks import Alarm, Block, Highlight, Highlights, Links, Listing, Notice
 from cadsearch.reporting.markdown import escaped_for_mlflow, for_mlflow, link
 from cadsearch.reporting.sentences import data_name, figure
@@ -25,7 +24,7 @@ _LONGEST_LIST = 10  # a description is short, and evaluate --out lists all evalu
 def of_sweep(result: SweepResult, links: Links) -> list[str]:
     blocks = [
         *summaries.sweep_decision(result),
-        *_lesser_caveats(result.facts.caveats),
+        *summaries.lesser_caveats(result.facts.caveats),
         *summaries.sweep_evidence(result),
         summaries.search(result),
     ]
@@ -34,7 +33,7 @@ def of_sweep(result: SweepResult, links: Links) -> list[str]:
 
 def of_evaluation(result: Evaluation, links: Links) -> list[str]:
     warnings = [Notice(text) for text in result.warnings if text not in result.alarms]
-    blocks = [*summaries.evaluation_decision(result), *warnings, *summaries.evidence(result)]
+    blocks = [*summaries.evaluation_decision(result), *warnings, *evidence.blocks(result)]
     return _with_links(blocks, links, simulated=result.simulated)
 
 
@@ -62,10 +61,11 @@ def of_version(
 ) -> list[str]:
     """A model version, with its ``record`` of evaluations by the address of each."""
     decision = summaries.model_decision(origin, assessment, simulated=simulated)
-    found = _with_links(decision, links, simulated=simulated)
+    found = _with_links([*decision], links, simulated=simulated)
     found += _record("Its record on other cohorts", record)
-    caveats = _lesser_caveats(origin.training.caveats if origin.training else [])
-    return found + for_mlflow([*caveats, *summaries.model_evidence(origin, assessment)])
+    caveats = summaries.lesser_caveats(origin.training.caveats if origin.training else [])
+    osps = summaries.osps_title(assessment, origin)
+    return found + for_mlflow([*caveats, *evidence.blocks(assessment, osps)])
 
 
 def _record(title: str, record: Mapping[str, LoggedEvaluation]) -> list[str]:
@@ -80,15 +80,10 @@ def _record(title: str, record: Mapping[str, LoggedEvaluation]) -> list[str]:
 def _evaluation(address: str, found: LoggedEvaluation) -> str:
     outcome = found.outcome
     figures = (
-        f"missed {outcome.missed:,} of {outcome.positives:,}, specificity "
-        f"{figure(outcome.specificity)}, AUC {figure(found.auc)}. Promise: "
-        f"{'; '.join([found.promise, *found.remarks])}."
+        f"missed {sentences.missed(outcome)}, specificity {figure(outcome.specificity)}, "
+        f"AUC {figure(found.auc)}. Promise: {'; '.join([found.promise, *found.remarks])}."
     )
     return f"- {found.day}, {link(found.data, address)}: {escaped_for_mlflow(figures)}"
-
-
-def _lesser_caveats(caveats: Sequence[Caveat]) -> list[Block]:
-    return [Notice(str(each)) for each in caveats if each.severity in ("caution", "note")]
 
 
 def _with_links(blocks: list[Block], links: Links, *, simulated: bool) -> list[str]:
@@ -101,17 +96,25 @@ def _with_links(blocks: list[Block], links: Links, *, simulated: bool) -> list[s
 
 
 def of_registered_model(
-    provenance: str, links: Links, records: Mapping[str, Mapping[str, LoggedEvaluation]]
+    sweep: SweepFacts | None,
+    site: str | None,
+    links: Links,
+    records: Mapping[str, Mapping[str, LoggedEvaluation]],
 ) -> list[str]:
     """A registered model, with the ``records`` of its versions' evaluations, by model URI.
 
-    ``provenance`` says where its latest version came from.
+    Its latest version came from the ``sweep``, and may have been calibrated at a ``site``.
     """
+    what = "Decides between review and clear."
+    if sweep:
+        what += f" A sweep searched {sweep.space} on {data_name(sweep.data, sweep.simulated)}."
+    if site:
+        what += f" Its threshold was set on {site}."
     champion = (
         "The alias champion marks the best of this model's own versions, and not the best model of "
         "its cohort. Each version's page gives its threshold and its result."
     )
-    found = for_mlflow([f"Decides between review and clear. {provenance}", champion, links])
+    found = for_mlflow([what, champion, links])
     for model_uri, record in records.items():
         found += _record(f"{model_uri} on other cohorts", record)
     return found

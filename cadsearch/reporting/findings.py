@@ -1,10 +1,12 @@
-"""What a comparison shows, and what it does not, in words."""
+"""What a comparison shows, and what it does not, in words and tables."""
 
 from collections.abc import Sequence
 
 from cadsearch.evaluation.figures import Ranking, Relation
 from cadsearch.evaluation.results import Comparison, MethodResult
-from cadsearch.reporting import sentences
+from cadsearch.reporting import evidence, sentences
+from cadsearch.reporting.blocks import Listing
+from cadsearch.reporting.sentences import figure, parameter, with_interval
 from cadsearch.spec.objective import objective_title
 
 Rivals = Sequence[MethodResult]  # the methods under one condition
@@ -31,8 +33,8 @@ def findings(comparison: Comparison) -> list[str]:
             "their performance."
         )
     for each in comparison.methods:
-        remarks = [sentences.guarded(each.holdout)] if each.holdout else []
-        remarks += map(sentences.baseline, each.baselines)
+        remarks = [evidence.guarded(each.holdout)] if each.holdout else []
+        remarks += map(evidence.baseline, each.baselines)
         said += [f"With {name_of(each)}: {remark}" for remark in remarks if remark]
     if comparison.objective == "gmean":
         said.append(_OVER_CANDIDATES)
@@ -47,17 +49,8 @@ def name_of(result: MethodResult) -> str:
     return ", ".join(filter(None, [result.method, sentences.condition(result.condition)]))
 
 
-def winner_of(rivals: Rivals) -> MethodResult | None:
+def _winner_of(rivals: Rivals) -> MethodResult | None:
     return next((each for each in rivals if each.is_winner), None)
-
-
-def place(result: MethodResult, rivals: Rivals) -> str:
-    """What a table says beside a method's name, if anything."""
-    if result in _tied(rivals):
-        return "tie"
-    if not result.is_winner or _is_alone(rivals):
-        return ""
-    return "winner" if _is_confirmed(result, rivals) else "unconfirmed lead"
 
 
 def _is_alone(rivals: Rivals) -> bool:
@@ -86,7 +79,7 @@ def _is_confirmed(winner: MethodResult, rivals: Rivals) -> bool:
 
 def _contest(rivals: Rivals, comparison: Comparison) -> str:
     where = f"At {sentences.condition(rivals[0].condition)}: " if rivals[0].condition else ""
-    if not (winner := winner_of(rivals)):
+    if not (winner := _winner_of(rivals)):
         return f"{where}No method gave a model."
     measure = f"search {objective_title(comparison.objective)}"
     if tied := _tied(rivals):
@@ -99,9 +92,11 @@ def _contest(rivals: Rivals, comparison: Comparison) -> str:
     else:
         judge = "The out-of-fold scores" if comparison.is_estimate else "The hold-out"
         verdict = f"{judge} cannot confirm the lead that {winner.method} has in {measure}."
-    return where + sentences.joined(
-        verdict, _paired(winner, rivals), _no_better_than_chance(rivals)
-    )
+    text = sentences.joined(verdict, _paired(winner, rivals))
+    poor = [x.method for x in rivals if x.holdout and x.holdout.against_chance != Relation.ABOVE]
+    if poor:
+        text += f" No better than chance, as far as AUC can tell: {', '.join(poor)}."
+    return where + text
 
 
 def _paired(winner: MethodResult, rivals: Rivals) -> str:
@@ -117,8 +112,86 @@ def _paired(winner: MethodResult, rivals: Rivals) -> str:
     return f"By paired patient AUC, {winner.method} {'; it '.join(said)}."
 
 
-def _no_better_than_chance(rivals: Rivals) -> str:
-    names = [
-        x.method for x in rivals if x.holdout and x.holdout.against_chance is not Relation.ABOVE
+def methods(comparison: Comparison) -> Listing:
+    """Each method's figures under each condition. A method without a result keeps its row."""
+    search = f"Search {objective_title(comparison.objective)}"
+    side = sentences.side(comparison.is_estimate)
+    header = ["Method", *_varied(comparison), search, f"{side} OSPS", "OSPS@1", "AUC (95%)"]
+    caption = (
+        f"{search} ranks the methods; the others are {side.lower()} figures. "
+        f"{sentences.OSPS_EXPLAINED} It has no interval, and OSPS@1 lets one positive go."
+    )
+    over_candidates: list[str] = []
+    if comparison.objective == "gmean":
+        over_candidates = ["auc", "gmean", "sensitivity", "specificity"]
+        header += ["Candidate AUC", "G-mean", "Sensitivity", "Specificity"]
+        caption += " G-mean, sensitivity and specificity are over candidates, at score 0."
+    header.append("Seconds")
+    rows = []
+    for each in comparison.methods:
+        rivals = [other for other in comparison.methods if other.condition == each.condition]
+        row = [_with_its_place(each, rivals), *map(parameter, each.condition.values())]
+        if holdout := each.holdout:
+            row += map(figure, [each.search_value, holdout.osps, holdout.osps_at_1])
+            row.append(with_interval(holdout.auc, holdout.auc_interval))
+            row += [figure(getattr(holdout.candidates, name, None)) for name in over_candidates]
+            row.append(f"{each.seconds:.0f}")
+        rows.append(row + ["–"] * (len(header) - len(row)))
+    return Listing(header, rows, caption)
+
+
+def _with_its_place(result: MethodResult, rivals: Rivals) -> str:
+    if result in _tied(rivals):
+        return f"{result.method} (tie)"
+    if not result.is_winner or _is_alone(rivals):
+        return result.method
+    return f"{result.method} ({'winner' if _is_confirmed(result, rivals) else 'unconfirmed lead'})"
+
+
+def paired_differences(comparison: Comparison) -> Listing:
+    rows = [
+        [
+            winner.method,
+            each.method,
+            *map(parameter, each.condition.values()),
+            with_interval(winner.holdout.auc - each.holdout.auc, each.auc_gap),
+        ]
+        for rivals in comparison.by_condition()
+        if (winner := _winner_of(rivals)) and winner.holdout
+        for each in rivals
+        if each.holdout and each.auc_gap
     ]
-    return f"No better than chance, as far as AUC can tell: {', '.join(names)}." if names else ""
+    caption = (
+        "One method's patient AUC less each other's, on the same resamples of patients. The "
+        "intervals are widened to hold for all of its differences together. One that includes 0 "
+        "shows no difference."
+    )
+    return Listing(["Method", "Less", *_varied(comparison), "AUC difference (95%)"], rows, caption)
+
+
+def thresholds(comparison: Comparison) -> Listing:
+    rows = [
+        [
+            each.method,
+            *map(parameter, each.condition.values()),
+            sentences.threshold_value(each.threshold),
+            with_interval(each.outcome.specificity, each.outcome.specificity_interval),
+            sentences.missed(each.outcome),
+            f"at least {sentences.bound(each.threshold)}",
+        ]
+        for each in comparison.methods
+        if each.threshold and each.outcome
+    ]
+    caption = "What each model's threshold does to the patients who set it."
+    if first := next((each.threshold for each in comparison.methods if each.threshold), None):
+        caption += (
+            f" The last column is for new patients like them, with {sentences.confidence(first)}."
+        )
+    if comparison.is_estimate:
+        caption += " The thresholds are cross-fitted, so it is an estimate and not a proven bound."
+    header = ["Method", *_varied(comparison), "Threshold", "Specificity (95%)", "Missed"]
+    return Listing([*header, sentences.promise_title(comparison.is_estimate)], rows, caption)
+
+
+def _varied(comparison: Comparison) -> list[str]:
+    return [name.replace("_", " ").capitalize() for name in comparison.methods[0].condition]

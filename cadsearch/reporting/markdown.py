@@ -12,7 +12,6 @@ from cadsearch.reporting.blocks import (
     Links,
     Listing,
     Notice,
-    Picture,
 )
 
 Escape = Callable[[str], str]
@@ -62,9 +61,9 @@ def _paragraph(block: Block, escape: Escape, tabulate: Tabulate) -> str:
             return " · ".join(pair.replace(" ", "\N{NO-BREAK SPACE}") for pair in pairs)
         case Links(addresses):
             return " · ".join(link(title, address) for title, address in addresses.items())
-        case Listing():
+        case Listing(rows=rows) if rows:
             return tabulate(block)
-        case Picture():
+        case _:
             return ""
 
 

@@ -4,25 +4,22 @@ import math
 from collections.abc import Iterator
 
 from cadsearch.evaluation.designs import DesignReason
-from cadsearch.evaluation.results import DesignFeasibility, Feasibility, Forecast
+from cadsearch.evaluation.results import Feasibility, Forecast
 from cadsearch.reporting.blocks import Alarm, Block, Lead, Listing, Notice
 from cadsearch.reporting.sentences import figure, joined, per_cent
 
 _MULTIPLES = {1: "Healthy patients cleared", 2: "With twice the positives", 4: "With four times"}
 
 
-def blocks(plan: Feasibility) -> list[Block]:
-    found: list[Block] = []
+def blocks(plan: Feasibility) -> Iterator[Block]:
     if plan.quick_fit and plan.quick_fit.may_leak:
-        found.append(Alarm("There is a likely leak, which would flatter the shares cleared."))
-    return [
-        *found,
-        Lead(_finding(plan)),
-        _designs(plan),
-        *map(Notice, _small_groups(plan)),
-        _choice(plan),
-        _basis(plan),
-    ]
+        yield Alarm("There is a likely leak, which would flatter the shares cleared.")
+    yield Lead(_finding(plan))
+    yield _designs(plan)
+    if names := ", ".join(plan.chosen.forecasts[0].groups_too_small):
+        yield Notice(f"These groups have too few positives, and would clear nobody: {names}.")
+    yield _choice(plan)
+    yield _basis(plan)
 
 
 def _finding(plan: Feasibility) -> str:
@@ -60,31 +57,17 @@ def _shortfall(plan: Feasibility) -> str:
 
 def _designs(plan: Feasibility) -> Listing:
     designs = (plan.holdout, plan.nested)
-    rows = [
-        ["Positives who set the threshold", *(f"{each.positives:,}" for each in designs)],
-        *(
-            [f"{plan.promise_by}: {name}", *(_in_group(each, name) for each in designs)]
-            for name in _group_names(plan)
-        ),
-        ["Highest sensitivity to promise", *map(_highest, designs)],
-        ["That bound is", "proven", "an estimate"],
-    ]
+    rows = [["Positives who set the threshold", *(f"{each.positives:,}" for each in designs)]]
+    for name in plan.nested.positives_by_group | plan.holdout.positives_by_group:
+        counts = (each.positives_by_group.get(name) for each in designs)
+        cells = ("–" if count is None else f"{count:,}" for count in counts)
+        rows.append([f"{plan.promise_by}: {name}", *cells])
+    bounds = (each.highest_sensitivity for each in designs)
+    rows.append(["Highest sensitivity to promise", *(per_cent(x) if x else "–" for x in bounds)])
+    rows.append(["That bound is", "proven", "an estimate"])
     for pair in zip(plan.holdout.forecasts, plan.nested.forecasts, strict=True):
         rows.append([_MULTIPLES[pair[0].times], *map(_cleared, pair)])
     return Listing(["", "Hold-out", "Nested"], rows)
-
-
-def _group_names(plan: Feasibility) -> list[str]:
-    return list(plan.nested.positives_by_group | plan.holdout.positives_by_group)
-
-
-def _in_group(design: DesignFeasibility, name: str) -> str:
-    count = design.positives_by_group.get(name)
-    return "–" if count is None else f"{count:,}"
-
-
-def _highest(design: DesignFeasibility) -> str:
-    return "–" if design.highest_sensitivity is None else per_cent(design.highest_sensitivity)
 
 
 def _cleared(forecast: Forecast) -> str:
@@ -94,11 +77,6 @@ def _cleared(forecast: Forecast) -> str:
         return "can promise"
     low, high = forecast.cleared_range
     return f"{forecast.cleared:.0%} ({low:.0%} to {high:.0%})"
-
-
-def _small_groups(plan: Feasibility) -> Iterator[str]:
-    if names := plan.chosen.forecasts[0].groups_too_small:
-        yield f"These groups have too few positives, and would clear nobody: {', '.join(names)}."
 
 
 def _choice(plan: Feasibility) -> str:

@@ -1,5 +1,6 @@
 """A search's charts: its history, its parameters, its optimism and its timeline."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -8,7 +9,6 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
 from cadsearch.evaluation.figures import ModelAssessment
 from cadsearch.evaluation.records import Fit, Trial, ranked
@@ -61,8 +61,8 @@ def history_chart(sweep: SweepResult) -> Chart:
             numbers, [*best, best[-1]], where="post", color=INK, linewidth=0.9, zorder=1
         )
     axes.set(xlabel="Trial", ylabel=_search_title(sweep), ylim=_limits(sweep))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    canvas.legend_above(drawing, [*marks.items()])
+    axes.locator_params("x", integer=True, min_n_ticks=1, nbins=10, steps=[1, 2, 5, 10])
+    canvas.legend_above(drawing, marks)
     whom = (
         "the patients outside its outer fold"
         if sweep.has_outer_searches
@@ -79,7 +79,7 @@ def history_chart(sweep: SweepResult) -> Chart:
 
 
 def parameter_charts(sweep: SweepResult) -> Iterator[Chart]:
-    paths = [path for path in sweep.facts.searched if tried_values(sweep.history, path)]
+    paths = [path for path in sweep.facts.searched if _tried_values(sweep.history, path)]
     title = _search_title(sweep)
     caption = (
         "One mark per trial that has the parameter, by its search folds. The other parameters "
@@ -95,7 +95,7 @@ def parameter_charts(sweep: SweepResult) -> Iterator[Chart]:
                 axes.set_ylabel(title)
         if any(axes.get_xticklabels()[0].get_rotation() for axes in grid):
             drawing.set_figheight(1.25 * drawing.get_figheight())
-        canvas.legend_above(drawing, [(kind, marks[kind]) for kind in _MARKS if kind in marks])
+        canvas.legend_above(drawing, {kind: marks[kind] for kind in _MARKS if kind in marks})
         yield Chart(f"parameters{suffix}", f"{title} by parameter", caption, drawing)
 
 
@@ -150,7 +150,7 @@ def _draw_trials(
 
 def _draw_parameter(axes: Axes, sweep: SweepResult, path: str) -> dict[str, Artist]:
     trials = [trial for trial in sweep.history if path in trial.params]
-    values = tried_values(trials, path)
+    values = _tried_values(trials, path)
     ranges = sweep.facts.ranges(path)
     axes.set_xlabel(canvas.label(path))
     if all(map(is_number, values)) and (ranges or len(values) > _MOST_CATEGORIES):
@@ -175,7 +175,7 @@ def _draw_parameter(axes: Axes, sweep: SweepResult, path: str) -> dict[str, Arti
     return marks
 
 
-def tried_values(trials: Sequence[Trial], path: str) -> list[Value]:
+def _tried_values(trials: Sequence[Trial], path: str) -> list[Value]:
     """Numbers in rising order, then the rest by name."""
     values = {trial.params[path] for trial in trials if path in trial.params}
     return sorted(values, key=lambda v: (0, v, "") if is_number(v) else (1, 0, str(v)))
@@ -212,7 +212,7 @@ def optimism_chart(sweep: SweepResult, whom: str) -> Chart:
     held_out = [holdout_value(sweep.assessment, metric) for metric in metrics]
     judge = side(bool(spec.nested))
     marks = draw_pairs(axes, [*map(objective_title, metrics)], searched, held_out, judge)
-    canvas.legend_above(drawing, [("One search fold", fold), *marks])
+    canvas.legend_above(drawing, {"One search fold": fold, **marks})
     searched_share = 1 - 1 / spec.nested if sweep.has_outer_searches else 1
     positives = searched_share * sweep.facts.counts["search"]["positive_patients"]
     few = f": a fold has about {positives / spec.folds:.0f}" if spec.folds > 1 else ""
@@ -243,7 +243,7 @@ def draw_pairs(
     searched: Sequence[float | None],
     held_out: Sequence[float | None],
     judge: str,
-) -> list[tuple[str, Artist]]:
+) -> dict[str, Artist]:
     """Draw a row with both figures for each name, and return the legend's entries."""
     rows = range(len(names))
     for row, pair in enumerate(zip(searched, held_out, strict=True)):
@@ -252,12 +252,12 @@ def draw_pairs(
     [holdout] = axes.plot(canvas.with_gaps(held_out), rows, "o", color=BLUE)
     canvas.name_rows(axes, names)
     axes.set_xlim(-0.03, 1.03)
-    return [("Search, mean of folds", search), (judge, holdout)]
+    return {"Search, mean of folds": search, judge: holdout}
 
 
 def timeline_chart(trials: Sequence[Trial]) -> Chart:
-    fits = [fit for trial in trials for fit in trial.spans]
-    colours = [_COLOURS[trial.state] for trial in trials for _ in trial.spans]
+    spans = [(fit, _COLOURS[trial.state]) for trial in trials for fit in trial.spans]
+    fits, colours = zip(*spans, strict=True)
     starts, pauses = without_pauses(fits)
     lane_of = lanes(fits)
     rows = sorted(set(lane_of.values()))
@@ -265,8 +265,10 @@ def timeline_chart(trials: Sequence[Trial]) -> Chart:
     unit, size = _time_unit(end)
     drawing, [axes] = canvas.panels(1, 0.65 + 0.22 * min(len(rows), _MOST_NAMED_LANES))
     is_crowd = len(fits) > canvas.CROWD
-    for row, lane in enumerate(rows):
-        own = [n for n, fit in enumerate(fits) if lane_of[fit.host, fit.worker] == lane]
+    in_lane = defaultdict(list)
+    for number, fit in enumerate(fits):
+        in_lane[lane_of[fit.host, fit.worker]].append(number)
+    for row, own in enumerate(in_lane[lane] for lane in rows):
         axes.broken_barh(
             [(starts[n] / size, fits[n].seconds / size) for n in own],
             (row - 0.35, 0.7),
@@ -285,7 +287,7 @@ def timeline_chart(trials: Sequence[Trial]) -> Chart:
     axes.set_xlim(left=0)
     states = [state for state in _COLOURS if any(trial.state == state for trial in trials)]
     if len(states) > 1:
-        canvas.legend_above(drawing, [(s.capitalize(), Patch(color=_COLOURS[s])) for s in states])
+        canvas.legend_above(drawing, {x.capitalize(): Patch(color=_COLOURS[x]) for x in states})
     each = "fold" if any(trial.fits for trial in trials) else "trial"
     caption = f"One bar per {each}, on {counted(max(len(hosts), 1), 'machine')}."
     title = f"{unit} since the first trial began"

@@ -62,12 +62,10 @@ def up_to_date(store: Store, study: Study) -> Study:
     sweeps = sweeps_of(store, study)
     if not (isinstance(study, Comparison) and sweeps):
         return study
-    uses = HoldoutUses(sweeps[0])
+    scorings, splits = HoldoutUses(sweeps[0]).counts()
     caveats = distinct(each for sweep in sweeps for each in sweep.facts.caveats)
     caveats += [each for each in study.caveats if each.kind == ONE_FEATURE]
-    return Comparison.extending(
-        study, holdout_scorings=uses.scorings(), splits=uses.splits(), caveats=caveats
-    )
+    return Comparison.extending(study, holdout_scorings=scorings, splits=splits, caveats=caveats)
 
 
 def assessments_of(store: Store, comparison: Comparison) -> dict[str, ModelAssessment]:
@@ -115,23 +113,19 @@ def result_of(
     standing = Standing.of(version)
     if standing is None:
         raise InputError(f"{uri_of(version)} was registered by no sweep. Run the sweep again.")
-    uses = HoldoutUses(ledger)
+    scorings, splits = HoldoutUses(ledger).counts()
     leaning = audit_model(assessment.ranking.auc, assessment.leans_on)
     return SweepResult.extending(
         assessment,
+        facts,
         assessment=assessment,
         holdout=Holdout.extending(assessment.ranking, patients=[]),
         model_uri=uri_of(version),
         model_name=version.name,
         facts=facts,
         sweep=facts.name,
-        space=facts.space,
-        data=facts.data,
-        simulated=facts.simulated,
         objective=facts.specification.objective,
         nested=bool(facts.specification.nested),
-        design_reason=facts.design_reason,
-        searched=facts.searched,
         caveats=[*facts.caveats, *leaning],
         warnings=[*facts.warnings, *map(str, leaning), *unscored_positives(assessment.threshold)],
         needs_trust=any(each.kind == "stored-code" for each in facts.caveats),
@@ -146,6 +140,6 @@ def result_of(
         seconds=sum(trial.seconds for trial in trials),
         utilisation=ledger.metrics.get(UTILISATION),
         outlook=ledger.outlook,
-        holdout_scorings=uses.scorings(),
-        splits=uses.splits(),
+        holdout_scorings=scorings,
+        splits=splits,
     )

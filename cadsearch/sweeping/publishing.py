@@ -20,7 +20,6 @@ from cadsearch.reporting.blocks import Links
 from cadsearch.reporting.descriptions import RankedSweep
 from cadsearch.reporting.findings import name_of
 from cadsearch.reporting.html import Page
-from cadsearch.reporting.sentences import data_name
 from cadsearch.spec.specification import short_hash
 from cadsearch.sweeping.lookup import assessments_of, sweeps_of, up_to_date
 from cadsearch.tracking import pages, tags
@@ -151,21 +150,18 @@ def describe_version(store: Store, version: ModelVersion) -> None:
 def describe_model(store: Store, name: str) -> None:
     """Describe a registered model: where its latest version came from, and all its evaluations."""
     versions = [each for each in reversed(Registry(store).versions()) if each.name == name]
-    provenance = []
-    links = {}
-    if versions:
-        latest = versions[0]
-        links = _sources(store, latest)
-        if ledger := sweep_of(store, latest):
-            facts = ledger.facts
-            provenance.append(
-                f"A sweep searched {facts.space} on {data_name(facts.data, facts.simulated)}."
-            )
-        if site := latest.tags.get(tags.CALIBRATED_ON):
-            provenance.append(f"Its threshold was set on {site}.")
-    records = {uri_of(each): _evaluations(store, each) for each in versions}
-    about = descriptions.of_registered_model(" ".join(provenance), Links(links), records)
-    pages.describe_model(store, name, about)
+    ledger = sweep_of(store, versions[0]) if versions else None
+    paragraphs = descriptions.of_registered_model(
+        ledger and ledger.facts,
+        versions[0].tags.get(tags.CALIBRATED_ON) if versions else None,
+        Links(_sources(store, versions[0]) if versions else {}),
+        {uri_of(each): _evaluations(store, each) for each in versions},
+    )
+    pages.describe_model(store, name, paragraphs)
+
+
+def _page_of(ledger: Ledger) -> str:
+    return pages.run_page(ledger.experiment_id, ledger.run_id)
 
 
 def _sources(store: Store, version: ModelVersion) -> dict[str, str]:
@@ -173,9 +169,7 @@ def _sources(store: Store, version: ModelVersion) -> dict[str, str]:
     links = {}
     ledger = sweep_of(store, version)
     if ledger and store.client.get_run(ledger.run_id).info.lifecycle_stage != "deleted":
-        links[f"The sweep {ledger.facts.name}"] = pages.run_page(
-            ledger.experiment_id, ledger.run_id
-        )
+        links[f"The sweep {ledger.facts.name}"] = _page_of(ledger)
     if source := version.tags.get(tags.CALIBRATED_FROM):
         links[f"Calibrated from {source}"] = pages.version_page(source)
     return links
@@ -240,7 +234,7 @@ def _best_first(entrants: list[Entrant]) -> Iterator[Entrant]:
 def _ranked(ledger: Ledger, standing: Standing, version: ModelVersion) -> RankedSweep:
     return RankedSweep(
         facts=ledger.facts,
-        address=pages.run_page(ledger.experiment_id, ledger.run_id),
+        address=_page_of(ledger),
         model_uri=uri_of(version),
         model_address=pages.version_page(uri_of(version)),
         guarantee=standing.guarantee,
@@ -253,9 +247,7 @@ def _ranked(ledger: Ledger, standing: Standing, version: ModelVersion) -> Ranked
 
 def describe_study(store: Store, study: Study, run_id: str) -> None:
     run = store.experiment_for(study.data), run_id
-    sweeps = {
-        x.facts.name: pages.run_page(x.experiment_id, x.run_id) for x in sweeps_of(store, study)
-    }
+    sweeps = {each.facts.name: _page_of(each) for each in sweeps_of(store, study)}
     links = {"Report": pages.report_page(*run)}
     if isinstance(study, Comparison) and _titles(study):
         Studies(store).list_methods(study, run_id, sweeps)
@@ -274,16 +266,14 @@ def _titles(study: Study) -> dict[str, str]:
 
 
 def study_page(store: Store, study: Study, *, is_brief: bool = False) -> Page:
-    from cadsearch.reporting.result_pages import (  # loads matplotlib
-        comparison_page,
-        validation_page,
-    )
+    from cadsearch.reporting import result_pages  # loads matplotlib
 
     study = up_to_date(store, study)
     if not isinstance(study, Comparison):
-        return validation_page(study, is_brief=is_brief)
+        return result_pages.validation_page(study, is_brief=is_brief)
     facts = [each.facts for each in sweeps_of(store, study)]
-    return comparison_page(study, assessments_of(store, study), facts, is_brief=is_brief)
+    assessments = assessments_of(store, study)
+    return result_pages.comparison_page(study, assessments, facts, is_brief=is_brief)
 
 
 def log_page(run_page: RunPage, page: Page) -> None:

@@ -53,36 +53,25 @@ class HoldoutUses:
             self.store.client.set_tag(run_id, *tag)
 
     @retried
-    def scorings(self) -> int:
-        """The number of models that this very hold-out has scored."""
-        return len(_models(self._at(self.ledger.facts.holdout_patients)))
-
-    @retried
-    def splits(self) -> Splits:
+    def counts(self) -> tuple[int, Splits]:
+        """The number of models that this very hold-out has scored, and those of all the splits."""
         own = self.ledger.facts.holdout_patients
-        minhashes = defaultdict(list)
-        for run in self.store.runs({tags.SCORED_WITH_SKETCH: "true"}, deleted_too=True):
-            minhash = SplitMinHash.model_validate_json(run.data.tags[tags.SCORED_SKETCH])
-            holdout = run.data.tags[tags.SCORED_HOLDOUT]
-            for file in private_files(self.store.workspace, _file_name(holdout, minhash)):
-                minhash = SplitMinHash.model_validate_json(file.read_bytes())
-            minhashes[holdout].append(minhash)
+        minhashes = self._minhashes()
         ours = minhashes[own]
         related = {own} | _of_one_cohort(ours, minhashes)
         # Without patients' hashes, as for a colleague's sweep, the data's name must do.
         is_hashed = {each: any(one.everyone for one in minhashes[each]) for each in [*minhashes]}
-        named_so = self._holdouts_of_the_same_name()
+        sweeps = self.store.runs({tags.KIND: "sweep"}, self.ledger.experiment_id, deleted_too=True)
+        named_so = {facts_in(run).holdout_patients for run in sweeps}
         related |= {each for each in named_so if not (is_hashed[own] and is_hashed.get(each))}
-        uses = {each: runs for each in related if (runs := self._at(each))}
+        uses = {each: len(_models(runs)) for each in related if (runs := self._at(each))}
         overlapping = [
             not (ours and minhashes[each])
             or any(one.overlaps(other) for one in ours for other in minhashes[each])
             for each in uses.keys() - {own}
         ]
-        return Splits(
-            tried=1 + len(overlapping),
-            overlapping=sum(overlapping),
-            scorings=sum(len(_models(runs)) for runs in uses.values()),
+        return uses.get(own, 0), Splits(
+            tried=1 + len(overlapping), overlapping=sum(overlapping), scorings=sum(uses.values())
         )
 
     @retried
@@ -95,9 +84,16 @@ class HoldoutUses:
     def _at(self, holdout: str) -> list[Run]:
         return self.store.runs({tags.SCORED_HOLDOUT: holdout}, deleted_too=True)
 
-    def _holdouts_of_the_same_name(self) -> set[str]:
-        runs = self.store.runs({tags.KIND: "sweep"}, self.ledger.experiment_id, deleted_too=True)
-        return {facts_in(run).holdout_patients for run in runs}
+    def _minhashes(self) -> defaultdict[str, list[SplitMinHash]]:
+        """Those of each hold-out, with patients' hashes where the private folder has them."""
+        minhashes = defaultdict(list)
+        for run in self.store.runs({tags.SCORED_WITH_SKETCH: "true"}, deleted_too=True):
+            minhash = SplitMinHash.model_validate_json(run.data.tags[tags.SCORED_SKETCH])
+            holdout = run.data.tags[tags.SCORED_HOLDOUT]
+            for file in private_files(self.store.workspace, _file_name(holdout, minhash)):
+                minhash = SplitMinHash.model_validate_json(file.read_bytes())
+            minhashes[holdout].append(minhash)
+        return minhashes
 
 
 def keep_minhash(workspace: Path, holdout: str, minhash: SplitMinHash) -> None:
@@ -166,14 +162,13 @@ def _training(store: Store, version: ModelVersion) -> Training | None:
     if not (ledger := sweep_of(store, version)):
         return None
     facts = ledger.facts
-    return Training(
+    scorings, splits = HoldoutUses(ledger).counts()
+    return Training.extending(
+        facts,
         sweep=facts.name,
-        space=facts.space,
-        data=facts.data,
         counts=facts.counts["search"],
-        caveats=facts.caveats,
-        holdout_scorings=HoldoutUses(ledger).scorings(),
-        splits=HoldoutUses(ledger).splits(),
+        holdout_scorings=scorings,
+        splits=splits,
         reading={name: value for name, value in facts.call.options.items() if name in READING},
     )
 

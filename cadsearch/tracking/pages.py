@@ -114,22 +114,13 @@ def save_leaderboard_view(ledger: Ledger) -> None:
     view = {
         "searchFilter": f"tags.`{tags.PARENT}` = '{ledger.run_id}'",
         "orderByKey": f"metrics.`{objective}`",
-        "orderByAsc": False,
         "selectedColumns": columns,
         "runsHiddenMode": "SHOW_ALL",
         "compareRunSections": sections,
         "compareRunCharts": charts,
     }
-    name = f"Trials of {facts.name}"
-    _save(
-        ledger.store,
-        ledger.experiment_id,
-        ledger.run_id,
-        name,
-        ledger.started,
-        view,
-        name_width=115,
-    )
+    run = ledger.experiment_id, ledger.run_id
+    _save(ledger.store, *run, f"Trials of {facts.name}", ledger.started, view, name_width=115)
 
 
 def _choices_first(paths: Sequence[str]) -> list[str]:
@@ -145,7 +136,6 @@ def save_sweeps_view(ledger: Ledger) -> None:
     view = {
         "searchFilter": f"tags.`{tags.KIND}` = 'sweep'",
         "orderByKey": "attributes.start_time",
-        "orderByAsc": False,
         "selectedColumns": ["attributes.`Dataset`", "params.`objective`", *_RESULT, "tags.`model`"],
     }
     _save(ledger.store, ledger.experiment_id, _SWEEPS_VIEW, "Sweeps", ledger.started, view)
@@ -159,7 +149,6 @@ def save_comparison_view(store: Store, experiment_id: str, run_id: str, name: st
     view = {
         "searchFilter": f"tags.`{tags.PARENT}` = '{run_id}' and tags.`{tags.KIND}` = 'method'",
         "orderByKey": f"metrics.`{SEARCH_FIGURE}`",
-        "orderByAsc": False,
         "selectedColumns": [*_RESULT, "tags.`sweep`", "tags.`model`"],
     }
     began = store.client.get_run(run_id).info.start_time / 1000
@@ -171,44 +160,28 @@ def parameter_groups(facts: SweepFacts) -> Iterator[tuple[str, list[str]]]:
 
     A chart leaves out every trial that lacks one of its axes, so each branch needs its own.
     """
-    branches = {
-        (step, each["name"]): [path for key in each if (path := f"{step}.{key}") in facts.searched]
-        for step, described in facts.specification.space.items()
-        if isinstance(described, list)
-        for each in described
-    }
+    branches = {}
+    named = set()
+    for step, described in facts.specification.space.items():
+        for each in described if isinstance(described, list) else [described]:
+            named.add((step, each["name"]))
+            if isinstance(described, list):
+                paths = [f"{step}.{key}" for key in each]
+                branches[step, each["name"]] = [path for path in paths if path in facts.searched]
     conditional = {path for paths in branches.values() for path in paths}
     conditional -= {f"{step}.name" for step, _ in branches}
-    optional = _optional_steps(facts)
-    for step in [None, *optional]:
-        shared = [
-            path
-            for path in facts.searched
-            if path not in conditional and step == _among(optional, path)
-        ]
-        if shared:
-            usual = "Choices" if branches else "Parameters"
-            yield step.capitalize() if step else usual, shared
+    shared = [path for path in facts.searched if path not in conditional]
+    optional = {step for x in CATALOGUE if (x.step, x.name) in named for step in x.replaces}
+    if always := [path for path in shared if path.partition(".")[0] not in optional]:
+        yield "Choices" if branches else "Parameters", always
+    for step in sorted(optional):  # which some method of the space does without
+        if own := [path for path in shared if path.startswith(f"{step}.")]:
+            yield step.capitalize(), own
     for (step, name), paths in branches.items():
         if own := [path for path in paths if path in conditional]:
             # Trials of another branch that has all these parameters are drawn too.
             is_mixed = sum(set(own) <= set(each) for each in branches.values()) > 1
             yield f"{step.capitalize()} {name}", paths if is_mixed else own
-
-
-def _optional_steps(facts: SweepFacts) -> list[str]:
-    """The steps that some method of the space does without."""
-    named = {
-        (step, each["name"])
-        for step, described in facts.specification.space.items()
-        for each in (described if isinstance(described, list) else [described])
-    }
-    methods = [method for method in CATALOGUE if (method.step, method.name) in named]
-    return sorted({step for method in methods for step in method.replaces})
-
-
-def _among(steps: list[str], path: str) -> str | None:
-    return next((step for step in steps if path.startswith(f"{step}.")), None)
 
 
 def _save(
@@ -229,7 +202,8 @@ def _save(
     def packed() -> str:
         widths = {_RUN_NAME: name_width, _CREATED: 145}
         widths |= {column: _width(column) for column in view["selectedColumns"]}
-        whole = json.dumps(view | {"columnOrder": list(widths), "columnWidths": widths})
+        layout = {"orderByAsc": False, "columnOrder": list(widths), "columnWidths": widths}
+        whole = json.dumps(view | layout)
         state = f"deflate;{base64.b64encode(zlib.compress(whole.encode())).decode()}"
         return json.dumps({"name": name[:_LONGEST_NAME], "createdAt": 1000 * began, "state": state})
 

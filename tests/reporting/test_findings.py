@@ -2,8 +2,8 @@ import pytest
 
 from cadsearch.evaluation.figures import Baseline
 from cadsearch.evaluation.results import Comparison, MethodResult
-from cadsearch.reporting import sentences, tables
-from cadsearch.reporting.findings import findings
+from cadsearch.reporting import evidence, sentences
+from cadsearch.reporting.findings import findings, methods, paired_differences
 from cadsearch.reporting.result_pages import comparison_page
 from tests.reporting.records import Reading, assessment_of, random_assessment
 
@@ -43,7 +43,7 @@ def contest(second_value, gap, assessments=ASSESSMENTS):
 def test_only_a_confirmed_lead_is_a_win(second_value, gap, words, names):
     comparison = contest(second_value, gap)
     assert words in findings(comparison)[0]
-    assert [row[0] for row in tables.methods(comparison).rows] == names
+    assert [row[0] for row in methods(comparison).rows] == names
 
 
 def test_a_few_patients_confirm_nothing():
@@ -63,7 +63,7 @@ def test_the_report_has_the_paired_difference_and_each_threshold_with_its_bound(
 def test_a_method_without_a_rival_wins_nothing():
     alone = contest(0.8, None, {"a": ASSESSMENTS["a"]})
     assert findings(alone)[0].startswith("Only a gave a model")
-    assert tables.methods(alone).rows[0][0] == "a"
+    assert methods(alone).rows[0][0] == "a"
 
 
 def test_a_tie_has_no_leader_and_no_negative_zero():
@@ -89,7 +89,7 @@ NEAR_ZERO = [
 @pytest.mark.parametrize(("gap", "printed", "sign"), NEAR_ZERO)
 def test_no_method_is_ahead_or_behind_by_an_interval_that_is_printed_with_zero(gap, printed, sign):
     comparison = contest(0.8, gap)
-    assert printed in tables.paired_differences(comparison).rows[0][-1]
+    assert printed in paired_differences(comparison).rows[0][-1]
     said = findings(comparison)[0]
     assert ("is ahead" in said) - ("is behind" in said) == sign
     assert ("wins" in said) == (sign > 0)
@@ -98,7 +98,7 @@ def test_no_method_is_ahead_or_behind_by_an_interval_that_is_printed_with_zero(g
 @pytest.mark.parametrize(("gap", "printed", "sign"), NEAR_ZERO)
 def test_nor_is_a_model_above_or_below_a_baseline(gap, printed, sign):
     gaps = {"auc_difference_interval": gap, "specificity_difference_interval": gap}
-    said = sentences.baseline(Baseline(column="reader", positives=30, negatives=90, **gaps))
+    said = evidence.baseline(Baseline(column="reader", positives=30, negatives=90, **gaps))
     assert said.count(printed) == 2
     assert said.count("is above") - said.count("is below") == 2 * sign
 
@@ -107,7 +107,8 @@ def test_nor_is_a_model_above_or_below_a_baseline(gap, printed, sign):
 def test_nor_is_an_auc_better_or_worse_than_chance(gap, sign):
     interval = (0.5 + gap[0], 0.5 + gap[1])
     ranking = ASSESSMENTS["a"].ranking.model_copy(update={"auc_interval": interval})
-    alarm = sentences.chance(ranking)
+    alarm = evidence.chance(ranking)
     assert ("0.500" in sentences.span(interval)) == (sign == 0)
     assert (not alarm) - ("worse than" in alarm) == sign
-    assert ("no better than chance" in sentences.ranking(ranking)) == (sign < 1)
+    said = evidence.ranking(ASSESSMENTS["a"].model_copy(update={"ranking": ranking}))
+    assert ("no better than chance" in said) == (sign < 1)

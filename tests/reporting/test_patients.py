@@ -9,7 +9,7 @@ from cadsearch.caveats import caveat
 from cadsearch.evaluation.characteristics import characteristics
 from cadsearch.evaluation.flow import Headcount, Stage, flow_of
 from cadsearch.evaluation.records import Characteristic
-from cadsearch.reporting import tables
+from cadsearch.reporting import patients
 from cadsearch.reporting.blocks import Listing
 from cadsearch.reporting.sweep_page import sweep_page
 from tests.reporting.records import blocks, facts_of, random_assessment
@@ -165,7 +165,7 @@ def test_no_difference_between_columns_is_that_of_a_few_patients():
 
 def test_a_table_that_was_stored_without_outcomes_is_shown_as_it_was():
     stored = {"column": "age", "sides": {"all": {"mean": 60, "deviation": 9, "missing": 0.1}}}
-    listing = tables.characteristics(facts_of(characteristics=[Characteristic(**stored)]))
+    listing = patients.characteristics(facts_of(characteristics=[Characteristic(**stored)]))
     assert listing.rows == [["age", "60 (9)\n10% missing"]]
 
 
