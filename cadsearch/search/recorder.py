@@ -42,14 +42,13 @@ class Recorder:
         if self._error and not error:
             raise self._error
 
-    def add(self, trial: Trial) -> None:
-        """Queue a trial. Raises the error of any earlier write."""
+    def add(self, trial: Trial, *, at_once: bool = False) -> None:
+        """Queue a trial, or wait until it is written. Raises the error of any earlier write."""
         with self._changed:
             self._waiting.append(trial)
             if len(self._waiting) == 1:
                 self._changed.notify_all()
-        # A fold that failed is not stored, and the checkpoints of one that was pruned now go.
-        if trial.error or trial.epochs or len(self._waiting) >= _MOST_WAITING:
+        if at_once or len(self._waiting) >= _MOST_WAITING:
             self._wait(None)
         if self._error:
             raise self._error

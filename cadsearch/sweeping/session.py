@@ -25,7 +25,8 @@ from cadsearch.sweeping.progress import OnProgress, ProgressCounter
 from cadsearch.sweeping.publishing import publish_sweep, publish_versions
 from cadsearch.sweeping.winners import Measured, Winner, rebuilt, register_winners
 from cadsearch.tracking.champion import challenge
-from cadsearch.tracking.ledger import UTILISATION, CurveLog, Ledger, ProgressMetrics
+from cadsearch.tracking.curves import CurveLog, ProgressMetrics
+from cadsearch.tracking.ledger import UTILISATION, Ledger
 from cadsearch.tracking.registry import Registry, uri_of
 from cadsearch.tracking.store import Store, open_store
 from cadsearch.tracking.sweeps import Sweeps
@@ -121,13 +122,11 @@ class Session:
     @contextmanager
     def _fold_store(self, ledger: Ledger) -> Iterator[FoldStore]:
         with TemporaryDirectory() as scratch:
-            folder = Path(scratch)
+            folds = FoldStore(Path(scratch))
             with unless_unwritable("a kill would lose the finished folds of running trials"):
                 private_folder(self.store.workspace)
-                own = run_folder(self.store.workspace, ledger.run_id)
-                own.mkdir(parents=True, exist_ok=True)
-                folder = own
-            yield FoldStore(folder)
+                folds = FoldStore(run_folder(self.store.workspace, ledger.run_id))
+            yield folds
 
     def _complete_trials(
         self, plan: Plan, ledger: Ledger, folds: FoldStore, on_progress: OnProgress | None
@@ -173,7 +172,8 @@ class Session:
             metrics.add(batch)
 
         def record(trial: Trial) -> None:
-            recorder.add(trial)
+            # After a kill, its stored folds would give neither a failure nor curves again.
+            recorder.add(trial, at_once=trial.state == "failed" or trial.number in ledger.open_runs)
             counter.count(trial)
             ledger.lease.seconds_left = counter.seconds_left(limits.search)
 

@@ -29,12 +29,11 @@ def test_trials_end_while_the_store_hangs_and_then_go_in_one_batch():
     assert numbers(batches) == [[0], list(range(1, 9))]
 
 
-@pytest.mark.parametrize("field", [{"error": "It broke."}, {"epochs": 3}])
-def test_a_trial_that_its_stored_folds_would_not_give_again_is_written_at_once(field):
+def test_a_trial_that_cannot_wait_is_written_at_once_with_those_before_it():
     written = []
     with Recorder(written.extend) as recorder:
         recorder.add(trial(0))
-        recorder.add(trial(1).model_copy(update=field))
+        recorder.add(trial(1), at_once=True)
         assert numbers([written]) == [[0, 1]]
 
 
