@@ -96,12 +96,12 @@ def _open_file(
 def name_of(source: Path | pd.DataFrame) -> str:
     if isinstance(source, pd.DataFrame):
         return "dataframe"
-    while is_pattern(source):
+    while _is_pattern(source):
         source = source.parent
     return source.resolve().name if source.is_dir() else without_gz(source).stem
 
 
-def is_pattern(source: Path) -> bool:
+def _is_pattern(source: Path) -> bool:
     return any(mark in str(source) for mark in "*?") and not source.exists()
 
 
@@ -111,7 +111,7 @@ def files_of(source: Path) -> list[Path]:
         found = [path for path in source.iterdir() if suffix_of(path) in _TABLES]
         # Beside other tables, such a file is the source from which they were exported.
         found = found or [x for x in source.iterdir() if suffix_of(x) in STATISTICAL_SUFFIXES]
-    elif is_pattern(source):
+    elif _is_pattern(source):
         found = list(map(Path, glob.glob(str(source).replace("[", "[[]"))))  # noqa: PTH207
     else:
         return [source]

@@ -4,24 +4,23 @@ import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
-from cadsearch.arrays import Floats, Indices
+from cadsearch.arrays import Indices
 from cadsearch.data.cohort import Category, Note, NoteKind
-from cadsearch.data.parsing.meaning import cells_of, require_unit, unit_of
+from cadsearch.data.parsing.meaning import cells_of
 from cadsearch.data.parsing.numbers import (
     SEPARATOR_ADVICE,
     Numbers,
     NumberText,
+    on_scale,
     read_numbers,
     require_one_decimal_mark,
-    require_shares,
-    with_percentages,
 )
 from cadsearch.data.parsing.positions import Positions
 from cadsearch.data.parsing.table import SourceTable, TextColumn, matching, shown
@@ -38,7 +37,7 @@ from cadsearch.data.parsing.values import (
     has_stray_text,
     kind_of,
 )
-from cadsearch.data.roles import SHARES, Column
+from cadsearch.data.roles import Column
 from cadsearch.errors import InputError, listed
 
 # No flag could make these worth learning from.
@@ -159,7 +158,8 @@ class FeatureReader:
     def _are_codes(self, name: str, cells: pa.ChunkedArray, numbers: Numbers) -> bool:
         """Whether they are a few whole numbers that single precision would merge."""
         values = numbers.values
-        if _has_leading_zeros(cells):
+        # The first rows of a column of codes will show its leading zeros.
+        if numbers.marks and matching(cells[:_HEAD_ROWS], "^0+[1-9]").any():
             self._noted[_CODES].append(repr(name))
         elif has_long_numbers(values) and np.array_equal(values, values.round(), equal_nan=True):
             distinct = np.unique(values[np.abs(values) < 1e19])
@@ -181,14 +181,12 @@ class FeatureReader:
     def _keep_numbers(
         self, name: str, position: int, numbers: Numbers, wanted: Column | None
     ) -> None:
-        values = numbers.values
-        unit = unit_of(self._table, position)
-        if unit or numbers.text or (wanted and wanted.unit):
-            values, unit = self._on_scale(position, numbers, unit, wanted)
-            if count := np.count_nonzero(numbers.is_limit):
-                self._noted[_LIMITS].append(f"{count:,} in {name!r}")
-            if numbers.is_percent.any():
-                self._noted[_PERCENT].append(repr(name))
+        is_literal = self._positions.model.is_literal
+        values, unit = on_scale(self._table, position, numbers, wanted, is_literal=is_literal)
+        if numbers.text and (count := np.count_nonzero(numbers.is_limit)):
+            self._noted[_LIMITS].append(f"{count:,} in {name!r}")
+        if numbers.text and numbers.is_percent.any():
+            self._noted[_PERCENT].append(repr(name))
         if unit:
             self._units[name] = unit
         kept = self._columns[name]
@@ -196,24 +194,6 @@ class FeatureReader:
         infinite = np.count_nonzero(np.isinf(kept))
         if infinite and (count := infinite - np.isinf(values).sum()):
             self._noted[_OVERFLOWS].append(f"{count:,} in {name!r}")
-
-    def _on_scale(
-        self, position: int, numbers: Numbers, unit: str, wanted: Column | None
-    ) -> tuple[Floats, str]:
-        """The numbers with percentages on a model's scale or on their own, and their unit."""
-        table = self._table
-        is_literal = self._positions.model.is_literal
-        is_percent = numbers.is_percent
-        scale = wanted
-        if wanted and is_literal and not wanted.hundred_percent:
-            scale = replace(wanted, unit=SHARES)  # as a workbook stores them
-        elif wanted and wanted.unit == SHARES:
-            is_percent = np.full(len(numbers.values), is_percent | (unit in ("%", SHARES)))
-            require_shares(table, position, np.where(is_percent, 0, numbers.values), wanted)
-        values, unit = with_percentages(table, position, numbers.values, is_percent, unit, scale)
-        if wanted and not is_literal:
-            require_unit(table, position, unit, wanted)
-        return values, wanted.unit if wanted else unit
 
     def _text_that_is_no_category(self) -> dict[str, CellKind]:
         """The columns of words that cannot be learnt from, and that no flag made categories."""
@@ -243,11 +223,6 @@ def _number_words(wanted: Column | None) -> dict[str, float]:
     if wanted is None:
         return NUMBER_WORDS
     return FLAG_WORDS if wanted.is_flag else {"none": np.nan}
-
-
-def _has_leading_zeros(cells: pa.ChunkedArray) -> bool:
-    """Whether the first rows show any, as those of a column of codes will."""
-    return cells.type == pa.string() and bool(matching(cells[:_HEAD_ROWS], "^0+[1-9]").any())
 
 
 def _refusal(
@@ -307,17 +282,13 @@ def _ways_out(
     )
     # Exports name their bookkeeping alike, and some of it is numbers, which nothing would refuse.
     unused = set(columns)
-    for prefix in dict.fromkeys(_prefix(table.names[position]) for position in blocking):
+    starts = (re.match(r"[^\W_]+[_. ]", table.names[position]) for position in blocking)
+    for prefix in dict.fromkeys(start[0] for start in starts if start and not table.numbered):
         family = set(table.find_all(f"{prefix}*")) & set(positions.features.values())
-        if prefix and not table.numbered and 0 < 2 * len(family - unused) < len(family):
+        if 0 < 2 * len(family - unused) < len(family):
             others = _ignoring(table, (n for n in blocking if n not in family), f"{prefix}*")
             names = listed([table.flag_value(position) for position in sorted(family - unused)])
             yield f"That leaves {names} as features. To drop those too, add instead: {others}"
-
-
-def _prefix(name: str) -> str:
-    found = re.match(r"[^\W_]+[_. ]", name)
-    return found[0] if found else ""
 
 
 def _ignoring(table: SourceTable, positions: Iterable[int], *patterns: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 import numpy as np
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from cadsearch.arrays import Floats, Mask
 from cadsearch.data.cohort import measured
+from cadsearch.data.parsing.meaning import require_unit, unit_of
 from cadsearch.data.parsing.table import BLANK, SourceTable, TextColumn, is_numeric, matching, shown
 from cadsearch.data.parsing.values import LIMIT_SIGN, number_in
 from cadsearch.data.roles import SHARES, Column
@@ -22,7 +23,7 @@ SEPARATOR_ADVICE: Final = "Save the numbers with decimal points and no thousands
 _MAYBE_THOUSANDS: Final = r"^\D*[1-9]\d{0,2}[.,]\d{3}[^\d%]*$"
 _MAYBE_TICKS: Final = "|".join(f"^{n},([{n + 1}-9]|1\\d)$" for n in range(1, 9))  # boxes, as 1,3
 _TICKS_ADVICE: Final = "If the comma parts ticked boxes, name the column in --categorical."
-_COMMON_GAPS: Final = pa.array(["", "NA", "N/A", "NULL", "?", "."])
+_COMMON_GAPS: Final = ["", "NA", "N/A", "NULL", "?", "."]
 _FAR_LARGER: Final = 20
 _TRIAL_ROWS: Final = 100
 _PERCENT_SIGN: Final = re.compile(r"(?<=\d)\s?%$")
@@ -35,7 +36,7 @@ class Numbers:
     Attributes:
         values: NaN for a gap and for a word. A percentage is as it is shown.
         marks: Those of the point and the comma that its cells may hold.
-        text: The cells, if some are more than bare numbers and common gaps.
+        text: The cells, if some are more than bare numbers and gaps.
         is_plain: The cells that are gaps, bare numbers or percentages.
         is_limit, is_percent, is_word: The cells such as ``<0.01``, which are read as the limit,
             those that end in %, and those that are no numbers.
@@ -58,7 +59,7 @@ def read_numbers(
     words: Mapping[str, float],
 ) -> Numbers:
     """The numbers in a column. ``words`` has the number for each word that stands for one."""
-    if not (numbers := _cast(cells)):
+    if not (numbers := _cast(cells, gap_codes)):
         text = TextColumn.of(table, position, cells)
         values, *forms = zip(*(_parsed(x, gap_codes, words) for x in text.values), strict=True)
         masks = np.array([*forms, [value is None for value in values]]).take(text.codes, axis=1)
@@ -72,25 +73,26 @@ def read_numbers(
     return numbers
 
 
-def _cast(cells: pa.ChunkedArray) -> Numbers | None:
-    """The cells cast to numbers, which is quick but takes only bare numbers and common gaps."""
+def _cast(cells: pa.ChunkedArray, gap_codes: Collection[str]) -> Numbers | None:
+    """The cells cast to numbers, which is quick but takes only bare numbers and gaps."""
     if is_numeric(cells.type):
         return Numbers(np.asarray(cells.to_numpy(), np.float64), "")
-    if pa.types.is_string(cells.type):
-        for tidied, marks in ((lambda x: x, "."), (_without_gaps, "."), (_with_points, ".,")):
-            with suppress(pa.ArrowInvalid):
-                if len(cells) > _TRIAL_ROWS:  # a cast is slow to fail
-                    tidied(cells[:_TRIAL_ROWS]).cast(pa.float64())
-                return Numbers(tidied(cells).cast(pa.float64()).to_numpy(), marks)
+
+    def tidied(text: pa.ChunkedArray) -> pa.ChunkedArray:
+        text = pc.ascii_lower(pc.ascii_trim_whitespace(text))
+        return pc.replace_substring(_without(text, [*BLANK, *gap_codes]), ",", ".")
+
+    attempts = ((lambda x: x, "."), (lambda x: _without(x, _COMMON_GAPS), "."), (tidied, ".,"))
+    for prepared, marks in attempts if pa.types.is_string(cells.type) else ():
+        with suppress(pa.ArrowInvalid):
+            if len(cells) > _TRIAL_ROWS:  # a cast is slow to fail
+                prepared(cells[:_TRIAL_ROWS]).cast(pa.float64())
+            return Numbers(prepared(cells).cast(pa.float64()).to_numpy(), marks)
     return None
 
 
-def _without_gaps(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.if_else(pc.is_in(cells, _COMMON_GAPS), pa.scalar(None, pa.string()), cells)
-
-
-def _with_points(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.replace_substring(_without_gaps(pc.ascii_trim_whitespace(cells)), ",", ".")
+def _without(cells: pa.ChunkedArray, gaps: list[str]) -> pa.ChunkedArray:
+    return pc.if_else(pc.is_in(cells, pa.array(gaps)), pa.scalar(None, pa.string()), cells)
 
 
 def _parsed(
@@ -141,13 +143,31 @@ def with_percentages(
     return np.where(is_percent, values / (100 / whole), values), unit
 
 
-def require_shares(table: SourceTable, position: int, plain: Floats, wanted: Column) -> None:
-    """Refuse a bare 68 where a model learnt 68% as 0.68."""
-    for row in np.flatnonzero(np.abs(plain) > max(10 ** (wanted.magnitude + 0.5), 1))[:1].tolist():
-        raise InputError(
-            f"{table.place(row, position)}: the model learnt percentages as shares of 1, so "
-            f"{plain[row]:g} would be {100 * plain[row]:g}%. Write them with %, or as shares."
-        )
+def on_scale(
+    table: SourceTable, position: int, numbers: Numbers, wanted: Column | None, *, is_literal: bool
+) -> tuple[Floats, str]:
+    """The numbers on a model's scale and in its unit, or else on their own, and that unit."""
+    values = numbers.values
+    unit = unit_of(table, position)
+    if not (unit or numbers.text or (wanted and wanted.unit)):
+        return values, unit
+    is_percent = numbers.is_percent
+    scale = wanted
+    if wanted and is_literal and not wanted.hundred_percent:
+        scale = replace(wanted, unit=SHARES)  # as a workbook stores them
+    elif wanted and wanted.unit == SHARES:  # a bare 68 is no share
+        is_percent = np.full(len(values), is_percent | (unit in ("%", SHARES)))
+        is_large = np.abs(values) > max(10 ** (wanted.magnitude + 0.5), 1)
+        for row in np.flatnonzero(is_large & ~is_percent).tolist():
+            problem = (
+                f"the model learnt percentages as shares of 1, so {values[row]:g} would be "
+                f"{100 * values[row]:g}%. Write them with %, or as shares."
+            )
+            raise table.error(row, position, problem)
+    values, unit = with_percentages(table, position, values, is_percent, unit, scale)
+    if wanted and not is_literal:
+        require_unit(table, position, unit, wanted)
+    return values, wanted.unit if wanted else unit
 
 
 @dataclass(frozen=True, eq=False)
