@@ -166,8 +166,8 @@ def _require_same_groups(sweep: SweepResult, drawn: Cohort, decisions: pd.DataFr
         or (cleared == NEGATIVE).sum() != outcome.cleared_negatives
     ):
         raise InputError(
-            f"The column {column!r}, which chooses each patient's threshold, is not as it was for "
-            f"{sweep.sweep!r}. Give the sweep's own file, or sweep this one."
+            f"The column {column!r}, which chooses each patient's threshold, does not give the "
+            f"figures of {sweep.sweep!r}. Give the sweep's own file, or sweep this one."
         )
 
 

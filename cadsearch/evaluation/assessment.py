@@ -40,11 +40,7 @@ from cadsearch.evaluation.figures import (
 from cadsearch.evaluation.probabilities import assess_probabilities
 from cadsearch.evaluation.verification import Verification
 from cadsearch.metrics.aggregates import rounded_down
-from cadsearch.metrics.intervals import (
-    Estimate,
-    Interval,
-    weighted_interval,
-)
+from cadsearch.metrics.intervals import Estimate, Interval, weighted_interval
 from cadsearch.metrics.ranking import Scores, scores_by_class
 from cadsearch.metrics.threshold import Threshold, place_threshold, positives_needed
 from cadsearch.screening.pipeline import Scale

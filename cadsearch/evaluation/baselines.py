@@ -5,15 +5,11 @@ import math
 import numpy as np
 
 from cadsearch.arrays import Floats
-from cadsearch.data.groups import (
-    FEWEST_PATIENTS,
-)
+from cadsearch.data.groups import FEWEST_PATIENTS
 from cadsearch.data.roles import Column
 from cadsearch.evaluation.counting import Counted
 from cadsearch.evaluation.discrimination import exact_roc
-from cadsearch.evaluation.figures import (
-    Baseline,
-)
+from cadsearch.evaluation.figures import Baseline
 from cadsearch.metrics.aggregates import ROC_GRID, banded_roc, resampled_curve
 from cadsearch.metrics.intervals import (
     Interval,

@@ -10,12 +10,7 @@ from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Indices, Labels, Mask
 from cadsearch.data.visits import Visits
 from cadsearch.evaluation.figures import Outcome, VisitCounts, Weighted
 from cadsearch.evaluation.verification import Verification
-from cadsearch.metrics.intervals import (
-    Interval,
-    auc_interval,
-    share_interval,
-    weighted_interval,
-)
+from cadsearch.metrics.intervals import Interval, auc_interval, share_interval, weighted_interval
 from cadsearch.metrics.ranking import UNSCORABLE, as_ranked, auc_of_classes
 
 

@@ -5,17 +5,10 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from cadsearch.arrays import Floats, Indices, Mask
-from cadsearch.data.groups import (
-    FEWEST_PATIENTS,
-)
+from cadsearch.data.groups import FEWEST_PATIENTS
 from cadsearch.evaluation.counting import Counted
-from cadsearch.evaluation.figures import (
-    Probabilities,
-)
-from cadsearch.metrics.intervals import (
-    Interval,
-    normal_interval,
-)
+from cadsearch.evaluation.figures import Probabilities
+from cadsearch.metrics.intervals import Interval, normal_interval
 from cadsearch.metrics.ranking import highest_scores
 from cadsearch.screening.pipeline import Scale
 

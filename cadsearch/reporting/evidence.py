@@ -16,10 +16,7 @@ from cadsearch.evaluation.figures import (
     Relation,
     Verdict,
 )
-from cadsearch.evaluation.results import (
-    LoggedEvaluation,
-    Site,
-)
+from cadsearch.evaluation.results import LoggedEvaluation, Site
 from cadsearch.metrics.betting import ENOUGH_EVIDENCE
 from cadsearch.metrics.intervals import Interval
 from cadsearch.reporting.blocks import Block, Listing, Notice

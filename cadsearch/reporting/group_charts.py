@@ -8,12 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cadsearch.arrays import Floats
-from cadsearch.evaluation.figures import (
-    Group,
-    Monitoring,
-    Outcome,
-    Verdict,
-)
+from cadsearch.evaluation.figures import Group, Monitoring, Outcome, Verdict
 from cadsearch.metrics.betting import ENOUGH_EVIDENCE
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.reporting import canvas

@@ -6,15 +6,7 @@ from pathlib import Path
 from cadsearch.evaluation.figures import Assessment, ModelAssessment
 from cadsearch.evaluation.records import SweepFacts
 from cadsearch.evaluation.results import Comparison, Evaluation, LoggedEvaluation, Validation
-from cadsearch.reporting import (
-    canvas,
-    evidence,
-    findings,
-    patients,
-    sentences,
-    summaries,
-    tripod,
-)
+from cadsearch.reporting import canvas, evidence, findings, patients, sentences, summaries, tripod
 from cadsearch.reporting.assessment_charts import calibration_chart, curve_chart, decision_chart
 from cadsearch.reporting.blocks import Block, Command, Listing, Notice, Section
 from cadsearch.reporting.canvas import Chart, house_style

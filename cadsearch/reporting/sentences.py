@@ -7,14 +7,7 @@ from itertools import groupby
 
 from cadsearch.errors import listed
 from cadsearch.evaluation.designs import DesignReason
-from cadsearch.evaluation.figures import (
-    DECIMALS,
-    Assessment,
-    Outcome,
-    Ranking,
-    Verdict,
-    Weighted,
-)
+from cadsearch.evaluation.figures import DECIMALS, Assessment, Outcome, Ranking, Verdict, Weighted
 from cadsearch.evaluation.records import Member, Outlook, Splits
 from cadsearch.metrics.intervals import Interval
 from cadsearch.metrics.threshold import CLEARS_NOBODY, Threshold

@@ -26,15 +26,7 @@ from cadsearch.evaluation.results import (
     Validation,
 )
 from cadsearch.reporting import evidence, findings, planning, sentences, tables
-from cadsearch.reporting.blocks import (
-    Alarm,
-    Block,
-    Highlight,
-    Highlights,
-    Lead,
-    Notice,
-    Section,
-)
+from cadsearch.reporting.blocks import Alarm, Block, Highlight, Highlights, Lead, Notice, Section
 from cadsearch.reporting.sentences import counted, data_name, figure, interval
 from cadsearch.spec.objective import objective_title
 

@@ -6,22 +6,11 @@ from datetime import timedelta
 
 from cadsearch.errors import listed
 from cadsearch.evaluation.records import Trial
-from cadsearch.evaluation.results import (
-    Comparison,
-    FeatureSummary,
-    Inspection,
-    SweepListing,
-)
+from cadsearch.evaluation.results import Comparison, FeatureSummary, Inspection, SweepListing
 from cadsearch.metrics.threshold import Threshold
 from cadsearch.reporting import sentences
 from cadsearch.reporting.blocks import Listing
-from cadsearch.reporting.sentences import (
-    bound,
-    figure,
-    parameter,
-    promise_title,
-    threshold_value,
-)
+from cadsearch.reporting.sentences import bound, figure, parameter, promise_title, threshold_value
 from cadsearch.spec.objective import objective_title
 
 _MOST_REMARKS = 10
