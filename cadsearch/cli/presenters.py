@@ -187,8 +187,8 @@ def _predict(decisions: pd.DataFrame, given: Given) -> None:
     if "out" not in given:
         write_csv(decisions, sys.stdout)
     cleared = (decisions["decision"] == "clear").sum()
-    unit = "visits" if "visit" in decisions else "patients"
-    text = f"{len(decisions) - cleared:,} {unit} to review, and {cleared:,} clear"
+    unit = "visit" if "visit" in decisions else "patient"
+    text = f"{sentences.counted(len(decisions) - cleared, unit)} to review, and {cleared:,} clear"
     if "visit" in decisions:
         text += f", of {decisions['patient_id'].nunique():,} patients"
     if AUDIT in decisions:

@@ -9,13 +9,13 @@ import numpy as np
 
 from cadsearch.arrays import POSITIVE, ArrayRecord, Mask, rows_with
 from cadsearch.data.cohort import Cohort
-from cadsearch.data.rows import Rows
+from cadsearch.data.rows import Rows, Scaler
 from cadsearch.screening.file_guard import FileGuard, first_and_latest, lacking
 from cadsearch.screening.history_guard import HistoryGuard
 from cadsearch.screening.image_guard import EmbeddingGuard, ImageGuard
 from cadsearch.screening.patient_guard import PatientGuard
 from cadsearch.screening.signs import Signs
-from cadsearch.screening.stops import Cause, Code, Stops
+from cadsearch.screening.stops import Cause, Stops, are_unfamiliar
 
 PATIENT_FILE = "patient_guard.npz"
 FILE_GUARD_FILE = "file_guard.npz"
@@ -30,25 +30,29 @@ _OPTIONAL_GUARDS: dict[str, type[ArrayRecord]] = {
 _FEATURES_PER_DOUBT = 5
 _MOST_DOUBTS = 10
 _MOST_NAMED = 3
+_MOST_MOVE = 0.5  # of a file's embeddings, in standard deviations
+_MOVE_BY_CHANCE = 1.5  # of one patient's
 
 
 @dataclass(frozen=True, eq=False)
-class Doubts:
-    """A cohort's doubtful values.
+class Findings:
+    """What the guard has found, before any doubtful value is scored at its worst.
 
     Attributes:
-        values: For each row and column, whether it is one.
-        own: The same, less the gaps that are doubtful only because the file has so many.
-        words: For each patient, theirs in words, or "".
-        objection: Why the whole file is wrong, if it is.
-        codes: The likely cause of those that are out of range.
+        is_doubtful, to_try: For each value, whether it is doubtful, and whether others are to be
+            tried in its place.
+        may_be_inverted: For each row, whether its image could be either way up.
+        doubts, objection, other_population, lacks_history: As in a ``Screening``.
     """
 
-    values: Mask
-    own: Mask
-    words: np.ndarray
+    stops: Stops
+    is_doubtful: Mask
+    to_try: Mask
+    may_be_inverted: Mask
+    doubts: np.ndarray
     objection: str | None
-    codes: tuple[Code, ...]
+    other_population: str | None = None
+    lacks_history: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,16 +100,68 @@ class Guard:
         )
         return replace(self, file=file)
 
-    def check(self, rows: Rows, names: Sequence[str], stops: Stops, *, as_a_file: bool) -> Doubts:
-        """Find the doubtful values, and stop the patients who cannot be scored at their worst.
+    def check(
+        self, rows: Rows, names: Sequence[str], is_unusable: Mask, usual: Scaler | None
+    ) -> Findings:
+        """Stop the patients who cannot be judged, find the doubtful values, and judge the file.
 
-        The file is judged by its first visits, so that no later one can change a score.
+        Only a file's first visits bear on a score, so that no later one can change it.
 
         Args:
-            as_a_file: Also doubt the gaps of a feature that the file lacks unusually often.
+            is_unusable: For each value, whether it is missing where the model cannot do without it.
+            usual: The model's statistics, or None while its threshold is being set. That skips the
+                checks that compare a file with the threshold's cohort.
         """
-        is_often_lacking = self.file.often_lacking(_first_visits(rows)) & as_a_file
+        stops = Stops(rows)
+        no_row = Cause.EMPTY_RECORD if self.file.usual_rows == 1 else Cause.NO_CANDIDATE
+        stops.stop_patients(rows.per_patient() == 0, no_row)
+        if rows.images is not None:
+            stops.stop_rows(~rows.images.are_usable, Cause.IMAGE, rows.images.faults)
+        may_be_inverted = np.zeros_like(stops.rows)
+        other_images = None
+        if self.image:
+            may_be_inverted, other_images = self.image.check(rows, stops)
+        stops.stop_rows(rows_with(is_unusable) | rows.are_empty, Cause.MISSING)
+
         is_own = self.patient.doubtful_values(rows)
+        is_often_lacking = self.file.often_lacking(_first_visits(rows)) & (usual is not None)
+        is_doubtful, doubts = self._stop_the_too_doubtful(
+            rows, names, stops, is_own, is_often_lacking
+        )
+        if objection := self.objection_to(rows, names):
+            stops.stop_rows(np.ones_like(stops.rows), Cause.WRONG_FILE, objection)
+        if self.history:
+            stops.stop_patients(self.history.follow_a_hole(rows.visits), Cause.NO_HISTORY)
+            _carry_forward(rows, stops, doubts)
+        found = Findings(stops, is_doubtful, is_doubtful, may_be_inverted, doubts, objection)
+        if usual is None or objection:
+            return found
+
+        is_unfamiliar = are_unfamiliar(stops.causes, doubts)
+        at_first_visits = self.file.other_population(is_unfamiliar[rows.visits.earlier == 0])
+        no_history = self.history and self.history.missing_from(rows.visits)
+        other_population = (
+            no_history
+            or at_first_visits
+            or _other_embeddings(rows, usual)
+            or other_images
+            or self._on_later_visits(rows, names, is_unfamiliar)
+            or self.file.signs_of_units(rows, names).of_most_patients()
+        )
+        # Another population clears nobody. Its own gaps stay, to show what the threshold would do.
+        to_try = is_own if at_first_visits else is_doubtful
+        return replace(
+            found, to_try=to_try, other_population=other_population, lacks_history=bool(no_history)
+        )
+
+    def _stop_the_too_doubtful(
+        self, rows: Rows, names: Sequence[str], stops: Stops, is_own: Mask, is_often_lacking: Mask
+    ) -> tuple[Mask, np.ndarray]:
+        """Stop those who cannot be scored at their worst.
+
+        Returns the doubtful values, and each patient's in words. Besides their own, those are their
+        gaps in what the file lacks unusually often.
+        """
         file_gaps = (lacking(rows) & is_often_lacking & self.patient.is_used)[rows.patients]
         is_doubtful = is_own | file_gaps
         causes, words = self._described(rows, names, is_doubtful)
@@ -118,26 +174,13 @@ class Guard:
         if self.embedding:
             foreign = "an embedding is unlike those of the model's backbone"
             stops.stop_rows(self.embedding.are_foreign(rows), Cause.OUT_OF_RANGE, foreign)
-        if objection := self.objection_to(rows, names):
-            stops.stop_rows(np.ones_like(stops.rows), Cause.WRONG_FILE, objection)
-        if self.history:
-            stops.stop_patients(self.history.follow_a_hole(rows.visits), Cause.NO_HISTORY)
-            _carry_forward(rows, stops, words)
-        return Doubts(is_doubtful, is_own, words, objection, self.patient.likely_codes(rows, names))
-
-    def check_images(self, rows: Rows, stops: Stops) -> tuple[Mask, str | None]:
-        """Stop the patients with an unusable image, and return what ``ImageGuard.check`` does."""
-        if rows.images is not None:
-            stops.stop_rows(~rows.images.are_usable, Cause.IMAGE, rows.images.faults)
-        if not self.image:
-            return np.zeros_like(stops.rows), None
-        return self.image.check(rows, stops)
+        return is_doubtful, words
 
     def objection_to(self, rows: Rows, names: Sequence[str]) -> str | None:
         """Why a file is wrong as a whole, if it is."""
         return self.file.objection(_first_visits(rows), names, self.patient)
 
-    def on_later_visits(self, rows: Rows, names: Sequence[str], is_unfamiliar: Mask) -> str | None:
+    def _on_later_visits(self, rows: Rows, names: Sequence[str], is_unfamiliar: Mask) -> str | None:
         """Why the threshold does not hold for a file, if only its later visits show that."""
         _, is_latest = first_and_latest(rows)
         if not is_latest.any():
@@ -150,11 +193,6 @@ class Guard:
             name = names[int(np.argmax(is_lacking))]
             return f"the latest visits lack {name} far more often than usual"
         return self.file.other_population(rows.visits.by_person(is_unfamiliar))
-
-    def other_units(self, rows: Rows, names: Sequence[str]) -> str | None:
-        """Why the threshold does not hold for a file, if a feature is of quite another size."""
-        found = self.file.signs_of_units(rows, names).too_common()
-        return f"most of its patients {found[0]}" if found else None
 
     def signs(self, rows: Rows, names: Sequence[str], is_unfamiliar: Mask) -> Signs:
         """What each person shows of all that a file is judged by. The columns' gaps come first."""
@@ -174,9 +212,7 @@ class Guard:
         return Signs.joined(parts)
 
     def save(self, folder: Path) -> None:
-        self.patient.save(folder / PATIENT_FILE)
-        self.file.save(folder / FILE_GUARD_FILE)
-        for name in _OPTIONAL_GUARDS:
+        for name in ("patient", "file", *_OPTIONAL_GUARDS):
             if guard := getattr(self, name):
                 guard.save(folder / f"{name}_guard.npz")
 
@@ -217,6 +253,19 @@ def optional_guards(folder: Path) -> dict[str, Any]:
 
 def _first_visits(rows: Rows) -> Rows:
     return rows.of_patients(first_and_latest(rows)[0])
+
+
+def _other_embeddings(rows: Rows, usual: Scaler) -> str | None:
+    """Why the threshold does not hold here, if most of the embedding's means have moved."""
+    varies = rows.is_embedding & (usual.deviation > 0)
+    if not (varies.any() and len(rows.values)):
+        return None
+    moves = np.abs(Scaler.fit(rows.values).mean - usual.mean)[varies]
+    typical = float(np.median(moves / usual.deviation[varies]))
+    persons = np.count_nonzero(rows.by_person.per_patient())
+    if typical <= _MOST_MOVE + _MOVE_BY_CHANCE / np.sqrt(persons):
+        return None
+    return "the embeddings have moved as a whole, as those of another backbone would"
 
 
 def _carry_forward(rows: Rows, stops: Stops, words: np.ndarray) -> None:

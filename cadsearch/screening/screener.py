@@ -26,9 +26,9 @@ from cadsearch.data.rows import Rows, Scaler
 from cadsearch.errors import InputError
 from cadsearch.metrics.ranking import UNSCORABLE, Scores
 from cadsearch.metrics.threshold import CLEARS_NOBODY, UNSET, Threshold
-from cadsearch.screening.guard import Doubts, Guard
+from cadsearch.screening.guard import Findings, Guard
 from cadsearch.screening.pipeline import Model, Scale
-from cadsearch.screening.stops import CLEAR, REVIEW, Cause, Screening, Stops, are_unfamiliar
+from cadsearch.screening.stops import CLEAR, REVIEW, Cause, Screening
 from cadsearch.screening.thresholds import cleared_by, cuts_for
 from cadsearch.screening.worst_case import at_their_worst, either_way_up
 from cadsearch.spec.methods import HISTORY
@@ -37,28 +37,6 @@ _BELOW = "score below the threshold"
 _ABOVE = "score at or above the threshold"
 _UNCALIBRATED = "another population, so nobody is cleared until cadsearch calibrate is run"
 _NO_HISTORY = "the file seems to lack earlier visits, so nobody is cleared"
-_MOST_MOVE = 0.5  # of a file's embeddings, in standard deviations
-_MOVE_BY_CHANCE = 1.5  # of one patient's
-
-
-@dataclass(frozen=True, eq=False)
-class _FileCheck:
-    """What checking a file has found, before any doubtful value is scored at its worst.
-
-    Attributes:
-        is_unusable: For each value, whether it is missing where the model cannot do without it.
-        to_try: For each value, whether others are to be tried in its place.
-        may_be_inverted: For each row, whether its image could be either way up.
-        other_population, lacks_history: As in a ``Screening``.
-    """
-
-    stops: Stops
-    doubts: Doubts
-    is_unusable: Mask
-    to_try: Mask
-    may_be_inverted: Mask
-    other_population: str | None = None
-    lacks_history: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,86 +125,55 @@ class Screener:
         """
         rows = self.rows_of(cohort)
         as_given = self.model.score(rows)
-        check = self._check_file(rows, as_given, sets_threshold)
-        rows, scores = self._score_at_worst(rows, as_given, check)
-        return self._decide_which_scores_stand(rows, scores, check)
-
-    def _check_file(self, rows: Rows, as_given: Scores, sets_threshold: bool) -> _FileCheck:
-        """Stop the patients who cannot be judged, find the doubtful values, and judge the file."""
-        stops = Stops(rows)
-        no_row = Cause.EMPTY_RECORD if self.guard.file.usual_rows == 1 else Cause.NO_CANDIDATE
-        stops.stop_patients(rows.per_patient() == 0, no_row)
-        may_be_inverted, other_images = self.guard.check_images(rows, stops)
         is_unusable = np.isinf(rows.values) if self.learns_gaps else ~np.isfinite(rows.values)
         is_unusable &= (as_given.candidates == UNSCORABLE)[:, np.newaxis]
-        stops.stop_rows(rows_with(is_unusable) | rows.are_empty, Cause.MISSING)
-        doubts = self.guard.check(rows, self.names, stops, as_a_file=not sets_threshold)
-        check = _FileCheck(stops, doubts, is_unusable, doubts.values, may_be_inverted)
-        if sets_threshold or doubts.objection:
-            return check
+        usual = None if sets_threshold else self.scaler
+        found = self.guard.check(rows, self.names, is_unusable, usual)
+        worst, scores = self._score_at_worst(rows, as_given, found)
 
-        is_unfamiliar = are_unfamiliar(stops.causes, doubts.words)
-        at_first_visits = self.guard.file.other_population(is_unfamiliar[rows.visits.earlier == 0])
-        no_history = self.guard.history and self.guard.history.missing_from(rows.visits)
-        other_population = (
-            no_history
-            or at_first_visits
-            or self._other_embeddings(rows)
-            or other_images
-            or self.guard.on_later_visits(rows, self.names, is_unfamiliar)
-            or self.guard.other_units(rows, self.names)
-        )
-        # Another population clears nobody. Its own gaps stay, to show what the threshold would do.
-        to_try = doubts.own if at_first_visits else doubts.values
-        return replace(
-            check, to_try=to_try, other_population=other_population, lacks_history=bool(no_history)
-        )
-
-    def _score_at_worst(self, rows: Rows, scores: Scores, check: _FileCheck) -> tuple[Rows, Scores]:
-        """The rows and their scores, with each doubtful value and image at its worst."""
-        goes_on = ~check.stops.patients[rows.patients]
-        to_try = check.to_try & goes_on[:, np.newaxis]
-        if to_try.any():
-            rows, scores = at_their_worst(
-                self.model,
-                rows,
-                scores,
-                to_try,
-                self.guard.patient.alternatives,
-                uses_history=bool(self.guard.history),
-            )
-        may_be_inverted = check.may_be_inverted & goes_on
-        if may_be_inverted.any():
-            upright = scores
-            scores = either_way_up(self.model.score, rows, upright, may_be_inverted)
-            check.doubts.words[scores.patients > upright.patients] = "an image may be inverted"
-        return rows, scores
-
-    def _decide_which_scores_stand(
-        self, rows: Rows, scores: Scores, check: _FileCheck
-    ) -> Screening:
-        """The screening, in which no stopped patient has a score that could clear them."""
-        stops = check.stops
-        doubts = check.doubts
+        # No stopped patient keeps a score that could clear them.
+        stops = found.stops
         stops.stop_patients(scores.patients == UNSCORABLE, Cause.NO_SCORE)
         by_patient = np.where(stops.patients, UNSCORABLE, scores.patients)
-        is_needed = check.is_unusable & self.guard.patient.is_used
         return Screening(
             candidates=np.where(stops.rows, UNSCORABLE, scores.candidates),
             patients=by_patient,
             causes=stops.causes,
             reasons=stops.reasons,
-            doubts=doubts.words,
-            features=rows.by_patient(doubts.values | is_needed),
+            doubts=found.doubts,
+            features=rows.by_patient(
+                found.is_doubtful | (is_unusable & self.guard.patient.is_used)
+            ),
             names=self.names,
-            rows=rows,
-            objection=doubts.objection,
-            other_population=check.other_population,
-            lacks_history=check.lacks_history,
-            is_doubted=stops.rows | rows_with(doubts.values),
+            rows=worst,
+            objection=found.objection,
+            other_population=found.other_population,
+            lacks_history=found.lacks_history,
+            is_doubted=stops.rows | rows_with(found.is_doubtful),
             probabilities=self.probabilities(by_patient),
-            codes=doubts.codes,
+            codes=self.guard.patient.likely_codes(rows, self.names),
         )
+
+    def _score_at_worst(self, rows: Rows, scores: Scores, found: Findings) -> tuple[Rows, Scores]:
+        """The rows and their scores, with each doubtful value and image at its worst."""
+        goes_on = ~found.stops.patients[rows.patients]
+        to_try = found.to_try & goes_on[:, np.newaxis]
+        if to_try.any():
+            alternatives = self.guard.patient.alternatives
+            rows, scores = at_their_worst(
+                self.model,
+                rows,
+                scores,
+                to_try,
+                alternatives,
+                uses_history=bool(self.guard.history),
+            )
+        may_be_inverted = found.may_be_inverted & goes_on
+        if may_be_inverted.any():
+            upright = scores
+            scores = either_way_up(self.model.score, rows, upright, may_be_inverted)
+            found.doubts[scores.patients > upright.patients] = "an image may be inverted"
+        return rows, scores
 
     @property
     def learns_gaps(self) -> bool:
@@ -236,18 +183,6 @@ class Screener:
         if not self.calibration:
             return None
         return np.where(np.isfinite(scores), expit(self.calibration.log_odds(scores)), np.nan)
-
-    def _other_embeddings(self, rows: Rows) -> str | None:
-        """Why the threshold does not hold here, if most of the embedding's means have moved."""
-        varies = rows.is_embedding & (self.scaler.deviation > 0)
-        if not (varies.any() and len(rows.values)):
-            return None
-        moves = np.abs(Scaler.fit(rows.values).mean - self.scaler.mean)[varies]
-        typical = float(np.median(moves / self.scaler.deviation[varies]))
-        persons = np.count_nonzero(rows.by_person.per_patient())
-        if typical <= _MOST_MOVE + _MOVE_BY_CHANCE / np.sqrt(persons):
-            return None
-        return "the embeddings have moved as a whole, as those of another backbone would"
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -62,7 +62,7 @@ class Signs:
         """The shares at which an alarm ends. At the allowed ones it would flicker by chance."""
         return (self.usual + self.allowed) / 2
 
-    def too_common(self) -> list[str]:
-        """The words of the signs that far too many of these persons show."""
+    def of_most_patients(self) -> str | None:
+        """In words, the first sign that far too many of these persons show, if there is one."""
         found = are_too_many(self.shown.sum(axis=0), len(self.shown), self.usual, self.allowed)
-        return [self.words[sign] for sign in np.flatnonzero(found).tolist()]
+        return f"most of its patients {self.words[int(found.argmax())]}" if found.any() else None

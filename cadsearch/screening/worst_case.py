@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cadsearch.arrays import Floats, Indices, Mask
+from cadsearch.arrays import Floats, Indices, Mask, rows_with
 from cadsearch.data.rows import Rows
 from cadsearch.metrics.ranking import Scores
 from cadsearch.screening.attempts import Attempts
@@ -42,7 +42,7 @@ def at_their_worst(
     """
     # Those whose scores depend on the same rows are one chain.
     chains = rows.visits.persons if uses_history else np.arange(rows.count)
-    is_doubted = is_doubtful.any(axis=0)
+    is_doubted = rows_with(is_doubtful.T)
     options = _padded([alternatives(n) if x else [] for n, x in enumerate(is_doubted.tolist())])
     # Until its turn comes, a feature stands at its first alternative, which any model can score.
     worst = replace(rows, values=np.where(is_doubtful, options[:, 0], rows.values))

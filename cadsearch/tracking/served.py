@@ -107,8 +107,7 @@ class ServedScreener:
             log.warning(warning)
             decisions["warning"] = warning
         if "probability" in decisions:  # JSON has no NaN
-            risks = decisions["probability"].to_numpy()
-            decisions["probability"] = np.where(np.isnan(risks), None, risks.astype(object))
+            decisions["probability"] = decisions["probability"].to_numpy(object, na_value=None)
         # JSON has no infinity, and a null would compare as below the threshold in most languages.
         decisions["score"] = np.minimum(decisions["score"].to_numpy(), sys.float_info.max)
         return decisions
