@@ -26,7 +26,6 @@ from cadsearch.evaluation.characteristics import varies_widely
 from cadsearch.evaluation.records import Equation, Pooling, Term, TermKind
 from cadsearch.models.linear.algebra import Linear, compressed
 from cadsearch.models.patient_steps import SoftPooling, TopKPooling
-from cadsearch.models.steps import build
 from cadsearch.screening.pipeline import LOG_ODDS, Ensemble, Model, Pipeline
 from cadsearch.screening.preprocessor import Preprocessor
 from cadsearch.screening.screener import Screener, contexts_of
@@ -213,7 +212,7 @@ def _points(summands: Sequence[_Summand], rows: Rows, column: int, values: Float
 
 
 def _pooling(summand: _Summand) -> Pooling:
-    pooling = build("pooling", summand.pipeline.params)
+    pooling = summand.pipeline.pooling
     if isinstance(pooling, SoftPooling):
         return Pooling(temperature=_significant(summand.weight * pooling.temperature))
     return Pooling(highest=pooling.k if isinstance(pooling, TopKPooling) else 1)

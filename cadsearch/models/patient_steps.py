@@ -5,7 +5,7 @@ combines the scores of a patient's rows into one. One unscorable row makes the p
 """
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numba import njit
@@ -72,8 +72,7 @@ class RelativeContext(Context):
     """The context that adds each feature's distance from the patient's own median."""
 
     def rows(self, given: Grouped) -> Matrix:
-        groups = Groups.of(given.patients)
-        return _beside_distances(given.rows, groups.order, groups.bounds)
+        return _beside_distances(given.rows, *Groups.of(given.patients))
 
     def sources(self, given: Grouped) -> Indices:
         return np.tile(super().sources(given), 2)
@@ -89,8 +88,7 @@ class SummaryContext(Context):
     """
 
     def rows(self, given: Grouped) -> Matrix:
-        groups = Groups.of(given.patients)
-        return _summaries(given.rows, groups.order, groups.bounds)
+        return _summaries(given.rows, *Groups.of(given.patients))
 
     def origins(self, patients: Indices) -> Indices:
         return np.unique(patients, return_inverse=True)[1]
@@ -100,8 +98,7 @@ class SummaryContext(Context):
 
     def without_each(self, given: Grouped) -> Matrix:
         """For each row, the summary of its patient's other rows."""
-        groups = Groups.of(given.patients)
-        return _summaries_without_each(given.rows, groups.order, groups.bounds)
+        return _summaries_without_each(given.rows, *Groups.of(given.patients))
 
     def prepare(self, training: TrainingSet) -> TrainingSet:
         patients, firsts = np.unique(training.patients, return_index=True)
@@ -110,8 +107,7 @@ class SummaryContext(Context):
         return balanced(summarised, labels)
 
 
-@dataclass(frozen=True)
-class Groups:
+class Groups(NamedTuple):
     """Rows grouped by patient. Patient p has the rows ``order[bounds[p]:bounds[p + 1]]``."""
 
     order: Indices
@@ -199,17 +195,12 @@ class HistoryContext(Context):
     """
 
     def rows(self, given: Grouped) -> Matrix:
-        groups = Groups.of(given.patients)
+        order, bounds = Groups.of(given.patients)
         visits = given.schedule or Visits.one_each(given.patients.max() + 1)
-        visit_of_group = given.patients[groups.order[groups.bounds[:-1]]]
-        features = given.rows.shape[1] - given.gap_columns
+        own = given.patients[order[bounds[:-1]]]
+        width = given.rows.shape[1] - given.gap_columns
         return _histories(
-            given.rows,
-            features,
-            groups.order,
-            groups.bounds,
-            visits.persons[visit_of_group],
-            visits.earlier[visit_of_group],
+            given.rows, width, order, bounds, visits.persons[own], visits.earlier[own]
         )
 
     def sources(self, given: Grouped) -> Indices:

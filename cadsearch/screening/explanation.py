@@ -10,9 +10,11 @@ import pandas as pd
 from cadsearch.arrays import Floats, Indices, Mask
 from cadsearch.data.cohort import FEATURES, Cohort
 from cadsearch.data.roles import IMAGE_ID, ROI_XYWH
+from cadsearch.data.rows import Rows
 from cadsearch.data.writing import EXPLANATION_COLUMNS
 from cadsearch.metrics.ranking import UNSCORABLE
 from cadsearch.screening.influence import FeatureGroup, falls, feature_groups, weights
+from cadsearch.screening.pipeline import Model
 from cadsearch.screening.screener import Screener, contexts_of
 from cadsearch.screening.stops import Screening
 
@@ -62,22 +64,15 @@ def explanations_of(
     """
     rows = screening.rows or screener.rows_of(cohort)
     is_wanted = np.broadcast_to(wanted, rows.count)
-    is_weighed = is_wanted & (screening.patients != UNSCORABLE)
-    is_theirs = is_weighed[rows.patients]
-    scores = screening.candidates.copy()
-    can_tell = is_theirs
-    if contexts_of(screener.model) == {"summary"}:
-        if IMAGE_ID not in cohort.candidates:
-            can_tell = is_theirs & (rows.per_patient() == 1)[rows.patients]
-        elif is_theirs.any():
-            scores[is_theirs] = falls(screener.model, rows.select(is_theirs))
+    is_weighed = (is_wanted & (screening.patients != UNSCORABLE))[rows.patients]
+    scores, can_tell = _how_telling(screener.model, cohort, rows, screening.candidates, is_weighed)
     is_to_blame = is_wanted[rows.patients] & (scores == UNSCORABLE) & (screening.objection is None)
 
     # A cohort's rows are in an order that its file's order cannot change, so ties fall alike.
     order = np.lexsort((-scores, rows.patients))
     owners = rows.patients[order]
     ranks = np.arange(len(order)) - np.searchsorted(owners, owners)
-    firsts = order[(ranks == 0) & is_theirs[order]]
+    firsts = order[(ranks == 0) & is_weighed[order]]
     telling = order[(ranks < _MOST_ROWS) & (can_tell | is_to_blame)[order]]
 
     found = {patient: Explanation([], [], []) for patient in np.flatnonzero(is_wanted).tolist()}
@@ -92,6 +87,19 @@ def explanations_of(
         for patient, image in sorted(named.drop_duplicates().itertuples(index=False)):
             found[patient].images.append(image)
     return found
+
+
+def _how_telling(
+    model: Model, cohort: Cohort, rows: Rows, scores: Floats, is_weighed: Mask
+) -> tuple[Floats, Mask]:
+    """What a patient's rows are ranked by, and which of the weighed ones can be pointed to."""
+    if contexts_of(model) != {"summary"} or not is_weighed.any():
+        return scores, is_weighed
+    if IMAGE_ID not in cohort.candidates:
+        return scores, is_weighed & (rows.per_patient() == 1)[rows.patients]
+    scores = scores.copy()
+    scores[is_weighed] = falls(model, rows.select(is_weighed))
+    return scores, is_weighed
 
 
 def _places(
