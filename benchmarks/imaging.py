@@ -25,11 +25,9 @@ def run() -> list[Comparison]:
             # A tiny network, so that its steady cost hides nothing that grows.
             tiny = ResNetConfig(embedding_size=4, hidden_sizes=[64], depths=[1])
             AutoModel.from_config(tiny).save_pretrained(folder / "backbone")
-            out = folder / "cohort.parquet"
-            detect = partial(cadsearch.detect, out=out, workers=1)
-            embed = partial(
-                cadsearch.embed, out=out, backbone=folder / "backbone", size=32, positive="sick"
-            )
+            detect = partial(cadsearch.detect, out=folder / "candidates.parquet", workers=1)
+            options = {"backbone": folder / "backbone", "size": 32, "positive": "sick"}
+            embed = partial(cadsearch.embed, out=folder / "embeddings.parquet", **options)
             return [_growth("detect", detect, 100, folder), _growth("embed", embed, 400, folder)]
     finally:
         logging.disable(logging.NOTSET)

@@ -123,7 +123,7 @@ def _patients(table: pd.DataFrame, told: str | None, *, has_labels: bool) -> pd.
     has_no_classes = not (has_labels or table[_FOLDER].any() or stated.all())
     if has_no_classes and (told == _FOLDER or _are_ids(table[LABEL])):  # new ones: PATIENT/FILE
         folders = table[LABEL]
-        table = table.assign(**{_FOLDER: folders, LABEL: ""})
+        table = table.assign(folder=folders, label="")
     doubt = "" if told else _doubt_of_folders(table[table[_FOLDER] != ""], stated)
     if doubt and not stated.all():
         raise InputError(

@@ -126,7 +126,7 @@ def _common_shape(paths: Sequence[Path], longest_side: int) -> Shape:
     """
     all_sides = set()
     in_colour = []
-    for path, header in zip(paths, _with_a_bar("Sizes", read_header, paths), strict=True):
+    for path, header in zip(paths, _with_a_bar("Image sizes", read_header, paths), strict=True):
         if all(header.sides):
             all_sides.add(header.sides)
         if header.is_colour:
