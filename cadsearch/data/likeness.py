@@ -84,7 +84,8 @@ class PatientExtremes:
     def of(cls, rows: Rows) -> Self:
         numeric = np.flatnonzero(~rows.is_categorical)
         numeric = numeric[:: 1 + (len(numeric) - 1) // MOST_EXTREMES or 1]
-        values = rows.values.take(np.r_[numeric, np.flatnonzero(rows.is_categorical)], axis=1)
+        columns: Indices = np.r_[numeric, np.flatnonzero(rows.is_categorical)]
+        values = rows.values.take(columns, axis=1)
         values[:, 1::2] *= -1
         extremes = np.fmax.reduceat(values, rows.starts)
         has_values = ~np.isnan(extremes).all(axis=1)
@@ -182,4 +183,5 @@ def _hashes(values: Matrix) -> Fingerprints:
     """A quick hash of each row, which is never stored."""
     # Equal values must have equal bits: -0.0 becomes 0.0, and every NaN the same NaN.
     columns = np.where(np.isnan(values), np.nan, values + 0.0).astype("f4", order="F")
-    return pd.util.hash_pandas_object(pd.DataFrame(columns, copy=False), index=False).to_numpy()
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(columns, copy=False), index=False)
+    return hashes.to_numpy(np.uint64)

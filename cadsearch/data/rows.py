@@ -134,10 +134,10 @@ class Rows:
         persons = self.by_person
         fewest = min(PATIENTS_FOR_A_FEATURE, np.count_nonzero(persons.per_patient()))
         is_present = np.isfinite(self.values)
-        is_used = is_present.all(axis=0)
+        is_used = np.asarray(is_present.all(axis=0))
         for column in np.flatnonzero(~is_used):
             is_used[column] = persons.owners(is_present[:, column]).sum() >= fewest
-        return np.asarray(is_used)
+        return is_used
 
     def per_patient(self) -> Indices:
         return np.bincount(self.patients, minlength=self.count)
