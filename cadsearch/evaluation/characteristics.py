@@ -59,7 +59,7 @@ def varies_widely(values: Matrix, persons: Indices) -> bool:
         return False
     distinct, counts = np.unique(values[present], return_counts=True)
     others = persons[present & (values != distinct[counts.argmax()])]
-    return np.count_nonzero(np.bincount(others)) >= FEWEST_PATIENTS
+    return int(np.count_nonzero(np.bincount(others))) >= FEWEST_PATIENTS
 
 
 class _Table:
