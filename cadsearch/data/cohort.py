@@ -402,8 +402,8 @@ def shared_levels(values: NDArray[Any], persons: Indices) -> Floats:
 
 def first_alike(keys: NDArray[Any]) -> Indices:
     """For each key, the place of the first that is equal to it."""
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    return first[inverse]
+    codes, _ = pd.factorize(keys)  # which numbers them as they first appear
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes]
 
 
 def fingerprint_rows(*views: NDArray[Any]) -> NDArray[np.uint64]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cadsearch.arrays import Floats, Indices, Mask, Matrix
 from cadsearch.data.cohort import first_alike
-from cadsearch.data.rows import Rows
+from cadsearch.data.rows import Rows, blocks_of
 
 Fingerprints = NDArray[np.uint64]
 Rounding = tuple[float, float]  # the absolute and the relative error that it allows
@@ -87,7 +87,7 @@ class PatientExtremes:
         columns: Indices = np.r_[numeric, np.flatnonzero(rows.is_categorical)]
         values = rows.values.take(columns, axis=1)
         values[:, 1::2] *= -1
-        extremes = np.fmax.reduceat(values, rows.starts)
+        extremes = rows.reduced(np.fmax, values)
         has_values = ~np.isnan(extremes).all(axis=1)
         patients = rows.patients[rows.starts[has_values]]
         measurements, levels = np.hsplit(extremes[has_values], [len(numeric)])
@@ -181,7 +181,9 @@ def _nearest(own: "scipy.spatial.KDTree", others: "scipy.spatial.KDTree", rank: 
 
 def _hashes(values: Matrix) -> Fingerprints:
     """A quick hash of each row, which is never stored."""
-    # Equal values must have equal bits: -0.0 becomes 0.0, and every NaN the same NaN.
-    columns = np.where(np.isnan(values), np.nan, values + 0.0).astype("f4", order="F")
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(columns, copy=False), index=False)
-    return hashes.to_numpy(np.uint64)
+    hashes = []
+    for block in blocks_of(values):
+        # Equal values must have equal bits: -0.0 becomes 0.0, and every NaN the same NaN.
+        plain = pd.DataFrame(np.where(np.isnan(block), np.nan, block + 0.0), dtype=np.float32)
+        hashes.append(pd.util.hash_pandas_object(plain, index=False))
+    return np.concatenate(hashes, dtype=np.uint64)

@@ -72,8 +72,12 @@ class Rows:
 
     def extremes(self) -> tuple[Indices, Matrix, Matrix]:
         """The patients who have rows, with each one's highest and lowest value in each column."""
-        highest = np.fmax.reduceat(self.values, self.starts)
-        return self.patients[self.starts], highest, np.fmin.reduceat(self.values, self.starts)
+        highest, lowest = (self.reduced(extreme, self.values) for extreme in (np.fmax, np.fmin))
+        return self.patients[self.starts], highest, lowest
+
+    def reduced(self, extreme: np.ufunc, values: Matrix) -> Matrix:
+        """Of a matrix with these rows, the extremes of each patient who has any."""
+        return values if len(self.starts) == len(values) else extreme.reduceat(values, self.starts)
 
     @property
     def by_person(self) -> Self:
