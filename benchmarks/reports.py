@@ -1,5 +1,6 @@
 """The CPU time of reporting on ten times the trials, and of assessing ten times the patients."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -40,6 +41,7 @@ def _rows(size: str, small: dict[str, float], large: dict[str, float]) -> Iterat
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:
+    gc.collect()  # or else the work pays for the garbage of that before it
     started = time.process_time()
     work()
     return time.process_time() - started
