@@ -23,6 +23,7 @@ from cadsearch.data.cohort import (
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import Data, NoKnownLabel, load_cohort
 from cadsearch.data.parsing.positions import NoLabelColumn
+from cadsearch.data.people import named_alike
 from cadsearch.data.writing import write_cohort
 from cadsearch.errors import CadsearchError, InputError, require_extra
 from cadsearch.evaluation.results import Detection, Embedding
@@ -163,7 +164,12 @@ def embed(
     """
     require_extra("embed", "embed")
     from cadsearch.imaging.class_folders import FILE_COLUMN, is_image_folder, load_folder
-    from cadsearch.imaging.sources import FileSource, ImageSource, RegionSource
+    from cadsearch.imaging.sources import (
+        FileSource,
+        ImageSource,
+        RegionSource,
+        with_stated_patients,
+    )
 
     load: Callable[..., Cohort] = load_cohort
     if is_image_folder(source):
@@ -181,6 +187,8 @@ def embed(
     pictures: ImageSource = (
         FileSource(cohort, Path(images).expanduser()) if images else RegionSource(cohort)
     )
+    if isinstance(pictures, FileSource):
+        _require_one_id_each(with_stated_patients(cohort, pictures))
     weights = find_weights(backbone)
 
     from cadsearch.imaging.backbone import Backbone  # slow, so after the checks
@@ -238,6 +246,18 @@ def _loaded(load: Callable[..., Cohort]) -> Cohort:
     for note in cohort.notes:
         log.warning(str(note))
     return cohort
+
+
+def _require_one_id_each(cohort: Cohort) -> None:
+    """Refuse one person under several ids, since the embeddings' file holds no header."""
+    later, earlier = cohort.by_person.patients.index.to_numpy()[named_alike(cohort)]
+    if len(later):
+        raise InputError(
+            f"{len(set(later)):,} patients of {cohort.name} are others again by their DICOM "
+            f"headers, as {later[0]!r} is {earlier[0]!r}. A sweep of the embeddings would take "
+            "them for two people, so give each person one id in the table, and name that column "
+            "with --patient-column."
+        )
 
 
 def _patient_counts(cohort: Cohort) -> dict[str, int]:

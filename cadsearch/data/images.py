@@ -16,6 +16,7 @@ Sides = tuple[int, int]  # height and width
 
 USUAL_SIDE = 224
 THUMBNAIL_SIDE = 8
+STATED_PATIENT = "stated_patient"  # the column of whom each image's own file names, if anybody
 
 _BATCH_PIXELS = 32 * USUAL_SIDE**2
 

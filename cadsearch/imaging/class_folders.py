@@ -13,8 +13,10 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from cadsearch.data.cohort import Cohort, Note, NoteKind
 from cadsearch.data.formats.sources import files_of, name_of
+from cadsearch.data.images import STATED_PATIENT
 from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import load_cohort
+from cadsearch.data.parsing.observations import MAYBE_PATIENT_LABELS
 from cadsearch.data.parsing.patients import SPLIT_WORDS
 from cadsearch.data.parsing.positions import NoLabelColumn
 from cadsearch.data.roles import LABEL, PATIENT_ID, SPLIT
@@ -22,12 +24,11 @@ from cadsearch.errors import InputError, listed
 from cadsearch.imaging.files import files_below, is_image, list_images, warn_of
 from cadsearch.imaging.headers import NOT_AN_IMAGE, read_header
 from cadsearch.imaging.masks import MARKED_NAME, PLAIN_FOLDER, find_masks
-from cadsearch.imaging.roster import MOST_IDS_OF_A_STUDY, stated_patients
+from cadsearch.imaging.roster import MOST_IDS_OF_A_STUDY, stated_patients, unless_everybodys
 
 FILE_COLUMN: Final = "file"
 
 _FOLDER: Final = "folder"  # all those between the class and the file
-_STATED: Final = "stated"  # the patient whom the file itself names
 _MOST_IMAGES_OF_A_NAME: Final = 8  # a few folders of more, named without a digit, are subtypes
 _FEW_FOLDERS: Final = 10
 _OR_A_TABLE: Final = "list the images in a table, with --images and --image-column"
@@ -65,7 +66,7 @@ def load_folder(
         raise InputError(f"{folder} holds only masks and other files that are no views.")
     left_out = [*others, *(name for name in images if name not in views)]
     warn_of("These files are no views", left_out)
-    table = table.loc[list(views)].assign(**{_STATED: pd.Series(stated_patients(views))})
+    table = table.loc[list(views)].assign(**{STATED_PATIENT: pd.Series(stated_patients(views))})
     table[PATIENT_ID] = _patients(table, layout.patient_column, has_labels=has_labels)
 
     columns = [PATIENT_ID]
@@ -83,7 +84,8 @@ def load_folder(
         need_labels=need_labels,
         **reading,
     )
-    return replace(cohort, name=name_of(folder), notes=(*_notes(table, left_out), *cohort.notes))
+    notes = [note for note in cohort.notes if note != MAYBE_PATIENT_LABELS]  # it has no columns
+    return replace(cohort, name=name_of(folder), notes=(*_notes(table, left_out), *notes))
 
 
 def _row(image: str) -> tuple[str, str, str]:
@@ -115,11 +117,8 @@ def _patients(table: pd.DataFrame, told: str | None, *, has_labels: bool) -> pd.
     told = (told or "").casefold()
     if told not in ("", "none", _FOLDER):
         raise InputError("For a folder of images, --patient-column is either none or folder.")
-    stated = table[_STATED]
     folders = table[_FOLDER].str.partition("/")[0]
-    places = table[LABEL].str.cat(folders, "/")
-    if stated[stated != ""].nunique() == 1 < places[stated != ""].nunique():
-        stated = stated.str[:0]  # one id for everybody, as an anonymiser leaves it
+    stated = unless_everybodys(table[STATED_PATIENT], table[LABEL].str.cat(folders, "/"))
     has_no_classes = not (has_labels or table[_FOLDER].any() or stated.all())
     if has_no_classes and (told == _FOLDER or _are_ids(table[LABEL])):  # new ones: PATIENT/FILE
         folders = table[LABEL]

@@ -28,6 +28,7 @@ from cadsearch.imaging.pictures import (
     read_raster,
     too_large,
 )
+from cadsearch.progress import bar_maker
 
 log = logging.getLogger(__name__)
 
@@ -80,6 +81,15 @@ def in_threads(read: Callable[[Given], Found], items: Iterable[Given]) -> Iterat
             yield from pool(map(delayed(read), items))
     finally:
         ImageFile.LOAD_TRUNCATED_IMAGES = as_set
+
+
+def with_a_bar(
+    title: str, read: Callable[[Given], Found], items: Sequence[Given]
+) -> Iterator[Found]:
+    with bar_maker.get()(title) as update:
+        for done, found in enumerate(in_threads(read, items), start=1):
+            update(done, len(items))
+            yield found
 
 
 def find_images(source: Path, *, may_be_none: bool = False) -> dict[str, Path]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Final, Self
 
+import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
 
 from cadsearch.arrays import NEGATIVE, POSITIVE, UNLABELLED
@@ -267,6 +268,14 @@ def stated_patients(headers: Mapping[str, Header]) -> dict[str, str]:
     shared |= set(filter(_PLACEHOLDER.fullmatch, stated.values()))
     joined = _joined_by_study(stated, headers, shared)
     return {image: "" if patient in shared else patient for image, patient in joined.items()}
+
+
+def unless_everybodys(stated: pd.Series, owners: pd.Series) -> pd.Series:
+    """The stated patients, or "" for all if an anonymiser has left several owners just one id."""
+    is_stated = stated != ""
+    if stated[is_stated].nunique() == 1 < owners[is_stated].nunique():
+        return stated.str[:0]
+    return stated
 
 
 def _joined_by_study(

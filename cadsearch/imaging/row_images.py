@@ -3,12 +3,12 @@
 import hashlib
 import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,13 +21,12 @@ from cadsearch.data.roles import IMAGE_ID
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.imaging.cache import DIGEST, CachedPixels, ImageCache, ScratchPixels, digest_of
 from cadsearch.imaging.dicom import holds_dicom
-from cadsearch.imaging.files import in_threads, read_image
-from cadsearch.imaging.headers import read_header
+from cadsearch.imaging.files import in_threads, read_image, with_a_bar
+from cadsearch.imaging.headers import Header
 from cadsearch.imaging.pictures import PHOTO_SUFFIXES, RASTER_SUFFIXES, NotOnePicture, Picture
 from cadsearch.imaging.resizing import fitted, padded, resized
-from cadsearch.imaging.sources import FileSource, ImageSource, RegionSource
+from cadsearch.imaging.sources import FileSource, ImageSource, RegionSource, with_stated_patients
 from cadsearch.private_folder import private_folder, unless_unwritable
-from cadsearch.progress import bar_maker
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +36,6 @@ _FILES_TRIED_FOR_COLOUR = 50
 _MOST_NAMED = 10
 _PIECES = 16  # of a file that is no picture, which are hashed to tell it from others
 _PIECE_BYTES = 1 << 18
-
-Given = TypeVar("Given")
-Found = TypeVar("Found")
 
 
 class _Outcome(NamedTuple):
@@ -97,7 +93,7 @@ def with_files(
     if is_new and wanted.as_paths:
         wanted = replace(wanted, shape=_PREVIEW, column=column)
     elif is_new:
-        shape = _common_shape(list(filter(None, files.paths)), wanted.longest_side)
+        shape = _common_shape(files.headers, wanted.longest_side)
         wanted = replace(wanted, shape=shape, column=column, padded=True, keeps_extremes=True)
     assert wanted.shape
     paths = np.array([str(path or "") for path in files.paths], object)
@@ -116,21 +112,16 @@ def with_files(
             "slides and other formats, use a learner of your own with 'input: paths'."
         )
     cohort = replace(cohort, views={**cohort.views, PIXELS: outcomes["thumbnail"].copy()})
-    return _noting_faults(cohort, images, files)
+    return _noting_faults(with_stated_patients(cohort, files), images, files)
 
 
-def _common_shape(paths: Sequence[Path], longest_side: int) -> Shape:
+def _common_shape(headers: Mapping[Path, Header], longest_side: int) -> Shape:
     """The least shape that holds each of the files, once their longer sides are equal.
 
     Greys are often saved as colours, so some of the files that may have colour are looked into.
     """
-    all_sides = set()
-    in_colour = []
-    for path, header in zip(paths, _with_a_bar("Image sizes", read_header, paths), strict=True):
-        if all(header.sides):
-            all_sides.add(header.sides)
-        if header.is_colour:
-            in_colour.append(path)
+    all_sides = {header.sides for header in headers.values() if all(header.sides)}
+    in_colour = [path for path, header in headers.items() if header.is_colour]
     if not all_sides:  # reading them will tell why
         return _PREVIEW
     largest = max(map(max, all_sides))
@@ -157,17 +148,8 @@ def _cache_in(workspace: Path | None, wanted: ImageFormat) -> ImageCache | None:
     return None
 
 
-def _with_a_bar(
-    title: str, read: Callable[[Given], Found], items: Sequence[Given]
-) -> Iterator[Found]:
-    with bar_maker.get()(title) as update:
-        for done, found in enumerate(in_threads(read, items), start=1):
-            update(done, len(items))
-            yield found
-
-
 def _read_all(read: Callable[[int], _Outcome], files: FileSource) -> np.ndarray:
-    return np.fromiter(_with_a_bar("Images", read, files.rows), _OUTCOME)
+    return np.fromiter(with_a_bar("Images", read, files.rows), _OUTCOME)
 
 
 def _read_into_cache(cache: ImageCache, files: FileSource, row: int) -> _Outcome:

@@ -6,19 +6,24 @@ image does, and its picture. Where there is none, ``read`` raises an ``InputErro
 
 import math
 import os
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
+import pandas as pd
 
+from cadsearch.arrays import UNLABELLED
 from cadsearch.data.cohort import DETECT, PIXELS, ROI_SHAPE, WINDOWS, Cohort
-from cadsearch.data.images import ImageFormat, Shape
+from cadsearch.data.images import STATED_PATIENT, ImageFormat, Shape
 from cadsearch.data.roles import IMAGE_ID, ROI
 from cadsearch.errors import InputError, listed
 from cadsearch.imaging.dicom import has_window
-from cadsearch.imaging.files import ImageNames, find_images, read_image
+from cadsearch.imaging.files import ImageNames, files_below, find_images, read_image, with_a_bar
+from cadsearch.imaging.headers import Header, read_header
 from cadsearch.imaging.pictures import Picture
 from cadsearch.imaging.regions import DESCRIPTOR_NAMES
+from cadsearch.imaging.roster import stated_patients, unless_everybodys
 
 
 class RegionSource:
@@ -99,6 +104,11 @@ class FileSource:
     def preprocessing(self) -> str:
         return WINDOWS if any(has_window(path) for path in self.paths if path) else ""
 
+    @cached_property
+    def headers(self) -> dict[Path, Header]:
+        paths = list(filter(None, self.paths))
+        return dict(zip(paths, with_a_bar("Image headers", _header_of, paths), strict=True))
+
     def name(self, row: int) -> str:
         return str(self.paths[row] or self._written[row] or f"row {self._lines[row] + 1}")
 
@@ -129,6 +139,27 @@ class FileSource:
 
 
 ImageSource = RegionSource | FileSource
+
+
+def with_stated_patients(cohort: Cohort, files: FileSource) -> Cohort:
+    """The cohort with the patient whom each row's file names, whatever its own ids say.
+
+    Without labels there is no figure to flatter, so no header is read.
+    """
+    if (cohort.patient_labels == UNLABELLED).all():
+        return cohort
+    by_file = stated_patients({path.as_posix(): each for path, each in files.headers.items()})
+    stated = pd.Series([by_file[path.as_posix()] if path else "" for path in files.paths])
+    stated = unless_everybodys(stated, pd.Series(cohort.visits.persons[cohort.candidate_patients]))
+    if not stated.any():
+        return cohort
+    column = {STATED_PATIENT: stated.mask(stated == "").to_numpy()}
+    return replace(cohort, candidates=cohort.candidates.assign(**column))
+
+
+def _header_of(path: Path) -> Header:
+    """That of a file, or of the first in a folder of slices."""
+    return read_header(min(files_below(path), default=path) if path.is_dir() else path)
 
 
 def _exists(path: Path) -> bool:

@@ -197,6 +197,11 @@ def test_a_model_of_images_reads_the_folder_too(tmp_path, put):
     assert cohort.images.are_usable.tolist() == [True] * 3
 
 
+def test_a_folder_gets_no_advice_on_columns(tmp_path, put):
+    put(*(f"sick/P{n}/{view}.png" for n in range(5) for view in "abc"), "well/P9/a.png")
+    assert not load_folder(tmp_path, TableLayout(positive="sick"), image_column="file").notes
+
+
 def test_only_the_ids_that_files_state_can_be_shared_with_a_test_folder(put, tmp_path):
     put("sick/0.png", "well/0.png")
     put("sick/1.dcm", PatientID="A7")
