@@ -144,7 +144,8 @@ class Cohort:
             ``split`` (``train``, ``val`` or ``test``) and kept columns.
         candidates: Has ``patient`` (a position in ``patients``), ``label`` (1, 0 or -1) and
             ``row`` (its position in the source), and may have ``image_id``, ``lesion_id`` and
-            ``roi_xywh`` (text, null where there is none).
+            ``roi_xywh`` (text, null where there is none). It may also have ``stated_patient``,
+            the id in an image file's own header, which must not be stored.
         views: ``features`` is float32, NaN where missing, and may have no columns.
             ``pixels``, where there are ROIs, is float32 in [0, 1].
         feature_names: The columns of the ``features`` view.

@@ -12,6 +12,7 @@ from scipy.special import bdtrc
 from cadsearch.arrays import NEGATIVE, POSITIVE, ArrayRecord, Indices, Mask, Matrix
 from cadsearch.caveats import Caveat, caveat
 from cadsearch.data.cohort import FEATURES, PIXELS, Cohort, fingerprint_rows, first_alike
+from cadsearch.data.images import STATED_PATIENT
 from cadsearch.data.likeness import (
     MOST_EXTREMES,
     Fingerprints,
@@ -33,6 +34,7 @@ _MOST_GAIN_BY_SHUFFLING = 1.5
 _BYTES_PER_EXTREME = 48  # at the peak of the search for rounded copies, as measured
 _BYTES_PER_PATIENT = 300
 _MOST_NAMED = 3
+_NAMED_ALIKE = " Where DICOM headers name one patient under several ids, give them one id instead."
 
 
 # Knowing patients again in other data, without their ids
@@ -159,10 +161,11 @@ def _identifying(by_row: Fingerprints, patients: Indices, count: int) -> Fingerp
 # One person who was entered under several ids
 
 
-def originals(rows: Rows, by_row: Fingerprints, is_positive: Mask) -> Indices:
+def originals(rows: Rows, by_row: Fingerprints, is_positive: Mask, *known: Indices) -> Indices:
     """For each patient, the first who is evidently the same person, or else themselves.
 
     That shows in rows that are copies, exact or rounded, or in values that never change.
+    ``known`` are pairs of patients who are one person for other reasons.
     """
     width = rows.values.shape[1]
     by_patient = 4 * width + _BYTES_PER_EXTREME * min(width, MOST_EXTREMES) + _BYTES_PER_PATIENT
@@ -177,11 +180,26 @@ def originals(rows: Rows, by_row: Fingerprints, is_positive: Mask) -> Indices:
     rare = np.flatnonzero(is_rare)
     rounded = PatientExtremes.of(rows).telling_pairs()
     identical = [rare, rare[first_alike(exact[rare])]]
-    pairs = np.hstack([identical, *rounded, returning(rows, is_positive)])
+    pairs = np.hstack([identical, *rounded, returning(rows, is_positive), *known])
     links = scipy.sparse.coo_array(
         (np.ones(pairs.shape[1], bool), tuple(pairs)), shape=(rows.count,) * 2
     )
     return first_alike(scipy.sparse.csgraph.connected_components(links, directed=False)[1])
+
+
+def named_alike(*cohorts: Cohort) -> Indices:
+    """Two rows of persons whose image files name one patient, the earlier in the second row.
+
+    The persons of several cohorts are numbered on, as if they were one.
+    """
+    starts = np.cumsum([0, *(len(cohort.by_person.patients) for cohort in cohorts)])
+    persons = np.concatenate(
+        [x.by_person.candidate_patients + start for x, start in zip(cohorts, starts, strict=False)]
+    )
+    stated = pd.concat([x.candidates.reindex(columns=[STATED_PATIENT]) for x in cohorts])
+    rows = stated.assign(person=persons).dropna()
+    pairs = np.array([rows["person"], rows.groupby(STATED_PATIENT)["person"].transform("min")], int)
+    return pairs[:, pairs[0] != pairs[1]]
 
 
 def _repeat_too_often(rows: Rows, exact: Fingerprints) -> bool:
@@ -218,7 +236,8 @@ def originals_in(cohort: Cohort) -> Indices:
     whole = cohort.by_person
     if whole.people is not None:
         return whole.people_numbers
-    return originals(rows_of(whole), whole.row_fingerprints, whole.patient_labels == POSITIVE)
+    is_positive = whole.patient_labels == POSITIVE
+    return originals(rows_of(whole), whole.row_fingerprints, is_positive, named_alike(whole))
 
 
 def with_people(cohort: Cohort) -> Cohort:
@@ -241,18 +260,20 @@ def on_people(cohort: Cohort) -> list[Caveat]:
 
 def require_distinct(cohort: Cohort, source: str, remedy: str = "") -> Mask:
     """Refuse copies of positive patients, and return the other copies, which support no bound."""
-    first = originals_in(cohort)
-    is_positive = cohort.by_person.patient_labels == POSITIVE
+    whole = cohort.by_person
+    first = originals_in(whole)
+    is_positive = whole.patient_labels == POSITIVE
     copies = first != np.arange(len(first))
     voiding = np.flatnonzero(copies & (is_positive | is_positive[first]))
     if len(voiding):
-        ids = cohort.by_person.patient_ids
+        ids = whole.patient_ids
         named = ", ".join(
             f"{ids[each]!r} of {ids[first[each]]!r}" for each in voiding[:_MOST_NAMED]
         )
         raise InputError(
             f"{len(voiding):,} patients in {source} are copies of others, such as {named}. A "
             f"threshold's promise counts each positive once, so remove the copies{remedy}."
+            + (_NAMED_ALIKE if named_alike(whole).size else "")
         )
     return np.asarray(copies[cohort.visits.persons])
 
@@ -260,11 +281,18 @@ def require_distinct(cohort: Cohort, source: str, remedy: str = "") -> Mask:
 def unfit_to_test(training: Cohort, test: Cohort) -> Mask:
     """The patients of ``--test`` who are copies of a training patient, or of one another.
 
-    The file is refused if a positive is among them.
+    The file is refused if a positive is among them, or if its images name a training patient.
     """
     persons = test.visits.persons
     training = training.by_person
     test = test.by_person
+    later, earlier = named_alike(training, test) - len(training.patients)
+    if len(again := test.patients.index[np.unique(later[(later >= 0) & (earlier < 0)])]):
+        raise InputError(
+            f"{len(again):,} patients of --test, such as {again[0]!r}, have images whose DICOM "
+            "headers name a patient of --data. Remove them from one side, or make the headers' "
+            "ids differ if they are different people."
+        )
     both = rows_of(training).followed_by(rows_of(test))
     by_row = np.r_[training.row_fingerprints, test.row_fingerprints]
     first = originals(both, by_row, np.r_[training.patient_labels, test.patient_labels] == POSITIVE)

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Mapping
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +19,7 @@ from cadsearch.errors import CadsearchError
 from cadsearch.imaging.weights import Weights, find_weights
 from cadsearch.models.bags import Bags
 from cadsearch.models.base import EpochLearner, epoch_seed, seeded_globally
-from cadsearch.models.network import Network
+from cadsearch.models.network import Framing, Network
 from cadsearch.models.training_set import TrainingSet
 from cadsearch.spec.methods import USUAL_BACKBONE
 
@@ -86,15 +87,18 @@ class FineTune(EpochLearner):
         self._images = training.images
         self._bags = Bags.of(training)
         weights = (self.backbones or {}).get(self.backbone) or find_weights(self.backbone)
+        saved = (
+            torch.load(io.BytesIO(checkpoint), self.device, weights_only=True) if checkpoint else {}
+        )
+        framing = Framing(*saved["framing"]) if saved else None
         with seeded_globally(self.random_state):
-            network = Network.for_images(weights, self._images.sides, self.size)
+            network = Network.for_images(weights, self._images.sides, self.size, framing)
         self.network_ = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimiser = self._new_optimiser()
         self._precision = training_precision(self.device)
         self._scaler = torch.amp.GradScaler(self.device, enabled=self._precision == torch.float16)
-        if checkpoint:
-            states = torch.load(io.BytesIO(checkpoint), self.device, weights_only=True)
-            for part, state in zip(self._stateful_parts(), states, strict=True):
+        if saved:
+            for part, state in zip(self._stateful_parts(), saved["states"], strict=True):
                 part.load_state_dict(state)
         return self.epochs
 
@@ -117,7 +121,8 @@ class FineTune(EpochLearner):
 
     def checkpoint(self) -> bytes:
         saved = io.BytesIO()
-        torch.save([part.state_dict() for part in self._stateful_parts()], saved)
+        states = [part.state_dict() for part in self._stateful_parts()]
+        torch.save({"framing": astuple(self.network_.framing), "states": states}, saved)
         return saved.getvalue()
 
     def finish(self) -> None:

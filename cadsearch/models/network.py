@@ -56,13 +56,18 @@ class Network(torch.nn.Module):
             self.head = _Head(backbone.width)
 
     @classmethod
-    def for_images(cls, weights: Weights, sides: Sides, size: int | None) -> Self:
+    def for_images(
+        cls, weights: Weights, sides: Sides, size: int | None, tried: Framing | None = None
+    ) -> Self:
         """A network for images of that height and width, whose longer side it scales to ``size``.
 
         By default that is the backbone's own, or less if the images have no detail for it.
+        ``tried`` is the framing found by an earlier call, which spares a pass at full size.
         """
         enough = max(_STRIDE * math.ceil(max(sides) / _STRIDE), _LEAST_SIZE)
         backbone = Backbone(weights, enough=enough)
+        if tried:
+            return cls(backbone, tried)
         for framing in _framings(backbone, scaled_to(sides, size or backbone.size)):
             network = cls(backbone, framing)
             try:

@@ -19,6 +19,7 @@ from cadsearch.data.layout import TableLayout
 from cadsearch.data.loading import Data, stated_ids, with_known_labels
 from cadsearch.data.people import (
     on_people,
+    repeats_in,
     unfit_to_hold_out,
     unfit_to_test,
     with_people,
@@ -88,7 +89,8 @@ class Partition:
         """The positives who would count with ``--nested``, if that is open to the user."""
         if not isinstance(self.design, HeldOutShare):
             return None
-        return sum(side["positive_patients"] for side in self.counts().values())
+        distinct = self.search.select(~repeats_in(self.search))
+        return sum(side.counts()["positive_patients"] for side in (distinct, self.holdout))
 
     def counts(self) -> dict[str, dict[str, int]]:
         return {"search": self.search.counts(), "holdout": self.holdout.counts()}

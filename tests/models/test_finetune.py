@@ -104,6 +104,14 @@ def test_bags_larger_than_a_batch_train_the_same_when_restored(resnet):
     assert first.learn_epoch(1) == second.learn_epoch(1)
 
 
+def test_a_restored_network_keeps_its_framing_without_trying_it_again(backbone, monkeypatch):
+    first, second = (FineTune(str(backbone), size=250) for _ in range(2))
+    first.begin(training_set())
+    monkeypatch.delattr("cadsearch.imaging.backbone.Backbone.require_shape")
+    second.begin(training_set(), first.checkpoint())
+    assert second.network_.framing == first.network_.framing
+
+
 def test_a_turn_keeps_a_disc_round_in_an_oblong_image():
     rows, columns = np.ogrid[:60, :240]
     disc = torch.tensor(np.hypot(rows - 29.5, columns - 119.5) < 10).float().expand(20, 1, 60, 240)

@@ -15,6 +15,12 @@ from cadsearch.data.parsing.patients import Patients
 from cadsearch.data.parsing.table import LINES_PER_FILE, SourceTable
 from cadsearch.errors import listed
 
+MAYBE_PATIENT_LABELS: Final = Note(
+    NoteKind.LABELS,
+    "Every candidate of every positive patient is positive. If the labels describe "
+    "patients, not candidates, name their column with --patient-label-column.",
+)
+
 _MARK: Final = r"[\s\u200b-\u200d\ufeff_\u2010-\u2015-]"
 _ID_SPELLINGS: Final[dict[str, Callable[[str], str]]] = {
     "Unicode form": partial(unicodedata.normalize, "NFKC"),
@@ -96,8 +102,4 @@ def on_patients(whom: str, labels: Labels, patients: Indices, candidates: Labels
     is_sick = labels == POSITIVE
     of_sick = candidates[is_sick[patients]]
     if len(of_sick) > 2 * np.count_nonzero(is_sick) >= 10 and (of_sick == POSITIVE).all():
-        yield Note(
-            NoteKind.LABELS,
-            "Every candidate of every positive patient is positive. If the labels describe "
-            "patients, not candidates, name their column with --patient-label-column.",
-        )
+        yield MAYBE_PATIENT_LABELS
