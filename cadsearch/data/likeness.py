@@ -114,14 +114,19 @@ class PatientExtremes:
 
     def matches(self, others: Self) -> Iterator[tuple[Rounding, Indices, Indices]]:
         """Each rounding within which any of the others agree with these, and both their places."""
+        ours = self._distinct
         theirs = np.arange(len(others.patients))
         for rounding in ROUNDINGS:
-            nearest = _nearest(self._tree(self._distinct, rounding), others._tree(theirs, rounding))
-            is_found = nearest < len(self._distinct)
+            tree = self._tree(ours, rounding)
+            nearest = _nearest(tree, others._tree(theirs, rounding))
+            is_found = nearest < len(ours)
             if not is_found.any():
                 return
             theirs = theirs[is_found]
-            yield rounding, self._distinct[nearest[is_found]], theirs
+            yield rounding, ours[nearest[is_found]], theirs
+            # Only those who agree with somebody here can do so within a finer rounding.
+            distinct = theirs[others._twins[theirs] == theirs]
+            ours = ours[_nearest(others._tree(distinct, rounding), tree) < len(distinct)]
 
     def telling_pairs(self) -> Iterator[Indices]:
         """Arrays of two rows of patients, who agree within a rounding as no strangers would."""
