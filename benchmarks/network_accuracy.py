@@ -1,6 +1,7 @@
 """What fine-tuning learns: python -m benchmarks.network_accuracy NAME... [--release FOLDER].
 
 digit-bags, breast-bags: bags of eight, of which a positive one has one image of the other class.
+every-digit-bags: the seed is also the positive digit, so ten seeds try them all.
 large-bags: the same with 64 digits, of which a batch takes eight.
 digit-labels, breast-labels: the bags of eight with each image's own label, which is their ceiling.
 whole-bags: bags of four breast images, all of one class.
@@ -46,12 +47,13 @@ def breasts() -> tuple[Part, Part]:
     return training, test
 
 
-def digits() -> tuple[Part, Part]:
-    """scikit-learn's handwritten digits, in which a 9 is positive."""
+def digits(positive: int = 9) -> tuple[Part, Part]:
+    """The two halves of scikit-learn's handwritten digits."""
     found = load_digits()
     images = np.uint8(found.images * 255 / 16)
+    is_positive = found.target == positive
     half = len(images) // 2
-    return (images[:half], found.target[:half] == 9), (images[half:], found.target[half:] == 9)
+    return (images[:half], is_positive[:half]), (images[half:], is_positive[half:])
 
 
 def bags(
@@ -78,7 +80,7 @@ def bags(
     return {
         "images": images[places],
         "labels": labels if own_labels else np.repeat(labels.any(1, keepdims=True), each, 1),
-        "size": np.array(0),
+        "size": np.array(64),
         "epochs": np.array(4),
         "test_images": test_images,
         "test_bags": test_bags,
@@ -110,6 +112,7 @@ def lesions(seed: int, *, count: int = 96, tested: int = 60, size: int = LONG) -
 
 TASKS: dict[str, Callable[[int], Task]] = {
     "digit-bags": partial(bags, digits),
+    "every-digit-bags": lambda seed: bags(partial(digits, seed % 10), seed),
     "breast-bags": partial(bags, breasts),
     "large-bags": partial(bags, digits, count=40, each=64),
     "digit-labels": partial(bags, digits, own_labels=True),

@@ -31,7 +31,7 @@ training = TrainingSet(
     images=Images(task["images"].reshape(-1, 1, *sides)),
 )
 FineTune = resolve_name(find_method("learner", "finetune").implementation)  # it has moved
-learner = FineTune(epochs=int(task["epochs"]), size=int(task["size"]) or None, random_state=seed)
+learner = FineTune(epochs=int(task["epochs"]), size=int(task["size"]), random_state=seed)
 started = time.process_time()
 learner.learn(training)
 spent = time.process_time() - started

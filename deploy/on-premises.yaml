@@ -1,4 +1,4 @@
-# A Ray cluster on your own hosts, over SSH. See docs/guides/cluster.md.
+# A Ray cluster on your own hosts, over SSH. See docs/clusters.md.
 #
 #   pip wheel --no-deps --wheel-dir dist .
 #   ray up deploy/on-premises.yaml --disable-usage-stats

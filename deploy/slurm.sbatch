@@ -1,6 +1,6 @@
 #!/bin/bash
 # One job that starts Ray on its nodes, runs a cadsearch command there, and resumes it when the job
-# is requeued or nears its time limit. See docs/guides/cluster.md.
+# is requeued or nears its time limit. See docs/clusters.md.
 #
 #   sbatch --nodes=4 --cpus-per-task=16 deploy/slurm.sbatch sweep screen --data cohort.csv
 #

@@ -1,4 +1,4 @@
-"""Runs the guides' commands. To show what they print now: python -m tests.guides [GUIDE...]
+"""Runs the manual's examples. To show what they print now: python -m tests.guides [PAGE...]
 
 A ``text`` block shows some whole lines of what the ``sh`` block before it prints. To show another
 line, add its first few words. Commands in ``bash`` blocks need other data, and are not run.
@@ -16,14 +16,14 @@ from tempfile import TemporaryDirectory
 from tests.running import Cadsearch
 
 ROOT = Path(__file__).parents[1]
-GUIDES = ROOT / "docs" / "guides"
-# The guides that are run, each with the public data that it reads.
+GUIDES = ROOT / "docs"
+# The pages that are run, each with the public data that it reads.
 DATA_OF = {
-    "new-hospital": [],
-    "own-model": [],
-    "paper": ["heart/heart_disease_uci.csv"],
-    "table": [],
-    "two-papers": [],
+    "in-use": [],
+    "own-models": [],
+    "papers": [],
+    "report": ["heart/heart_disease_uci.csv"],
+    "tutorial": [],
     "visits": [],
 }
 BLOCK = re.compile(r"^```(?P<language>\w+)\n(?P<body>.*?)^```", re.DOTALL | re.MULTILINE)

@@ -42,7 +42,7 @@ enough sick patients for the promise. Score by `roc_auc` or `recall`, since accu
 `y` must be 0 and 1, and a column of `X` may not have a role's name, such as `label`, `patient_id`
 or `split`. For several candidates to a patient, or to learn from earlier visits, use `sweep`."""
 
-_TABLE = "The table's options are [with the data formats](data.md#flags)."
+_TABLE = "The table's options are [with the data formats](data.md#columns)."
 _GROUPS = [
     each for each in (*options.SWEEP_OPTIONS, options.TrustOptions) if each is not TableLayout
 ]
