@@ -17,6 +17,7 @@ NAMES = (
     "networks",
     "gpu",
     "image_memory",
+    "imaging",
     "reading",
     "two_workers",
     "cluster",
