@@ -19,8 +19,12 @@ NAMES = (
     "image_memory",
     "imaging",
     "reading",
+    "scoring",
+    "explaining",
+    "reports",
     "two_workers",
     "cluster",
+    "growth",
     "scale",
     "driver",
 )
