@@ -133,7 +133,8 @@ class Assessor:
 
     def groups_in_full(self, stored: Assessment, asked: Sequence[str]) -> dict[str, list[Group]]:
         """The groups of an assessment, with none joined or withheld in the columns asked for."""
-        found = stored.groups_by_column | {column: [] for column in stored.withheld_columns}
+        withheld: dict[str, list[Group]] = {column: [] for column in stored.withheld_columns}
+        found = stored.groups_by_column | withheld
         for column in found:
             if name_key(column) in map(name_key, asked):
                 values = self._verified_values(column)

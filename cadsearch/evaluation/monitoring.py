@@ -11,6 +11,7 @@ from cadsearch.arrays import NEGATIVE, POSITIVE, Floats, Indices, Labels, Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.groups import FEWEST_PATIENTS
 from cadsearch.data.visits import Visits
+from cadsearch.errors import InputError
 from cadsearch.evaluation.audit import (
     BEYOND_CHANCE,
     are_all_audited,
@@ -26,6 +27,7 @@ from cadsearch.metrics.threshold import CLEARS_NOBODY, Threshold
 from cadsearch.screening.thresholds import cleared_by, cuts_for
 
 _ENOUGH_PATIENTS = 100  # for a period of their own, whatever their decisions
+_MOST_STEPS = 5000  # each takes a pass over all the patients
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,11 @@ class Periods:
         """
         is_dated = dates.dtype.kind == "M"
         steps, values = pd.factorize(dates.dt.to_period("M") if is_dated else dates, sort=True)
+        if len(values) > _MOST_STEPS:
+            raise InputError(
+                f"The column of --over has {len(values):,} different values, and the most is "
+                f"{_MOST_STEPS:,}. Give dates, or count the time in months, weeks or days."
+            )
         titles = [str(each) if is_dated else f"{each:.12g}" for each in values]
         starts = [0]
         for step in range(len(values)):

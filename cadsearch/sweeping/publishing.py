@@ -152,7 +152,7 @@ def describe_model(store: Store, name: str) -> None:
     versions = [each for each in reversed(Registry(store).versions()) if each.name == name]
     ledger = sweep_of(store, versions[0]) if versions else None
     paragraphs = descriptions.of_registered_model(
-        ledger and ledger.facts,
+        ledger.facts if ledger else None,
         versions[0].tags.get(tags.CALIBRATED_ON) if versions else None,
         Links(_sources(store, versions[0]) if versions else {}),
         {uri_of(each): _evaluations(store, each) for each in versions},

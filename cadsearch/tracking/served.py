@@ -107,7 +107,9 @@ class ServedScreener:
             log.warning(warning)
             decisions["warning"] = warning
         if "probability" in decisions:  # JSON has no NaN
-            decisions["probability"] = decisions["probability"].to_numpy(object, na_value=None)
+            risks = decisions["probability"].to_numpy(object)
+            risks[pd.isna(risks)] = None
+            decisions["probability"] = risks
         # JSON has no infinity, and a null would compare as below the threshold in most languages.
         decisions["score"] = np.minimum(decisions["score"].to_numpy(), sys.float_info.max)
         return decisions

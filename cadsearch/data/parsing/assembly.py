@@ -123,7 +123,8 @@ def assemble(name: str, contents: Contents, layout: TableLayout, request: Reques
 
     rows = slice(None) if request.image_column else _candidate_rows(views, patients.of_row)
     views = {view: values[rows] for view, values in views.items()}
-    candidates = {"patient": patients.of_row, LABEL: labels, "row": np.arange(len(labels))}
+    candidates: dict[str, np.ndarray] = {"patient": patients.of_row, LABEL: labels}
+    candidates["row"] = np.arange(len(labels))
     candidates |= _candidate_text(contents.special, labels)
     notes += observations.on_values(views, features.names, persons.of_row[rows])
     whom = "Visits" if visits else "Patients"

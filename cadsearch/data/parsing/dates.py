@@ -68,13 +68,13 @@ def read_moments(cells: Sequence[str], refusal: Refusal) -> Floats:
     """Dates, times of day, or both, as days since 1970. No cell may be empty."""
     day_of_cell, clock_of_cell = np.array(list(map(_day_and_clock, cells)), object).T
     day_codes, days = pd.factorize(day_of_cell)
-    dates = _days(list(days), lambda day, why: refusal(cells[np.argmax(day_of_cell == day)], why))
+    dates = _days(list(days), lambda day, why: refusal(cells[list(day_of_cell).index(day)], why))
     moments = (_in_days(dates) if dates.dtype.kind == "M" else np.nan_to_num(dates))[day_codes]
     if any(clock_of_cell):
         clock_codes, clocks = pd.factorize(clock_of_cell)
         times = pd.to_datetime("1970-01-01 " + clocks, format="mixed", utc=True, errors="coerce")
         moments += _in_days(times.tz_localize(None).to_numpy())[clock_codes]
-    for at in np.flatnonzero(np.isnan(moments)):
+    for at in np.flatnonzero(np.isnan(moments)).tolist():
         raise refusal(cells[at], f"{shown(cells[at])} is not a date and a time. {DATES_REMEDY}")
     return np.asarray(moments)
 
