@@ -5,10 +5,8 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from io import BytesIO
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,8 +19,7 @@ from benchmarks.accuracy.environment import ROOT, autogluon_python
 from benchmarks.promise.entrant import OPTIONS, SENSITIVITY
 from benchmarks.promise.studies import PUBLIC, SIMULATED, Study, study_of
 
-RELEASE = "4cb72cc"
-WAYS = ("cadsearch", "release", "autogluon")
+WAYS = ("cadsearch", "holdout", "autogluon")
 BATCH = 16  # studies in one process, which loads its libraries once
 
 
@@ -58,21 +55,18 @@ def main(words: list[str]) -> None:
         wanted = [cell for cell in wanted if cell not in done]
         batches += [wanted[first : first + BATCH] for first in range(0, len(wanted), BATCH)]
     batches.sort(key=lambda batch: batch[0].seed)
-    with TemporaryDirectory() as release, ThreadPoolExecutor(given.jobs) as pool:
-        archive = subprocess.check_output(["git", "archive", RELEASE, "cadsearch"], cwd=ROOT)
-        with tarfile.open(fileobj=BytesIO(archive)) as files:
-            files.extractall(release, filter="data")
-        for rows in pool.map(lambda batch: run(batch, release), batches):
+    with ThreadPoolExecutor(given.jobs) as pool:
+        for rows in pool.map(run, batches):
             with given.results.open("a") as results:
                 results.writelines(json.dumps(row) + "\n" for row in rows)
     results = pd.read_json(given.results, lines=True)
     print((failures if given.simulated else cleared)(results[results["cohort"].isin(cohorts)]))
 
 
-def run(cells: Sequence[Cell], release: str) -> list[dict[str, Any]]:
+def run(cells: Sequence[Cell]) -> list[dict[str, Any]]:
     way = cells[0].way
     environment = os.environ | dict.fromkeys(THREAD_LIMITS, "1")
-    environment["PYTHONPATH"] = release if way == "release" else str(ROOT)
+    environment["PYTHONPATH"] = str(ROOT)
     environment.pop("MLFLOW_TRACKING_URI", None)
     python = autogluon_python() if way == "autogluon" else sys.executable
     with TemporaryDirectory() as scratch:

@@ -27,7 +27,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "cadsearch": {},
     "4-trials": {"trials": 4},
     "16-trials": {"trials": 16},
-    "release": {},
+    "holdout": {},
 }
 
 
@@ -37,7 +37,7 @@ def swept(way: str, known: pd.DataFrame) -> tuple[pd.DataFrame, float]:
     options = COMMON | OPTIONS[way]
     if "visit" in known:
         options["visit_column"] = "visit"
-    if way == "release":
+    if way == "holdout":
         options["holdout"] = held_out_share(known)
     result = cadsearch.sweep("screen", "known.parquet", **options)
     assert result.outcome.specificity is not None

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.monitoring import CLINICS, Clinic, coverage, month_of_failure, simulate
 from cadsearch.data.visits import Visits
+from cadsearch.errors import InputError
 from cadsearch.evaluation.audit import are_cut_at_the_threshold
 from cadsearch.evaluation.counting import Counted
 from cadsearch.evaluation.monitoring import Periods
@@ -145,3 +146,9 @@ def test_a_month_of_few_patients_joins_its_neighbour():
     periods = Periods.of(dates, np.arange(len(dates)) % 2 == 0, Visits.one_each(len(dates)))
     assert periods.names == ["2025-01 to 2025-02", "2025-03", "2025-05 to 2025-06"]
     assert [each.sum() for each in periods] == [45, 40, 43]
+
+
+def test_a_time_of_its_own_for_each_of_many_patients_is_refused():
+    times = pd.Series(np.arange(6000.0))
+    with pytest.raises(InputError, match="6,000 different values"):
+        Periods.of(times, np.arange(6000) % 2 == 0, Visits.one_each(6000))
