@@ -25,6 +25,11 @@ _FIRST_WITH_SHARED_TRIALS = 4  # before it, each outer fold had trials of its ow
 _LAST_WITHOUT_VERDICTS = 3
 
 
+def keeps_costly_members(versions: dict[str, str]) -> bool:
+    """Whether a sweep began before members had to earn their cost, and so keeps them all."""
+    return versions["cadsearch"].startswith(("0.1.", "0.2.", "0.3."))
+
+
 def require_resumable(sweep: str, format_version: int, *, is_nested: bool) -> None:
     if format_version >= (_FIRST_WITH_SHARED_TRIALS if is_nested else _FIRST_RESUMABLE_FORMAT):
         return

@@ -97,8 +97,16 @@ def contenders(trials: Iterable[Trial], spec: Specification) -> list[Trial]:
 class Builder:
     """The maker of one search's models: by default, of the sweep's own search."""
 
-    def __init__(self, fits: Fits, spec: Specification, search: Search | None = None) -> None:
+    def __init__(
+        self,
+        fits: Fits,
+        spec: Specification,
+        search: Search | None = None,
+        *,
+        keeps_costly_members: bool = False,
+    ) -> None:
         self._fits = fits
+        self._keeps_costly_members = keeps_costly_members
         self._data = fits.context.data
         self._search = search or self._data.search
         self._spec = spec.model_copy(update={"folds": len(self._search.folds) // spec.repeats})
@@ -239,6 +247,8 @@ class Builder:
         are_votes = [self._gives_votes(trial) for trial in candidates]
 
         def work(members: Indices) -> Floats:
+            if self._keeps_costly_members:
+                return np.zeros(len(members))
             rows_each = self._data.rows.per_patient()[self._search.whole.trains].mean()
             return scoring_work(self._pipelines([candidates[n] for n in members]), rows_each)
 

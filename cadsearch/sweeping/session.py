@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from cadsearch.evaluation.records import Outlook, Trial
 from cadsearch.evaluation.results import Holdout, RunnerUp, SweepResult
+from cadsearch.legacy import records as legacy
 from cadsearch.models.external.trust import Untrusted
 from cadsearch.private_folder import private_folder, run_folder, unless_unwritable
 from cadsearch.reporting.sentences import data_name, unscored_positives
@@ -57,7 +58,7 @@ class Session:
             ledger.running(),
             self._fold_store(ledger) as folds,
         ):
-            builder = Builder(Fits(plan.context, self.executor, folds), plan.spec)
+            builder = self._builder(plan, ledger, folds)
             ended = self._complete_trials(plan, ledger, folds, on_progress)
             trials = [trial for trial in ended if trial.number < plan.budget or not in_study]
             ledger.lease.require_held()
@@ -115,9 +116,12 @@ class Session:
             ledger = Sweeps(self.store).named(result.sweep)
             trials = [trial for trial in ledger.trials() if trial.number < plan.budget]
             with self._fold_store(ledger) as folds:
-                return rebuilt(
-                    plan, trials, Builder(Fits(plan.context, self.executor, folds), plan.spec)
-                )
+                return rebuilt(plan, trials, self._builder(plan, ledger, folds))
+
+    def _builder(self, plan: Plan, ledger: Ledger, folds: FoldStore) -> Builder:
+        fits = Fits(plan.context, self.executor, folds)
+        keeps = legacy.keeps_costly_members(ledger.facts.versions)
+        return Builder(fits, plan.spec, keeps_costly_members=keeps)
 
     @contextmanager
     def _fold_store(self, ledger: Ledger) -> Iterator[FoldStore]:

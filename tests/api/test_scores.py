@@ -16,7 +16,7 @@ READING = {"patient_column": "mrn", "label_column": "sick", "keep": "side"}
 BLEND = """
 missing: learn
 ensemble: 2
-learner: [{name: logistic}, {name: extra-trees, trees: 20}]
+learner: [{name: logistic}, {name: svm}]
 """
 
 
