@@ -46,12 +46,12 @@ def unchosen(space: str, trials: int) -> dict[str, Any]:
     from cadsearch.evaluation.cross_validation import Trainer
     from cadsearch.screening.pipeline import Ensemble, Scale
     from cadsearch.screening.screener import Screener
-    from cadsearch.search.sampling import OptunaStudy
+    from cadsearch.search.sampling import Sampler
 
     started = time.process_time()
     plan = planned(space, "swept.parquet", **ANY_LEAK)
     trainer, folds = Trainer(plan.context), plan.context.data.folds
-    study, members, scales = OptunaStudy(plan.space, "random", plan.spec.seed), [], []
+    study, members, scales = Sampler(plan.space, "random", plan.spec.seed), [], []
     for params in map(study.ask, range(trials)):
         members.append(own := [trainer.fit(params, fold) for fold in folds])
         scores = np.concatenate([x.patients for x in map(trainer.validate, own, folds)])

@@ -1,3 +1,4 @@
+import shutil
 import signal
 
 import pytest
@@ -24,6 +25,8 @@ def test_a_sweep_resumes_after_a_long_outage_and_rides_out_short_ones(server, po
         server.kill()
     assert "still does not answer after 3 s" in job.ends(1, within=200).err
     assert "still does not answer after 5 s" in clinic.sweep(*flags).ends(1).err
+    # It went on fitting while it retried, and how far it got depends on the machine.
+    shutil.rmtree(clinic.folder / ".cadsearch" / "runs")
 
     server.start()
     clinic.environment = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}

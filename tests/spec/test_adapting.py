@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from cadsearch.search.sampling import OptunaStudy
+from cadsearch.search.sampling import Sampler
 from cadsearch.spec.configurations import adapted
 from cadsearch.spec.space_files import load_space
 
@@ -26,9 +26,9 @@ def test_values_move_to_the_nearest_that_the_space_has():
 def test_the_sampler_accepts_whatever_is_adapted(on_grid):
     spaces = [load_space("adaboost", {}), load_space("fpt-adaboost", NARROW)]
     for earlier, later in itertools.product(spaces, repeat=2):
-        study = OptunaStudy(later, "tpe", 0)
+        study = Sampler(later, "tpe", 0)
         for number in range(5):
-            params = OptunaStudy(earlier, "random", 0).ask(number)
+            params = Sampler(earlier, "random", 0).ask(number)
             result = adapted(params, later, on_grid=on_grid)
             study.add(number, result)
             if on_grid:
