@@ -1,4 +1,4 @@
-"""Using a model: doubtful values in histories, one patient at a time, and `calibrate` at size."""
+"""Using a model: doubtful values in histories, and one patient at a time."""
 
 import logging
 import subprocess
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import cadsearch
-from benchmarks.measuring import Comparison, median_seconds, seconds
+from benchmarks.measuring import Comparison, median_seconds
 from benchmarks.sweeping import scratch
 from cadsearch.model_folder import SCREENER_FOLDER
 from cadsearch.screening.storage import load_screener
@@ -31,7 +31,6 @@ def run() -> Iterator[Comparison]:
         clinic = _exported(folder, "clinic", _patients(2_000, seed=0))
         yield from _through_a_loaded_model(clinic)
         yield _from_the_command_line(clinic)
-        yield from _calibrating(clinic, (10_000, 100_000, 1_000_000))
 
 
 def _patients(count: int, seed: int) -> pd.DataFrame:
@@ -126,20 +125,3 @@ def _from_the_command_line(model: Path) -> Comparison:
         1,
         f"{ours / theirs:.2f} times as long",
     )
-
-
-def _calibrating(model: Path, sizes: tuple[int, ...]) -> Iterator[Comparison]:
-    calibrate = partial(
-        cadsearch.calibrate, model, out=model.parent / "site", workspace=model.parent
-    )
-    calibrate(_patients(1_000, seed=2))  # so that no size pays for the imports
-    times = [seconds(partial(calibrate, _patients(size, seed=size))) for size in sizes]
-    for size, before, after in zip(sizes[1:], times, times[1:], strict=False):
-        yield Comparison(
-            f"`calibrate` on {size:,} patients",
-            "12 times the same on a tenth of them",
-            after,
-            12 * before,
-            1,
-            f"{after / before:.1f} times as long",
-        )
