@@ -22,7 +22,7 @@ from cadsearch.models.base import ARRAYS_FILE
 _BACKBONE = "backbone"
 _INPUT = "input.json"
 _STRIDE = 32  # most backbones halve an image five times
-_LEAST_SIZE = 96  # which leaves the last layer 3 × 3 places
+_LEAST_SIZE = 64
 _MOMENTUM = 0.1  # as in batch normalisation
 
 

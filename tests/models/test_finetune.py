@@ -169,7 +169,7 @@ def test_the_model_is_safetensors_and_needs_neither_its_backbone_nor_trust(tmp_p
     flags = [f"--set={each}" for each in changes] + ["--image-column=file", "--in-process"]
     result = cli.json("sweep", "finetune", *data, *flags, "--trials=2")
     assert result["holdout"]["auc"] > 0.9
-    assert "runs at 96" in " ".join(result["warnings"])
+    assert "runs at 64" in " ".join(result["warnings"])
     assert len(result["best"]["fits"]) == 1
     cli.run("scores", result["sweep"], *data, "--out", "scores.csv")
 
