@@ -22,7 +22,7 @@ from cadsearch.models.training_set import Cache, anonymous_groups
 from cadsearch.screening.preprocessor import Encoded, Preprocessor, Tabulator
 from cadsearch.spec.domains import Params
 
-_DECIMALS = 12
+_DIGITS = 12  # significant ones, so that no score crosses 0
 _SUREST_VOTE = 0.99  # a unanimous one would have infinite log odds
 
 # Gives the scores of each of some pipelines, whose learners take the same rows.
@@ -186,7 +186,8 @@ class Ensemble:
                 candidates += weight * (scale.log_odds(scores.candidates) - scale.intercept)
                 patients += weight * scale.log_odds(scores.patients)
         # Small trees give many rows the same terms in another order, and those must still tie.
-        return Scores(candidates.round(_DECIMALS), patients)
+        mantissas, exponents = np.frexp(candidates)
+        return Scores(np.ldexp(mantissas.round(_DIGITS), exponents), patients)
 
     @cached_property
     def _alike(self) -> list[list[int]]:
