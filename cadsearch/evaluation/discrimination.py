@@ -43,9 +43,8 @@ def rank(
     positives = as_ranked(counted.positives)
     negatives = as_ranked(counted.negatives)
     osps = osps_by_misses(positives, negatives, (0, 1, 2), counted.class_weights)
-    row_weights = np.where(counted.later, 0, counted.verification.weights)[
-        cohort.candidate_patients
-    ]
+    weights = np.where(counted.later, 0, counted.verification.weights)
+    row_weights = weights[cohort.candidate_patients]
     labels = np.where(row_weights > 0, cohort.candidate_labels, UNLABELLED)
     detections = Detections.of(cohort, scores.candidates, counted)
     ranking = Ranking(

@@ -85,8 +85,8 @@ def on_values(
         yield Note(NoteKind.GAPS, f"Missing values: {counted(gaps)}")
     if (infinite := np.isinf(views[FEATURES])).any():
         yield Note(NoteKind.VALUES, f"Infinite values: {counted(infinite)}")
-    empty = [repr(names[n]) for n in np.flatnonzero(gaps.all(axis=0)).tolist()]
-    if len(gaps) > 1 and empty:
+    if len(gaps) > 1 and (is_empty := gaps.all(axis=0)).any():
+        empty = [repr(names[n]) for n in np.flatnonzero(is_empty).tolist()]
         yield Note(NoteKind.COLUMNS, f"Columns that are empty in every row: {listed(empty)}.")
     if PIXELS in views and (cells := ~np.isfinite(views[PIXELS])).any():
         text = f"Regions that lack pixels: {cells.any(axis=1).sum():,}. {affected(cells)}"
