@@ -1,5 +1,6 @@
 """The files that a model has beside MLflow's own, which are read without loading MLflow."""
 
+import hashlib
 import json
 from pathlib import Path
 from typing import Final, Self
@@ -32,6 +33,14 @@ def version_in(model: Path) -> str:
     if (model / MANIFEST_FILE).is_file():
         recorded = json.loads((model / MANIFEST_FILE).read_text())["origin"]["model_uri"]
     return recorded or model.resolve().name
+
+
+def model_key(model: Path) -> str | None:
+    """A name that a version shares with its exports, or None if the folder shows no model."""
+    try:
+        return hashlib.sha256((model / ASSESSMENT_FILE).read_bytes()).hexdigest()[:16]
+    except OSError:
+        return None
 
 
 class Suspension(Record):

@@ -156,4 +156,5 @@ def export(model_uri: str | Path, folder: str | Path, *, options: Arguments) -> 
         target = claim_folder(folder, "export", model.place)
         with model.scrubbed() as clean:
             write_folder(clean.files, model.origin(), model.version, target, "export")
+        model.note_export(target)
     return target

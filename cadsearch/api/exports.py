@@ -15,7 +15,9 @@ from cadsearch.model_folder import (
     ASSESSMENT_FILE,
     MANIFEST_FILE,
     SCREENER_FOLDER,
+    SUSPENSION_FILE,
     VERSION_FILE,
+    model_key,
     read_assessment,
 )
 from cadsearch.reporting.card import EXAMPLE_FILE, card
@@ -57,7 +59,10 @@ def claim_folder(target: str | Path, command: str, source: Path) -> Path:
         raise InputError(f"{command} would write into its input, {source}. Name another folder.")
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name a new or empty folder.")
-    if others := sorted(set(_files_in(folder)) - _written_by(command, folder)):
+    replaced = _written_by(command, folder)
+    if command == "export" and model_key(folder) != model_key(source):
+        replaced.add(SUSPENSION_FILE)  # it ends with its model
+    if others := sorted(set(_files_in(folder)) - replaced):
         raise InputError(
             f"{folder} holds {others[0]}, which {command} did not write, so it is left as it is. "
             "Name a new or empty folder."

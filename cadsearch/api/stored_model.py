@@ -2,9 +2,10 @@
 
 import hashlib
 import logging
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -26,6 +27,7 @@ from cadsearch.model_folder import (
     SCREENER_FOLDER,
     SUSPENSION_FILE,
     Suspension,
+    model_key,
     read_assessment,
     version_in,
 )
@@ -118,7 +120,8 @@ class StoredModel:
     def suspended(self, suspension: Suspension) -> Self:
         """Suspend it, unless it is already. A failure to write must not hide the test's result.
 
-        A note in the workspace stops a model that is read-only, and a version's exported copies.
+        A version's exports are suspended with it. A note in the workspace stops any that cannot
+        be marked, and a model that is read-only.
         """
         if self.own_suspension:
             return self
@@ -131,9 +134,18 @@ class StoredModel:
             consequence = "the suspension is not noted there"
             with unless_unwritable(consequence), private_file(self._note) as draft:
                 draft.write_text(suspension.model_dump_json(), encoding="utf-8")
+        for folder in self._exports_under(None):
+            try:
+                _mark_folder(folder, suspension)
+                log.warning(f"Its export {folder} is suspended too.")
+            except (CadsearchError, OSError) as error:
+                log.warning(f"Take its export {folder} out of use. It cannot be marked: {error}")
         return model
 
     def lifted(self) -> Self:
+        if self.suspension:
+            for folder in self._exports_under(self.suspension):
+                _mark_folder(folder, None)
         model = self._marked(None) if self.own_suspension else self
         for note in private_files(self.workspace, self._note.name):
             note.unlink()
@@ -143,18 +155,44 @@ class StoredModel:
         if self.registered:
             registry, version = self.registered
             registry.mark(version, suspension)
-        elif suspension:
-            with replacing(self.place / SUSPENSION_FILE) as draft:
-                draft.write_text(suspension.model_dump_json(), encoding="utf-8")
         else:
-            (self.place / SUSPENSION_FILE).unlink()
+            _mark_folder(self.place, suspension)
         return replace(self, own_suspension=suspension)
 
+    def note_export(self, folder: Path) -> None:
+        """Remember where an export went, so that a suspension reaches it."""
+        path = folder.resolve()
+        if path.is_relative_to(self.workspace):  # a workspace may be moved or copied
+            path = path.relative_to(self.workspace)
+        note = self._export_notes / hashlib.sha256(bytes(path)).hexdigest()
+        with unless_unwritable("a suspension would miss this export"), private_file(note) as draft:
+            draft.write_bytes(bytes(path))
+
+    def _exports_under(self, suspension: Suspension | None) -> list[Path]:
+        """The folders that still hold an export of this version, and have that suspension."""
+        paths = []
+        if self.registered:
+            with suppress(OSError):  # nothing was exported, or the folder is another user's
+                paths = [os.fsdecode(note.read_bytes()) for note in self._export_notes.iterdir()]
+        return [
+            folder
+            for folder in map(self.workspace.joinpath, sorted(paths))
+            if model_key(folder) == self._key
+            and Suspension.read(folder / SUSPENSION_FILE) == suspension
+        ]
+
     @cached_property
+    def _key(self) -> str | None:
+        return model_key(self.files)
+
+    @property
     def _note(self) -> Path:
-        """Where the workspace notes a suspension. A version and its exports have one name there."""
-        figures = hashlib.sha256((self.files / ASSESSMENT_FILE).read_bytes()).hexdigest()
-        return run_folder(self.workspace, NO_RUN) / f"{figures:.16}-{SUSPENSION_FILE}"
+        """Where the workspace notes a suspension."""
+        return run_folder(self.workspace, NO_RUN) / f"{self._key}-{SUSPENSION_FILE}"
+
+    @property
+    def _export_notes(self) -> Path:
+        return run_folder(self.workspace, NO_RUN) / f"{self._key}-exports"
 
     @contextmanager
     def scrubbed(self) -> Iterator[Self]:
@@ -176,6 +214,14 @@ class StoredModel:
 
         registry, version = self.registered
         return origin_of(registry.store, version)
+
+
+def _mark_folder(folder: Path, suspension: Suspension | None) -> None:
+    if suspension:
+        with replacing(folder / SUSPENSION_FILE) as draft:
+            draft.write_text(suspension.model_dump_json(), encoding="utf-8")
+    else:
+        (folder / SUSPENSION_FILE).unlink()
 
 
 @contextmanager

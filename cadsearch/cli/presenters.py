@@ -49,7 +49,7 @@ def present(command: str, result: Any, given: Given, *, as_json: bool) -> None:
         raise CadsearchError(shortfall)
     if isinstance(result, Evaluation) and result.monitoring and result.monitoring.failed_in:
         state = "is suspended" if result.is_suspended else "could not be suspended"
-        advice = "A running server, or another copy of it, still clears patients until you stop it."
+        advice = "A copy on another machine, or in its server, clears patients until you stop it."
         tell(f"The promise has failed, and {result.model_uri} {state}. {advice}", style="red")
         raise typer.Exit(_PROMISE_FAILED)
 

@@ -60,6 +60,9 @@ class ServedScreener:
     With visits it returns those, and a patient's earlier visits must arrive with them.
 
     Ids keep the types that they came in, except in a server, whose signature says text.
+
+    Args:
+        folder: Where it was loaded from. Once that is suspended, this copy clears nobody.
     """
 
     def __init__(
@@ -68,13 +71,21 @@ class ServedScreener:
         version: str,
         *,
         is_in_server: bool = False,
-        suspension: Suspension | None = None,
+        folder: Path | None = None,
     ) -> None:
         self.screener = screener
         self.version = version
         self.is_in_server = is_in_server
         self._recent = RecentInMemory(screener)
-        self.suspension = suspension
+        self._folder = folder
+        self._suspension: Suspension | None = None
+        self.suspension()
+
+    def suspension(self) -> Suspension | None:
+        """It outlasts its file, since another model may be exported to the same folder."""
+        if self._folder and not self._suspension:
+            self._suspension = Suspension.read(self._folder / SUSPENSION_FILE)
+        return self._suspension
 
     def predict(self, model_input: Any, params: Any = None) -> pd.DataFrame:
         screener = self.screener
@@ -95,9 +106,9 @@ class ServedScreener:
             raise RefusedRequest(str(error)) from None
         decisions = in_source_order(decide(cohort, screening, screener.threshold), cohort)
         alarms = []
-        if self.suspension:
+        if suspension := self.suspension():
             decisions = all_to_review(decisions)
-            alarms.append(str(self.suspension))
+            alarms.append(str(suspension))
         if not self.is_in_server:
             decisions = with_own_ids(decisions, (table, cohort))
         decisions["model"] = self.version
@@ -142,8 +153,7 @@ def _load_pyfunc(path: str) -> ServedScreener:
         vars(server)["parse_csv_input"] = lambda csv_input, schema: table_in_csv(
             csv_input, screener.roles
         )
-    suspension = Suspension.read(model / SUSPENSION_FILE)
-    return ServedScreener(screener, name, is_in_server=server is not None, suspension=suspension)
+    return ServedScreener(screener, name, is_in_server=server is not None, folder=model.resolve())
 
 
 def _server_of(model: Path) -> ModuleType | None:

@@ -161,10 +161,12 @@ def test_a_broken_promise_stops_the_clearing_until_it_is_lifted(trained, year, t
     assert found["monitoring"]["failed_in"] <= "2025-03"
     assert "The promise over time" in (cli.folder / "year.html").read_text()
     assert cleared_by(uri) == 0
-    [mark] = cli.folder.rglob("suspended.json")
-    served = mlflow.pyfunc.load_model(str(mark.parent)).predict(year[:200])
-    assert set(served["decision"]) == {"review"}
-    assert list(served["reason"].str.contains("suspended")) == list(year["cleared"][:200])
+    marks = list(cli.folder.rglob("suspended.json"))
+    assert len(marks) == 1 + (uri == MODEL)
+    for mark in marks:
+        served = mlflow.pyfunc.load_model(str(mark.parent)).predict(year[:200])
+        assert set(served["decision"]) == {"review"}
+        assert list(served["reason"].str.contains("suspended")) == list(year["cleared"][:200])
     assert "suspended" in cli.run("export", uri, "again", status=2).stderr
 
     new = cli.json("calibrate", uri, "--data", "year.csv")
@@ -177,14 +179,56 @@ def test_a_broken_promise_stops_the_clearing_until_it_is_lifted(trained, year, t
     assert cleared_by(uri) == year["cleared"].sum()
 
 
-def test_a_suspension_stops_earlier_exports_in_the_same_workspace(trained, year, tmp_path):
-    workspace = shutil.copytree(trained, tmp_path / "copy")
-    export, store = workspace / "triage", {"workspace": workspace}
+@pytest.fixture
+def store(trained, tmp_path):
+    return {"workspace": shutil.copytree(trained, tmp_path / "copy")}
+
+
+def test_a_suspension_reaches_earlier_exports_and_their_running_servers(
+    trained, store, year, tmp_path
+):
+    exports = [store["workspace"] / "triage", cadsearch.export(MODEL, tmp_path / "ward", **store)]
+    shutil.rmtree(cadsearch.export(MODEL, tmp_path / "gone", **store))
+    running = [mlflow.pyfunc.load_model(str(each)) for each in exports]
+    assert all("clear" in set(each.predict(year)["decision"]) for each in running)
+
     assert cadsearch.evaluate(MODEL, year, over="seen", **store).is_suspended
-    assert set(cadsearch.predict(export, year, **store)["decision"]) == {"review"}
-    assert "Only this workspace" in cadsearch.evaluate(export, year, **store).alarms[1]
+    for export, server in zip(exports, running, strict=True):
+        assert set(server.predict(year)["decision"]) == {"review"}
+        elsewhere = cadsearch.predict(export, year, workspace=tmp_path / "elsewhere")
+        assert set(elsewhere["decision"]) == {"review"}
+    assert not (tmp_path / "gone").exists()
+    assert not (trained / "triage" / "suspended.json").exists()
+
     cadsearch.evaluate(MODEL, patients(1500, 3), over="seen", lift=True, **store)
-    assert list(cadsearch.predict(export, year, **store)["decision"]) == list(year["decision"])
+    for export in exports:
+        assert list(cadsearch.predict(export, year, **store)["decision"]) == list(year["decision"])
+
+
+def test_a_copy_made_by_hand_is_stopped_in_the_same_workspace(store, model, year):
+    cadsearch.evaluate(MODEL, year, over="seen", **store)
+    assert set(cadsearch.predict(model, year, **store)["decision"]) == {"review"}
+    assert "Only this workspace" in cadsearch.evaluate(model, year, **store).alarms[1]
+
+
+def test_an_exports_own_suspension_ends_only_with_its_model(store, year):
+    export = store["workspace"] / "triage"
+    server = mlflow.pyfunc.load_model(str(export))
+    year.to_parquet(ward := export.with_name("ward.parquet"))
+    cadsearch.evaluate(export, ward, over="seen", **store)
+    own = (export / "suspended.json").read_text()
+    assert set(server.predict(year)["decision"]) == {"review"}
+    with pytest.raises(InputError, match=r"holds suspended\.json"):
+        cadsearch.export(MODEL, export, **store)
+
+    cadsearch.evaluate(MODEL, year, over="seen", **store)
+    cadsearch.evaluate(MODEL, patients(1500, 3), over="seen", lift=True, **store)
+    assert (export / "suspended.json").read_text() == own
+
+    cadsearch.export(cadsearch.calibrate(MODEL, year, **store).model_uri, export, **store)
+    cadsearch.evaluate(MODEL, year, over="seen", **store)
+    assert "clear" in set(cadsearch.predict(export, year, **store)["decision"])
+    assert set(server.predict(year)["decision"]) == {"review"}  # it still holds the earlier model
 
 
 def test_a_folder_that_cannot_be_marked_is_suspended_in_the_workspace(model, year, tmp_path):
