@@ -126,8 +126,7 @@ class FineTune(EpochLearner):
         return saved.getvalue()
 
     def finish(self) -> None:
-        del self._images, self._bags, self._optimiser, self._scaler
-        self.network_.zero_grad()
+        del self._images, self._bags, self._flat, self._optimiser, self._scaler
         self.network_.to("cpu", memory_format=torch.contiguous_format)
         self.backbones = None
 
@@ -161,10 +160,12 @@ class FineTune(EpochLearner):
         for layer in layers[: round(self.frozen * len(layers))]:
             for parameter in layer:
                 parameter.requires_grad_(False)
-        trained = [each for each in self.network_.parameters() if each.requires_grad]
+        self._flat = {x: _flattened(x) for x in self.network_.parameters() if x.requires_grad}
+        weights = [flat for x, flat in self._flat.items() if x.ndim > 1]
+        others = [flat for x, flat in self._flat.items() if x.ndim <= 1]
         groups: list[dict[str, Any]] = [
-            {"params": [x for x in trained if x.ndim > 1], "weight_decay": self.weight_decay},
-            {"params": [x for x in trained if x.ndim <= 1], "weight_decay": 0.0},
+            {"params": weights, "weight_decay": self.weight_decay},
+            {"params": others, "weight_decay": 0.0},
         ]
         return torch.optim.AdamW(groups, fused=True)
 
@@ -203,11 +204,22 @@ class FineTune(EpochLearner):
         loss = binary_cross_entropy_with_logits(pooled, labels, weights)
         for group in self._optimiser.param_groups:
             group["lr"] = rate
-        self._optimiser.zero_grad()
         self._scaler.scale(loss).backward()
+        for parameter, flat in self._flat.items():
+            flat.grad = None if parameter.grad is None else _flattened(parameter.grad)
+            parameter.grad = None
         self._scaler.step(self._optimiser)
         self._scaler.update()
+        self._optimiser.zero_grad()
         return loss.detach()
+
+
+def _flattened(tensor: Tensor) -> Tensor:
+    """A view of the values in their order in memory, which a parameter and its gradient share.
+
+    Given channels last, the CPU's fused AdamW would transpose every gradient at every step.
+    """
+    return tensor.detach().as_strided([tensor.numel()], [1])
 
 
 def one_cycle(done: float) -> float:
