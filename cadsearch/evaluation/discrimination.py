@@ -22,8 +22,8 @@ from cadsearch.metrics.ranking import (
     fail_safe,
     highest_scores,
     mean_height,
-    operating_curve,
     osps_by_misses,
+    roc_corners,
     scores_by_class,
 )
 
@@ -90,8 +90,7 @@ def candidate_figures(
 
 
 def exact_roc(positives: Floats, negatives: Floats, weights: tuple[Floats, Floats]) -> Curve:
-    totals = weights[0].sum(), weights[1].sum()
-    return _as_lists(operating_curve(positives, negatives, *totals, weights))
+    return _as_lists(roc_corners(positives, negatives, weights))
 
 
 def _by_class(labels: Labels, values: Floats) -> tuple[Floats, Floats]:

@@ -196,27 +196,19 @@ def auc_of_classes(
     return min(float(mean / healthy.total), 1.0)
 
 
-def operating_curve(
-    hits: Floats,
-    false_alarms: Floats,
-    targets: float,
-    opportunities: float,
-    weights: ClassWeights = UNWEIGHTED,
+def roc_corners(
+    positives: Floats, negatives: Floats, weights: ClassWeights = UNWEIGHTED
 ) -> tuple[Floats, Floats]:
-    """The corners of a curve of sensitivity against false alarms per opportunity.
-
-    For ROC, ``targets`` and ``opportunities`` count the positives and the negatives. For FROC they
-    count sick patients, found or not, and images. A tie is a sloping segment.
-    """
-    cuts = np.unique(hits)[::-1]
+    """The false and the true positive rates at each corner. A tie is a sloping segment."""
+    cuts = np.unique(positives)[::-1]
 
     def before_and_at_cuts(tally: Tally) -> Floats:
         below = np.column_stack([tally.up_to(cuts), tally.below(cuts)])
-        return np.r_[0, tally.total - below.ravel(), tally.total]
+        return np.r_[0, tally.total - below.ravel(), tally.total] / tally.total
 
     return (
-        before_and_at_cuts(Tally(false_alarms, weights[1])) / opportunities,
-        before_and_at_cuts(Tally(hits, weights[0])) / targets,
+        before_and_at_cuts(Tally(negatives, weights[1])),
+        before_and_at_cuts(Tally(positives, weights[0])),
     )
 
 

@@ -10,7 +10,7 @@ from cadsearch.metrics.intervals import (
     resampled_aucs,
     share_interval,
 )
-from cadsearch.metrics.ranking import mean_height, operating_curve
+from cadsearch.metrics.ranking import mean_height, roc_corners
 from cadsearch.reporting.sentences import interval
 
 
@@ -47,15 +47,15 @@ def test_the_area_under_the_roc_curve_is_the_auc_with_ties_and_unscorable_patien
     labels = np.arange(80) < 25
     scores = random.integers(0, 8, 80).astype(float)
     ranked = np.where(scores == 7, np.inf, scores)
-    curve = operating_curve(ranked[labels], ranked[~labels], 25, 55)
+    curve = roc_corners(ranked[labels], ranked[~labels])
     assert mean_height(*curve, (0, 1)) == pytest.approx(roc_auc_score(labels, scores))
     partial = roc_auc_score(labels, scores, max_fpr=0.3)
     area = 0.045 + (2 * partial - 1) * (0.3 - 0.045)  # undoes McClish's correction
     assert 0.3 * mean_height(*curve, (0, 0.3)) == pytest.approx(area)
 
 
-def test_a_froc_curve_that_ends_early_stays_level_and_counts_the_targets_never_hit():
-    curve = operating_curve(np.array([9.0, 5.0]), np.array([7.0]), targets=4, opportunities=10)
+def test_a_froc_curve_that_ends_early_stays_level():
+    curve = np.array([0, 0, 0.1, 0.1]), np.array([0, 0.25, 0.25, 0.5])
     assert mean_height(*curve) == pytest.approx(0.5)
 
 
