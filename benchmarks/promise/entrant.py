@@ -1,4 +1,4 @@
-"""One way of keeping a promise, on each of some studies, under whichever cadsearch it finds.
+"""One way of keeping a promise, on each of some studies.
 
 ``python entrant.py WAY FOLDER...`` reads ``known.parquet`` and ``fresh.parquet`` in each folder,
 and writes there ``decisions.parquet`` and ``printed.json``.

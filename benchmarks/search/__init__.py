@@ -1,1 +1,1 @@
-"""What a search delivers on fresh patients, beside the release, plain TPE and no choice at all."""
+"""What a search delivers on fresh patients, beside plain TPE and no choice at all."""

@@ -5,9 +5,7 @@ import json
 import os
 import subprocess
 import sys
-import tarfile
 from concurrent.futures import ThreadPoolExecutor
-from io import BytesIO
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,9 +18,8 @@ from benchmarks.accuracy.environment import ROOT
 from benchmarks.search.samples import TRAINING_PATIENTS, Sample
 from cadsearch.metrics.ranking import placements, subset_osps
 
-RELEASE = "9f874fd"
 SPACES = ("fpt-adaboost", "fpt-svm", "screen")
-WAYS = ("cadsearch", "release", "plain-tpe", "unchosen")
+WAYS = ("cadsearch", "plain-tpe", "unchosen")
 BUDGETS = (8, 40, 64)
 CELL = ["seed", "cohort", "space", "way"]
 
@@ -43,20 +40,17 @@ def main(words: list[str]) -> None:
         for line in given.results.read_text().splitlines()
     }
     cells = product(range(given.samples), given.cohorts, given.spaces, given.ways)
-    with TemporaryDirectory() as release, ThreadPoolExecutor(given.jobs) as pool:
-        archive = subprocess.check_output(["git", "archive", RELEASE, "cadsearch"], cwd=ROOT)
-        with tarfile.open(fileobj=BytesIO(archive)) as files:
-            files.extractall(release, filter="data")
-        for rows in pool.map(lambda x: run(*x, release), (x for x in cells if x not in done)):
+    with ThreadPoolExecutor(given.jobs) as pool:
+        for rows in pool.map(lambda x: run(*x), (x for x in cells if x not in done)):
             with given.results.open("a") as results:
                 results.writelines(json.dumps(row) + "\n" for row in rows)
     print(table(pd.read_json(given.results, lines=True)))
 
 
-def run(seed: int, cohort: str, space: str, way: str, release: str) -> list[dict[str, Any]]:
+def run(seed: int, cohort: str, space: str, way: str) -> list[dict[str, Any]]:
     sample = Sample.of(cohort, seed)
     environment = os.environ | dict.fromkeys(THREAD_LIMITS, "1")
-    environment["PYTHONPATH"] = release if way == "release" else str(ROOT)
+    environment["PYTHONPATH"] = str(ROOT)
     environment.pop("MLFLOW_TRACKING_URI", None)
     command = [sys.executable, Path(__file__).with_name("entrant.py"), way, space, *BUDGETS]
     with TemporaryDirectory() as folder:
@@ -78,7 +72,7 @@ def run(seed: int, cohort: str, space: str, way: str, release: str) -> list[dict
 
 def table(results: pd.DataFrame) -> str:
     """Each row is over the samples on which all of its space's ways have been run."""
-    header = ["Space", "Search", "Trials", "Delivered OSPS", "Beside the release", "Fits", "CPU s"]
+    header = ["Space", "Search", "Trials", "Delivered OSPS", "Beside cadsearch", "Fits", "CPU s"]
     lines = ["| " + " | ".join([*header, "Samples"]) + " |", "|---" * (len(header) + 1) + "|"]
     for space, own in results.groupby("space"):
         by_sample = own.pivot(index=["cohort", "seed"], columns=["way", "trials"]).dropna()
@@ -86,7 +80,7 @@ def table(results: pd.DataFrame) -> str:
             osps, fits, cpu = (
                 by_sample[x][way, trials].astype(float) for x in ("osps", "fits", "cpu")
             )
-            gap = osps - by_sample["osps"].get(("release", trials), osps)
+            gap = osps - by_sample["osps"].get(("cadsearch", trials), osps)
             beside = f"{gap.mean():+.3f} ± {gap.sem():.3f}" * bool(gap.any())
             cells = (space, way, trials, f"{osps.mean():.3f}", beside, f"{fits.mean():.0f}")
             lines.append(

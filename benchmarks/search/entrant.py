@@ -1,4 +1,4 @@
-"""One way of searching one sample, in a process of its own, under whichever cadsearch it finds.
+"""One way of searching one sample, in a process of its own.
 
 ``python entrant.py WAY SPACE BUDGET...`` reads ``swept.parquet`` and ``fresh.parquet`` in the
 working folder. For each budget it prints a line of JSON.
@@ -15,15 +15,13 @@ import pandas as pd
 
 import cadsearch
 
-# The release reviews gaps by default, which would hide what its search is worth.
-COMMON: dict[str, Any] = {"in_process": True, "missing": "learn"}
 # In a small sample of thyroid, every sick patient may have had a test that many others had not.
 ANY_LEAK: dict[str, Any] = {"accept": ["*"]}
+COMMON: dict[str, Any] = {"in_process": True, **ANY_LEAK}
 OPTIONS: dict[str, dict[str, Any]] = {
-    "cadsearch": ANY_LEAK,
-    "no-racing": {"prune": False, **ANY_LEAK},
-    "release": {},
-    "plain-tpe": {"set": {"refit": True, "ensemble": 1}, "prune": False, "overlap": 0, **ANY_LEAK},
+    "cadsearch": {},
+    "no-racing": {"prune": False},
+    "plain-tpe": {"set": {"refit": True, "ensemble": 1}, "prune": False, "overlap": 0},
 }
 
 
