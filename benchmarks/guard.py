@@ -19,6 +19,7 @@ from cadsearch.evaluation.cross_validation import Trainer
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.jobs import WorkerContext
 from cadsearch.metrics import auc
+from cadsearch.metrics.threshold import ROUNDING_MARGIN
 from cadsearch.screening.file_guard import FileGuard
 from cadsearch.screening.screener import Screener
 from tests.data.test_public_data import CBIS, CTG, HEADERLESS, HEART, NEWSGROUPS, SEPSIS, THYROID
@@ -90,6 +91,7 @@ def counts(cohort: Cohort, seed: int) -> Counter[str]:
     sick = holdout.select(holdout.patient_labels == POSITIVE)
     honest = scores(sick)["bare"]
     threshold = np.quantile(honest, 0.1, method="lower")
+    threshold -= ROUNDING_MARGIN * abs(threshold)  # as a model's own threshold lies
     for name, values in damaged(screener, sick):
         found[name] += int(np.sum(honest >= threshold))
         for way, each in scores(replace(sick, views={screener.view: values})).items():
