@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from contextlib import redirect_stderr
+from io import StringIO
 from itertools import count
 from pathlib import Path
 
@@ -35,7 +37,7 @@ def _compared(rows: int) -> Comparison:
     [learner] = load_space(EXAMPLES / "own_script.yaml").own_learners
     factory = LearnerFactory.of(learner.method.name, learner.method.origin)
     folders = count()
-    with scratch() as folder:
+    with scratch() as folder, redirect_stderr(StringIO()):
         frame = pd.DataFrame(training.rows, columns=list(table.names))
         frame.assign(label=labels, weight=1, group=frame.index).to_csv(
             folder / "t.csv", index=False
@@ -47,7 +49,7 @@ def _compared(rows: int) -> Comparison:
             OwnLearner(factory, {"lr": 0.1, "decay": 0.01}).learn(training).save(model)
 
         def by_hand() -> None:
-            subprocess.run([sys.executable, *words], stdout=sys.stderr, check=True)
+            subprocess.run([sys.executable, *words], capture_output=True, check=True)
 
         through_cadsearch = median_seconds(ours, REPEATS)
         alone = median_seconds(by_hand, REPEATS)

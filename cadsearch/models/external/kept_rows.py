@@ -174,6 +174,8 @@ class _RowFinder:
         places = np.flatnonzero(self._is_first_value[_slots(windows[:, 0])])
         for column in range(1, known.shape[1]):
             places = places[np.isin(windows[places, column], known[:, column])]
+            if len(places) < _FEWEST_ROWS:
+                return False
         found = set(map(bytes, np.unique(windows[places], axis=0))) & set(map(bytes, known))
         # Small whole numbers are everywhere, so rows of those count only if many are found.
         is_plain = np.array_equal(known, np.round(known, 1))
