@@ -20,7 +20,7 @@ from cadsearch.data.writing import AUDIT, MODEL, write_table
 from cadsearch.errors import InputError, require_extra
 from cadsearch.evaluation.audit import draws
 from cadsearch.imaging.cohorts import read_for
-from cadsearch.model_folder import all_to_review
+from cadsearch.model_folder import all_to_review, model_key
 from cadsearch.reporting.worklist import Worklist
 from cadsearch.screening.doubts import doubts
 from cadsearch.screening.explanation import explanations_of, with_explanations
@@ -153,8 +153,8 @@ def export(model_uri: str | Path, folder: str | Path, *, options: Arguments) -> 
     with opened(model_uri, options) as model:
         if model.suspension:
             raise InputError(f"{model.uri} is not exported. {model.suspension}")
-        target = claim_folder(folder, "export", model.place)
         with model.scrubbed() as clean:
+            target = claim_folder(folder, "export", model.place, model_key(clean.files))
             write_folder(clean.files, model.origin(), model.version, target, "export")
         model.note_export(target)
     return target

@@ -52,16 +52,19 @@ def predict_command(folder: Path) -> str:
     return Call(function="predict", subjects=[str(folder)], options=options).command
 
 
-def claim_folder(target: str | Path, command: str, source: Path) -> Path:
-    """The path, if it is new, empty, or holds only what the same command wrote there."""
+def claim_folder(target: str | Path, command: str, source: Path, key: str | None = None) -> Path:
+    """The path, if it is new, empty, or holds only what the same command wrote there.
+
+    A suspended model may be replaced only by another, as the new one's ``key`` shows.
+    """
     folder = Path(target).expanduser()
     if folder.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{command} would write into its input, {source}. Name another folder.")
     if folder.is_file():
         raise InputError(f"{folder} is a file. Name a new or empty folder.")
     replaced = _written_by(command, folder)
-    if command == "export" and model_key(folder) != model_key(source):
-        replaced.add(SUSPENSION_FILE)  # it ends with its model
+    if key and key != model_key(folder):
+        replaced.add(SUSPENSION_FILE)
     if others := sorted(set(_files_in(folder)) - replaced):
         raise InputError(
             f"{folder} holds {others[0]}, which {command} did not write, so it is left as it is. "

@@ -164,20 +164,22 @@ class StoredModel:
         path = folder.resolve()
         if path.is_relative_to(self.workspace):  # a workspace may be moved or copied
             path = path.relative_to(self.workspace)
-        note = self._export_notes / hashlib.sha256(bytes(path)).hexdigest()
+        # By the export's own key, which scrubbing may have changed.
+        note = self._export_notes / f"{hashlib.sha256(bytes(path)).hexdigest()}.{model_key(folder)}"
         with unless_unwritable("a suspension would miss this export"), private_file(note) as draft:
             draft.write_bytes(bytes(path))
 
     def _exports_under(self, suspension: Suspension | None) -> list[Path]:
         """The folders that still hold an export of this version, and have that suspension."""
-        paths = []
+        folders = {}
         if self.registered:
             with suppress(OSError):  # nothing was exported, or the folder is another user's
-                paths = [os.fsdecode(note.read_bytes()) for note in self._export_notes.iterdir()]
+                for note in sorted(self._export_notes.iterdir()):
+                    folders[note] = self.workspace / os.fsdecode(note.read_bytes())
         return [
             folder
-            for folder in map(self.workspace.joinpath, sorted(paths))
-            if model_key(folder) == self._key
+            for note, folder in folders.items()
+            if note.suffix == f".{model_key(folder)}"
             and Suspension.read(folder / SUSPENSION_FILE) == suspension
         ]
 
