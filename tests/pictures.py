@@ -1,5 +1,6 @@
-"""Draws the README's screenshots, on simulated data: python -m tests.pictures"""
+"""Draws the README's pictures, on simulated data: python -m tests.pictures"""
 
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -29,6 +30,13 @@ def draw_worklist(cli, tab, folder):
     tab.screenshot(path=PICTURES / "worklist.png")
 
 
+def draw_demo(cli):
+    cli.run("sweep", "fpt-adaboost", "--name=demo")
+    cli.run("report", "demo")
+    [chart] = cli.folder.rglob("patient-scores.png")
+    shutil.copyfile(chart, PICTURES / "demo.png")
+
+
 if __name__ == "__main__":
     with TemporaryDirectory() as folder, browsing.browser_tab() as tab:
         cli = Cadsearch(Path(folder))
@@ -36,3 +44,4 @@ if __name__ == "__main__":
         tab.set_viewport_size(WINDOW)
         draw_trials(cli, tab)
         draw_worklist(cli, tab, Path(folder))
+        draw_demo(cli)
