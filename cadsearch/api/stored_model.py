@@ -160,8 +160,10 @@ class StoredModel:
         return replace(self, own_suspension=suspension)
 
     def note_export(self, folder: Path) -> None:
-        """Remember where an export went, so that a suspension reaches it."""
+        """Remember where a version's export went, so that a suspension reaches it."""
         path = folder.resolve()
+        if not self.registered or self.workspace.is_relative_to(path):  # keep the export clean
+            return
         if path.is_relative_to(self.workspace):  # a workspace may be moved or copied
             path = path.relative_to(self.workspace)
         # By the export's own key, which scrubbing may have changed.
