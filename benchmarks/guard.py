@@ -19,7 +19,7 @@ from cadsearch.evaluation.cross_validation import Trainer
 from cadsearch.evaluation.folds import SearchData
 from cadsearch.evaluation.jobs import WorkerContext
 from cadsearch.metrics import auc
-from cadsearch.metrics.threshold import ROUNDING_MARGIN
+from cadsearch.metrics.threshold import place_threshold
 from cadsearch.screening.file_guard import FileGuard
 from cadsearch.screening.screener import Screener
 from tests.data.test_public_data import CBIS, CTG, HEADERLESS, HEART, NEWSGROUPS, SEPSIS, THYROID
@@ -90,8 +90,8 @@ def counts(cohort: Cohort, seed: int) -> Counter[str]:
     found.update({way: auc(holdout.patient_labels, x) for way, x in scores(holdout).items()})
     sick = holdout.select(holdout.patient_labels == POSITIVE)
     honest = scores(sick)["bare"]
-    threshold = np.quantile(honest, 0.1, method="lower")
-    threshold -= ROUNDING_MARGIN * abs(threshold)  # as a model's own threshold lies
+    found_at_90 = honest[honest >= np.quantile(honest, 0.1, method="lower")]
+    threshold = place_threshold(found_at_90).value
     for name, values in damaged(screener, sick):
         found[name] += int(np.sum(honest >= threshold))
         for way, each in scores(replace(sick, views={screener.view: values})).items():

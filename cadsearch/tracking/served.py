@@ -79,7 +79,7 @@ class ServedScreener:
         self._recent = RecentInMemory(screener)
         self._folder = folder
         self._suspension: Suspension | None = None
-        self.suspension()
+        self.suspension()  # read now, in case the folder is a download that does not last
 
     def suspension(self) -> Suspension | None:
         """It outlasts its file, since another model may be exported to the same folder."""
