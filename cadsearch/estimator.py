@@ -20,8 +20,9 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from cadsearch.api.cautions import cautions, warn
 from cadsearch.api.searching import sweep
-from cadsearch.api.stored_model import cautions, opened, warn
+from cadsearch.api.stored_model import opened
 from cadsearch.api.wording import naming_keywords
 from cadsearch.arrays import Floats
 from cadsearch.data.column_names import name_key, names_a_person

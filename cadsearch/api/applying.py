@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from cadsearch.api.cautions import cautions, warn
 from cadsearch.api.destinations import DECISIONS, WORKLIST, claim_page, write_page
 from cadsearch.api.exports import claim_folder, write_folder
 from cadsearch.api.signatures import public
-from cadsearch.api.stored_model import cautions, opened, warn
+from cadsearch.api.stored_model import opened
 from cadsearch.arrays import Mask
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.identifiers import with_own_ids

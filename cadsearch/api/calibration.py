@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from cadsearch.api.cautions import unchecked, warn, without_known
 from cadsearch.api.exports import write_calibrated
 from cadsearch.api.signatures import public
-from cadsearch.api.stored_model import StoredModel, opened, unchecked, warn, without_known
+from cadsearch.api.stored_model import StoredModel, opened
 from cadsearch.arrays import UNLABELLED
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.column_names import name_key

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from cadsearch.api.cautions import cautions, unchecked, warn, without_known
 from cadsearch.api.destinations import REPORT, claim_page, write_page
 from cadsearch.api.signatures import public
-from cadsearch.api.stored_model import StoredModel, cautions, opened, unchecked, warn, without_known
+from cadsearch.api.stored_model import StoredModel, opened
 from cadsearch.arrays import POSITIVE
 from cadsearch.data.cohort import Cohort
 from cadsearch.data.column_names import name_key

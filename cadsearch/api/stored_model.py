@@ -1,11 +1,9 @@
-"""A stored model, from the registry or from a folder, and the other patients whom it meets."""
+"""A stored model, from the registry or from a folder."""
 
-import hashlib
 import logging
-import os
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,11 +11,9 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Self
 
 from cadsearch.api.exports import copy_model, origin_in
-from cadsearch.arrays import Mask
+from cadsearch.api.suspensions import SuspensionNotes, mark_folder
 from cadsearch.caveats import Caveat
 from cadsearch.data.audit import STORED_ROWS
-from cadsearch.data.cohort import Cohort
-from cadsearch.data.writing import replacing
 from cadsearch.errors import CadsearchError, InputError
 from cadsearch.evaluation.figures import ModelAssessment
 from cadsearch.evaluation.records import Origin
@@ -27,22 +23,13 @@ from cadsearch.model_folder import (
     SCREENER_FOLDER,
     SUSPENSION_FILE,
     Suspension,
-    model_key,
     read_assessment,
     version_in,
 )
 from cadsearch.models.devices import has_gpu
-from cadsearch.private_folder import (
-    NO_RUN,
-    private_file,
-    private_files,
-    run_folder,
-    unless_unwritable,
-)
+from cadsearch.private_folder import NO_RUN, run_folder
 from cadsearch.reporting.summaries import model_alarms
-from cadsearch.screening.doubts import differences_of_origin, doubts, notes_on, reservations
 from cadsearch.screening.screener import Screener
-from cadsearch.screening.stops import Screening
 from cadsearch.screening.storage import KnownPatients, load_screener
 from cadsearch.spec.arguments import Arguments
 from cadsearch.spec.options import StoreOptions, TrustOptions
@@ -105,8 +92,7 @@ class StoredModel:
     @property
     def suspension(self) -> Suspension | None:
         """Why it clears nobody, by its own files or else by this workspace's note."""
-        notes = map(Suspension.read, private_files(self.workspace, self._note.name))
-        return self.own_suspension or next(notes, None)
+        return self.own_suspension or self._notes.suspension()
 
     def alarms(self) -> list[str]:
         alarms = [str(self.suspension)] if self.suspension else []
@@ -131,12 +117,10 @@ class StoredModel:
         except (CadsearchError, OSError) as error:
             log.warning(f"The suspension could not be written to {self.uri}: {error}")
         if self.registered or not model.own_suspension:
-            consequence = "the suspension is not noted there"
-            with unless_unwritable(consequence), private_file(self._note) as draft:
-                draft.write_text(suspension.model_dump_json(), encoding="utf-8")
+            self._notes.add_suspension(suspension)
         for folder in self._exports_under(None):
             try:
-                _mark_folder(folder, suspension)
+                mark_folder(folder, suspension)
                 log.warning(f"Its export {folder} is suspended too.")
             except (CadsearchError, OSError) as error:
                 log.warning(f"Take its export {folder} out of use. It cannot be marked: {error}")
@@ -145,10 +129,9 @@ class StoredModel:
     def lifted(self) -> Self:
         if self.suspension:
             for folder in self._exports_under(self.suspension):
-                _mark_folder(folder, None)
+                mark_folder(folder, None)
         model = self._marked(None) if self.own_suspension else self
-        for note in private_files(self.workspace, self._note.name):
-            note.unlink()
+        self._notes.remove_suspension()
         return model
 
     def _marked(self, suspension: Suspension | None) -> Self:
@@ -156,47 +139,20 @@ class StoredModel:
             registry, version = self.registered
             registry.mark(version, suspension)
         else:
-            _mark_folder(self.place, suspension)
+            mark_folder(self.place, suspension)
         return replace(self, own_suspension=suspension)
 
     def note_export(self, folder: Path) -> None:
         """Remember where a version's export went, so that a suspension reaches it."""
-        path = folder.resolve()
-        if not self.registered or self.workspace.is_relative_to(path):  # keep the export clean
-            return
-        if path.is_relative_to(self.workspace):  # a workspace may be moved or copied
-            path = path.relative_to(self.workspace)
-        # By the export's own key, which scrubbing may have changed.
-        note = self._export_notes / f"{hashlib.sha256(bytes(path)).hexdigest()}.{model_key(folder)}"
-        with unless_unwritable("a suspension would miss this export"), private_file(note) as draft:
-            draft.write_bytes(bytes(path))
+        if self.registered:
+            self._notes.add_export(folder)
 
     def _exports_under(self, suspension: Suspension | None) -> list[Path]:
-        """The folders that still hold an export of this version, and have that suspension."""
-        folders = {}
-        if self.registered:
-            with suppress(OSError):  # nothing was exported, or the folder is another user's
-                for note in sorted(self._export_notes.iterdir()):
-                    folders[note] = self.workspace / os.fsdecode(note.read_bytes())
-        return [
-            folder
-            for note, folder in folders.items()
-            if note.suffix == f".{model_key(folder)}"
-            and Suspension.read(folder / SUSPENSION_FILE) == suspension
-        ]
+        return self._notes.exports_under(suspension) if self.registered else []
 
     @cached_property
-    def _key(self) -> str | None:
-        return model_key(self.files)
-
-    @property
-    def _note(self) -> Path:
-        """Where the workspace notes a suspension."""
-        return run_folder(self.workspace, NO_RUN) / f"{self._key}-{SUSPENSION_FILE}"
-
-    @property
-    def _export_notes(self) -> Path:
-        return run_folder(self.workspace, NO_RUN) / f"{self._key}-exports"
+    def _notes(self) -> SuspensionNotes:
+        return SuspensionNotes(self.workspace, self.files)
 
     @contextmanager
     def scrubbed(self) -> Iterator[Self]:
@@ -218,14 +174,6 @@ class StoredModel:
 
         registry, version = self.registered
         return origin_of(registry.store, version)
-
-
-def _mark_folder(folder: Path, suspension: Suspension | None) -> None:
-    if suspension:
-        with replacing(folder / SUSPENSION_FILE) as draft:
-            draft.write_text(suspension.model_dump_json(), encoding="utf-8")
-    else:
-        (folder / SUSPENSION_FILE).unlink()
 
 
 @contextmanager
@@ -278,36 +226,3 @@ def _in_folder(given: str, options: StoreOptions, stack: ExitStack) -> StoredMod
 def _copy_afresh(folder: Path, copy: Path) -> None:
     shutil.rmtree(copy, ignore_errors=True)
     copy_model(folder, copy)
-
-
-def unchecked(whom: str) -> str:
-    """The warning for a model whose patients' fingerprints are not at hand."""
-    return (
-        f"Could not check for {whom}, who would flatter these figures: their fingerprints are in "
-        "the private folder of the workspace that made the model, and not in this one. Make sure "
-        "yourself that none is among these patients, or name that --workspace."
-    )
-
-
-def without_known(cohort: Cohort, known: Mask, warnings: list[str]) -> Cohort:
-    count = cohort.visits.count(known)
-    if known.all():
-        raise InputError(f"The model knows all {count} of these patients. Give it new ones.")
-    warnings.append(f"{count} patients whom the model knows are left out.")
-    return cohort.select(~known)
-
-
-def cautions(screener: Screener, cohort: Cohort, screening: Screening) -> list[str]:
-    origin = differences_of_origin(screener, cohort)
-    return [
-        *notes_on(screener, cohort),
-        *reservations(screener),
-        *origin,
-        *doubts(screener, cohort, screening),
-    ]
-
-
-def warn(warnings: list[str]) -> list[str]:
-    for warning in warnings:
-        log.warning(warning)
-    return warnings
