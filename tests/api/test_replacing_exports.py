@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import os
 import re
 import subprocess
 import sys
@@ -114,7 +115,10 @@ def test_while_it_is_written_over_every_answer_is_one_models(models, tmp_path):
 @pytest.fixture(scope="module")
 def killed(models, tmp_path_factory):
     root = tmp_path_factory.mktemp("killed")
-    subprocess.run([sys.executable, "-c", KILLER, *models, root], check=True, timeout=600)
+    # A killed export cannot remove its temporary copies.
+    environment = os.environ | {"TMPDIR": str(tmp_path_factory.mktemp("left"))}
+    command = [sys.executable, "-c", KILLER, *models, root]
+    subprocess.run(command, env=environment, check=True, timeout=600)
     return root
 
 
