@@ -22,6 +22,7 @@ from cadsearch.spec.space_files import load_space
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ROWS = (1_000, 20_000)
 FEATURES = 30
+TABLE = TableSchema([f"x{number}" for number in range(FEATURES)], {})
 MEGABYTES = 40  # about a ResNet-18
 REPEATS = 9
 MOST_OVERHEAD = 0.2  # seconds
@@ -34,8 +35,7 @@ def run() -> list[Comparison]:
 def _training_set(rows: int) -> TrainingSet:
     labels = np.arange(rows, dtype=np.int8) % 2
     values = np.random.default_rng(0).normal(labels[:, None], size=(rows, FEATURES))
-    table = TableSchema([f"x{number}" for number in range(FEATURES)], {})
-    return TrainingSet(values.astype(np.float32), labels, np.arange(rows), labels, table=table)
+    return TrainingSet(values.astype(np.float32), labels, np.arange(rows), labels, table=TABLE)
 
 
 def _search_for_kept_rows() -> Comparison:
@@ -56,7 +56,7 @@ def _compared(rows: int) -> Comparison:
     factory = LearnerFactory.of(learner.method.name, learner.method.origin)
     folders = count()
     with scratch() as folder, redirect_stderr(StringIO()):
-        frame = pd.DataFrame(training.rows).add_prefix("x")
+        frame = pd.DataFrame(training.rows, columns=list(TABLE.names))
         frame = frame.assign(label=training.labels, weight=1, group=frame.index)
         frame.to_csv(folder / "t.csv", index=False)
         words = [EXAMPLES / "own_script.py", "--train", folder / "t.csv", "--model", folder]
